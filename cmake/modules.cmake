@@ -1,0 +1,14 @@
+# puna_module(FOLDER [USES module...] [LINKS library...]) makes src/FOLDER the library puna_FOLDER.
+function(puna_module folder)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "USES;LINKS")
+  string(REPLACE "/" "_" name ${folder})
+  string(REPLACE "/" "_" uses "${module_USES}")
+  list(TRANSFORM uses PREPEND puna_)
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.cpp src/${folder}/*.h)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(puna_${name} STATIC ${sources})
+  set_target_properties(puna_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  target_include_directories(puna_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(puna_${name} PUBLIC ${uses} ${module_LINKS})
+endfunction()

@@ -1,0 +1,26 @@
+#pragma once
+
+// A heavy header: other headers should include <nlohmann/json_fwd.hpp> in its place.
+#include <nlohmann/json.hpp>
+
+#include <string_view>
+
+#include "base/files.h"
+
+namespace puna {
+
+using Json = nlohmann::json;
+// Keeps the order of keys, at a cost that grows with the square of an object's size.
+using OrderedJson = nlohmann::ordered_json;
+
+// The library's copy and dump recurse, so nesting is capped before it sees the text.
+inline constexpr int kMaxJsonDepth = 128;
+
+// `name` is what an error calls the text.
+Json parse_json(std::string_view text, std::string_view name);
+OrderedJson parse_ordered_json(std::string_view text, std::string_view name);
+
+// A file that holds one JSON object.
+Json read_json_object(const Path& path);
+
+}  // namespace puna

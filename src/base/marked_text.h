@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace puna {
+
+struct ByteRange {
+  size_t begin = 0;
+  size_t end = 0;
+
+  bool operator==(const ByteRange&) const = default;
+};
+
+// Text that knows which of its bytes a request wrote. Those never become control tokens.
+struct MarkedText {
+  std::string bytes;
+  std::vector<ByteRange> from_request;  // ascending and disjoint
+};
+
+}  // namespace puna

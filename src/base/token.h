@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cstdint>
+
+namespace puna {
+
+using Token = int32_t;
+
+}  // namespace puna

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+#include "base/marked_text.h"
+#include "base/token.h"
+
+namespace puna {
+
+class Metadata;
+
+struct EncodeOptions {
+  // Adds the tokens that the model wants around raw text, such as BOS, unless the text has them.
+  bool add_ends = true;
+  // Lets the text spell control tokens.
+  bool special = false;
+};
+
+// Text to ids and back. Immutable, so any thread may use it.
+class Tokenizer {
+ public:
+  static Tokenizer from_folder(const Path& folder);
+  // `family` overrides tokenizer.ggml.pre, when it is not empty.
+  static Tokenizer from_gguf(const Metadata& metadata, std::string_view family = {});
+
+  // Raw text: any bytes.
+  std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const;
+  // A rendered chat: nothing is added, and only the template's own bytes spell control tokens.
+  std::vector<Token> encode_chat(const MarkedText& text) const;
+
+  // The bytes that a token stands for in the middle of a text; a control token's spelling. Empty
+  // for an id past the vocabulary, as models often have spare rows.
+  std::string_view piece(Token token) const;
+  // Whether encoding puts a space before the text, which decoding takes off again.
+  bool adds_leading_space() const;
+  std::string decode(std::span<const Token> tokens) const;
+
+  int size() const;
+  bool is_control(Token token) const;
+  std::optional<Token> bos() const;
+  std::optional<Token> eos() const;
+  // Every token that ends a reply, by the model's files.
+  std::span<const Token> end_tokens() const;
+
+ private:
+  struct Pipeline;
+  explicit Tokenizer(std::shared_ptr<const Pipeline> pipeline);
+
+  std::shared_ptr<const Pipeline> pipeline_;
+};
+
+}  // namespace puna

@@ -1,0 +1,21 @@
+find_package(GTest REQUIRED)
+
+# Each folder is one test program, named after the module that it tests.
+function(puna_test name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(test_${name} ${sources})
+  target_include_directories(test_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_definitions(test_${name} PRIVATE PUNA_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+  # Tests compile several times faster this way, and the code under test keeps its own flags.
+  target_compile_options(test_${name} PRIVATE -O0)
+  target_link_libraries(test_${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+foreach(name base quant checkpoint plan models cache tokenizer jinja sampling chat engine hub)
+  puna_test(${name} puna_${name})
+endforeach()
+puna_test(backends puna_backends_reference puna_backends_cpu)
