@@ -1,0 +1,70 @@
+#include "base/memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/numbers.h"
+
+namespace puna {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+
+size_t page_size() { return size_t(sysconf(_SC_PAGESIZE)); }
+
+struct Descriptor {
+  int number;
+  ~Descriptor() {
+    if (number >= 0) close(number);
+  }
+};
+
+}  // namespace
+
+Mapping Mapping::allocate(size_t size) {
+  if (size == 0) return {};
+  size = round_up(size, page_size());
+  // A huge page starts at a multiple of its size, so map a little more and trim.
+  const size_t slack = size >= kHugePage ? kHugePage : 0;
+  void* mapped =
+      mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) {
+    fail("cannot allocate {}: {}; set a lower --memory", format_bytes(size), system_reason());
+  }
+  if (slack == 0) return {mapped, size};
+  const size_t head = -reinterpret_cast<uintptr_t>(mapped) % kHugePage;
+  uint8_t* start = static_cast<uint8_t*>(mapped) + head;
+  if (head > 0) munmap(mapped, head);
+  munmap(start + size, slack - head);
+  madvise(start, size, MADV_HUGEPAGE);
+  return {start, size};
+}
+
+Mapping Mapping::open(const Path& path) {
+  // Without O_NONBLOCK, opening a pipe would wait for its writer.
+  const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  struct stat status {};
+  if (file.number < 0 || fstat(file.number, &status) != 0) {
+    fail("cannot open {}: {}", path.string(), system_reason());
+  }
+  if (!S_ISREG(status.st_mode)) fail("{} is not a regular file", path.string());
+  const auto size = size_t(status.st_size);
+  if (size == 0) return {};
+  void* mapped = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
+  if (mapped == MAP_FAILED) fail("cannot map {}: {}", path.string(), system_reason());
+  return {mapped, size};
+}
+
+Mapping::~Mapping() {
+  if (!range_.empty()) munmap(range_.data(), range_.size());
+}
+
+void release_file_pages(Bytes range) {
+  const size_t head = reinterpret_cast<uintptr_t>(range.data()) % page_size();
+  madvise(const_cast<uint8_t*>(range.data()) - head, range.size() + head, MADV_DONTNEED);
+}
+
+}  // namespace puna

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "base/files.h"
+
+namespace puna {
+
+using Bytes = std::span<const uint8_t>;
+
+// Pages from the system, which commits them only when they are touched.
+class Mapping {
+ public:
+  // Zeroed memory, in huge pages where it is large enough.
+  static Mapping allocate(size_t size);
+  // A whole file, read-only.
+  static Mapping open(const Path& path);
+
+  Mapping() = default;
+  Mapping(Mapping&& other) noexcept : range_(std::exchange(other.range_, {})) {}
+  Mapping& operator=(Mapping&& other) noexcept {
+    std::swap(range_, other.range_);
+    return *this;
+  }
+  ~Mapping();
+
+  uint8_t* data() const { return range_.data(); }
+  size_t size() const { return range_.size(); }
+  Bytes bytes() const { return range_; }
+
+ private:
+  Mapping(void* data, size_t size) : range_(static_cast<uint8_t*>(data), size) {}
+
+  std::span<uint8_t> range_;
+};
+
+// Takes part of a mapped file out of resident memory. It can still be read.
+void release_file_pages(Bytes range);
+
+// Working memory that grows to the largest size asked of it, and keeps no contents when it does.
+class Scratch {
+ public:
+  template <class T>
+  T* reserve(size_t count) {
+    if (memory_.size() < count * sizeof(T)) memory_ = Mapping::allocate(count * sizeof(T));
+    return reinterpret_cast<T*>(memory_.data());
+  }
+
+ private:
+  Mapping memory_;
+};
+
+}  // namespace puna
