@@ -1,0 +1,112 @@
+# shellcheck shell=bash
+# Set-up shared by scripts/run, scripts/test and .ci/run. Each step does only what is missing.
+
+root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
+
+# Each need is PACKAGE, or PACKAGE=TEST when a command that succeeds can stand in for the package.
+build_needs=(
+  'g++=hash g++' 'cmake=hash cmake' 'ninja-build=hash ninja' 'ccache=hash ccache'
+  'pkg-config=hash pkg-config' 'libcurl4-openssl-dev=pkg-config libcurl'
+  ca-certificates libcli11-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev
+  nlohmann-json3-dev
+)
+test_needs=(libgmock-dev libgtest-dev 'openssl=hash openssl' 'python3-venv=has_python_venv')
+
+die() {
+  echo "$*" >&2
+  exit 1
+}
+
+has_python_venv() { python3 -c 'import ensurepip, venv'; }
+
+install_packages() {
+  # Elsewhere than on Debian and Ubuntu, CMake names whatever is missing.
+  hash apt-get dpkg-query 2>/dev/null || return 0
+  local need installed missing=() apt=()
+  installed=$(dpkg-query --show --showformat '${db:Status-Status}:${Package} ')
+  for need in "$@"; do
+    [[ " $installed" == *" installed:${need%%=*} "* ]] && continue
+    [[ $need == *=* ]] && ${need#*=} 2>/dev/null && continue
+    missing+=("${need%%=*}")
+  done
+  ((${#missing[@]})) || return 0
+
+  echo "Installing ${missing[*]}"
+  if ((EUID != 0)); then
+    hash sudo 2>/dev/null || die "There is no sudo here. As root, run: apt-get install ${missing[*]}"
+    apt=(sudo)
+  fi
+  apt+=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  # One broken third-party source fails the update, yet rarely the install.
+  "${apt[@]}" update || true
+  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" ||
+    die "Could not install the packages. As root, run: apt-get install ${missing[*]}"
+}
+
+# One job for each core and each 1.2 GB that this process may use.
+job_count() {
+  local jobs bytes limit period file
+  jobs=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
+  bytes=$(($(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo) * 1024))
+  for file in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do
+    [[ -r $file ]] && read -r limit <"$file" && [[ $limit != max ]] &&
+      ((limit < bytes)) && bytes=$limit
+  done
+  if [[ -r /sys/fs/cgroup/cpu.max ]] && read -r limit period </sys/fs/cgroup/cpu.max; then
+    [[ $limit != max ]] && ((limit < jobs * period)) && jobs=$(((limit + period - 1) / period))
+  fi
+  ((bytes / 1200000000 < jobs)) && jobs=$((bytes / 1200000000))
+  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((jobs > 0 ? jobs : 1))}"
+}
+
+# Two scripts at once, as in a pipe, take turns until the calling subshell ends.
+take_turn() {
+  exec 9<"$root/scripts"
+  flock 9 || true # some network file systems have no such locks
+}
+
+# build PRESET FOLDER [CMAKE-BUILD-OPTION...]
+build() (
+  local preset=$1 folder=$root/$2
+  shift 2
+  cd "$root" || exit
+  local cache=$folder/CMakeCache.txt
+  # CMake refuses a folder that was configured elsewhere, or for another generator.
+  if [[ -f $cache ]] && ! { grep -qx 'CMAKE_GENERATOR:INTERNAL=Ninja' "$cache" &&
+    [[ $(sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$cache") -ef $root ]]; }; then
+    rm -rf "$cache" "$folder/CMakeFiles"
+  fi
+  if [[ $preset != release || ! -f $cache || ! -f $folder/build.ninja ]]; then
+    cmake --preset "$preset" --log-level=WARNING >/dev/null
+  fi
+  # With relative paths, ccache serves every clone of the project.
+  CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root} cmake --build --preset "$preset" -j "$(job_count)" "$@" |
+    sed --unbuffered '/Re-checking globbed directories/d; /^ninja: no work to do/d'
+)
+
+# install_python_packages FILE: brings .venv up to a requirements file in the project's root.
+install_python_packages() {
+  local venv=$root/.venv
+  if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
+    python3 -m venv --clear "$venv"
+  fi
+  if ! cmp --silent "$root/$1" "$venv/$1"; then
+    echo "Installing $1 into .venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$root/$1"
+    cp "$root/$1" "$venv/$1"
+  fi
+}
+
+# These two leave the caller's stdin unread, and its stdout empty.
+set_up_program() (
+  take_turn
+  install_packages "${build_needs[@]}"
+  build release build
+) </dev/null >&2
+
+set_up_tests() (
+  take_turn
+  install_packages "${build_needs[@]}" "${test_needs[@]}"
+  install_python_packages requirements-test.txt
+  build test build
+) </dev/null >&2

@@ -1,0 +1,154 @@
+"""The project's own scripts, on small made-up projects and stand-in programs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def write(folder, files):
+    for name, text in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        if text.startswith("#!"):
+            path.chmod(0o755)
+
+
+def run(*command, **options):
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+MODULES = {
+    "CMakeLists.txt": """
+        puna_module(base LINKS fmt::fmt)
+        puna_module(back/a USES base)
+        puna_module(back/b USES base)  # puna_module(base USES top)
+        puna_module(top
+                    USES back/a LINKS back/b)""",
+    "src/base/x.h": "#include <vector>",
+    "src/back/a/x.h": '#include "base/x.h"',
+    "src/back/b/x.h": "",
+    "src/top/x.h": '#include "back/a/x.h"\n#include "base/x.h"\n// #include "back/b/x.h"',
+}
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        ({}, ""),
+        ({"src/base/y.cpp": '\n#include "top/x.h"'}, "src/base/y.cpp:2: base may not include"),
+        ({"src/top/y.cpp": " # include <back/b/x.h>"}, "top may not include"),
+        ({"src/back/a/y.h": '#include "../b/x.h"'}, "back/a may not include"),
+        ({"src/new/x.h": ""}, "in no module"),
+        ({"CMakeLists.txt": "puna_module(a USES b) puna_module(b USES a)"}, "earlier row"),
+    ],
+)
+def test_include_check(tmp_path, change, fault):
+    write(tmp_path, MODULES | change)
+    result = run(sys.executable, ROOT / "scripts/check-includes", tmp_path)
+    assert result.returncode == (1 if fault else 0)
+    assert fault in result.stderr
+
+
+def bench(usage, speeds):
+    """A program that logs its arguments, and reports the next of `speeds` on each run."""
+    return f"""#!/bin/bash
+        [[ $1 == --help ]] && exec echo "usage: {usage} "
+        echo "${{0##*/}} $*" >>log
+        speeds=(0 {speeds})
+        echo "noise [{{\\"avg_ts\\": ${{speeds[$(grep -c "^${{0##*/}} " log)]}}}}]"
+    """
+
+
+def compare_speed(folder, *arguments):
+    script = ROOT / "scripts/compare-speed"
+    return run(sys.executable, script, "m.gguf", "./puna", *arguments, "-t", "2", cwd=folder)
+
+
+def test_compare_speed_takes_turns_and_pairs_the_rounds(tmp_path):
+    speeds = {"puna": "30 60 20", "a": "10 40 5", "b": "20 20 40"}
+    write(tmp_path, {name: bench("", rounds) for name, rounds in speeds.items()})
+    result = compare_speed(tmp_path, "./a", "fork=./b -rtr 1", "-n", "0", "--rounds", "3")
+    assert result.stdout.splitlines()[::2] == [
+        "| test | threads | puna t/s | ./a t/s | fork t/s | ÷ ./a | ÷ fork | ÷ fastest |",
+        "| pp512 | 2 | 30.0 | 10.0 | 20.0 | 3.00 (1.50–4.00) | 1.50 (0.50–3.00) "
+        "| 1.50 (0.50–3.00) |",
+    ]
+    calls = (tmp_path / "log").read_text().splitlines()
+    assert " ".join(call.split()[0] for call in calls) == "puna a b a b puna b puna a"
+    assert calls[2] == "b -m m.gguf -o json -p 512 -n 0 -t 2 -r 1 -rtr 1"
+
+
+def test_compare_speed_asks_for_depth_as_each_peer_can(tmp_path):
+    write(tmp_path, {"puna": bench("", "8 4"), "a": bench("--n-depth", "2 1")})
+    write(tmp_path, {"b": bench("-gp", "2")})
+    result = compare_speed(tmp_path, "./a", "./b", "-d", "64", "--rounds", "1")
+    assert "| pp512 @ d64 | 2 | 8.0 | 2.0 | n/a |" in result.stdout
+    assert "| tg128 @ d64 | 2 | 4.0 | 1.0 | 2.0 |" in result.stdout
+    assert (tmp_path / "log").read_text().splitlines()[-2:] == [
+        "a -m m.gguf -o json -p 0 -n 128 -d 64 -t 2 -r 1",
+        "b -m m.gguf -o json -p 0 -n 0 -gp 64,128 -t 2 -r 1",
+    ]
+
+
+def test_compare_speed_stops_at_a_failed_run(tmp_path):
+    write(tmp_path, {"puna": "#!/bin/sh\necho no such model >&2; exit 1"})
+    result = compare_speed(tmp_path)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "no such model" in result.stderr
+
+
+def test_run_keeps_streams_and_folder_for_the_program(tmp_path):
+    project = tmp_path / "my project"
+    shutil.copytree(ROOT / "scripts", project / "scripts")
+    write(project, {"build/puna": '#!/bin/sh\necho "$PWD|$1|$2|$(cat)"; exit 3'})
+    noisy = '#!/bin/sh\ncat; echo building; exit "${BUILD_STATUS:-0}"'
+    write(tmp_path / "bin", {"cmake": noisy, "apt-get": noisy, "sudo": noisy})
+    env = os.environ | {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
+    options = {"cwd": tmp_path, "input": "hi"}
+
+    result = run(project / "scripts/run", "run", "a b", env=env, **options)
+    assert (result.returncode, result.stdout) == (3, f"{tmp_path}|run|a b|hi\n")
+    assert "building" in result.stderr
+    result = run(project / "scripts/run", env=env, **options)
+    assert "|run|HuggingFaceTB/SmolLM2-360M-Instruct|" in result.stdout
+    write(project, {"build/build.ninja": ""})
+    cache = f"CMAKE_GENERATOR:INTERNAL=Ninja\nCMAKE_HOME_DIRECTORY:INTERNAL={project}\n"
+    write(project, {"build/CMakeCache.txt": cache})
+    result = run(project / "scripts/run", env=env | {"BUILD_STATUS": "1"}, **options)
+    assert (result.returncode, result.stdout) == (1, ""), "an old program must not run"
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_ci_checks_again_only_what_changed_or_failed(tmp_path):
+    tool = '#!/bin/bash\n[[ $1 == --version ]] && exit\necho "${!#}" >>../log\n[[ ! -e ../broken ]]'
+    write(tmp_path / "bin", {"clang-tidy": tool, "c++": tool})
+    project = tmp_path / "project"
+    files = {"src/a/a.h": "", "src/a/a.cpp": '#include "b/b.h"', "src/b/b.h": '#include "inner.h"'}
+    files |= {"src/b/inner.h": "", "src/b/b.cpp": "", ".ci/sanitize": tool}
+    files |= {"tests/unit/a/t.cpp": '#include "a/a.h"', "tests/unit/c/t.cpp": ""}
+    write(project, files)
+    run("git", "init", project)
+    env = os.environ | {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
+    env["XDG_CACHE_HOME"] = str(tmp_path)
+
+    def checked(stage, *options, status=0):
+        write(tmp_path, {"log": ""})
+        command = [sys.executable, ROOT / ".ci/checks.py", "--only", stage, *options]
+        assert run(*command, cwd=project, env=env).returncode == status
+        return (tmp_path / "log").read_text().split()
+
+    assert (len(checked("tidy")), checked("sanitize")) == (4, ["a", "c"])
+    project = project.rename(tmp_path / "another clone")
+    assert (checked("tidy"), checked("sanitize")) == ([], [])
+    assert len(checked("tidy", "--all")) == 4
+    write(project, {"src/b/b.cpp": "int b;"})
+    assert (checked("tidy"), checked("sanitize")) == (["src/b/b.cpp"], ["a"])
+    write(project, {"src/b/inner.h": "int inner;", "../broken": ""})
+    assert checked("tidy", status=1) == checked("tidy", status=1) == ["src/a/a.cpp"]
