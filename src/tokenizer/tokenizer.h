@@ -14,9 +14,10 @@
 namespace puna {
 
 class Metadata;
+struct TokenizerPipeline;
 
 struct EncodeOptions {
-  // Adds the tokens that the model wants around raw text, such as BOS, unless the text has them.
+  // Adds the tokens that the model wants around raw text, but no second BOS.
   bool add_ends = true;
   // Lets the text spell control tokens.
   bool special = false;
@@ -26,6 +27,8 @@ struct EncodeOptions {
 class Tokenizer {
  public:
   static Tokenizer from_folder(const Path& folder);
+  // The text of a tokenizer.json alone, which names no BOS, EOS or end tokens.
+  static Tokenizer from_json(std::string_view json);
   // `family` overrides tokenizer.ggml.pre, when it is not empty.
   static Tokenizer from_gguf(const Metadata& metadata, std::string_view family = {});
 
@@ -49,10 +52,9 @@ class Tokenizer {
   std::span<const Token> end_tokens() const;
 
  private:
-  struct Pipeline;
-  explicit Tokenizer(std::shared_ptr<const Pipeline> pipeline);
+  explicit Tokenizer(TokenizerPipeline pipeline);
 
-  std::shared_ptr<const Pipeline> pipeline_;
+  std::shared_ptr<const TokenizerPipeline> pipeline_;
 };
 
 }  // namespace puna

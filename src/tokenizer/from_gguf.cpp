@@ -1,0 +1,305 @@
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+
+#include "base/error.h"
+#include "checkpoint/metadata.h"
+#include "tokenizer/characters.h"
+#include "tokenizer/gguf_families.h"
+#include "tokenizer/pipeline.h"
+#include "tokenizer/tokenizer.h"
+
+namespace puna {
+namespace {
+
+enum TokenType { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
+
+// Files often name only one of the tokens that end a reply.
+constexpr std::string_view kEndsOfTurn[] = {"<|im_end|>",    "<|eot_id|>",
+                                            "<|eom_id|>",    "<|end_of_text|>",
+                                            "<|endoftext|>", "<|end|>",
+                                            "<|eot|>",       "<|return|>",
+                                            "<|call|>",      "<end_of_turn>",
+                                            "<|EOT|>",       "<EOT>",
+                                            "</s>",          "<｜end▁of▁sentence｜>"};
+
+// Markup that is no ordinary token in any vocabulary.
+constexpr std::string_view kKnownMarkup[] = {
+    "<think>",         "</think>",         "<tool_call>",     "</tool_call>",
+    "<tool_response>", "</tool_response>", "<start_of_turn>", "<end_of_turn>",
+    "[INST]",          "[/INST]",          "[TOOL_CALLS]"};
+
+bool contains(std::span<const std::string_view> list, std::string_view text) {
+  return std::find(list.begin(), list.end(), text) != list.end();
+}
+
+// Whether `text` is a name between `open` and `close`.
+bool is_tag(std::string_view text, std::string_view open, std::string_view close) {
+  return text.starts_with(open) && text.ends_with(close) &&
+         std::any_of(text.begin(), text.end(), [](uint8_t byte) { return std::isalpha(byte); });
+}
+
+class GgufReader {
+ public:
+  explicit GgufReader(const Metadata& metadata)
+      : metadata_(metadata),
+        tokens_(metadata.strings("tokenizer.ggml.tokens")),
+        template_(metadata.find_string("tokenizer.chat_template").value_or("")) {
+    if (tokens_.empty() || tokens_.size() > kMaxTokens) {
+      fail("'tokenizer.ggml.tokens' has {} tokens; the limits are 1 and {}", tokens_.size(),
+           kMaxTokens);
+    }
+  }
+
+  TokenizerPipeline read_byte_level(std::string_view family_name) && {
+    const BpeFamily& family = choose_family(family_name);
+    read_roles_and_types();
+    if (flag("normalizer.nfc", family.nfc))
+      pipeline_.normalizer.push_back({NormalizerStep::Kind::nfc});
+    if (flag("normalizer.lowercase", false)) {
+      pipeline_.normalizer.push_back({NormalizerStep::Kind::lowercase});
+    }
+    add_splits(family.patterns);
+    if (flag("add_space_prefix", false)) {
+      pipeline_.splitter.insert(pipeline_.splitter.begin(),
+                                MarkSpacesStep{" ", MarkSpacesStep::Prefix::every_word});
+    }
+    pipeline_.splitter.emplace_back(ByteLevelStep());
+    add_splits(family.late_patterns);
+
+    const Metadata::Strings& merges = metadata_.strings("tokenizer.ggml.merges");
+    pipeline_.model = Bpe(vocabulary(), {.ignore_merges = family.ignore_merges}, merges.size());
+    uint32_t rank = 0;
+    for (const std::string_view merge : merges) {
+      const size_t space = merge.find(' ', 1);
+      if (space == merge.npos) fail("the merge {} is not a pair of tokens", quote(merge));
+      // The converter respells added tokens, which can leave a merge with nothing to apply to.
+      pipeline_.model.add_merge(merge.substr(0, space), merge.substr(space + 1), rank++);
+    }
+    return finish(family.adds_bos);
+  }
+
+  TokenizerPipeline read_sentencepiece(std::string_view scheme) && {
+    read_roles_and_types();
+    StringMap ids = vocabulary();
+    const auto by_spelling = [&](std::optional<Token>& role, std::string_view text) {
+      if (!role && ids.find(text) != kNoToken) role = ids.find(text);
+    };
+    std::optional<Token> unknown = find_id("unknown_token_id");
+    by_spelling(unknown, "<unk>");
+    by_spelling(pipeline_.bos, "<s>");
+    by_spelling(pipeline_.eos, "</s>");
+    pipeline_.model =
+        Bpe(std::move(ids),
+            {.unknown = unknown.value_or(kNoToken), .fuse_unknown = true, .byte_fallback = true},
+            2 * tokens_.size());
+    add_merges_by_score();
+    mark_spaces(scheme.empty() ? implied_scheme() : std::string(scheme));
+    return finish(true);
+  }
+
+ private:
+  bool flag(const std::string& key, bool absent) const {
+    return metadata_.find_flag("tokenizer.ggml." + key).value_or(absent);
+  }
+
+  std::optional<Token> find_id(const std::string& name) const {
+    const std::string key = "tokenizer.ggml." + name;
+    const int64_t id = metadata_.find_integer(key).value_or(-1);
+    if (id == -1 || id == UINT32_MAX) return std::nullopt;
+    if (id < 0 || id >= std::ssize(tokens_)) {
+      fail("{} is {}, but the vocabulary has {} tokens", quote(key), id, tokens_.size());
+    }
+    return Token(id);
+  }
+
+  void check_length(std::string_view key, size_t size) const {
+    if (size != tokens_.size())
+      fail("{} has {} values for {} tokens", quote(key), size, tokens_.size());
+  }
+
+  bool has_token(std::string_view text) const { return pipeline_.model.find(text) != kNoToken; }
+
+  const BpeFamily& choose_family(std::string_view asked) const {
+    constexpr std::string_view kExamples = "llama-bpe, qwen2, tekken, smollm or gpt-2";
+    if (!asked.empty()) {
+      if (const BpeFamily* family = family_named(asked)) return *family;
+      fail("--tokenizer-pre {} is not a known family, such as {}", quote(asked), kExamples);
+    }
+    const auto name = metadata_.find_string("tokenizer.ggml.pre");
+    if (const BpeFamily* family = family_named(name.value_or(""))) return *family;
+    if (const BpeFamily* family = family_of_vocabulary(tokens_)) return *family;
+    fail(
+        "'tokenizer.ggml.pre' is {}, and the vocabulary is not a known one. Name its family with "
+        "--tokenizer-pre, such as {}",
+        name ? quote(*name) + ", which is not supported" : "missing", kExamples);
+  }
+
+  void add_splits(std::span<const std::string_view> patterns) {
+    for (const std::string_view pattern : patterns) {
+      if (!pattern.empty()) pipeline_.splitter.emplace_back(SplitStep{Pattern::regex(pattern)});
+    }
+  }
+
+  // Converters type some control tokens as ordinary ones, and old ones did so with padding too.
+  int64_t corrected_type(Token id, int64_t type) const {
+    const std::string& text = tokens_[size_t(id)];
+    if (text.empty() || (text[0] != '<' && text[0] != '[')) return type;
+    if (text.starts_with("[PAD") && text == fmt::format("[PAD{}]", id)) return kUnused;
+    if (type != kNormal && type != kUserDefined) return type;
+    const auto& ends = pipeline_.end_tokens;
+    if (id == pipeline_.bos || std::find(ends.begin(), ends.end(), id) != ends.end() ||
+        is_tag(text, "<|", "|>") || is_tag(text, "<｜", "｜>")) {
+      return kControl;
+    }
+    const bool is_markup = type == kNormal && (is_tag(text, "<", ">") || is_tag(text, "[", "]")) &&
+                           (contains(kKnownMarkup, text) || template_.find(text) != template_.npos);
+    return is_markup ? int64_t(kUserDefined) : type;
+  }
+
+  void read_roles_and_types() {
+    pipeline_.bos = find_id("bos_token_id");
+    pipeline_.eos = find_id("eos_token_id");
+    for (const char* key : {"eos_token_id", "eot_token_id", "eom_token_id"}) {
+      if (const auto id = find_id(key)) pipeline_.end_tokens.push_back(*id);
+    }
+    constexpr std::string_view kKey = "tokenizer.ggml.token_type";
+    types_ = metadata_.has(kKey) ? metadata_.integers(kKey)
+                                 : Metadata::Integers(tokens_.size(), kNormal);
+    check_length(kKey, types_.size());
+    for (size_t id = 0; id < types_.size(); ++id)
+      types_[id] = corrected_type(Token(id), types_[id]);
+  }
+
+  StringMap vocabulary() const {
+    StringMap ids(tokens_.size());
+    for (size_t id = 0; id < tokens_.size(); ++id) {
+      if (types_[id] != kUnused) ids.set(tokens_[id], Token(id));
+    }
+    return ids;
+  }
+
+  // A file made from tokenizer.json gives every token one score, but its ids follow the merges. In
+  // Llama's and Mistral's vocabularies, though, runs of spaces come first and merge last.
+  Metadata::Numbers scores_from_ids(std::span<const Token> normal) const {
+    const auto is_spaces = [&](Token id) {
+      const std::string& text = tokens_[size_t(id)];
+      return text.size() > kSpaceMark.size() && text.find_first_not_of(kSpaceMark) == text.npos;
+    };
+    const bool spaces_last = is_spaces(normal.front());
+    Metadata::Numbers scores(tokens_.size());
+    for (const Token id : normal) scores[size_t(id)] = spaces_last && is_spaces(id) ? -1e9 : -id;
+    return scores;
+  }
+
+  // Any two tokens merge if together they spell a third, and the best score goes first.
+  void add_merges_by_score() {
+    constexpr std::string_view kKey = "tokenizer.ggml.scores";
+    Metadata::Numbers scores =
+        metadata_.has(kKey) ? metadata_.numbers(kKey) : Metadata::Numbers(tokens_.size());
+    check_length(kKey, scores.size());
+    std::vector<Token> normal;
+    for (size_t id = 0; id < tokens_.size(); ++id) {
+      if (std::isnan(scores[id])) fail("{} is not a number for token {}", quote(kKey), id);
+      if (types_[id] == kNormal) normal.push_back(Token(id));
+    }
+    if (normal.empty()) return;
+    const auto better = [&](Token a, Token b) { return scores[size_t(a)] > scores[size_t(b)]; };
+    std::sort(normal.begin(), normal.end(), better);
+    if (!better(normal.front(), normal.back())) {
+      std::sort(normal.begin(), normal.end());
+      scores = scores_from_ids(normal);
+      std::sort(normal.begin(), normal.end(), better);
+    }
+
+    uint32_t rank = 0;
+    for (size_t i = 0; i < normal.size(); ++i) {
+      if (i > 0 && better(normal[i - 1], normal[i])) ++rank;
+      const std::string_view text = tokens_[size_t(normal[i])];
+      if (text.size() > kMaxTokenBytes) {
+        fail("token {} is over the limit of {} bytes", quote(text), kMaxTokenBytes);
+      }
+      for (size_t cut = 0; cut < text.size(); cut += first_character(text.substr(cut)).size) {
+        if (cut > 0) pipeline_.model.add_merge(text.substr(0, cut), text.substr(cut), rank);
+      }
+    }
+  }
+
+  // The converter records the scheme of a tokenizer.json that has one; those without are "legacy".
+  // Older files record none, but Mistral's, which use "first", are known by their chat format.
+  std::string implied_scheme() const {
+    if (!flag("add_space_prefix", true)) return "never";
+    const bool is_mistral = has_token("[INST]") || template_.find("' [INST] '") != template_.npos;
+    return metadata_.find_string("tokenizer.ggml.metaspace.prepend_scheme")
+        .value_or(is_mistral ? "first" : "legacy");
+  }
+
+  // "legacy" puts a space before the text and after each added token, even if one is there.
+  void mark_spaces(const std::string& scheme) {
+    if (scheme != "legacy" && scheme != "first" && scheme != "always" && scheme != "never") {
+      fail("{} is not a SentencePiece scheme: --tokenizer-pre takes legacy, first, always or never",
+           quote(scheme));
+    }
+    MarkSpacesStep step{std::string(kSpaceMark)};
+    if (scheme == "legacy") {
+      pipeline_.normalizer.push_back({NormalizerStep::Kind::prepend, step.mark});
+    } else {
+      step.prefix = prefix_of_scheme(scheme);
+    }
+    pipeline_.splitter.emplace_back(std::move(step));
+  }
+
+  void read_added_tokens() {
+    // GGUF has no place for `rstrip`, which Phi-3's chat tokens have.
+    const bool is_phi3 = has_token("<|placeholder1|>") && has_token("<|assistant|>");
+    // In the Harmony format, <|end|> ends a message that another may follow.
+    const bool is_harmony = has_token("<|return|>") || has_token("<|calls|>");
+    for (size_t id = 0; id < tokens_.size(); ++id) {
+      const std::string& text = tokens_[id];
+      const int64_t type = types_[id];
+      if (type == kUnused) pipeline_.pieces[id] = {};
+      if (type != kControl && type != kUnknown && type != kUserDefined) continue;
+      pipeline_.added_tokens.push_back(
+          {.text = text,
+           .id = Token(id),
+           .special = type != kUserDefined,
+           .rstrip = is_phi3 && text != "<unk>" && text != "<s>" && text != "<|endoftext|>"});
+      pipeline_.set_added_piece(pipeline_.added_tokens.back());
+      if (type == kControl && contains(kEndsOfTurn, text) && !(is_harmony && text == "<|end|>")) {
+        pipeline_.end_tokens.push_back(Token(id));
+      }
+    }
+  }
+
+  TokenizerPipeline finish(bool adds_bos) {
+    if (flag("remove_extra_whitespaces", false)) {
+      fail("'tokenizer.ggml.remove_extra_whitespaces' is not supported");
+    }
+    pipeline_.decode_spellings(std::vector<std::string_view>(tokens_.begin(), tokens_.end()));
+    read_added_tokens();
+    if (pipeline_.eos) pipeline_.end_tokens.push_back(*pipeline_.eos);
+    if (flag("add_bos_token", adds_bos) && pipeline_.bos) pipeline_.prefix = {*pipeline_.bos};
+    if (flag("add_eos_token", false) && pipeline_.eos) pipeline_.suffix = {*pipeline_.eos};
+    return std::move(pipeline_);
+  }
+
+  const Metadata& metadata_;
+  const Metadata::Strings& tokens_;
+  std::string template_;
+  Metadata::Integers types_;
+  TokenizerPipeline pipeline_;
+};
+
+}  // namespace
+
+Tokenizer Tokenizer::from_gguf(const Metadata& metadata, std::string_view family) {
+  const std::string& model = metadata.string("tokenizer.ggml.model");
+  if (model == "gpt2") return Tokenizer(GgufReader(metadata).read_byte_level(family));
+  if (model == "llama") return Tokenizer(GgufReader(metadata).read_sentencepiece(family));
+  fail(
+      "tokenizer model {} is not supported, only 'gpt2' (byte-level BPE) and 'llama' "
+      "(SentencePiece)",
+      quote(model));
+}
+
+}  // namespace puna

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/marked_text.h"
+
+namespace puna {
+
+// Something to search for. It takes any bytes: to a regular expression, a byte that is not valid
+// UTF-8 is one control character.
+class Pattern {
+ public:
+  Pattern() = default;  // matches nothing
+  static Pattern literal(std::string_view text);
+  static Pattern regex(std::string_view oniguruma_syntax);
+
+  // Replaces `matches` with those in `text`, ascending and disjoint. Some may be empty.
+  void find_all(std::string_view text, std::vector<ByteRange>& matches) const;
+
+ private:
+  class Regex;
+
+  std::string literal_;
+  std::shared_ptr<const Regex> regex_;
+};
+
+}  // namespace puna

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tokenizer/added_tokens.h"
+#include "tokenizer/bpe.h"
+#include "tokenizer/normalizer.h"
+#include "tokenizer/splitter.h"
+
+namespace puna {
+
+inline constexpr size_t kMaxTokens = size_t{1} << 22;
+// For the tokens that are searched for, or cut at every place.
+inline constexpr size_t kMaxTokenBytes = 1024;
+
+// A tokenizer as data. A loader describes it in the first two parts, and `prepare` derives the
+// last.
+struct TokenizerPipeline {
+  // The stages, in order.
+  std::vector<AddedToken> added_tokens;
+  std::vector<NormalizerStep> normalizer;
+  std::vector<SplitterStep> splitter;
+  Bpe model;
+  std::vector<Token> prefix;
+  std::vector<Token> suffix;
+
+  std::string piece_bytes;
+  std::vector<ByteRange> pieces;  // for each id, its range of `piece_bytes`
+  std::optional<Token> bos;
+  std::optional<Token> eos;
+  std::vector<Token> end_tokens;
+
+  AddedTokenFinder raw_finder;
+  AddedTokenFinder normalized_finder;
+  std::vector<bool> is_control;     // for each id
+  std::vector<bool> is_structural;  // for each id
+  bool adds_leading_space = false;
+
+  // Fills `pieces` from the model's spelling of each id. The stages must be there.
+  void decode_spellings(std::span<const std::string_view> spellings);
+  // Gives an added token its piece, and makes room for its id if that is new.
+  void set_added_piece(const AddedToken& token);
+  void prepare();
+};
+
+}  // namespace puna
