@@ -43,11 +43,11 @@ install_packages() {
     die "Could not install the packages. As root, run: apt-get install ${missing[*]}"
 }
 
-# One job for each core and each 1.2 GB that this process may use.
+# One job for each core and each 1.5 GB that this process may use.
 job_count() {
   local jobs bytes limit period file
   jobs=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
-  bytes=$(($(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo) * 1024))
+  bytes=$(($(getconf _PHYS_PAGES) * $(getconf PAGE_SIZE)))
   for file in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do
     [[ -r $file ]] && read -r limit <"$file" && [[ $limit != max ]] &&
       ((limit < bytes)) && bytes=$limit
@@ -55,7 +55,7 @@ job_count() {
   if [[ -r /sys/fs/cgroup/cpu.max ]] && read -r limit period </sys/fs/cgroup/cpu.max; then
     [[ $limit != max ]] && ((limit < jobs * period)) && jobs=$(((limit + period - 1) / period))
   fi
-  ((bytes / 1200000000 < jobs)) && jobs=$((bytes / 1200000000))
+  ((bytes / 1500000000 < jobs)) && jobs=$((bytes / 1500000000))
   echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((jobs > 0 ? jobs : 1))}"
 }
 

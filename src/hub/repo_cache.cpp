@@ -46,17 +46,20 @@ std::vector<Path> files_below(const Path& folder) {
 std::vector<std::string> cached_repos(const Path& root) {
   std::vector<std::string> repos;
   for (const Path& folder : children(root)) {
-    std::string repo = folder.filename();
-    if (!repo.starts_with(kModelPrefix)) continue;
-    repo.erase(0, kModelPrefix.size());
-    if (const size_t at = repo.find("--"); at != std::string::npos) repo.replace(at, 2, "/");
+    const std::string text = folder.filename();
+    const size_t start = kModelPrefix.size();
+    const size_t slash = text.find("--", start);
+    if (!text.starts_with(kModelPrefix) || slash == std::string::npos) continue;
+    const std::string repo =
+        fmt::format("{}/{}", text.substr(start, slash - start), text.substr(slash + 2));
     if (const auto name = parse_name(repo); name && name->type.empty()) repos.push_back(repo);
   }
   return repos;
 }
 
 RepoCache::RepoCache(const Path& root, const std::string& repo)
-    : folder_(root / std::string(repo).replace(repo.find('/'), 1, "--").insert(0, kModelPrefix)) {}
+    : folder_(root / fmt::format("{}{}--{}", kModelPrefix, repo.substr(0, repo.find('/')),
+                                 repo.substr(repo.find('/') + 1))) {}
 
 Path RepoCache::blob(const RemoteFile& file) const {
   PUNA_ASSERT(is_checksum(file.checksum));

@@ -44,7 +44,7 @@ class RepoCache {
   // What the snapshot holds, without checksums.
   Listing present_files(const std::string& commit) const;
 
-  void begin(const std::string& commit, const Listing& listing) const;
+  void begin(const std::string& commit, const Listing& files) const;
   void link(const std::string& commit, const std::string& name, const RemoteFile& file) const;
   void set_main(const std::string& commit) const;
 
