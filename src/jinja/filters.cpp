@@ -37,7 +37,7 @@ Value follow(Value item, const Value& path, const Value& otherwise = Value::none
   if (!path.is(Type::string)) return get_item(item, path);
   for (const Value& part : split(path.as_text(), Text("."), -1, Side::left)) {
     const auto index = parse_number<int64_t>(part.view());
-    item = get_item(item, index ? Value::integer(*index) : part);
+    item = get_item(item, index && *index >= 0 ? Value::integer(*index) : part);
     if (item.is(Type::undefined) && !otherwise.is(Type::none)) item = otherwise;
   }
   return item;

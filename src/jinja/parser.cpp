@@ -109,7 +109,8 @@ class Parser : ExpressionParser {
     offset_ = tag.offset;
     if (name != "break" && name != "continue")
       fail("the tag {} is not supported here", quote(name));
-    if (!place_.in_loop) fail("{} is outside a loop", quote(name));
+    if (!place_.in_loop)
+      fail("{} needs a loop, with no macro or captured block between", quote(name));
     return make(name == "break" ? Syntax::loop_break : Syntax::loop_continue, tag.offset);
   }
 
