@@ -1,5 +1,4 @@
 #include <charconv>
-#include <set>
 
 #include "base/error.h"
 #include "checkpoint/json_settings.h"
@@ -35,64 +34,78 @@ struct Settings {
   Metadata values;
 };
 
-const AddedToken* find_added(const TokenizerPipeline& pipeline, std::string_view text) {
-  for (const AddedToken& token : pipeline.added_tokens) {
-    if (token.text == text) return &token;
+// Some fine-tunes list their chat tokens only in the settings, from where transformers adds them.
+// Their templates need them, though tokenizer.json alone decides raw text.
+class ChatTokens {
+ public:
+  explicit ChatTokens(TokenizerPipeline& pipeline)
+      : pipeline_(pipeline), file_size_(pipeline.pieces.size()) {
+    for (const AddedToken& token : pipeline.added_tokens) added_.set(token.text, token.id);
   }
-  return nullptr;
-}
 
-// Some fine-tunes list their chat tokens only in tokenizer_config.json, from where transformers
-// adds them. Their templates need them, though tokenizer.json alone decides raw text.
-void add_configured_tokens(const Metadata& config, TokenizerPipeline& pipeline) {
-  constexpr std::string_view kList = "added_tokens_decoder.";
-  std::set<std::string> known;
-  for (const AddedToken& token : pipeline.added_tokens) known.insert(token.text);
-  const size_t file_size = pipeline.pieces.size();
-
-  for (const auto& entry : config.entries()) {
-    const std::string& key = entry.first;
-    if (!key.starts_with(kList)) continue;
-    size_t listed = kMaxTokens;
-    const char* end = key.data() + key.size();
-    const char* field = std::from_chars(key.data() + kList.size(), end, listed).ptr;
-    if (std::string_view(field, end) != ".content") continue;
-    const std::string& text = config.string(key);
-    if (text.empty() || !known.insert(text).second) continue;
-
-    Token id = pipeline.model.find(text);
-    if (id == kNoToken && listed >= file_size && listed < kMaxTokens) id = Token(listed);
-    if (id == kNoToken) continue;
-    const auto flag = [&](const char* name) {
-      return config.find_flag(std::string(key.data(), field) + name).value_or(false);
-    };
-    pipeline.added_tokens.push_back({.text = text,
-                                     .id = id,
-                                     .special = flag(".special"),
-                                     .chat_only = true,
-                                     .normalized = flag(".normalized"),
-                                     .lstrip = flag(".lstrip"),
-                                     .rstrip = flag(".rstrip"),
-                                     .single_word = flag(".single_word")});
-    pipeline.set_added_piece(pipeline.added_tokens.back());
+  // Gives the token's id, if it has one. `listed_id` serves for one that tokenizer.json lacks.
+  std::optional<Token> add(AddedToken token, size_t listed_id = kMaxTokens) {
+    if (const Token known = added_.find(token.text); known != kNoToken) return known;
+    token.id = pipeline_.model.find(token.text);
+    if (token.id == kNoToken && listed_id >= file_size_ && listed_id < kMaxTokens) {
+      token.id = Token(listed_id);
+    }
+    if (token.id == kNoToken || token.text.empty()) return std::nullopt;
+    token.chat_only = true;
+    added_.set(token.text, token.id);
+    pipeline_.set_added_piece(token);
+    pipeline_.added_tokens.push_back(token);
+    return token.id;
   }
-}
 
-std::optional<Token> named_token(const std::string& text, TokenizerPipeline& pipeline) {
-  if (const AddedToken* added = find_added(pipeline, text)) return added->id;
-  const Token id = pipeline.model.find(text);
-  if (id == kNoToken) return std::nullopt;
-  pipeline.added_tokens.push_back({.text = text, .id = id, .special = true, .chat_only = true});
-  pipeline.set_added_piece(pipeline.added_tokens.back());
-  return id;
-}
+  std::optional<Token> add_special(const std::string& text) {
+    return add({.text = text, .special = true});
+  }
+
+  void add_all(const Metadata& settings) {
+    constexpr std::string_view kById = "added_tokens_decoder.";
+    for (const auto& entry : settings.entries()) {
+      const std::string& key = entry.first;
+      if (!key.starts_with(kById)) continue;
+      size_t id = kMaxTokens;
+      const char* end = key.data() + key.size();
+      const char* field = std::from_chars(key.data() + kById.size(), end, id).ptr;
+      if (std::string_view(field, end) != ".content") continue;
+      const auto flag = [&](const char* name) {
+        return settings.find_flag(std::string(key.data(), field) + name).value_or(false);
+      };
+      add({.text = settings.string(key),
+           .special = flag(".special"),
+           .normalized = flag(".normalized"),
+           .lstrip = flag(".lstrip"),
+           .rstrip = flag(".rstrip"),
+           .single_word = flag(".single_word")},
+          id);
+    }
+    for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
+      const auto found = settings.entries().find(key);
+      if (found == settings.entries().end()) continue;
+      if (const auto* texts = std::get_if<Metadata::Strings>(&found->second)) {
+        for (const std::string& text : *texts) add_special(text);
+      }
+    }
+  }
+
+ private:
+  TokenizerPipeline& pipeline_;
+  size_t file_size_;
+  StringMap added_;
+};
 
 void read_settings(const Path& folder, TokenizerPipeline& pipeline) {
   const Settings config(folder / "tokenizer_config.json");
   const Settings token_map(folder / "special_tokens_map.json");
   const Settings generation(folder / "generation_config.json");
   const Settings model(folder / "config.json");
-  with_context(config.path, [&] { add_configured_tokens(config.values, pipeline); });
+  ChatTokens chat_tokens(pipeline);
+  for (const Settings* settings : {&config, &token_map}) {
+    with_context(settings->path, [&] { chat_tokens.add_all(settings->values); });
+  }
 
   const auto listed_ids = [&](const std::string& key) {
     std::vector<Token> tokens;
@@ -103,8 +116,7 @@ void read_settings(const Path& folder, TokenizerPipeline& pipeline) {
   };
   const auto role = [&](const std::string& key) -> std::optional<Token> {
     for (const Settings* settings : {&config, &token_map}) {
-      const auto text = settings->token(key);
-      if (const auto id = text ? named_token(*text, pipeline) : std::nullopt) return id;
+      if (const auto id = chat_tokens.add_special(settings->token(key).value_or(""))) return id;
     }
     const std::vector<Token> ids = listed_ids(key + "_id");
     if (ids.empty() || config.values.is_null(key)) return std::nullopt;
@@ -114,6 +126,10 @@ void read_settings(const Path& folder, TokenizerPipeline& pipeline) {
   pipeline.eos = role("eos_token");
   pipeline.end_tokens = listed_ids("eos_token_id");
   if (pipeline.eos) pipeline.end_tokens.push_back(*pipeline.eos);
+  for (const Token id : pipeline.end_tokens) {
+    const std::string text(pipeline.piece(id));
+    if (looks_structural(text)) chat_tokens.add_special(text);
+  }
 }
 
 }  // namespace

@@ -180,13 +180,15 @@ class GgufReader {
   }
 
   // A file made from tokenizer.json gives every token one score, but its ids follow the merges. In
-  // Llama's and Mistral's vocabularies, though, runs of spaces come first and merge last.
+  // Llama's and Mistral's vocabularies, though, runs of spaces come before even
+  // the single space, and merge last.
   Metadata::Numbers scores_from_ids(std::span<const Token> normal) const {
     const auto is_spaces = [&](Token id) {
       const std::string& text = tokens_[size_t(id)];
       return text.size() > kSpaceMark.size() && text.find_first_not_of(kSpaceMark) == text.npos;
     };
-    const bool spaces_last = is_spaces(normal.front());
+    const Token first_run = *std::find_if(normal.begin(), normal.end() - 1, is_spaces);
+    const bool spaces_last = first_run < pipeline_.model.find(kSpaceMark);
     Metadata::Numbers scores(tokens_.size());
     for (const Token id : normal) scores[size_t(id)] = spaces_last && is_spaces(id) ? -1e9 : -id;
     return scores;

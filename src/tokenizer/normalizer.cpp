@@ -122,9 +122,9 @@ void to_lowercase(Editor& editor) {
   const std::string_view text = editor.text();
   for (size_t at = 0; at < text.size();) {
     const auto [code, size] = first_character(text.substr(at));
-    if (code >= 0 && utf8proc_tolower(code) != code) {
+    if (code >= 0 && lowercase_of(code) != code) {
       std::string lower;
-      append_character(lower, utf8proc_tolower(code));
+      append_character(lower, lowercase_of(code));
       editor.replace(at, at + size, code == kDottedCapitalI ? "i\xCC\x87" : lower);
     }
     at += size;

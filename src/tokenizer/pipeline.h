@@ -40,6 +40,10 @@ struct TokenizerPipeline {
   std::vector<bool> is_structural;  // for each id
   bool adds_leading_space = false;
 
+  std::string_view piece(Token id) const {
+    const auto [begin, end] = pieces[size_t(id)];
+    return std::string_view(piece_bytes).substr(begin, end - begin);
+  }
   // Fills `pieces` from the model's spelling of each id. The stages must be there.
   void decode_spellings(std::span<const std::string_view> spellings);
   // Gives an added token its piece, and makes room for its id if that is new.

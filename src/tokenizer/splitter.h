@@ -66,6 +66,7 @@ class Words {
   std::string bytes_;
   std::vector<ByteRange> words_;  // ranges of `bytes_`
   bool starts_text_ = false;
+  size_t max_bytes_ = 0;
 
   // Kept between steps and calls, for their memory.
   std::string next_bytes_;

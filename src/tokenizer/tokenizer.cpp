@@ -90,9 +90,7 @@ std::vector<Token> Tokenizer::encode_chat(const MarkedText& text) const {
 }
 
 std::string_view Tokenizer::piece(Token token) const {
-  if (token < 0 || token >= size()) return {};
-  const auto [begin, end] = pipeline_->pieces[size_t(token)];
-  return std::string_view(pipeline_->piece_bytes).substr(begin, end - begin);
+  return token >= 0 && token < size() ? pipeline_->piece(token) : std::string_view();
 }
 
 bool Tokenizer::adds_leading_space() const { return pipeline_->adds_leading_space; }

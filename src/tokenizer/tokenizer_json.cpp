@@ -13,7 +13,7 @@ using Behavior = SplitStep::Behavior;
 using Prefix = MarkSpacesStep::Prefix;
 
 constexpr size_t kMaxSteps = 64;
-constexpr size_t kMaxEndTokens = 64;
+constexpr size_t kMaxTemplateTokens = 64;
 
 // Null counts as missing.
 const Json* find(const Json& object, std::string_view key) {
@@ -142,7 +142,6 @@ void read_splitter(std::string_view type, const Json& step, std::vector<Splitter
     if (flag_field(step, "add_prefix_space"))
       steps.emplace_back(MarkSpacesStep{" ", Prefix::every_word});
     if (flag_field(step, "use_regex", true)) split(kGpt2Words, Behavior::isolated);
-    // Each one could double the text.
     for (const SplitterStep& earlier : steps) {
       if (std::holds_alternative<ByteLevelStep>(earlier))
         fail("a second ByteLevel is not supported");
@@ -252,7 +251,8 @@ void read_post_processor(std::string_view type, const Json& step, TokenizerPipel
   std::vector<Token> before;
   std::vector<Token> after;
   const auto add = [&](std::vector<Token>& side, const Json& id) {
-    if (side.size() == kMaxEndTokens) fail("it adds over the limit of {} tokens", kMaxEndTokens);
+    if (side.size() == kMaxTemplateTokens)
+      fail("it adds over the limit of {} tokens", kMaxTemplateTokens);
     side.push_back(to_id(id, pipeline.pieces.size()));
   };
   if (type == "TemplateProcessing") {

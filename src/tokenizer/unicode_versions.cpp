@@ -1,5 +1,7 @@
 #include "tokenizer/unicode_versions.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <span>
 
@@ -9,11 +11,11 @@ namespace {
 struct Range {
   int32_t first;
   int32_t last;
-  int32_t stand_in = 0;
+  int32_t value = 0;
 };
 
 // From the Unicode Character Database: the general categories that differ between versions 14 and
-// 16. Also U+180E, which only PCRE2 counts as white space.
+// 16, each with its stand-in. Also U+180E, which only PCRE2 counts as white space.
 constexpr Range kRecentCategories[] = {
     {0x897, 0x897, 0x1920},      {0xCF3, 0xCF3, 0x1923},      {0xECE, 0xECE, 0x1920},
     {0x180E, 0x180E, 0x2060},    {0x1B4E, 0x1B4F, 0x1944},    {0x1B7F, 0x1B7F, 0x1944},
@@ -70,6 +72,13 @@ constexpr Range kRecentNormalization[] = {
     {0x11839, 0x11A99}, {0x11D42, 0x1612F}, {0x16D63, 0x16FF1}, {0x1CCD6, 0x1CCF9},
     {0x1E030, 0x1E5EF}, {0x1F16C, 0x1F16C}, {0x1FBF0, 0x1FBF9}};
 
+// Capitals from versions 16 and 17, and the small letter of each range's first.
+constexpr Range kRecentCapitals[] = {{0x1C89, 0x1C89, 0x1C8A},    {0xA7CB, 0xA7CB, 0x264},
+                                     {0xA7CC, 0xA7CC, 0xA7CD},    {0xA7CE, 0xA7CE, 0xA7CF},
+                                     {0xA7D2, 0xA7D2, 0xA7D3},    {0xA7D4, 0xA7D4, 0xA7D5},
+                                     {0xA7DA, 0xA7DA, 0xA7DB},    {0xA7DC, 0xA7DC, 0x19B},
+                                     {0x10D50, 0x10D65, 0x10D70}, {0x16EA0, 0x16EB8, 0x16EBB}};
+
 const Range* find_range(std::span<const Range> ranges, int32_t code) {
   if (code < ranges.front().first) return nullptr;
   const auto found = std::partition_point(ranges.begin(), ranges.end(),
@@ -81,7 +90,12 @@ const Range* find_range(std::span<const Range> ranges, int32_t code) {
 
 int32_t pattern_stand_in(int32_t code) {
   const Range* range = find_range(kRecentCategories, code);
-  return range != nullptr ? range->stand_in : code;
+  return range != nullptr ? range->value : code;
+}
+
+int32_t lowercase_of(int32_t code) {
+  const Range* range = find_range(kRecentCapitals, code);
+  return range != nullptr ? range->value + (code - range->first) : utf8proc_tolower(code);
 }
 
 bool is_inert_in_normalization(int32_t code) {
