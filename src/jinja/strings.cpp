@@ -258,6 +258,7 @@ Text change_case(const Text& text, Case wanted) {
   for (size_t offset = 0; offset < bytes.size();) {
     const auto [code, size] = character_at(bytes, offset);
     const size_t next = offset + size;
+    Budget::spend(4);  // for the table look-ups
     const bool after_jinja_break = is_space(previous) || previous == '-' || previous == '(' ||
                                    previous == '{' || previous == '[' || previous == '<';
     std::string form;
