@@ -68,7 +68,8 @@ constexpr std::string_view kDeepSeekPunctuation =
 constexpr std::string_view kDeepSeekScripts = R"([\u4E00-\u9FA5\u0800-\u4E00\uAC00-\uD7FF]+)";
 constexpr std::string_view kHanAndKana = R"([\u4E00-\u9FA5\u3040-\u30FF]+)";
 constexpr std::string_view kYoutuScripts =
-    R"([\uAC00-\uD7A3\u3131-\u318E]+|[！…“”‘’—：；，\u3001-\u303F\uFE30-\uFE4F]+|[\u3105-\u312F]+)"
+    R"([\uAC00-\uD7A3\u3131-\u318E]+)"
+    R"(|[！…“”‘’—：；，\u3001-\u303F\uFE30-\uFE4F]+|[\u3105-\u312F]+)"
     R"(|[\u4E00-\u9FA5\u3040-\u30FF]+)";
 constexpr std::string_view kBloom = R"( ?[^(\s|.,!?…。，、।۔،)]+)";
 constexpr std::string_view kThreeDigits = R"(\p{N}{1,3})";
