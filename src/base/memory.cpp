@@ -15,6 +15,11 @@ constexpr size_t kHugePage = size_t{2} << 20;
 
 size_t page_size() { return size_t(sysconf(_SC_PAGESIZE)); }
 
+void advise(Bytes range, int advice) {
+  const size_t head = reinterpret_cast<uintptr_t>(range.data()) % page_size();
+  madvise(const_cast<uint8_t*>(range.data()) - head, range.size() + head, advice);
+}
+
 struct Descriptor {
   int number;
   ~Descriptor() {
@@ -62,9 +67,8 @@ Mapping::~Mapping() {
   if (!range_.empty()) munmap(range_.data(), range_.size());
 }
 
-void release_file_pages(Bytes range) {
-  const size_t head = reinterpret_cast<uintptr_t>(range.data()) % page_size();
-  madvise(const_cast<uint8_t*>(range.data()) - head, range.size() + head, MADV_DONTNEED);
-}
+void fetch_file_pages(Bytes range) { advise(range, MADV_WILLNEED); }
+
+void release_file_pages(Bytes range) { advise(range, MADV_DONTNEED); }
 
 }  // namespace puna

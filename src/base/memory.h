@@ -37,6 +37,8 @@ class Mapping {
   std::span<uint8_t> range_;
 };
 
+// Starts reading part of a mapped file from the disk, in one request.
+void fetch_file_pages(Bytes range);
 // Takes part of a mapped file out of resident memory. It can still be read.
 void release_file_pages(Bytes range);
 
