@@ -1,0 +1,119 @@
+#include "backends/cpu/attention.h"
+
+#include <algorithm>
+
+#include "plan/arithmetic.h"
+
+namespace puna::cpu {
+namespace {
+
+// Enough rows to pay for bringing a segment in from memory.
+constexpr int kBlockRows = 96;
+// With fewer blocks than this for each thread, threads take segments instead.
+constexpr size_t kBlocksToBalance = 8;
+
+int first_segment(const QueryBlock& block) {
+  return block.op.first_visible(block.first_cell) / arithmetic::kSegmentCells;
+}
+
+int segment_count(const QueryBlock& block) {
+  const int last_cell = block.first_cell + block.queries.rows - 1;
+  return last_cell / arithmetic::kSegmentCells - first_segment(block) + 1;
+}
+
+size_t partial_floats(const QueryBlock& block) { return block.rows() * block.partial_stride(); }
+
+}  // namespace
+
+AttentionRunner::AttentionRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool)
+    : plan_(plan), kernels_(kernels), pool_(pool), pages_(plan), thread_partials_(pool.size()) {}
+
+void AttentionRunner::write(const Step& step, const CacheWrite& op, Matrix keys, Matrix values) {
+  const CacheShape& shape = plan_.caches[op.cache];
+  pool_.run(shape.heads, [&](int head, int /*thread*/) {
+    for (const SequenceRows& sequence : step.sequences) {
+      const CachedHead cached{&pages_, sequence.pages, op.cache, head, shape};
+      for (int i = 0; i < sequence.rows; ++i) {
+        const int row = sequence.first_row + i;
+        kernels_.write_cell(cached, sequence.first_cell + i,
+                            keys.row(row) + size_t(head) * shape.key_width,
+                            values.row(row) + size_t(head) * shape.value_width);
+      }
+    }
+  });
+}
+
+void AttentionRunner::attend(const Step& step, const Attend& op, Matrix queries, Matrix out) {
+  const CacheShape& shape = plan_.caches[op.cache];
+  const int heads = queries.width / shape.key_width / shape.heads;
+  const int block_tokens = std::max(1, kBlockRows / heads);
+  blocks_.clear();
+  int segments = 0;
+  for (const SequenceRows& sequence : step.sequences) {
+    for (int head = 0; head < shape.heads; ++head) {
+      for (int first = 0; first < sequence.rows; first += block_tokens) {
+        const auto part_of = [&](const Matrix& all) {
+          const int width = all.width / shape.heads;
+          return Matrix{all.row(sequence.first_row + first) + size_t(head) * width,
+                        std::min(block_tokens, sequence.rows - first), width, all.stride};
+        };
+        blocks_.push_back({{&pages_, sequence.pages, op.cache, head, shape},
+                           op,
+                           sequence.first_cell + first,
+                           heads,
+                           part_of(queries),
+                           part_of(out)});
+        segments += segment_count(blocks_.back());
+      }
+    }
+  }
+  const bool few_blocks = blocks_.size() < kBlocksToBalance * (pool_.size() - 1);
+  if (few_blocks && size_t(segments) > blocks_.size()) {
+    attend_by_segment();
+  } else {
+    attend_by_block();
+  }
+}
+
+void AttentionRunner::attend_by_block() {
+  pool_.run(int(blocks_.size()), [&](int item, int thread) {
+    const QueryBlock& block = blocks_[item];
+    float* const merged = thread_partials_[thread].reserve<float>(2 * partial_floats(block));
+    float* const partials = merged + partial_floats(block);
+    for (int i = 0; i < segment_count(block); ++i) {
+      kernels_.attend_segment(block, first_segment(block) + i, partials);
+      kernels_.merge_segment(block, partials, i == 0, merged);
+    }
+    kernels_.finish_attention(block, merged);
+  });
+}
+
+void AttentionRunner::attend_by_segment() {
+  std::vector<int> first_item = {0};
+  std::vector<size_t> first_float = {0};
+  for (const QueryBlock& block : blocks_) {
+    first_item.push_back(first_item.back() + segment_count(block));
+    first_float.push_back(first_float.back() + segment_count(block) * partial_floats(block));
+  }
+  float* const memory = shared_partials_.reserve<float>(first_float.back());
+  const auto partials_of = [&](size_t index, int segment) {
+    return memory + first_float[index] + segment * partial_floats(blocks_[index]);
+  };
+  pool_.run(first_item.back(), [&](int item, int /*thread*/) {
+    const size_t index =
+        std::upper_bound(first_item.begin(), first_item.end(), item) - first_item.begin() - 1;
+    const int i = item - first_item[index];
+    kernels_.attend_segment(blocks_[index], first_segment(blocks_[index]) + i,
+                            partials_of(index, i));
+  });
+  pool_.run(int(blocks_.size()), [&](int index, int thread) {
+    const QueryBlock& block = blocks_[index];
+    float* const merged = thread_partials_[thread].reserve<float>(partial_floats(block));
+    for (int i = 0; i < segment_count(block); ++i) {
+      kernels_.merge_segment(block, partials_of(index, i), i == 0, merged);
+    }
+    kernels_.finish_attention(block, merged);
+  });
+}
+
+}  // namespace puna::cpu

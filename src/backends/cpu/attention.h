@@ -1,0 +1,30 @@
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "base/thread_pool.h"
+
+namespace puna::cpu {
+
+// Holds the pages, and shares the ops that touch them among the threads.
+class AttentionRunner {
+ public:
+  AttentionRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool);
+
+  PageStore& pages() { return pages_; }
+  void write(const Step& step, const CacheWrite& op, Matrix keys, Matrix values);
+  void attend(const Step& step, const Attend& op, Matrix queries, Matrix out);
+
+ private:
+  void attend_by_block();
+  void attend_by_segment();
+
+  const Plan& plan_;
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  PageStore pages_;
+  std::vector<QueryBlock> blocks_;
+  std::vector<Scratch> thread_partials_;
+  Scratch shared_partials_;
+};
+
+}  // namespace puna::cpu

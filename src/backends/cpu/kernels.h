@@ -1,0 +1,83 @@
+#pragma once
+
+#include "plan/host_memory.h"
+
+// What the CPU back end asks of an instruction set. One source, kernels/, is compiled for each.
+namespace puna::cpu {
+
+// Weights are packed in panels of this many rows, so that a vector's lane is one output and nothing
+// is summed across lanes.
+inline constexpr int kPanelRows = 32;
+
+// A linear op's input as a family wants it. Columns come in slabs, small enough that a panel's part
+// stays in L1, and a slab holds its part of every token.
+struct Activations {
+  uint8_t* data = nullptr;
+  size_t slab_stride = 0;
+  int tokens = 0;
+};
+
+// The kernels for one coding or float type.
+struct Family {
+  int slab_columns;
+  size_t slab_token_bytes;
+  size_t (*panel_bytes)(int columns);
+  void (*pack)(const Tensor& matrix, int first_row, uint8_t* panel);
+  // Writes the first token of `out`.
+  void (*prepare)(const float* row, int columns, Activations out);
+  // Writes sums[tokens][kPanelRows], and prefetches what follows the panel.
+  void (*multiply)(const uint8_t* panel, int columns, Activations x, float* sums);
+};
+
+// The rest of a linear op, for one panel. All but `sums` and `out` may be null.
+struct Epilogue {
+  const float* sums = nullptr;
+  const float* bias = nullptr;
+  const float* gate_sums = nullptr;
+  const float* gate_bias = nullptr;
+  Matrix residual;
+  Matrix out;
+};
+
+// One head of one sequence in the cache.
+struct CachedHead {
+  const PageStore* store = nullptr;
+  std::span<const PageId> pages;
+  int cache = 0;
+  int head = 0;
+  CacheShape shape;
+
+  Half* keys(int page) const { return store->head(pages[page], cache, head); }
+  Half* values(int page) const { return keys(page) + size_t(kPageCells) * shape.key_width; }
+};
+
+// The queries of consecutive tokens that read one cached head. Its rows are (token, query head).
+struct QueryBlock {
+  CachedHead cached;
+  Attend op;
+  int first_cell = 0;
+  int heads = 0;
+  Matrix queries;  // one row for each token, its `heads` heads side by side
+  Matrix out;
+
+  int rows() const { return queries.rows * heads; }
+  // A partial result for one row is its weighted values, then its highest score and total weight.
+  size_t partial_stride() const { return padded_value_width(cached.shape) + 16; }
+};
+
+struct Kernels {
+  const Family& (*family)(const Format& format);
+  void (*finish)(const Epilogue& epilogue);
+  void (*rms_norm)(const RmsNorm& op, const float* x, int width, float* out);
+  void (*rope)(const Rope& op, const float* x, int width, std::span<const float> angles,
+               float* out);
+  void (*write_cell)(const CachedHead& head, int cell, const float* key, const float* value);
+  void (*attend_segment)(const QueryBlock& block, int segment, float* partials);
+  // Merges the next segment's partials into `merged`, which the first segment's began.
+  void (*merge_segment)(const QueryBlock& block, const float* partials, bool first, float* merged);
+  void (*finish_attention)(const QueryBlock& block, const float* merged);
+  // Reads memory as fast as it can, to measure the bandwidth. `size` is a multiple of 4,096.
+  int32_t (*read_memory)(const uint8_t* data, size_t size);
+};
+
+}  // namespace puna::cpu

@@ -1,0 +1,217 @@
+#pragma once
+
+#include "backends/cpu/kernels/float_tile.h"
+
+// Attention as two float products. A page's keys lie as [vector of cells][column][cell], so that a
+// lane is a cell; its values lie as [cell][column], so that a lane is a column.
+namespace puna::cpu::PUNA_ISA {
+
+inline constexpr int kQueryTileRows = 6;
+static_assert(kSegmentCells == kFloatSlab, "a row of scores is the left side of a product");
+
+inline void write_cell(const CachedHead& head, int cell, const float* key, const float* value) {
+  const int page = cell / kPageCells;
+  const size_t slot = cell % kPageCells;
+  const auto [heads, key_width, value_width] = head.shape;
+  Half* keys = head.keys(page) + slot / kWidth * key_width * kWidth + slot % kWidth;
+  for (int i = 0; i < key_width; i += kWidth) {
+    Half narrowed[kWidth];
+    store(narrowed, load_first(key + i, key_width - i));
+    for (int j = 0; j < std::min(kWidth, key_width - i); ++j)
+      keys[size_t(i + j) * kWidth] = narrowed[j];
+  }
+  Half* values = head.values(page) + slot * padded_value_width(head.shape);
+  for (int i = 0; i < value_width; i += kWidth)
+    store(values + i, load_first(value + i, value_width - i));
+}
+
+// Cells, counted from the start of a segment.
+struct CellRange {
+  int begin;
+  int end;
+
+  bool empty() const { return begin >= end; }
+};
+
+// Turns the visible scores into weights, and writes their highest score and total weight.
+inline void softmax(float* scores, CellRange visible, float* highest_and_total) {
+  const int first = visible.begin / kLanes * kLanes;
+  F32 highest = splat(-INFINITY);
+  for (int at = first; at < visible.end; at += kWidth) {
+    const I32 cells = lane_numbers() + at;
+    const F32 score = load(scores + at);
+    highest =
+        (cells >= visible.begin) & (cells < visible.end) & (score > highest) ? score : highest;
+  }
+  const float top = highest_lane(highest);
+  F32 lanes[kLaneVectors] = {};
+  for (int at = first; at < visible.end; at += kLanes) {
+    PUNA_UNROLL
+    for (int v = 0; v < kLaneVectors; ++v) {
+      const I32 cells = lane_numbers() + (at + v * kWidth);
+      const F32 weight = exp(load(scores + at + v * kWidth) - top);
+      store(scores + at + v * kWidth, weight);
+      lanes[v] += (cells >= visible.begin) & (cells < visible.end) ? weight : F32{};
+    }
+  }
+  highest_and_total[0] = top;
+  highest_and_total[1] = fold(lanes);
+}
+
+// A few rows of a query block against one segment.
+class QueryTile {
+ public:
+  QueryTile(const QueryBlock& block, int segment, int first_row, int rows, float* partials)
+      : block_(block),
+        first_page_(segment * (kSegmentCells / kPageCells)),
+        first_row_(first_row),
+        rows_(rows),
+        value_width_(padded_value_width(block.cached.shape)),
+        stride_(block.partial_stride()),
+        partials_(partials + first_row * stride_),
+        sharers_(first_row == 0 ? 1 : 0) {
+    for (int r = 0; r < rows; ++r) {
+      const int cell = block.first_cell + (first_row + r) / block.heads;
+      const int start = segment * kSegmentCells;
+      visible_[r] = {std::clamp(block.op.first_visible(cell) - start, 0, kSegmentCells),
+                     std::clamp(cell + 1 - start, 0, kSegmentCells)};
+    }
+  }
+
+  void run() {
+    std::fill_n(partials_, rows_ * stride_, 0.0F);
+    const CellRange any{visible_[0].begin, visible_[rows_ - 1].end};
+    if (any.empty()) return;
+    score(any);
+    for (int r = 0; r < rows_; ++r) {
+      if (!visible_[r].empty())
+        softmax(scores_[r], visible_[r], partials_ + r * stride_ + value_width_);
+    }
+    // A row never multiplies a cell that it cannot see, not even by zero: it might hold a NaN.
+    const int common_begin = visible_[rows_ - 1].begin;
+    const int common_end = std::max(common_begin, visible_[0].end);
+    for (int r = 0; r < rows_; ++r)
+      mix(r, 1, {visible_[r].begin, std::min(visible_[r].end, common_begin)}, 0);
+    mix(0, rows_, {common_begin, common_end}, sharers_);
+    for (int r = 0; r < rows_; ++r) mix(r, 1, {common_end, visible_[r].end}, 0);
+  }
+
+ private:
+  void score(CellRange cells) {
+    const CachedHead& cached = block_.cached;
+    const int key_width = cached.shape.key_width;
+    const int first_page = cells.begin / kPageCells;
+    const int last_page = (cells.end - 1) / kPageCells;
+    for (int column = 0; column < key_width; column += kFloatSlab) {
+      const int depth = std::min(kFloatSlab, key_width - column);
+      alignas(kCacheLine) float queries[kQueryTileRows][kFloatSlab];
+      for (int r = 0; r < rows_; ++r) {
+        const int row = first_row_ + r;
+        const float* query =
+            block_.queries.row(row / block_.heads) + row % block_.heads * key_width + column;
+        for (int i = 0; i < depth; i += kWidth)
+          store(queries[r] + i, load_first(query + i, depth - i) * block_.op.scale);
+      }
+      for (int page = first_page; page <= last_page; ++page) {
+        const int end = std::min(round_up(cells.end, kLanes), (page + 1) * kPageCells);
+        Prefetch prefetch{address_of(page < last_page ? cached.keys(first_page_ + page + 1)
+                                                      : cached.values(first_page_ + first_page))};
+        const FloatProduct<Half> product{
+            .left = queries[0],
+            .right = cached.keys(first_page_ + page) + size_t(column) * kWidth,
+            .right_step = kWidth,
+            .right_vector_step = size_t(key_width) * kWidth,
+            .depth = depth,
+            .sums = scores_[0] + page * kPageCells,
+            .sums_stride = kSegmentCells,
+            .from_zero = column == 0,
+        };
+        float_rows<kQueryTileRows, 4, 1>(rows_, (end - page * kPageCells) / kWidth, product,
+                                         prefetch, sharers_);
+      }
+    }
+  }
+
+  void mix(int first, int rows, CellRange cells, int sharers) {
+    for (int begin = cells.begin, end = 0; begin < cells.end; begin = end) {
+      end = std::min(cells.end, round_up(begin + 1, kPageCells));
+      const int page = first_page_ + begin / kPageCells;
+      Prefetch prefetch{address_of(read_after_values(page, end < cells.end))};
+      const FloatProduct<Half> product{
+          .left = scores_[first] + begin,
+          .right = block_.cached.values(page) + begin % kPageCells * value_width_,
+          .right_step = value_width_,
+          .right_vector_step = kWidth,
+          .depth = end - begin,
+          .sums = partials_ + first * stride_,
+          .sums_stride = stride_,
+          .from_zero = false,
+      };
+      const int vectors = divide_up(block_.cached.shape.value_width, kWidth);
+      float_rows<kQueryTileRows, 4, 1>(rows, vectors, product, prefetch, sharers);
+    }
+  }
+
+  // The next values, the next segment's keys, or the next head's first keys.
+  const Half* read_after_values(int page, bool segment_goes_on) const {
+    const CachedHead& cached = block_.cached;
+    if (segment_goes_on) return cached.values(page + 1);
+    if (size_t(page) + 1 < cached.pages.size()) return cached.keys(page + 1);
+    return cached.values(block_.op.first_visible(block_.first_cell) / kPageCells) +
+           kPageCells * value_width_;
+  }
+
+  alignas(kCacheLine) float scores_[kQueryTileRows][kSegmentCells];
+  CellRange visible_[kQueryTileRows];
+  const QueryBlock& block_;
+  int first_page_;
+  int first_row_;
+  int rows_;
+  size_t value_width_;
+  size_t stride_;
+  float* partials_;
+  int sharers_;  // of the prefetch: the first tile brings the segment in for the others
+};
+
+inline void attend_segment(const QueryBlock& block, int segment, float* partials) {
+  const Tiling tiling(block.rows(), kQueryTileRows);
+  for (int tile = 0; tile < tiling.tiles; ++tile) {
+    QueryTile(block, segment, tiling.first(tile), tiling.rows(tile), partials).run();
+  }
+}
+
+inline void merge_segment(const QueryBlock& block, const float* partials, bool first,
+                          float* merged) {
+  const size_t stride = block.partial_stride();
+  const int width = padded_value_width(block.cached.shape);
+  for (int row = 0; row < block.rows(); ++row, partials += stride, merged += stride) {
+    float& highest = merged[width];
+    float& total = merged[width + 1];
+    if (first) {
+      std::fill_n(merged, stride, 0.0F);
+      highest = -INFINITY;
+    }
+    if (partials[width + 1] == 0) continue;  // the row sees nothing of this segment
+    const float merged_highest = std::max(highest, partials[width]);
+    const F32 earlier = exp(splat(highest - merged_highest));
+    const F32 later = exp(splat(partials[width] - merged_highest));
+    for (int i = 0; i < width; i += kWidth) {
+      store(merged + i, fma(load(merged + i), earlier, load(partials + i) * later));
+    }
+    total = __builtin_fmaf(total, earlier[0], partials[width + 1] * later[0]);
+    highest = merged_highest;
+  }
+}
+
+inline void finish_attention(const QueryBlock& block, const float* merged) {
+  const int width = block.cached.shape.value_width;
+  const size_t stride = block.partial_stride();
+  const int total_at = padded_value_width(block.cached.shape) + 1;
+  for (int row = 0; row < block.rows(); ++row, merged += stride) {
+    float* out = block.out.row(row / block.heads) + row % block.heads * width;
+    for (int i = 0; i < width; i += kWidth)
+      store_first(out + i, load(merged + i) / merged[total_at], width - i);
+  }
+}
+
+}  // namespace puna::cpu::PUNA_ISA

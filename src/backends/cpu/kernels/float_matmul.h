@@ -1,0 +1,75 @@
+#pragma once
+
+#include "backends/cpu/kernels/float_tile.h"
+
+// Float weights. A panel is [column][kPanelRows], in the file's own element type.
+namespace puna::cpu::PUNA_ISA {
+
+template <class Element>
+size_t float_panel_bytes(int columns) {
+  return size_t(columns) * kPanelRows * sizeof(Element);
+}
+
+template <class Element>
+void pack_floats(const Tensor& matrix, int first_row, uint8_t* panel) {
+  const int rows = std::min(kPanelRows, matrix.rows() - first_row);
+  const size_t columns = matrix.columns();
+  if (rows < kPanelRows) std::memset(panel, 0, float_panel_bytes<Element>(int(columns)));
+  const uint8_t* source = matrix.row(first_row);
+  auto* packed = reinterpret_cast<Element*>(panel);
+  constexpr size_t kRun = 128;  // columns whose packed form stays in L1
+  for (size_t start = 0; start < columns; start += kRun) {
+    const size_t end = std::min(columns, start + kRun);
+    for (int row = 0; row < rows; ++row) {
+      const uint8_t* from = source + row * columns * sizeof(Element);
+      Prefetch{address_of(from) + end * sizeof(Element)}
+          .advance<kRun * sizeof(Element) / kCacheLine>();
+      for (size_t i = start; i < end; ++i) {
+        packed[i * kPanelRows + row] = load_unaligned<Element>(from + i * sizeof(Element));
+      }
+    }
+  }
+}
+
+inline void prepare_floats(const float* row, int columns, Activations out) {
+  for (int start = 0; start < columns; start += kFloatSlab, out.data += out.slab_stride) {
+    std::memcpy(out.data, row + start, std::min(kFloatSlab, columns - start) * sizeof(float));
+  }
+}
+
+template <class Element>
+void multiply_floats(const uint8_t* panel, int columns, Activations x, float* sums) {
+  constexpr int kTileRows = kSumRegisters / 2;
+  const Tiling tiling(x.tokens, kTileRows);
+  for (int start = 0; start < columns; start += kFloatSlab, x.data += x.slab_stride) {
+    const auto* slab = reinterpret_cast<const Element*>(panel) + size_t(start) * kPanelRows;
+    Prefetch prefetch{address_of(slab) + float_panel_bytes<Element>(kFloatSlab)};
+    for (int tile = 0; tile < tiling.tiles; ++tile) {
+      const size_t first = tiling.first(tile);
+      const FloatProduct<Element> product{
+          .left = reinterpret_cast<const float*>(x.data) + first * kFloatSlab,
+          .right = slab,
+          .right_step = kPanelRows,
+          .right_vector_step = kWidth,
+          .depth = std::min(kFloatSlab, columns - start),
+          .sums = sums + first * kPanelRows,
+          .sums_stride = kPanelRows,
+          .from_zero = start == 0,
+      };
+      float_rows<kTileRows, kPanelVectors, 2>(tiling.rows(tile), kPanelVectors, product, prefetch,
+                                              tiling.tiles);
+    }
+  }
+}
+
+template <class Element>
+inline constexpr Family kFloatFamily = {
+    .slab_columns = kFloatSlab,
+    .slab_token_bytes = kFloatSlab * sizeof(float),
+    .panel_bytes = float_panel_bytes<Element>,
+    .pack = pack_floats<Element>,
+    .prepare = prepare_floats,
+    .multiply = multiply_floats<Element>,
+};
+
+}  // namespace puna::cpu::PUNA_ISA

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/float_matmul.h"
+#include "backends/cpu/kernels/integer_matmul.h"
+#include "backends/cpu/kernels/rows.h"
+
+// Included once for each instruction set, after its vector header, with PUNA_ISA as its name.
+namespace puna::cpu::PUNA_ISA {
+
+inline constexpr Coding kCodings[] = {
+    {.block = 32, .group = 32, .bits = 4, .zero = 8},
+    {.block = 32, .group = 32, .bits = 5, .zero = 16},
+    {.block = 32, .group = 32, .bits = 8, .zero = 128},
+    {.block = 256, .group = 32, .bits = 4, .has_minimum = true},
+    {.block = 256, .group = 32, .bits = 5, .has_minimum = true},
+    {.block = 256, .group = 16, .bits = 6, .zero = 32},
+};
+
+template <size_t kIndex = 0>
+const Family& integer_family(Coding coding) {
+  if constexpr (kIndex + 1 < std::size(kCodings)) {
+    if (coding != kCodings[kIndex]) return integer_family<kIndex + 1>(coding);
+  }
+  PUNA_ASSERT(coding == kCodings[kIndex]);
+  return kIntegerFamily<kCodings[kIndex]>;
+}
+
+inline const Family& family(const Format& format) {
+  if (&format == &kF32) return kFloatFamily<float>;
+  if (&format == &kF16) return kFloatFamily<Half>;
+  if (&format == &kBF16) return kFloatFamily<BFloat>;
+  return integer_family(format.coding);
+}
+
+extern const Kernels kKernels;
+// NOLINTNEXTLINE(misc-definitions-in-headers): the namespace is that of one source file
+const Kernels kKernels = {
+    .family = family,
+    .finish = finish,
+    .rms_norm = rms_norm,
+    .rope = rope,
+    .write_cell = write_cell,
+    .attend_segment = attend_segment,
+    .merge_segment = merge_segment,
+    .finish_attention = finish_attention,
+    .read_memory = read_memory,
+};
+
+}  // namespace puna::cpu::PUNA_ISA

@@ -1,0 +1,36 @@
+#pragma once
+
+// Everything from outside that the kernels use. It is included before an instruction set is
+// switched on, so that no shared inline function is compiled for a CPU that the user may not have.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#include "backends/cpu/kernels.h"
+#include "base/error.h"
+#include "base/numbers.h"
+#include "plan/arithmetic.h"
+
+#define PUNA_PRAGMA(text) _Pragma(#text)
+#ifdef __clang__
+#define PUNA_BEGIN_TARGET(features) \
+  PUNA_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define PUNA_END_TARGET PUNA_PRAGMA(clang attribute pop)
+#else
+#define PUNA_BEGIN_TARGET(features) \
+  PUNA_PRAGMA(GCC push_options)     \
+  PUNA_PRAGMA(GCC target(features))
+#define PUNA_END_TARGET PUNA_PRAGMA(GCC pop_options)
+#endif
+
+// Unrolling is what lets an array of sums live in registers. It only slows the build of the
+// emulation and of the sanitizers.
+#ifdef PUNA_COMPACT_KERNELS
+#define PUNA_UNROLL
+#define PUNA_INLINE inline
+#else
+#define PUNA_UNROLL PUNA_PRAGMA(GCC unroll 32)
+#define PUNA_INLINE [[gnu::always_inline]] inline
+#endif

@@ -1,0 +1,74 @@
+#include "backends/cpu/weights.h"
+
+#include <algorithm>
+
+#include "base/numbers.h"
+
+namespace puna::cpu {
+namespace {
+
+// Each is large enough to make its system calls cheap, and is all of the file that a thread holds.
+constexpr size_t kPackingJobBytes = size_t{2} << 20;
+
+struct PackingJob {
+  const PanelMatrix* matrix;
+  int first_panel;
+  int panels;
+
+  void run() const {
+    const Tensor& source = *matrix->source;
+    const int first_row = first_panel * kPanelRows;
+    const Bytes bytes =
+        source.slice_rows(first_row, std::min(panels * kPanelRows, source.rows() - first_row))
+            .bytes;
+    if (source.mapped) fetch_file_pages(bytes);
+    for (int i = first_panel; i < first_panel + panels; ++i) {
+      matrix->family->pack(source, i * kPanelRows, matrix->packed + i * matrix->panel_bytes);
+    }
+    if (source.mapped) release_file_pages(bytes);
+  }
+};
+
+}  // namespace
+
+const uint8_t* PanelMatrix::panel(int index, Scratch& scratch) const {
+  if (packed != nullptr) return packed + index * panel_bytes;
+  auto* memory = scratch.reserve<uint8_t>(panel_bytes);
+  family->pack(*source, index * kPanelRows, memory);
+  return memory;
+}
+
+PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
+                             uint64_t budget) {
+  std::vector<PanelMatrix*> resident;
+  size_t total = 0;
+  for (const Weights* weights : plan.linear_weights()) {
+    const Tensor& source = weights->matrix;
+    const Family& family = kernels.family(*source.format);
+    PanelMatrix& matrix =
+        matrices_[weights] = {&source, &family, family.panel_bytes(source.columns()),
+                              divide_up(source.rows(), kPanelRows)};
+    if (source.bytes.size() > budget) continue;
+    budget -= source.bytes.size();
+    total += matrix.panels * matrix.panel_bytes;
+    resident.push_back(&matrix);
+  }
+
+  memory_ = Mapping::allocate(total);
+  uint8_t* next = memory_.data();
+  std::vector<PackingJob> jobs;
+  for (PanelMatrix* matrix : resident) {
+    matrix->packed = std::exchange(next, next + matrix->panels * matrix->panel_bytes);
+    const auto step = int(divide_up(kPackingJobBytes, matrix->panel_bytes));
+    for (int first = 0; first < matrix->panels; first += step) {
+      jobs.push_back({matrix, first, std::min(step, matrix->panels - first)});
+    }
+  }
+  pool.run(int(jobs.size()), [&](int job, int /*thread*/) { jobs[job].run(); });
+  // The system maps the neighbours of each page that is read, and some of those were done already.
+  for (const PanelMatrix* matrix : resident) {
+    if (matrix->source->mapped) release_file_pages(matrix->source->bytes);
+  }
+}
+
+}  // namespace puna::cpu

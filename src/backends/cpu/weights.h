@@ -1,0 +1,34 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "backends/cpu/kernels.h"
+#include "base/thread_pool.h"
+
+namespace puna::cpu {
+
+// A matrix as the kernels read it.
+struct PanelMatrix {
+  const Tensor* source = nullptr;
+  const Family* family = nullptr;
+  size_t panel_bytes = 0;
+  int panels = 0;
+  uint8_t* packed = nullptr;  // null if it stays in the file, to be packed at each use
+
+  const uint8_t* panel(int index, Scratch& scratch) const;
+};
+
+// Packs a plan's matrices, in order, for as long as they fit `budget`. The results are the same
+// either way.
+class PackedWeights {
+ public:
+  PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPool& pool, uint64_t budget);
+
+  const PanelMatrix& operator[](const Weights& weights) const { return matrices_.at(&weights); }
+
+ private:
+  std::unordered_map<const Weights*, PanelMatrix> matrices_;
+  Mapping memory_;
+};
+
+}  // namespace puna::cpu
