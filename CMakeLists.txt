@@ -37,6 +37,8 @@ puna_module(hub USES base LINKS CURL::libcurl OpenSSL::Crypto)
 puna_module(cli USES engine hub LINKS CLI11::CLI11 PkgConfig::EDIT)
 
 target_compile_definitions(puna_cli PRIVATE PUNA_VERSION="${PROJECT_VERSION}")
+# Parsing takes no time to run, and a long time to optimise.
+set_source_files_properties(src/cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O1)
 add_executable(puna src/cli/main.cpp)
 target_link_libraries(puna PRIVATE puna_cli)
 

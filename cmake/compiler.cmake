@@ -18,7 +18,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
 if(PUNA_SANITIZE)
   add_compile_options(-fsanitize=${PUNA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS PUNA_COMPACT_KERNELS)
   add_link_options(-fsanitize=${PUNA_SANITIZE})
 endif()
 if(PUNA_FUZZ)

@@ -1,1 +1,22 @@
-int main() {}
+#include <exception>
+#include <new>
+
+#include "cli/arguments.h"
+#include "cli/terminal.h"
+
+int main(int argc, char** argv) {
+  using namespace puna::cli;
+  try {
+    const Arguments args = parse_arguments(argc, argv);
+    if (args.command != nullptr) args.command(args);
+    return 0;
+  } catch (const UsageError& error) {
+    report_error(error.what());
+    return 2;
+  } catch (const std::bad_alloc&) {
+    report_error("out of memory; set a lower --memory, or use a smaller model");
+  } catch (const std::exception& error) {
+    report_error(error.what());
+  }
+  return 1;
+}

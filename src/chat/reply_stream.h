@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace puna {
+
+// Turns a reply's bytes into valid UTF-8 that ends before the first stop string. It holds back only
+// what might still be part of a character or of a stop, so the text is the same however it is cut.
+class ReplyStream {
+ public:
+  explicit ReplyStream(std::vector<std::string> stops);
+
+  // Each returns the text that is now certain.
+  std::string push(std::string_view bytes);
+  std::string finish();
+
+  bool stopped() const { return stopped_; }
+
+ private:
+  void add_character(std::string_view character);
+  size_t possible_stop_length() const;
+
+  std::vector<std::string> stops_;  // the longest first
+  std::string bytes_;
+  std::string text_;
+  bool stopped_ = false;
+};
+
+}  // namespace puna

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace puna::cli {
+
+// A mistake in the command line, which ends the program with status 2.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// What the command line says. Each command reads the fields that it has options for.
+struct Arguments {
+  void (*command)(const Arguments&) = nullptr;  // null when --help or --version has been answered
+
+  std::string model;
+  std::vector<std::string> names;  // pull, rm
+  std::optional<std::string> text;
+  std::string file;
+  bool json = false;
+
+  int threads = 0;
+  int context_size = 0;
+  int batch_size = 0;
+  uint64_t memory = 0;
+  std::string tokenizer_family;
+
+  // run
+  bool raw = false;
+  std::optional<std::string> system;
+  std::string template_file;
+  int max_tokens = -1;
+  std::optional<double> temperature, top_p, min_p, repeat_penalty;
+  std::optional<int> top_k, repeat_last_n;
+  std::optional<uint64_t> seed;
+  std::vector<std::string> stops;
+  bool ignore_eos = false;
+  bool special = false;
+
+  // tokenize, logits
+  bool no_bos = false;
+  std::vector<int> ids;
+  std::optional<int> rows;
+  std::string output;
+
+  // bench
+  std::vector<int> prompts = {512}, generated = {128}, depths = {0}, parallel = {1};
+  std::vector<int> thread_counts = {0}, batch_sizes = {0};
+  int runs = 5;
+};
+
+Arguments parse_arguments(int argc, const char* const* argv);
+
+}  // namespace puna::cli

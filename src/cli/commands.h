@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace puna::cli {
+
+void run(const Arguments& args);
+void pull(const Arguments& args);
+void list(const Arguments& args);
+void remove(const Arguments& args);
+void inspect(const Arguments& args);
+void tokenize(const Arguments& args);
+void logits(const Arguments& args);
+void bench(const Arguments& args);
+void selftest(const Arguments& args);
+
+}  // namespace puna::cli

@@ -1,0 +1,114 @@
+#include "base/error.h"
+#include "base/numbers.h"
+#include "cli/commands.h"
+#include "cli/json_output.h"
+#include "cli/loading.h"
+#include "engine/text_parts.h"
+
+namespace puna::cli {
+namespace {
+
+struct Totals {
+  int64_t tensors = 0;
+  int64_t weights = 0;
+  uint64_t bytes = 0;
+
+  void add(const Tensor& tensor) {
+    ++tensors;
+    weights += tensor.weights();
+    bytes += tensor.bytes.size();
+  }
+};
+
+struct Description {
+  Totals all;
+  std::map<std::string_view, Totals> types;
+  std::optional<ChatTemplate> chat_template;
+  SamplerSettings sampler;
+  Footprint memory;
+
+  double bits_per_weight() const { return 8.0 * double(all.bytes) / double(all.weights); }
+};
+
+void print_as_json(const OpenModel& model, const Description& about) {
+  OrderedJson types;
+  for (const auto& [name, totals] : about.types) {
+    types[std::string(name)] = {
+        {"tensors", totals.tensors}, {"parameters", totals.weights}, {"bytes", totals.bytes}};
+  }
+  const Footprint& memory = about.memory;
+  const SamplerSettings& sampler = about.sampler;
+  print_json({
+      {"path", model.checkpoint.path.string()},
+      {"architecture", model.recorded.architecture},
+      {"layers", model.recorded.layers},
+      {"vocabulary", model.recorded.plan.result_width()},
+      {"context_length", model.recorded.context_length},
+      {"parameters", about.all.weights},
+      {"bytes", about.all.bytes},
+      {"bits_per_weight", about.bits_per_weight()},
+      {"types", types},
+      {"sampling",
+       {{"temperature", sampler.temperature},
+        {"top_k", sampler.top_k},
+        {"top_p", sampler.top_p},
+        {"min_p", sampler.min_p},
+        {"repeat_penalty", sampler.repeat_penalty}}},
+      {"memory",
+       {{"context_size", memory.context_size},
+        {"weights", memory.weights},
+        {"working", memory.working},
+        {"cache", memory.cache(memory.context_size)},
+        {"total", memory.total()}}},
+      {"chat_template",
+       about.chat_template ? OrderedJson(about.chat_template->source()) : OrderedJson()},
+  });
+}
+
+void print_as_text(const OpenModel& model, const Description& about) {
+  const auto line = [](std::string_view label, std::string_view value) {
+    print(fmt::format("{:16}{}\n", label, value));
+  };
+  const RecordedModel& recorded = model.recorded;
+  line("path", model.checkpoint.path.string());
+  line("architecture", fmt::format("{}, {} layers", recorded.architecture, recorded.layers));
+  line("vocabulary", fmt::format("{} tokens", recorded.plan.result_width()));
+  line("context length", fmt::format("{} tokens", recorded.context_length));
+  line("weights",
+       fmt::format("{:.1f} million in {}, {:.2f} bits per weight", double(about.all.weights) / 1e6,
+                   format_bytes(about.all.bytes), about.bits_per_weight()));
+  for (const auto& [name, totals] : about.types) {
+    line(fmt::format("  {}", name),
+         fmt::format("{} in {} tensors", format_bytes(totals.bytes), totals.tensors));
+  }
+  const SamplerSettings& sampler = about.sampler;
+  line("sampling",
+       fmt::format("--temp {:g} --top-k {} --top-p {:g} --min-p {:g} --repeat-penalty {:g}",
+                   sampler.temperature, sampler.top_k, sampler.top_p, sampler.min_p,
+                   sampler.repeat_penalty));
+  const Footprint& memory = about.memory;
+  line("memory",
+       fmt::format("{} with {} tokens held", format_bytes(memory.total()), memory.context_size));
+  line("  weights", format_bytes(memory.weights));
+  line("  working", format_bytes(memory.working));
+  line("  cache", fmt::format("{}, taken as it fills at {} a token",
+                              format_bytes(memory.cache(memory.context_size)),
+                              format_bytes(memory.page / kPageCells)));
+  line("chat template", about.chat_template ? "\n" + about.chat_template->source() : "none");
+}
+
+}  // namespace
+
+void inspect(const Arguments& args) {
+  const OpenModel model(args.model);
+  Description about{.chat_template = load_chat_template(model.checkpoint),
+                    .sampler = load_generation_defaults(model.checkpoint).sampler,
+                    .memory = footprint(model.recorded, context_options(args))};
+  for (const auto& [name, tensor] : model.checkpoint.tensors) {
+    about.all.add(tensor);
+    about.types[tensor.format->name].add(tensor);
+  }
+  (args.json ? print_as_json : print_as_text)(model, about);
+}
+
+}  // namespace puna::cli

@@ -1,0 +1,91 @@
+#include "cli/loading.h"
+
+#include <chrono>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "cli/terminal.h"
+
+namespace puna::cli {
+namespace {
+
+// A bar on a terminal; elsewhere, a line every few seconds.
+class DownloadProgress {
+ public:
+  void operator()(const hub::Progress& progress) {
+    const Clock::time_point now = Clock::now();
+    if (progress.file != file_ || progress.done < first_byte_) {
+      file_ = progress.file;
+      first_byte_ = progress.done;
+      started_ = last_shown_ = now;
+    }
+    if (progress.done >= progress.total) {
+      note(fmt::format("Downloaded {} ({})", file_, format_bytes(progress.total)));
+      return;
+    }
+    const bool on_terminal = is_terminal(stderr);
+    if (now - last_shown_ < std::chrono::milliseconds(on_terminal ? 100 : 5000)) return;
+    last_shown_ = now;
+
+    const double rate =
+        double(progress.done - first_byte_) / std::chrono::duration<double>(now - started_).count();
+    const auto left = int64_t(double(progress.total - progress.done) / std::max(rate, 1.0));
+    const std::string figures = fmt::format(
+        "{} of {}, {}/s, {}:{:02} left", format_bytes(progress.done), format_bytes(progress.total),
+        format_bytes(uint64_t(rate)), left / 60, left % 60);
+    if (on_terminal) {
+      const std::string filled(progress.done * 16 / progress.total, '=');
+      show_status(fmt::format("{} [{:16}] {}", file_, filled, figures));
+    } else {
+      note(fmt::format("Downloading {}: {}", file_, figures));
+    }
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::string file_;
+  uint64_t first_byte_ = 0;
+  Clock::time_point started_;
+  Clock::time_point last_shown_;
+};
+
+}  // namespace
+
+hub::Events download_events() { return {DownloadProgress(), note}; }
+
+Path locate_model(const std::string& model, hub::Need need) {
+  std::error_code error;
+  const Path path = model;
+  if (exists(symlink_status(path, error))) return path;
+  const bool is_mistyped_file =
+      path.extension() == ".gguf" && is_directory(path.parent_path(), error);
+  if (is_mistyped_file || !hub::is_name(model)) {
+    fail("cannot find {}: give a GGUF file, a Hugging Face folder, or owner/repo[:TYPE] on the hub",
+         model.empty() ? "''" : model);
+  }
+  return hub::resolve(model, need, download_events());
+}
+
+OpenModel::OpenModel(const std::string& name)
+    : checkpoint(open_checkpoint(locate_model(name))), recorded(record_model(checkpoint)) {}
+
+ContextOptions context_options(const Arguments& args) {
+  return {args.threads, args.context_size, args.batch_size, args.memory};
+}
+
+std::unique_ptr<Context> load_context(const OpenModel& model, const ContextOptions& options) {
+  show_status("Loading...");
+  auto context = std::make_unique<Context>(model.recorded, options);
+  show_status("");
+  if (const uint64_t mapped = context->footprint().weights - context->budget().packed_weights;
+      mapped > 0) {
+    note(
+        fmt::format("{} of the weights do not fit the memory limit of {}. They are read from the "
+                    "file at every step, which is slower.",
+                    format_bytes(mapped), format_bytes(context->budget().limit)));
+  }
+  return context;
+}
+
+}  // namespace puna::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "cli/arguments.h"
+#include "engine/context.h"
+#include "hub/hub.h"
+
+// The steps from a MODEL argument to a context, with their progress and notes.
+namespace puna::cli {
+
+hub::Events download_events();
+
+// A path if there is one, and otherwise a name on the hub.
+Path locate_model(const std::string& model, hub::Need need = hub::Need::everything);
+
+struct OpenModel {
+  explicit OpenModel(const std::string& name);
+
+  Checkpoint checkpoint;
+  RecordedModel recorded;
+};
+
+ContextOptions context_options(const Arguments& args);
+std::unique_ptr<Context> load_context(const OpenModel& model, const ContextOptions& options);
+
+}  // namespace puna::cli

@@ -1,0 +1,169 @@
+#include <csignal>
+#include <random>
+
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/line_editor.h"
+#include "cli/loading.h"
+#include "cli/terminal.h"
+#include "engine/chat_session.h"
+#include "engine/text_parts.h"
+
+namespace puna::cli {
+namespace {
+
+constexpr std::string_view kChatHelp =
+    "Enter sends. For more lines: Alt-Enter, a backslash at the end, or \"\"\" before and after.\n"
+    "Ctrl-C stops a reply. /clear starts again. /exit or Ctrl-D leaves.";
+
+std::atomic<bool> interrupted = false;
+
+// PROMPT, the file and piped input, with a blank line between those that have any text.
+std::string gather_prompt(const Arguments& args) {
+  std::string prompt = args.text.value_or("");
+  const auto add = [&](const std::string& part) {
+    prompt += prompt.empty() || part.empty() ? part : "\n\n" + part;
+  };
+  if (!args.file.empty() && args.file != "-") add(read_text(args.file));
+  if (args.file == "-" || !is_terminal(stdin)) add(read_text(stdin, "the standard input"));
+  return prompt;
+}
+
+GenerateOptions generate_options(const Arguments& args, const Checkpoint& checkpoint,
+                                 const Tokenizer& tokenizer) {
+  const GenerationDefaults defaults = load_generation_defaults(checkpoint);
+  for (const std::string& key : defaults.unsupported) {
+    note(fmt::format("The model suggests a value for {}, which Puna does not support yet.", key));
+  }
+  GenerateOptions options{.sampler = defaults.sampler,
+                          .stops = args.stops,
+                          .show_control_tokens = args.special,
+                          .on_text = print};
+  options.stops.insert(options.stops.end(), defaults.stops.begin(), defaults.stops.end());
+  if (args.max_tokens >= 0) options.max_tokens = args.max_tokens;
+
+  SamplerSettings& sampler = options.sampler;
+  sampler.temperature = args.temperature.value_or(sampler.temperature);
+  sampler.top_k = args.top_k.value_or(sampler.top_k);
+  sampler.top_p = args.top_p.value_or(sampler.top_p);
+  sampler.min_p = args.min_p.value_or(sampler.min_p);
+  sampler.repeat_penalty = args.repeat_penalty.value_or(sampler.repeat_penalty);
+  sampler.repeat_last_n = args.repeat_last_n.value_or(sampler.repeat_last_n);
+  sampler.seed = args.seed.value_or(std::random_device()());
+  if (args.ignore_eos) {
+    sampler.banned.insert(sampler.banned.end(), tokenizer.end_tokens().begin(),
+                          tokenizer.end_tokens().end());
+  }
+  return options;
+}
+
+std::string rate(size_t tokens, double seconds) {
+  return tokens > 0 && seconds > 0 ? fmt::format(" at {:.1f}/s", double(tokens) / seconds) : "";
+}
+
+void end_reply(const Reply& reply, const Context& context) {
+  if (!reply.text.empty() && !reply.text.ends_with('\n')) print("\n");
+  std::string ending;
+  if (reply.finish == Finish::cancelled) ending = "; interrupted";
+  if (reply.finish == Finish::max_tokens) ending = "; cut at the length that -n allows";
+  if (reply.finish == Finish::context_full) {
+    ending =
+        fmt::format("; cut at the context length of {}, which -c raises", context.context_size());
+  }
+  const size_t computed = reply.prompt_tokens - reply.cached_tokens;
+  const size_t generated = reply.tokens.size();
+  note(fmt::format("[prompt: {} new tokens{}, {} cached; reply: {} tokens{}{}]", computed,
+                   rate(computed, reply.prompt_seconds), reply.cached_tokens, generated,
+                   rate(std::max<size_t>(generated, 1) - 1, reply.reply_seconds), ending));
+}
+
+// Without `restart`, Ctrl-C also ends a read that is waiting.
+void catch_interrupts(bool restart) {
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { interrupted = true; };
+  action.sa_flags = restart ? SA_RESTART : 0;
+  sigaction(SIGINT, &action, nullptr);
+}
+
+void chat(ChatSession& session, const Context& context, GenerateOptions options,
+          bool seed_is_fixed) {
+  note(kChatHelp);
+  options.cancel = &interrupted;
+  LineEditor editor;
+  while (true) {
+    catch_interrupts(false);
+    const std::optional<std::string> message = editor.read_message();
+    if (!message || message == "/exit" || message == "/quit" || message == "/bye") return;
+    if (message->empty()) continue;
+    if (message == "/help" || message == "/?") {
+      note(kChatHelp);
+    } else if (message == "/clear") {
+      session.clear();
+      if (!seed_is_fixed) options.sampler.seed = std::random_device()();
+      note("The conversation starts again.");
+    } else {
+      catch_interrupts(true);
+      interrupted = false;
+      try {
+        end_reply(session.answer(*message, options), context);
+      } catch (const Error& error) {
+        report_error(
+            fmt::format("{}\nThat message was not added; /clear starts again.", error.what()));
+      }
+    }
+  }
+}
+
+ChatTemplate required_template(const Arguments& args, const Checkpoint& checkpoint) {
+  std::optional<ChatTemplate> found = load_chat_template(checkpoint, args.template_file);
+  if (!found)
+    fail("{} has no chat template; use --raw to continue text, or give --chat-template-file",
+         args.model);
+  return std::move(*found);
+}
+
+}  // namespace
+
+void run(const Arguments& args) {
+  const bool interactive = !args.text && args.file.empty() && is_terminal(stdin);
+  const std::string prompt = gather_prompt(args);
+  if (interactive && args.raw) throw UsageError("--raw needs a PROMPT, -f FILE or piped input");
+  if (!interactive && prompt.empty() && !args.raw) {
+    throw UsageError(
+        "the prompt is empty; give a PROMPT, -f FILE or piped input, or chat in a terminal");
+  }
+
+  const OpenModel model(args.model);
+  const Tokenizer tokenizer = load_tokenizer(model.checkpoint, args.tokenizer_family);
+  const std::optional<ChatTemplate> chat_template =
+      args.raw ? std::nullopt : std::optional(required_template(args, model.checkpoint));
+  GenerateOptions options = generate_options(args, model.checkpoint, tokenizer);
+  std::vector<Message> opening;
+  if (args.system) opening.push_back({"system", *args.system});
+
+  // A broken template or an oversized prompt is refused before the weights are read.
+  std::vector<Message> messages = opening;
+  messages.push_back({"user", interactive ? "Hello" : prompt});
+  const std::vector<Token> tokens = chat_template
+                                        ? tokenizer.encode_chat(chat_template->render(messages))
+                                        : tokenizer.encode(prompt, {.special = true});
+  check_prompt_size(tokens.size(), footprint(model.recorded, context_options(args)).context_size);
+
+  const std::unique_ptr<Context> context = load_context(model, context_options(args));
+  if (context->context_size() > model.recorded.context_length) {
+    note(fmt::format("The model was trained for {} tokens, and may do badly beyond them.",
+                     model.recorded.context_length));
+  }
+  if (interactive && chat_template) {
+    note(fmt::format("{} on {} threads with {} kernels", args.model, context->pool().size(),
+                     context->isa().name));
+    ChatSession session(*context, tokenizer, *chat_template, opening);
+    chat(session, *context, options, args.seed.has_value());
+  } else {
+    Sequence sequence = context->new_sequence();
+    options.starts_text = !args.raw || prompt.empty();
+    end_reply(generate(*context, sequence, tokenizer, tokens, options), *context);
+  }
+}
+
+}  // namespace puna::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdio>
+#include <string_view>
+
+// Results go to stdout, and all else to stderr. On a terminal, control codes in the text are shown
+// rather than obeyed, since a model or a file may have written them.
+namespace puna::cli {
+
+bool is_terminal(std::FILE* stream);
+
+// Throws if the text cannot be written.
+void print(std::string_view text);
+
+// Each writes one line, in place of any status.
+void note(std::string_view text);
+void report_error(std::string_view text);
+
+// A line that the next one replaces, shown only on a terminal. An empty text clears it.
+void show_status(std::string_view text);
+
+}  // namespace puna::cli

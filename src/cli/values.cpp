@@ -1,0 +1,69 @@
+#include "cli/values.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <string>
+
+#include "base/error.h"
+#include "cli/arguments.h"
+
+namespace puna::cli {
+namespace {
+
+std::string_view trim(std::string_view text, std::string_view unwanted) {
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(unwanted)));
+  return text.substr(0, text.find_last_not_of(unwanted) + 1);
+}
+
+}  // namespace
+
+template <class Number>
+Number parse_number(std::string_view option, std::string_view text, Number lowest, Number highest) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() ||
+      !(value >= lowest && value <= highest)) {
+    throw UsageError(fmt::format("{} takes a {} from {} to {}, not {}", option,
+                                 std::is_integral_v<Number> ? "whole number" : "number", lowest,
+                                 highest, quote(text)));
+  }
+  return value;
+}
+
+template int parse_number(std::string_view, std::string_view, int, int);
+template uint64_t parse_number(std::string_view, std::string_view, uint64_t, uint64_t);
+template double parse_number(std::string_view, std::string_view, double, double);
+
+std::vector<int> parse_list(std::string_view option, std::string_view text, int lowest,
+                            int highest) {
+  text = trim(text, "[] \t\r\n");
+  std::vector<int> values;
+  for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
+    end = std::min(text.size(), text.find(',', start));
+    values.push_back(
+        parse_number(option, trim(text.substr(start, end - start), " \t\r\n"), lowest, highest));
+  }
+  return values;
+}
+
+uint64_t parse_size(std::string_view option, std::string_view text) {
+  double value = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), value).ptr;
+  std::string unit(trim(text.substr(end - text.data()), " "));
+  for (char& letter : unit) letter = char(std::toupper(uint8_t(letter)));
+  if (unit.ends_with('B')) unit.pop_back();
+  const bool binary = unit.size() == 2 && unit[1] == 'I';
+  if (binary) unit.pop_back();
+  const size_t power = unit.empty()       ? 0
+                       : unit.size() == 1 ? std::string_view("KMGT").find(unit[0]) + 1
+                                          : 0;
+  const double bytes = value * std::pow(binary ? 1024.0 : 1000.0, double(power));
+  if ((power == 0 && !unit.empty()) || !(bytes >= 1 && bytes < 1e18)) {
+    throw UsageError(
+        fmt::format("{} takes a size such as 900M, 8G or 8GiB, not {}", option, quote(text)));
+  }
+  return uint64_t(std::llround(bytes));
+}
+
+}  // namespace puna::cli

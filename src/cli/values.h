@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+// The values of options. Each throws a UsageError that names `option`.
+namespace puna::cli {
+
+// Decimal, and the whole text.
+template <class Number>
+Number parse_number(std::string_view option, std::string_view text, Number lowest, Number highest);
+
+// Separated by commas, and perhaps in the brackets that `puna tokenize` prints.
+std::vector<int> parse_list(std::string_view option, std::string_view text, int lowest,
+                            int highest);
+
+// Bytes, or with K, M, G or T for powers of 1000, or with KiB and so on for powers of 1024.
+uint64_t parse_size(std::string_view option, std::string_view text);
+
+}  // namespace puna::cli

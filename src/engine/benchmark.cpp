@@ -1,0 +1,83 @@
+#include "engine/benchmark.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "backends/cpu/cpu.h"
+#include "base/numbers.h"
+
+namespace puna {
+namespace {
+
+class RandomFeeder {
+ public:
+  RandomFeeder(Context& context, int parallel)
+      : context_(context), sequences_(parallel, context.new_sequence()) {}
+
+  void feed(int count) {
+    if (count == 0) return;
+    std::vector<Token> tokens(sequences_.size() * count);
+    for (Token& token : tokens) token = Token(random_() % context_.vocabulary_size());
+    std::vector<Feed> feeds;
+    for (Sequence& sequence : sequences_)
+      feeds.push_back({&sequence, std::span(tokens).subspan(feeds.size() * count, count)});
+    context_.decode(feeds, [](size_t /*feed*/, std::span<const float> /*logits*/) {});
+  }
+
+  void rewind(int size) {
+    for (Sequence& sequence : sequences_) sequence.truncate(size);
+  }
+
+ private:
+  Context& context_;
+  std::vector<Sequence> sequences_;
+  std::mt19937 random_{1};
+};
+
+// Each step reads the weights once, and each generated token reads its sequence's cache.
+double bytes_read(const Footprint& needs, const Workload& work) {
+  const auto batch = int64_t{needs.batch_size};
+  const int64_t steps = divide_up(int64_t{work.prompt} * work.parallel, batch) +
+                        work.generated * divide_up<int64_t>(work.parallel, batch);
+  const double cells = double(work.generated) * work.parallel * (work.depth + work.generated / 2.0);
+  return double(steps) * double(needs.weights) + cells * double(needs.page) / kPageCells;
+}
+
+}  // namespace
+
+Measurement measure(Context& context, const Workload& workload, int runs) {
+  RandomFeeder feeder(context, workload.parallel);
+  feeder.feed(workload.depth);
+  const auto time_run = [&](int generated) {
+    const auto start = std::chrono::steady_clock::now();
+    feeder.feed(workload.prompt);
+    for (int i = 0; i < generated; ++i) feeder.feed(1);
+    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+    feeder.rewind(workload.depth);
+    return seconds.count();
+  };
+  time_run(std::min(workload.generated, 1));
+
+  const double tokens = double(workload.prompt + workload.generated) * workload.parallel;
+  Measurement result;
+  for (int run = 0; run < runs; ++run)
+    result.rates.push_back(tokens / time_run(workload.generated));
+  result.mean = std::accumulate(result.rates.begin(), result.rates.end(), 0.0) / runs;
+  double squares = 0;
+  for (const double rate : result.rates) squares += (rate - result.mean) * (rate - result.mean);
+  result.deviation = runs > 1 ? std::sqrt(squares / (runs - 1)) : 0;
+  result.bytes_per_second = bytes_read(context.footprint(), workload) * result.mean / tokens;
+  return result;
+}
+
+double measure_bandwidth(Context& context) {
+  if (context.isa().kernels == nullptr) return 0;
+  const uint64_t size =
+      std::min<uint64_t>(1'000'000'000, context.budget().limit - context.budget().packed_weights);
+  return cpu::measure_bandwidth(*context.isa().kernels, context.pool(), size);
+}
+
+}  // namespace puna

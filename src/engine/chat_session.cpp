@@ -1,0 +1,65 @@
+#include "engine/chat_session.h"
+
+namespace puna {
+
+std::vector<Token> keep_held_spelling(const Tokenizer& tokenizer, std::span<const Token> held,
+                                      std::span<const Token> fresh) {
+  size_t held_kept = 0;
+  size_t fresh_replaced = 0;
+  // What each side has spelled since they last ended at the same byte.
+  std::string held_text;
+  std::string fresh_text;
+  for (size_t h = 0, f = 0; h < held.size() || held_text.size() > fresh_text.size();) {
+    const bool held_is_behind = held_text.size() <= fresh_text.size();
+    if (f == fresh.size() && (!held_is_behind || held_text.size() == fresh_text.size())) break;
+    if (held_text.empty() && held[h] == fresh[f]) {
+      held_kept = ++h;
+      fresh_replaced = ++f;
+      continue;
+    }
+    const Token token = held_is_behind ? held[h++] : fresh[f++];
+    if (tokenizer.is_control(token) || tokenizer.piece(token).empty()) break;
+    (held_is_behind ? held_text : fresh_text) += tokenizer.piece(token);
+    if (!held_text.starts_with(fresh_text) && !fresh_text.starts_with(held_text)) break;
+    if (held_text.size() == fresh_text.size()) {
+      held_kept = h;
+      fresh_replaced = f;
+      held_text.clear();
+      fresh_text.clear();
+    }
+  }
+  std::vector<Token> tokens(held.begin(), held.begin() + ptrdiff_t(held_kept));
+  tokens.insert(tokens.end(), fresh.begin() + ptrdiff_t(fresh_replaced), fresh.end());
+  return tokens;
+}
+
+ChatSession::ChatSession(Context& context, const Tokenizer& tokenizer,
+                         const ChatTemplate& chat_template, std::vector<Message> opening)
+    : context_(context),
+      tokenizer_(tokenizer),
+      template_(chat_template),
+      opening_size_(opening.size()),
+      messages_(std::move(opening)),
+      sequence_(context.new_sequence()) {}
+
+Reply ChatSession::answer(std::string question, GenerateOptions options) {
+  std::vector<Message> messages = messages_;
+  messages.push_back({"user", std::move(question)});
+  std::vector<Token> prompt =
+      keep_held_spelling(tokenizer_, tokens_, tokenizer_.encode_chat(template_.render(messages)));
+  options.starts_text = true;
+  Reply reply = generate(context_, sequence_, tokenizer_, prompt, options);
+  if (reply.finish == Finish::cancelled && reply.text.empty()) return reply;
+  messages.push_back({"assistant", reply.text});
+  messages_ = std::move(messages);
+  tokens_ = std::move(prompt);
+  tokens_.insert(tokens_.end(), reply.tokens.begin(), reply.tokens.end());
+  return reply;
+}
+
+void ChatSession::clear() {
+  messages_.resize(opening_size_);
+  tokens_.clear();
+}
+
+}  // namespace puna

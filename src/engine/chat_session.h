@@ -1,0 +1,33 @@
+#pragma once
+
+#include "chat/template.h"
+#include "engine/generate.h"
+
+namespace puna {
+
+// A model may spell its reply with other tokens than the tokenizer would. Returns `fresh`, but with
+// the tokens of `held` for as long as the two spell the same text.
+std::vector<Token> keep_held_spelling(const Tokenizer& tokenizer, std::span<const Token> held,
+                                      std::span<const Token> fresh);
+
+// A chat in which each turn computes only what is new. The first three arguments must outlive it.
+class ChatSession {
+ public:
+  ChatSession(Context& context, const Tokenizer& tokenizer, const ChatTemplate& chat_template,
+              std::vector<Message> opening);
+
+  // If it throws, or is cancelled before any text, the conversation stays as it was.
+  Reply answer(std::string question, GenerateOptions options);
+  void clear();
+
+ private:
+  Context& context_;
+  const Tokenizer& tokenizer_;
+  const ChatTemplate& template_;
+  size_t opening_size_;
+  std::vector<Message> messages_;
+  std::vector<Token> tokens_;  // the last prompt and its reply
+  Sequence sequence_;
+};
+
+}  // namespace puna

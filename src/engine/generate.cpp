@@ -1,0 +1,109 @@
+#include "engine/generate.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/error.h"
+#include "chat/reply_stream.h"
+
+namespace puna {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+// Turns sampled tokens into the reply, and says when it is over.
+class ReplyWriter {
+ public:
+  ReplyWriter(const Tokenizer& tokenizer, const GenerateOptions& options, Reply& reply)
+      : tokenizer_(tokenizer),
+        options_(options),
+        reply_(reply),
+        stream_(options.stops),
+        drop_space_(options.starts_text && tokenizer.adds_leading_space()) {}
+
+  std::optional<Finish> add(Token token) {
+    reply_.tokens.push_back(token);
+    if (std::ranges::count(tokenizer_.end_tokens(), token) > 0) return Finish::end_token;
+    std::string_view piece = tokenizer_.piece(token);
+    if (tokenizer_.is_control(token) && !options_.show_control_tokens) {
+      if (std::ranges::count(options_.stops, piece) > 0) return Finish::stop_string;
+      return std::nullopt;
+    }
+    if (std::exchange(drop_space_, false) && piece.starts_with(' ')) piece.remove_prefix(1);
+    emit(stream_.push(piece));
+    return stream_.stopped() ? std::optional(Finish::stop_string) : std::nullopt;
+  }
+
+  void finish() { emit(stream_.finish()); }
+
+ private:
+  void emit(std::string_view text) {
+    reply_.text += text;
+    if (!text.empty() && options_.on_text) options_.on_text(text);
+  }
+
+  const Tokenizer& tokenizer_;
+  const GenerateOptions& options_;
+  Reply& reply_;
+  ReplyStream stream_;
+  bool drop_space_;
+};
+
+}  // namespace
+
+void check_prompt_size(size_t tokens, int context_size) {
+  if (tokens == 0) fail("the prompt has no tokens, so there is nothing to continue");
+  if (tokens >= size_t(context_size)) {
+    fail(
+        "the prompt has {} tokens, and the context of {} must also hold a reply; raise -c, or "
+        "shorten the prompt",
+        tokens, context_size);
+  }
+}
+
+Reply generate(Context& context, Sequence& sequence, const Tokenizer& tokenizer,
+               std::span<const Token> prompt, const GenerateOptions& options) {
+  check_prompt_size(prompt.size(), context.context_size());
+  Reply reply{.prompt_tokens = int(prompt.size())};
+  ReplyWriter writer(tokenizer, options, reply);
+  Sampler sampler(options.sampler);
+
+  // The last token is always computed, since its logits were not kept.
+  const auto held = sequence.tokens();
+  reply.cached_tokens =
+      int(std::mismatch(prompt.begin(), prompt.end() - 1, held.begin(), held.end()).first -
+          prompt.begin());
+  sequence.truncate(reply.cached_tokens);
+
+  Feed feed{&sequence, prompt.subspan(reply.cached_tokens)};
+  Token next = 0;
+  const LogitsSink sample = [&](size_t /*feed*/, std::span<const float> logits) {
+    next = sampler.sample(logits, sequence.tokens());
+  };
+  Clock::time_point start = Clock::now();
+  std::optional<Finish> finish;
+  while (!finish) {
+    if (options.max_tokens == int(reply.tokens.size())) {
+      finish = Finish::max_tokens;
+    } else if (prompt.size() + reply.tokens.size() == size_t(context.context_size())) {
+      finish = Finish::context_full;
+    } else if (!context.decode({&feed, 1}, sample, options.cancel)) {
+      finish = Finish::cancelled;
+    } else {
+      if (reply.tokens.empty())
+        reply.prompt_seconds = seconds_since(std::exchange(start, Clock::now()));
+      reply.reply_seconds = seconds_since(start);
+      finish = writer.add(next);
+      feed.tokens = std::span(reply.tokens).last(1);
+    }
+  }
+  writer.finish();
+  reply.finish = *finish;
+  return reply;
+}
+
+}  // namespace puna

@@ -1,0 +1,19 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+
+namespace puna {
+
+std::vector<int> schedule(std::span<const int> waiting, int budget) {
+  std::vector<int> chosen(waiting.size());
+  for (const bool decoding : {true, false}) {
+    for (size_t i = 0; i < waiting.size(); ++i) {
+      if ((waiting[i] == 1) != decoding) continue;
+      chosen[i] = std::min(waiting[i], budget);
+      budget -= chosen[i];
+    }
+  }
+  return chosen;
+}
+
+}  // namespace puna

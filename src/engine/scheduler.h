@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+namespace puna {
+
+// How many of each sequence's waiting tokens go into the next step: first the sequences that are
+// decoding, then chunks of prompts in order, up to `budget`.
+std::vector<int> schedule(std::span<const int> waiting, int budget);
+
+}  // namespace puna

@@ -1,0 +1,165 @@
+#include "engine/self_test.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <deque>
+#include <random>
+
+#include "backends/cpu/cpu.h"
+#include "backends/reference/reference.h"
+#include "base/numbers.h"
+#include "plan/recorder.h"
+#include "quant/random.h"
+
+namespace puna {
+namespace {
+
+constexpr int kVocabulary = 64;
+
+// For each step, how many tokens each sequence adds.
+using Schedule = std::vector<std::vector<int>>;
+
+// A random plan, run on two back ends.
+class Trial {
+ public:
+  explicit Trial(uint64_t seed) : random_(seed) {}
+
+  Recorder& recorder() { return recorder_; }
+  int between(int lowest, int highest) { return lowest + int(random_() % (highest - lowest + 1)); }
+
+  Tensor matrix(const Format& format, int rows, int columns, float magnitude) {
+    const auto& bytes =
+        storage_.emplace_back(random_weights(format, size_t(rows) * columns, magnitude, random_()));
+    return {"", &format, {rows, columns}, bytes};
+  }
+  std::vector<float> vector(int size) { return matrix(kF32, 1, size, 2).decode(); }
+  Weights weights(const Format& format, int rows, int columns) {
+    return {matrix(format, rows, columns, 0.25), vector(rows)};
+  }
+  Value input(int width, float magnitude = 2) {
+    return recorder_.gather(matrix(kF16, kVocabulary, width, magnitude));
+  }
+
+  bool agrees(Value result, const Schedule& schedule, const cpu::Kernels& kernels, ThreadPool& pool,
+              uint64_t weight_budget = UINT64_MAX) {
+    const Plan plan = std::move(recorder_).finish(result);
+    const auto reference = make_reference_backend(plan, pool);
+    const auto vectors = cpu::make_backend(plan, kernels, pool, weight_budget);
+    return std::all_of(schedule.begin(), schedule.end(), [&](const std::vector<int>& counts) {
+      const Step step = next_step(counts);
+      std::vector<float> expected(step.outputs.size() * plan.result_width());
+      std::vector<float> actual(expected.size(), NAN);
+      reference->run(step, expected);
+      vectors->run(step, actual);
+      const auto is_finite = [](float value) { return std::isfinite(value); };
+      return std::all_of(expected.begin(), expected.end(), is_finite) &&
+             std::memcmp(expected.data(), actual.data(), expected.size() * sizeof(float)) == 0;
+    });
+  }
+
+ private:
+  Step next_step(const std::vector<int>& counts) {
+    sizes_.resize(std::max(sizes_.size(), counts.size()));
+    pages_.resize(sizes_.size());
+    Step step;
+    for (size_t i = 0; i < counts.size(); ++i) {
+      while (int(pages_[i].size()) * kPageCells < sizes_[i] + counts[i])
+        pages_[i].push_back(next_page_++);
+      step.sequences.push_back({step.rows(Rows::tokens), counts[i], sizes_[i], pages_[i]});
+      for (int j = 0; j < counts[i]; ++j) {
+        step.outputs.push_back(step.rows(Rows::tokens));
+        step.tokens.push_back(between(0, kVocabulary - 1));
+        step.positions.push_back(sizes_[i]++);
+      }
+    }
+    return step;
+  }
+
+  std::mt19937_64 random_;
+  std::deque<std::vector<uint8_t>> storage_;
+  Recorder recorder_;
+  std::vector<int> sizes_;
+  std::vector<std::vector<PageId>> pages_;
+  PageId next_page_ = 0;
+};
+
+// Every tile size, more than one slab, and a last panel and slab that are not full.
+bool check_linear(const Format& format, const cpu::Kernels& kernels, ThreadPool& pool,
+                  uint64_t seed, uint64_t weight_budget) {
+  Trial trial(seed);
+  const int width = round_up(trial.between(513, 700), format.block_weights);
+  const int rows = trial.between(33, 63);
+  const Value x = trial.input(width);
+  Value y = linear(x, {trial.matrix(format, rows, width, 0.25)});
+  y += gated_linear(x, trial.weights(format, rows, width), trial.weights(kF16, rows, width));
+  Schedule schedule = {{trial.between(25, 60)}};
+  for (int tokens = 1; tokens <= 13; ++tokens) schedule.push_back({tokens});
+  return trial.agrees(y, schedule, kernels, pool, weight_budget);
+}
+
+bool check_norm_and_rope(RopeStyle style, const cpu::Kernels& kernels, ThreadPool& pool,
+                         uint64_t seed) {
+  Trial trial(seed);
+  const int head_width = 2 * trial.between(1, 70);
+  const Value angles = trial.recorder().rope_angles(trial.vector(trial.between(1, head_width / 2)));
+  Value x = trial.input(3 * head_width);
+  x = rms_norm(x, trial.vector(x.width()), 1e-5F);
+  x = rms_norm(x, trial.vector(head_width), 1e-6F);
+  return trial.agrees(rope(x, angles, {head_width, style}), {{1}, {20}}, kernels, pool);
+}
+
+// Several sequences that cross pages and segments, in chunks and a token at a time.
+bool check_attention(CacheShape shape, int group, int window, const cpu::Kernels& kernels,
+                     ThreadPool& pool, uint64_t seed) {
+  Trial trial(seed);
+  const int cache = trial.recorder().add_cache(shape);
+  const Value keys = trial.input(shape.heads * shape.key_width);
+  cache_write(cache, keys, trial.input(shape.heads * shape.value_width));
+  const Value queries = trial.input(group * shape.heads * shape.key_width, 16);
+  const Value mixed = attend(queries, {cache, 0.2F, window});
+  const int first = trial.between(200, 250);
+  const Schedule schedule = {{first, 1, 63},
+                             {1, 2, 1},
+                             {3, 5, 1},
+                             {251 - first},
+                             {1},
+                             {1, 1, 1},
+                             {1},
+                             {trial.between(8, 40), 1},
+                             {1}};
+  return trial.agrees(mixed, schedule, kernels, pool);
+}
+
+}  // namespace
+
+std::vector<KernelCheck> check_kernels(const cpu::Kernels& kernels, ThreadPool& pool,
+                                       uint64_t seed) {
+  std::mt19937_64 seeds(seed);
+  std::vector<KernelCheck> checks;
+  for (const Format* format : supported_formats()) {
+    checks.push_back({fmt::format("linear {}", format->name),
+                      check_linear(*format, kernels, pool, seeds(), UINT64_MAX)});
+  }
+  checks.push_back({"linear from the file", check_linear(kQ4_K, kernels, pool, seeds(), 0)});
+  checks.push_back(
+      {"norm, RoPE in pairs", check_norm_and_rope(RopeStyle::pairs, kernels, pool, seeds())});
+  checks.push_back(
+      {"norm, RoPE in halves", check_norm_and_rope(RopeStyle::halves, kernels, pool, seeds())});
+  const auto odd = [&](int highest) { return 1 + int(seeds() % highest); };
+  checks.push_back({"attention", check_attention({2, 64, 64}, 1, 0, kernels, pool, seeds())});
+  checks.push_back({"attention, grouped", check_attention({1, odd(40), odd(120)}, 1 + odd(6), 0,
+                                                          kernels, pool, seeds())});
+  checks.push_back({"attention, wide keys",
+                    check_attention({1, 256 + odd(40), odd(20)}, 1, 0, kernels, pool, seeds())});
+  checks.push_back({"attention, short window", check_attention({1, odd(30), odd(30)}, odd(3),
+                                                               odd(5), kernels, pool, seeds())});
+  checks.push_back(
+      {"attention, long window",
+       check_attention({3, odd(30), odd(30)}, odd(3), 8 + odd(100), kernels, pool, seeds())});
+  return checks;
+}
+
+}  // namespace puna

@@ -1,0 +1,118 @@
+#include "engine/text_parts.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "checkpoint/json_settings.h"
+
+namespace puna {
+namespace {
+
+// For a model that says nothing about sampling. They are llama.cpp's, which users know.
+SamplerSettings usual_sampling() {
+  return {.temperature = 0.8, .top_k = 40, .top_p = 0.95, .min_p = 0.05};
+}
+
+struct SamplingKeys {
+  std::string temperature, top_k, top_p, min_p, repeat_penalty;
+  // Settings that Puna lacks, each with the value that switches it off.
+  std::vector<std::pair<std::string, double>> unsupported;
+};
+
+int clamp_to_int(int64_t value) { return int(std::clamp<int64_t>(value, -1, INT32_MAX)); }
+
+GenerationDefaults read_defaults(const Metadata& settings, const SamplingKeys& keys) {
+  GenerationDefaults defaults;
+  SamplerSettings& sampler = defaults.sampler;
+  // An author who sets any of these has tuned them on transformers' defaults for the others.
+  const bool is_tuned = settings.has(keys.temperature) || settings.has(keys.top_k) ||
+                        settings.has(keys.top_p) || settings.has(keys.min_p);
+  sampler = is_tuned ? SamplerSettings{.top_k = 50} : usual_sampling();
+  sampler.temperature = settings.find_number(keys.temperature).value_or(sampler.temperature);
+  sampler.top_k = clamp_to_int(settings.find_integer(keys.top_k).value_or(sampler.top_k));
+  sampler.top_p = settings.find_number(keys.top_p).value_or(sampler.top_p);
+  sampler.min_p = settings.find_number(keys.min_p).value_or(sampler.min_p);
+  sampler.repeat_penalty = settings.find_number(keys.repeat_penalty).value_or(1);
+  for (const auto& [key, off] : keys.unsupported) {
+    if (settings.find_number(key).value_or(off) != off) defaults.unsupported.push_back(key);
+  }
+  return defaults;
+}
+
+GenerationDefaults gguf_defaults(const Metadata& metadata) {
+  const std::string prefix = "general.sampling.";
+  GenerationDefaults defaults =
+      read_defaults(metadata, {prefix + "temp",
+                               prefix + "top_k",
+                               prefix + "top_p",
+                               prefix + "min_p",
+                               prefix + "penalty_repeat",
+                               {{prefix + "xtc_probability", 0}, {prefix + "mirostat", 0}}});
+  defaults.sampler.repeat_last_n =
+      clamp_to_int(metadata.find_integer(prefix + "penalty_last_n").value_or(-1));
+  if (metadata.has(prefix + "sequence")) defaults.unsupported.push_back(prefix + "sequence");
+  return defaults;
+}
+
+GenerationDefaults folder_defaults(const Metadata& config) {
+  GenerationDefaults defaults = read_defaults(config, {"temperature",
+                                                       "top_k",
+                                                       "top_p",
+                                                       "min_p",
+                                                       "repetition_penalty",
+                                                       {{"typical_p", 1},
+                                                        {"epsilon_cutoff", 0},
+                                                        {"eta_cutoff", 0},
+                                                        {"num_beams", 1},
+                                                        {"no_repeat_ngram_size", 0},
+                                                        {"min_new_tokens", 0},
+                                                        {"min_length", 0},
+                                                        {"presence_penalty", 0},
+                                                        {"frequency_penalty", 0}}});
+  if (!config.find_flag("do_sample").value_or(true)) defaults.sampler.temperature = 0;
+  if (config.has("suppress_tokens")) {
+    for (const int64_t token : config.integers("suppress_tokens"))
+      defaults.sampler.banned.push_back(clamp_to_int(token));
+  }
+  if (config.has("stop_strings")) {
+    const Metadata::Value& stops = config.entries().at("stop_strings");
+    if (const auto* one = std::get_if<std::string>(&stops)) defaults.stops = {*one};
+    if (const auto* many = std::get_if<Metadata::Strings>(&stops)) defaults.stops = *many;
+  }
+  for (const char* key : {"bad_words_ids", "begin_suppress_tokens", "sequence_bias",
+                          "forced_bos_token_id", "forced_eos_token_id"}) {
+    if (config.has(key)) defaults.unsupported.emplace_back(key);
+  }
+  return defaults;
+}
+
+}  // namespace
+
+Tokenizer load_tokenizer(const Checkpoint& checkpoint, std::string_view family) {
+  if (checkpoint.is_folder) return Tokenizer::from_folder(checkpoint.path);
+  return with_context(checkpoint.path.string(),
+                      [&] { return Tokenizer::from_gguf(checkpoint.metadata, family); });
+}
+
+std::optional<ChatTemplate> load_chat_template(const Checkpoint& checkpoint, const Path& file) {
+  if (checkpoint.is_folder) {
+    return file.empty() ? ChatTemplate::from_folder(checkpoint.path)
+                        : ChatTemplate::from_file(file, checkpoint.path);
+  }
+  return file.empty() ? ChatTemplate::from_gguf(checkpoint.metadata)
+                      : ChatTemplate::from_file(file, checkpoint.metadata);
+}
+
+GenerationDefaults load_generation_defaults(const Checkpoint& checkpoint) {
+  if (!checkpoint.is_folder) {
+    return with_context(checkpoint.path.string(),
+                        [&] { return gguf_defaults(checkpoint.metadata); });
+  }
+  const Path path = checkpoint.path / "generation_config.json";
+  if (!exists(symlink_status(path))) return {usual_sampling()};
+  const Metadata config = read_json_settings(path);
+  return with_context(path.string(), [&] { return folder_defaults(config); });
+}
+
+}  // namespace puna

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "chat/template.h"
+#include "checkpoint/checkpoint.h"
+#include "sampling/sampler.h"
+#include "tokenizer/tokenizer.h"
+
+// The parts of a checkpoint that deal with text, wherever its kind keeps them.
+namespace puna {
+
+Tokenizer load_tokenizer(const Checkpoint& checkpoint, std::string_view family = {});
+
+// `file`, unless it is empty, takes the place of the model's own template.
+std::optional<ChatTemplate> load_chat_template(const Checkpoint& checkpoint, const Path& file = {});
+
+struct GenerationDefaults {
+  SamplerSettings sampler;
+  std::vector<std::string> stops;
+  std::vector<std::string> unsupported;  // what the model also asks for, by key
+};
+GenerationDefaults load_generation_defaults(const Checkpoint& checkpoint);
+
+}  // namespace puna

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "models/model.h"
+
+namespace puna {
+
+struct Architecture {
+  struct FolderType {
+    std::string_view model_type;  // in config.json
+    void (*map)(FolderMapping& mapping);
+  };
+
+  std::string_view name;  // GGUF's general.architecture
+  void (*record)(Model& model);
+  std::vector<FolderType> folder_types;
+};
+
+}  // namespace puna
