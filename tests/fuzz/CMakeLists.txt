@@ -1,8 +1,5 @@
 # puna_fuzzer(NAME MODULE) builds NAME.cpp as fuzz_NAME.
 function(puna_fuzzer name module)
-  if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp)
-    return()
-  endif()
   add_executable(fuzz_${name} ${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE puna_${module})
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -3,9 +3,6 @@ find_package(GTest REQUIRED)
 # Each folder is one test program, named after the module that it tests.
 function(puna_test name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
   add_executable(test_${name} ${sources})
   target_include_directories(test_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(test_${name} PRIVATE PUNA_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
@@ -15,7 +12,10 @@ function(puna_test name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(name base quant checkpoint plan models cache tokenizer jinja sampling chat engine hub)
+foreach(name base quant checkpoint plan cache tokenizer jinja sampling chat engine hub)
   puna_test(${name} puna_${name})
 endforeach()
-puna_test(backends puna_backends_reference puna_backends_cpu)
+puna_test(backends puna_engine)
+# The emulated kernels would take minutes to run unoptimised.
+set_source_files_properties(backends/emulated_avx2.cpp backends/emulated_avx512.cpp
+                            PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")

@@ -1,0 +1,65 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def puna_path():
+    return Path(os.environ.get("PUNA_BINARY", ROOT / "build" / "puna"))
+
+
+@pytest.fixture(scope="session")
+def puna(puna_path):
+    def run(*arguments, check=True, input=None, env=None):
+        done = subprocess.run(
+            [puna_path, *map(str, arguments)],
+            input=input.encode() if isinstance(input, str) else input or b"",
+            env=os.environ | (env or {}),
+            capture_output=True,
+            timeout=600,
+            check=False,
+        )
+        # Decoded here, since text mode would rewrite line ends.
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def refused(puna):
+    """Runs a command that must fail as promised, and returns its message."""
+
+    def run(*arguments, status=1, **options):
+        done = puna(*arguments, check=False, **options)
+        assert (done.returncode, done.stdout) == (status, ""), done.stderr
+        assert 1 <= len(done.stderr.splitlines()) <= 2, done.stderr
+        return done.stderr
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def logits(puna, tmp_path_factory):
+    import numpy as np
+
+    def run(model, ids, *options, env=None):
+        output = tmp_path_factory.mktemp("logits") / "out.npy"
+        puna("logits", model, "--ids", ",".join(map(str, ids)), "-o", output, *options, env=env)
+        values = np.load(output)
+        output.unlink()
+        return values
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def smol_135m(puna):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    described = puna("inspect", name).stdout
+    return Path(described.splitlines()[0].removeprefix("path").strip())

@@ -1,0 +1,202 @@
+"""Logits against transformers, and the same bits however they are computed."""
+
+import json
+
+import gguf
+import numpy as np
+import pytest
+from tiny_models import (
+    FIXTURES,
+    fixture,
+    gguf_contents,
+    log_probability_error,
+    seeded_tensors,
+    tiny_folder,
+    write_folder,
+    write_gguf,
+)
+
+TINY = sorted(path.stem for path in FIXTURES.glob("*.json") if "smollm" not in path.stem)
+TOLERANCE = 0.01
+
+
+@pytest.fixture(scope="module")
+def isas(puna):
+    checked = {line.split()[0] for line in puna("selftest").stdout.splitlines()[:-1]}
+    return ["scalar", *sorted(checked)]
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_tiny_folder_matches_transformers(logits, tmp_path, name):
+    expected = fixture(name)
+    ours = logits(tiny_folder(tmp_path, name), expected["ids"])
+    assert ours.shape == (len(expected["ids"]), expected["config"]["vocab_size"])
+    assert log_probability_error(ours, expected) < TOLERANCE
+
+
+@pytest.mark.parametrize("name", ["llama2", "llama-biases", "mistral", "qwen2", "qwen3"])
+def test_tiny_gguf_matches_transformers(logits, tmp_path, name):
+    model = write_gguf(tmp_path / "m.gguf", *gguf_contents(tiny_folder(tmp_path, name)))
+    assert log_probability_error(logits(model, fixture(name)["ids"]), fixture(name)) < TOLERANCE
+
+
+def test_llama3_scaling_as_a_gguf_table(logits, tmp_path):
+    architecture, settings, tensors = gguf_contents(tiny_folder(tmp_path, "llama3"))
+    turns = 64 * 10000.0 ** (-np.arange(0, 18, 2) / 18) / (2 * np.pi)
+    kept = np.clip((turns - 1) / 3, 0, 1)
+    tensors["rope_freqs.weight"] = (1 / ((1 - kept) / 8 + kept)).astype(np.float32)
+    model = write_gguf(tmp_path / "m.gguf", architecture, settings, tensors)
+    expected = fixture("llama3")
+    assert log_probability_error(logits(model, expected["ids"]), expected) < TOLERANCE
+
+
+def test_fused_qkv_gives_the_same_bits(logits, tmp_path):
+    architecture, settings, tensors = gguf_contents(tiny_folder(tmp_path, "qwen2"))
+    apart = logits(write_gguf(tmp_path / "a.gguf", architecture, settings, tensors), range(20))
+    for layer in range(2):
+        for kind in ["weight", "bias"]:
+            parts = [tensors.pop(f"blk.{layer}.attn_{part}.{kind}") for part in "qkv"]
+            tensors[f"blk.{layer}.attn_qkv.{kind}"] = np.concatenate(parts)
+    fused = logits(write_gguf(tmp_path / "b.gguf", architecture, settings, tensors), range(20))
+    assert fused.tobytes() == apart.tobytes()
+
+
+def test_tied_weights_may_be_stored_as_the_head(logits, tmp_path):
+    expected = fixture("llama3")
+    tensors = seeded_tensors(expected["shapes"])
+    tensors["lm_head.weight"] = tensors.pop("model.embed_tokens.weight")
+    ours = logits(write_folder(tmp_path, expected["config"], tensors), expected["ids"])
+    assert log_probability_error(ours, expected) < TOLERANCE
+
+
+@pytest.mark.parametrize("name", ["llama3", "mistral-window", "qwen3"])
+def test_same_bits_for_any_batch_threads_and_isa(logits, isas, tmp_path, name):
+    model = tiny_folder(tmp_path, name)
+    ids = np.random.RandomState(1).randint(101, size=400)
+    first = logits(model, ids)
+    for isa in isas:
+        for options in [["-b", 1, "-t", 1], ["-b", 7, "-t", 3], ["-b", 300, "-t", 8]]:
+            assert logits(model, ids, *options, env={"PUNA_ISA": isa}).tobytes() == first.tobytes()
+    assert logits(model, ids, "--rows", 3).tobytes() == first[-3:].tobytes()
+
+
+def random_blocks(kind, shape, random):
+    """Random codes under small scales, and the weights that the gguf package reads from them."""
+    block_weights, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+    count = shape[0] * shape[1] // block_weights
+    drawn = random.randint(256, size=(40 * count, block_bytes)).astype(np.uint8)
+    with np.errstate(all="ignore"):
+        largest = np.abs(gguf.dequantize(drawn, kind)).max(axis=1)
+    blocks = random.choice(np.flatnonzero((largest > 0.03) & (largest < 0.15)), count)
+    data = drawn[blocks].reshape(shape[0], -1)
+    return data, gguf.dequantize(data, kind)
+
+
+@pytest.mark.parametrize("type_name", ["Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"])
+def test_quantized_file_agrees_with_its_decoded_weights(logits, isas, tmp_path, type_name):
+    kind = gguf.GGMLQuantizationType[type_name]
+    stored = fixture("llama2")
+    wider = {64: 256, 96: 512}
+    shapes = {k: [wider.get(n, n) for n in shape] for k, shape in stored["shapes"].items()}
+    config = stored["config"] | {"hidden_size": 256, "intermediate_size": 512}
+    architecture, settings, floats = gguf_contents(
+        write_folder(tmp_path, config, seeded_tensors(shapes))
+    )
+    quantized = dict(floats)
+    random = np.random.RandomState(2)
+    for name, weight in floats.items():
+        if weight.ndim == 2:
+            data, floats[name] = random_blocks(kind, weight.shape, random)
+            quantized[name] = (kind, data)
+
+    model = write_gguf(tmp_path / "q.gguf", architecture, settings, quantized)
+    ours = logits(model, range(40))
+    exact = logits(write_gguf(tmp_path / "f.gguf", architecture, settings, floats), range(40))
+    # Only the rounding of activations to eight bits, about 0.5% at each matrix, lies between them.
+    assert np.linalg.norm(ours - exact) < 0.03 * np.linalg.norm(exact)
+    for isa in isas:
+        assert logits(model, range(40), "-b", 3, env={"PUNA_ISA": isa}).tobytes() == ours.tobytes()
+
+
+def test_smollm2_matches_transformers(puna, logits, smol_135m):
+    expected = fixture("smollm2-135m")
+    assert log_probability_error(logits(smol_135m, expected["ids"]), expected) < TOLERANCE
+    answer = puna("run", smol_135m, expected["question"], "--temp", 0, "-n", 60).stdout
+    assert answer.rstrip("\n") == expected["answer"].rstrip("\n")
+
+
+def test_weights_that_do_not_fit_give_the_same_bits(puna, logits, smol_135m):
+    ids = fixture("smollm2-135m")["ids"][:20]
+    assert logits(smol_135m, ids, "--memory", "150M").tobytes() == logits(smol_135m, ids).tobytes()
+    assert "do not fit" in puna("run", smol_135m, "Hi", "-n", 1, "--memory", "150M").stderr
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"model_type": "gemma3"}, "gemma3"),
+        ({"hidden_act": "gelu"}, "gelu"),
+        ({"rope_scaling": {"rope_type": "yarn", "factor": 4.0}}, "yarn"),
+        ({"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "dynamic"),
+        ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ({"is_causal": False}, "is_causal"),
+        ({"quantization_config": {"quant_method": "gptq"}}, "gptq"),
+        ({"attention_bias": True}, "model.layers.0.self_attn.q_proj.bias"),
+        ({"num_hidden_layers": 1}, "model.layers.1."),
+        ({"num_hidden_layers": 3}, "model.layers.2."),
+        ({"num_hidden_layers": 10**12}, "num_hidden_layers"),
+        ({"num_key_value_heads": 3}, "num_key_value_heads"),
+        ({"num_attention_heads": 0}, "num_attention_heads"),
+        ({"hidden_size": "wide"}, "hidden_size"),
+        ({"hidden_size": 65}, "[101, 64]"),
+        ({"vocab_size": 100}, "[101, 64]"),
+        ({"rms_norm_eps": -1}, "rms_norm_eps"),
+    ],
+)
+def test_a_setting_that_cannot_be_honoured_is_named(refused, tmp_path, changes, named):
+    assert named in refused("inspect", tiny_folder(tmp_path, "llama2", **changes))
+
+
+def test_an_untied_model_needs_its_head(refused, tmp_path):
+    model = tiny_folder(tmp_path, "llama3", tie_word_embeddings=False)
+    assert "lm_head.weight" in refused("inspect", model)
+
+
+def test_an_unsupported_type_or_architecture_is_named(refused, tmp_path):
+    architecture, settings, tensors = gguf_contents(tiny_folder(tmp_path, "llama2"))
+    assert "'bloom'" in refused(
+        "inspect", write_gguf(tmp_path / "a.gguf", "bloom", settings, tensors)
+    )
+    kind = gguf.GGMLQuantizationType.Q4_1
+    tensors["output.weight"] = (kind, gguf.quantize(tensors["output.weight"], kind))
+    message = refused("inspect", write_gguf(tmp_path / "b.gguf", architecture, settings, tensors))
+    assert "Q4_1" in message
+    assert "output.weight" in message
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan])
+def test_a_weight_that_is_not_finite_is_an_error_and_spares_the_output(refused, tmp_path, value):
+    stored = fixture("llama2")
+    tensors = seeded_tensors(stored["shapes"])
+    tensors["model.layers.0.mlp.up_proj.weight"][3, 5] = value
+    model = write_folder(tmp_path / "model", stored["config"], tensors)
+    output = tmp_path / "out.npy"
+    output.write_text("earlier")
+    assert "not finite" in refused("logits", model, "--ids", "1,2", "-o", output)
+    assert output.read_text() == "earlier"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "out.npy"]
+
+
+def test_inspect_counts_what_the_file_holds(puna, tmp_path):
+    model = tiny_folder(tmp_path, "qwen3")
+    about = json.loads(puna("inspect", model, "--json", "-c", 128).stdout)
+    weights = sum(int(np.prod(shape)) for shape in fixture("qwen3")["shapes"].values())
+    assert (about["architecture"], about["parameters"], about["bits_per_weight"]) == (
+        "qwen3",
+        weights,
+        32,
+    )
+    assert list(about["types"]) == ["F32"]
+    # Two layers and two heads of 38 halves, the values padded to 48.
+    assert about["memory"]["cache"] == 128 * 2 * 2 * (38 + 48) * 2
+    assert about["chat_template"] is None

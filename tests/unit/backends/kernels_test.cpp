@@ -1,0 +1,131 @@
+#include <cmath>
+#include <cstring>
+
+#include "backends/cpu/cpu.h"
+#include "backends/reference/reference.h"
+#include "engine/self_test.h"
+#include "plan/recorder.h"
+#include "support/testing.h"
+
+namespace puna {
+namespace cpu {
+namespace emulated_avx2 {
+extern const Kernels kKernels;
+}
+namespace emulated_avx512 {
+extern const Kernels kKernels;
+}
+}  // namespace cpu
+
+namespace {
+
+std::vector<cpu::Isa> vector_isas() {
+  std::vector<cpu::Isa> isas = cpu::available_isas();
+  isas[0] = {"emulated_avx2", &cpu::emulated_avx2::kKernels};
+  isas.push_back({"emulated_avx512", &cpu::emulated_avx512::kKernels});
+  return isas;
+}
+
+template <class T>
+Tensor tensor_of(const Format& format, int rows, int columns, const std::vector<T>& data) {
+  return {"",
+          &format,
+          {rows, columns},
+          {reinterpret_cast<const uint8_t*>(data.data()), data.size() * sizeof(T)}};
+}
+
+class Kernels : public ::testing::TestWithParam<cpu::Isa> {
+ protected:
+  // One sequence of `tokens`, which must give the reference's bits, or a NaN where it has one.
+  std::vector<float> run(const Plan& plan, const std::vector<Token>& tokens) {
+    const std::vector<PageId> pages = {0};
+    Step step{.tokens = tokens, .sequences = {{0, int(tokens.size()), 0, pages}}};
+    for (int i = 0; i < int(tokens.size()); ++i) step.positions.push_back(i);
+    step.outputs = step.positions;
+    std::vector<float> expected(tokens.size() * plan.result_width());
+    std::vector<float> actual = expected;
+    make_reference_backend(plan, pool)->run(step, expected);
+    cpu::make_backend(plan, *GetParam().kernels, pool)->run(step, actual);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      if (std::isnan(expected[i]) && std::isnan(actual[i])) continue;
+      EXPECT_EQ(std::bit_cast<uint32_t>(actual[i]), std::bit_cast<uint32_t>(expected[i]))
+          << "at " << i;
+    }
+    return actual;
+  }
+
+  std::vector<float> multiply(const Tensor& weights, const Tensor& table,
+                              const std::vector<Token>& tokens) {
+    Recorder recorder;
+    const Value result = linear(recorder.gather(table), {weights});
+    return run(std::move(recorder).finish(result), tokens);
+  }
+
+  ThreadPool pool{2};
+};
+
+TEST_P(Kernels, EqualTheReferenceOnRandomShapes) {
+  for (uint64_t seed = 10; seed < 13; ++seed) {
+    for (const KernelCheck& check : check_kernels(*GetParam().kernels, pool, seed)) {
+      EXPECT_TRUE(check.passed) << check.name << ", seed " << seed;
+    }
+  }
+}
+
+// Blocks of one repeated byte hold the lowest and the highest codes, and constant activations are
+// all 127 or -127: the sums that come closest to overflowing 16 bits.
+TEST_P(Kernels, SurviveExtremeCodesAndActivations) {
+  std::vector<float> table;
+  for (const float value : {1.0F, -1.0F, 0.0F, 1e-38F, 1e-30F, 1e30F})
+    table.insert(table.end(), 256, value);
+  for (int i = 0; i < 256; ++i) table.push_back(i % 4 < 2 ? 1 : -1);
+  for (const Format* format : supported_formats()) {
+    SCOPED_TRACE(format->name);
+    std::vector<uint8_t> rows;
+    for (const uint8_t fill : {0x00, 0xFF, 0x7F, 0x80}) {
+      std::vector<uint8_t> block(format->block_bytes, fill);
+      // Finite scales, at either end of the block, wherever the format keeps them.
+      for (const int at : {0, 1, 2, 3, format->block_bytes - 1}) block[at % block.size()] = 0x3B;
+      for (int i = 0; i < 256 / format->block_weights; ++i)
+        rows.insert(rows.end(), block.begin(), block.end());
+    }
+    const Tensor weights = tensor_of(*format, 4, 256, rows);
+    multiply(weights, tensor_of(kF32, 7, 256, table), {0, 1, 2, 3, 4, 5, 6});
+    multiply(weights, tensor_of(kF32, 7, 256, table), {0, 1, 2, 3, 4, 5, 6, 0, 1, 6});
+  }
+}
+
+TEST_P(Kernels, SumHalvesInSinglePrecision) {
+  const std::vector<Half> row(4096, to_half(64));
+  const Tensor tensor = tensor_of(kF16, 1, 4096, row);
+  EXPECT_THAT(multiply(tensor, tensor, {0}), ElementsAre(16777216.0F));
+}
+
+TEST_P(Kernels, CarryInfinityAndNanThroughQuantization) {
+  std::vector<float> table(64, 1.0F);
+  table[5] = INFINITY;
+  table[32 + 20] = NAN;
+  const std::vector<uint8_t> block(34, 0x30);
+  for (const float value :
+       multiply(tensor_of(kQ8_0, 1, 32, block), tensor_of(kF32, 2, 32, table), {0, 1})) {
+    EXPECT_FALSE(std::isfinite(value));
+  }
+}
+
+TEST_P(Kernels, IgnoreANanInAMaskedCell) {
+  const std::vector<float> table = {1, 2, NAN, NAN};
+  Recorder recorder;
+  const Value x = recorder.gather(tensor_of(kF32, 2, 2, table));
+  const int cache = recorder.add_cache({1, 2, 2});
+  cache_write(cache, x, x);
+  const Value mixed = attend(x, {cache, 1, 2});
+  const std::vector<float> out = run(std::move(recorder).finish(mixed), {0, 0, 1, 0, 0, 0});
+  for (const int row : {0, 1, 4, 5}) EXPECT_EQ(out[2 * row + 1], 2) << row;
+  EXPECT_TRUE(std::isnan(out[6]));  // this row does see it
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, Kernels, ::testing::ValuesIn(vector_isas()),
+                         [](const auto& test) { return std::string(test.param.name); });
+
+}  // namespace
+}  // namespace puna

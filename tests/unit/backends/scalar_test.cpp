@@ -1,0 +1,53 @@
+#include "backends/reference/scalar.h"
+
+#include <cmath>
+
+#include "support/testing.h"
+
+namespace puna::reference {
+namespace {
+
+TEST(Scalar, ExpIsWithinAFewUnitsOfTheLastPlace) {
+  for (int i = -8700; i <= 8800; ++i) {
+    const float x = float(i) / 100;
+    ASSERT_NEAR(exp(x) / std::exp(double(x)), 1, 4e-7) << x;
+  }
+  EXPECT_EQ(exp(0), 1);
+  EXPECT_EQ(exp(-INFINITY), 0);
+  EXPECT_TRUE(std::isnan(exp(NAN)));
+}
+
+TEST(Scalar, QuantizesEachChunkByItsOwnLargestValue) {
+  std::vector<float> x(64);
+  x[0] = -254;
+  x[1] = 5;  // 2.5 rounds to the even 2
+  x[2] = 7;
+  x[40] = 127;
+  const QuantizedRow row = quantize(x);
+  EXPECT_THAT(row.scales, ElementsAre(2, 1));
+  EXPECT_THAT(std::vector(row.codes.begin(), row.codes.begin() + 4), ElementsAre(-127, 2, 4, 0));
+  EXPECT_THAT(row.sums, ElementsAre(-242, 127));
+}
+
+TEST(Scalar, SegmentedAttentionEqualsOneSoftmax) {
+  std::vector<Half> halves(1400);
+  VisibleCells cells{.first_cell = 100};
+  double weighted = 0;
+  double total = 0;
+  for (size_t i = 0; i < halves.size(); i += 2) {
+    halves[i] = to_half(float(std::sin(double(i)) * double(i) / 200));
+    halves[i + 1] = to_half(float(i % 7));
+    cells.keys.push_back(&halves[i]);
+    cells.values.push_back(&halves[i + 1]);
+    const double weight = std::exp(1.5 * widen(halves[i]));
+    weighted += weight * widen(halves[i + 1]);
+    total += weight;
+  }
+  const float query = 3;
+  float out = 0;
+  attend({&query, 1}, 0.5F, cells, {&out, 1});
+  EXPECT_NEAR(out, weighted / total, 1e-5);
+}
+
+}  // namespace
+}  // namespace puna::reference

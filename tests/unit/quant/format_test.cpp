@@ -1,0 +1,40 @@
+#include "quant/format.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "base/memory.h"
+#include "support/testing.h"
+
+namespace puna {
+namespace {
+
+TEST(Formats, DecodeExactlyAsTheGgufPackageDoes) {
+  for (const Format* format : supported_formats()) {
+    const Mapping file =
+        Mapping::open(fmt::format("{}/quant/{}.bin", PUNA_TEST_DATA, format->name));
+    std::vector<float> decoded(1024);
+    const size_t encoded = format->bytes_for(decoded.size());
+    ASSERT_EQ(file.size(), encoded + decoded.size() * sizeof(float)) << format->name;
+    format->decode(file.data(), decoded);
+    EXPECT_EQ(std::memcmp(decoded.data(), file.data() + encoded, file.size() - encoded), 0)
+        << format->name;
+  }
+}
+
+TEST(Half, RoundsToTheNearestAndTiesToEven) {
+  for (uint16_t bits = 0; bits < 0x7BFF; ++bits) {
+    const float low = widen(Half(bits));
+    const float middle = (low + widen(Half(bits + 1))) / 2;
+    ASSERT_EQ(to_half(-low), Half(bits | 0x8000));
+    ASSERT_EQ(to_half(std::nextafter(middle, 0.0F)), Half(bits));
+    ASSERT_EQ(to_half(middle), Half(bits + bits % 2));
+    ASSERT_EQ(to_half(std::nextafter(middle, INFINITY)), Half(bits + 1));
+  }
+  EXPECT_EQ(widen(to_half(65519)), 65504);
+  EXPECT_EQ(widen(to_half(65520)), INFINITY);
+  EXPECT_TRUE(std::isnan(widen(to_half(NAN))));
+}
+
+}  // namespace
+}  // namespace puna
