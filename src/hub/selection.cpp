@@ -13,9 +13,18 @@ constexpr auto npos = std::string_view::npos;
 constexpr const char* kDefaultType = "Q4_K_M";
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kIndex = "model.safetensors.index.json";
-constexpr std::array kSettingsFiles = {
-    "config.json",           "generation_config.json",  "tokenizer.json",
-    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
+constexpr const char* kRwkvVocabulary = "rwkv_vocab_v20230424.txt";
+constexpr std::array kSettingsFiles = {"config.json",
+                                       "generation_config.json",
+                                       "tokenizer.json",
+                                       "tokenizer_config.json",
+                                       "special_tokens_map.json",
+                                       "chat_template.jinja",
+                                       "chat_template.json",
+                                       kRwkvVocabulary};
+// With the folders of its modules, these are the recipe of sentence-transformers.
+constexpr std::array kRecipeFiles = {"modules.json", "sentence_bert_config.json",
+                                     "config_sentence_transformers.json"};
 
 // In `shape`, '#' stands for any digit.
 bool starts_like(std::string_view text, std::string_view shape) {
@@ -88,13 +97,20 @@ void check_file(const Name& name, const std::string& file, const Listing& listin
   }
 }
 
+bool is_in_recipe(std::string_view file) {
+  const std::string_view inside = file.substr(file.find('/') + 1);
+  return std::ranges::find(kRecipeFiles, file) != kRecipeFiles.end() ||
+         (starts_like(file, "#_") && (inside == "config.json" || inside == kWeights));
+}
+
 Selection select_safetensors(const Name& name, Need need, const Listing& listing,
                              const Fetch& fetch) {
   check_file(name, "config.json", listing);
   Selection selection;
   for (const auto& [file, unused] : listing) {
     if (std::ranges::find(kSettingsFiles, file) != kSettingsFiles.end() ||
-        (file.starts_with("additional_chat_templates/") && file.ends_with(".jinja"))) {
+        (file.starts_with("additional_chat_templates/") && file.ends_with(".jinja")) ||
+        (need == Need::everything && listing.contains("modules.json") && is_in_recipe(file))) {
       selection.files.push_back(file);
     }
   }
@@ -168,10 +184,12 @@ std::vector<GgufModel> matching_models(const Listing& listing, std::string_view 
 Selection select_files(const Name& name, Need need, const Listing& listing, const Fetch& fetch) {
   const bool has_safetensors = listing.contains(kWeights) || listing.contains(kIndex);
   const bool has_gguf = !gguf_models(listing).empty();
+  const bool has_tokenizer =
+      listing.contains("tokenizer.json") || listing.contains(kRwkvVocabulary);
   Selection selection;
   if (has_gguf && !(name.type.empty() && has_safetensors && listing.contains("config.json"))) {
     selection = select_gguf(name, listing);
-  } else if (!has_safetensors && (need != Need::tokenizer || !listing.contains("tokenizer.json"))) {
+  } else if (!has_safetensors && (need != Need::tokenizer || !has_tokenizer)) {
     fail("{} has no GGUF model and no model.safetensors; name a repo that has one", name.repo);
   } else if (!name.type.empty()) {
     fail("{} holds safetensors, and quantizing them to {} is not supported yet; drop the :{}",

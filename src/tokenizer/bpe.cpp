@@ -112,6 +112,8 @@ void Bpe::Encoder::start_symbols(std::string_view part) {
       add(token);
     } else if (options.unknown != kNoToken) {
       if (std::exchange(unknown_waits, true) && !options.fuse_unknown) add(options.unknown);
+    } else {
+      left_out_ += character;
     }
   }
   if (unknown_waits) add(options.unknown);

@@ -61,6 +61,8 @@ class Bpe::Encoder {
       : model_(model), forbidden_(forbidden), out_(out) {}
 
   void add_word(std::string_view word);
+  // The characters that had no token, and so gave no id.
+  const std::string& left_out() const { return left_out_; }
 
  private:
   struct Symbol {
@@ -84,6 +86,7 @@ class Bpe::Encoder {
   const Bpe& model_;
   const std::vector<bool>* forbidden_;
   std::vector<Token>& out_;
+  std::string left_out_;
   StringMap seen_;  // to an index of `outputs_`
   std::vector<Output> outputs_;
   std::vector<Symbol> symbols_;

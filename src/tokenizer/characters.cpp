@@ -9,12 +9,6 @@
 namespace puna {
 namespace {
 
-bool is_space(int32_t code) {
-  return (code >= '\t' && code <= '\r') || code == ' ' || code == 0x85 || code == 0xA0 ||
-         code == 0x1680 || (code >= 0x2000 && code <= 0x200A) || code == 0x2028 || code == 0x2029 ||
-         code == 0x202F || code == 0x205F || code == 0x3000;
-}
-
 struct ByteAlphabet {
   std::array<int16_t, 256> code_of_byte{};
   std::array<int16_t, 0x144> byte_of_code{};
@@ -40,6 +34,12 @@ Character last_character(std::string_view text) {
     if (last.code >= 0 && last.size == size) return last;
   }
   return {-1, 1};
+}
+
+bool is_space(int32_t code) {
+  return (code >= '\t' && code <= '\r') || code == ' ' || code == 0x85 || code == 0xA0 ||
+         code == 0x1680 || (code >= 0x2000 && code <= 0x200A) || code == 0x2028 || code == 0x2029 ||
+         code == 0x202F || code == 0x205F || code == 0x3000;
 }
 
 bool is_word_character(int32_t code) {

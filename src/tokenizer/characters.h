@@ -15,6 +15,7 @@ inline constexpr std::string_view kSpaceMark = "\xE2\x96\x81";
 // `text` must not be empty.
 Character last_character(std::string_view text);
 
+bool is_space(int32_t code);
 bool is_word_character(int32_t code);
 // The number of bytes of Unicode white space at either end.
 size_t leading_space(std::string_view text);

@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <charconv>
 
 #include "base/error.h"
 #include "checkpoint/json_settings.h"
+#include "tokenizer/rwkv_vocabulary.h"
 #include "tokenizer/tokenizer.h"
 #include "tokenizer/tokenizer_json.h"
 
@@ -46,7 +48,7 @@ class ChatTokens {
   // Gives the token's id, if it has one. `listed_id` serves for one that tokenizer.json lacks.
   std::optional<Token> add(AddedToken token, size_t listed_id = kMaxTokens) {
     if (const Token known = added_.find(token.text); known != kNoToken) return known;
-    token.id = pipeline_.model.find(token.text);
+    token.id = pipeline_.find(token.text);
     if (token.id == kNoToken && listed_id >= file_size_ && listed_id < kMaxTokens) {
       token.id = Token(listed_id);
     }
@@ -109,7 +111,10 @@ void read_settings(const Path& folder, TokenizerPipeline& pipeline) {
 
   const auto listed_ids = [&](const std::string& key) {
     std::vector<Token> tokens;
-    for (const int64_t id : (generation.values.has(key) ? generation : model).ids(key)) {
+    const auto ids = generation.values.has(key) ? generation.ids(key)
+                     : model.values.has(key)    ? model.ids(key)
+                                                : model.ids("text_config." + key);
+    for (const int64_t id : ids) {
       if (id >= 0 && id < std::ssize(pipeline.pieces)) tokens.push_back(Token(id));
     }
     return tokens;
@@ -124,7 +129,13 @@ void read_settings(const Path& folder, TokenizerPipeline& pipeline) {
   };
   pipeline.bos = role("bos_token");
   pipeline.eos = role("eos_token");
-  pipeline.end_tokens = listed_ids("eos_token_id");
+  std::ranges::copy(listed_ids("eos_token_id"), std::back_inserter(pipeline.end_tokens));
+  // Some of Gemma's folders list only the end of a document.
+  for (const AddedToken& token : pipeline.added_tokens) {
+    if (token.text == "<end_of_turn>" || token.text == "<turn|>") {
+      pipeline.end_tokens.push_back(token.id);
+    }
+  }
   if (pipeline.eos) pipeline.end_tokens.push_back(*pipeline.eos);
   for (const Token id : pipeline.end_tokens) {
     const std::string text(pipeline.piece(id));
@@ -139,7 +150,9 @@ Tokenizer Tokenizer::from_json(std::string_view json) {
 }
 
 Tokenizer Tokenizer::from_folder(const Path& folder) {
-  const Path file = folder / "tokenizer.json";
+  const Path rwkv_file = folder / "rwkv_vocab_v20230424.txt";
+  const bool is_rwkv = is_present(rwkv_file);
+  const Path file = is_rwkv ? rwkv_file : folder / "tokenizer.json";
   if (!is_present(file)) {
     for (const char* other : {"tokenizer.model", "tekken.json", "vocab.json"}) {
       if (!is_present(folder / other)) continue;
@@ -150,7 +163,10 @@ Tokenizer Tokenizer::from_folder(const Path& folder) {
     }
     fail("{} has no tokenizer.json; copy it from the model's repository", folder.string());
   }
-  TokenizerPipeline pipeline = parse_tokenizer_json(read_text(file), file.string());
+  const std::string text = read_text(file);
+  TokenizerPipeline pipeline =
+      is_rwkv ? with_context(file.string(), [&] { return parse_rwkv_vocabulary(text); })
+              : parse_tokenizer_json(text, file.string());
   read_settings(folder, pipeline);
   return with_context(file.string(), [&] { return Tokenizer(std::move(pipeline)); });
 }

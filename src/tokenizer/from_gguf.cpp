@@ -4,9 +4,11 @@
 
 #include "base/error.h"
 #include "checkpoint/metadata.h"
+#include "tokenizer/bert.h"
 #include "tokenizer/characters.h"
 #include "tokenizer/gguf_families.h"
 #include "tokenizer/pipeline.h"
+#include "tokenizer/rwkv_vocabulary.h"
 #include "tokenizer/tokenizer.h"
 
 namespace puna {
@@ -15,13 +17,30 @@ namespace {
 enum TokenType { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
 
 // Files often name only one of the tokens that end a reply.
-constexpr std::string_view kEndsOfTurn[] = {"<|im_end|>",    "<|eot_id|>",
-                                            "<|eom_id|>",    "<|end_of_text|>",
-                                            "<|endoftext|>", "<|end|>",
-                                            "<|eot|>",       "<|return|>",
-                                            "<|call|>",      "<end_of_turn>",
-                                            "<|EOT|>",       "<EOT>",
-                                            "</s>",          "<｜end▁of▁sentence｜>"};
+constexpr std::string_view kEndsOfTurn[] = {"<|im_end|>",
+                                            "<|eot_id|>",
+                                            "<|eom_id|>",
+                                            "<|end_of_text|>",
+                                            "<|endoftext|>",
+                                            "<|end|>",
+                                            "<|eot|>",
+                                            "<|return|>",
+                                            "<|call|>",
+                                            "<end_of_turn>",
+                                            "<|EOT|>",
+                                            "<EOT>",
+                                            "<turn|>",
+                                            "<|tool_response>",
+                                            "<eos>",
+                                            "<|calls|>",
+                                            "<|flush|>",
+                                            "[EOT]",
+                                            "[EOS]",
+                                            "[e~[",
+                                            "<end_of_utterance>",
+                                            "<|ifm|im_end|>",
+                                            "</s>",
+                                            "<｜end▁of▁sentence｜>"};
 
 // Markup that is no ordinary token in any vocabulary.
 constexpr std::string_view kKnownMarkup[] = {
@@ -51,54 +70,124 @@ class GgufReader {
     }
   }
 
-  TokenizerPipeline read_byte_level(std::string_view family_name) && {
+  TokenizerPipeline read_bpe(std::string_view family_name) && {
     const BpeFamily& family = choose_family(family_name);
     read_roles_and_types();
-    if (flag("normalizer.nfc", family.nfc))
-      pipeline_.normalizer.push_back({NormalizerStep::Kind::nfc});
-    if (flag("normalizer.lowercase", false)) {
-      pipeline_.normalizer.push_back({NormalizerStep::Kind::lowercase});
+    add_stages(family);
+    Bpe::Options options{.ignore_merges = family.ignore_merges};
+    if (family.alphabet != BpeFamily::Alphabet::bytes) {
+      options.unknown = find_token({"unknown_token_id"}, "<unk>").value_or(kNoToken);
+      options.fuse_unknown = options.byte_fallback =
+          family.alphabet == BpeFamily::Alphabet::marked_spaces;
     }
-    add_splits(family.patterns);
-    if (flag("add_space_prefix", false)) {
-      pipeline_.splitter.insert(pipeline_.splitter.begin(),
-                                MarkSpacesStep{" ", MarkSpacesStep::Prefix::every_word});
-    }
-    pipeline_.splitter.emplace_back(ByteLevelStep());
-    add_splits(family.late_patterns);
-
     const Metadata::Strings& merges = metadata_.strings("tokenizer.ggml.merges");
-    pipeline_.model = Bpe(vocabulary(), {.ignore_merges = family.ignore_merges}, merges.size());
+    Bpe& bpe = pipeline_.model.emplace<Bpe>(vocabulary(), options, merges.size());
     uint32_t rank = 0;
     for (const std::string_view merge : merges) {
       const size_t space = merge.find(' ', 1);
       if (space == merge.npos) fail("the merge {} is not a pair of tokens", quote(merge));
       // The converter respells added tokens, which can leave a merge with nothing to apply to.
-      pipeline_.model.add_merge(merge.substr(0, space), merge.substr(space + 1), rank++);
+      bpe.add_merge(merge.substr(0, space), merge.substr(space + 1), rank++);
     }
-    return finish(family.adds_bos);
+    mask_takes_space_ = family.mask_takes_space;
+    return finish({.bos = family.adds_bos, .separator = family.separates_pair});
   }
 
   TokenizerPipeline read_sentencepiece(std::string_view scheme) && {
     read_roles_and_types();
-    StringMap ids = vocabulary();
-    const auto by_spelling = [&](std::optional<Token>& role, std::string_view text) {
-      if (!role && ids.find(text) != kNoToken) role = ids.find(text);
-    };
-    std::optional<Token> unknown = find_id("unknown_token_id");
-    by_spelling(unknown, "<unk>");
-    by_spelling(pipeline_.bos, "<s>");
-    by_spelling(pipeline_.eos, "</s>");
+    if (flag("remove_extra_whitespaces", false)) {
+      fail("'tokenizer.ggml.remove_extra_whitespaces' is not supported");
+    }
+    const auto unknown = find_token({"unknown_token_id"}, "<unk>");
+    pipeline_.bos = find_token({"bos_token_id"}, "<s>");
+    pipeline_.eos = find_token({"eos_token_id"}, "</s>");
     pipeline_.model =
-        Bpe(std::move(ids),
+        Bpe(vocabulary(),
             {.unknown = unknown.value_or(kNoToken), .fuse_unknown = true, .byte_fallback = true},
             2 * tokens_.size());
     add_merges_by_score();
     mark_spaces(scheme.empty() ? implied_scheme() : std::string(scheme));
-    return finish(true);
+    return finish({.bos = true});
+  }
+
+  // The converter marks the tokens that begin a word, where WordPiece marks the others.
+  TokenizerPipeline read_wordpiece() && {
+    read_roles_and_types();
+    const bool lowercase = flag("normalizer.lowercase", true);
+    BertNormalizer{.strip_accents = flag("normalizer.strip_accents", lowercase),
+                   .lowercase = lowercase}
+        .add_to(pipeline_.normalizer);
+    add_bert_splitter(pipeline_.splitter);
+    respelled_ = tokens_;
+    for (size_t id = 0; id < tokens_.size(); ++id) {
+      std::string& text = respelled_[id];
+      if (text.starts_with(kSpaceMark) && text != kSpaceMark) {
+        text.erase(0, kSpaceMark.size());
+      } else if (types_[id] == kNormal && !is_tag(text, "[", "]")) {
+        text.insert(0, "##");
+      }
+    }
+    const auto require = [&](std::initializer_list<const char*> keys, std::string_view spelling) {
+      const auto id = find_token(keys, spelling);
+      if (!id)
+        fail("the vocabulary has no {}, and no {} names one", spelling, quote(*keys.begin()));
+      return *id;
+    };
+    pipeline_.model = LongestMatch{trie(), require({"unknown_token_id"}, "[UNK]"), "##", 100};
+    const Token first = require({"cls_token_id", "bos_token_id"}, "[CLS]");
+    const Token last = require({"seperator_token_id", "eos_token_id"}, "[SEP]");
+    const int type = metadata_.find_integer("tokenizer.ggml.token_type_count").value_or(2) > 1;
+    TokenizerPipeline pipeline = finish({});
+    pipeline.prefix = {first};
+    pipeline.suffix = {last};
+    pipeline.pair = {
+        {first}, {PairPart::kFirstText}, {last}, {PairPart::kSecondText, type}, {last, type}};
+    return pipeline;
+  }
+
+  TokenizerPipeline read_unigram() && {
+    using Kind = NormalizerStep::Kind;
+    read_roles_and_types();
+    std::vector<NormalizerStep>& steps = pipeline_.normalizer;
+    if (flag("normalizer.nfc", false)) steps.push_back({Kind::nfc});
+    if (constexpr std::string_view kKey = "tokenizer.ggml.precompiled_charsmap";
+        metadata_.has(kKey)) {
+      const Metadata::Integers bytes = metadata_.integers(kKey);
+      if (!bytes.empty()) steps.push_back({Kind::charsmap, {bytes.begin(), bytes.end()}});
+    }
+    if (flag("remove_extra_whitespaces", false)) {
+      steps.push_back({Kind::replace, " ", Pattern::regex(" {2,}")});
+      steps.push_back({Kind::replace, "", Pattern::regex(R"(\A | \z)")});
+    }
+    mark_spaces(flag("add_space_prefix", true) ? "legacy" : "never");
+    pipeline_.eos = find_token({"eos_token_id"}, "</s>");
+    Metadata::Numbers scores = read_scores();
+    for (size_t id = 0; id < scores.size(); ++id) {
+      if (types_[id] != kNormal) scores[id] = 0;  // the lowest score sets the unknown token's
+    }
+    pipeline_.model = Unigram(trie(), std::move(scores),
+                              find_token({"unknown_token_id"}, "<unk>").value_or(kNoToken),
+                              std::ranges::count(types_, kByte) > 0);
+    return finish({.eos = true});
+  }
+
+  TokenizerPipeline read_rwkv() && {
+    read_roles_and_types();
+    for (const std::string& text : tokens_) respelled_.push_back(unescape_python(text, true));
+    pipeline_.model = LongestMatch{trie()};
+    return finish({});
   }
 
  private:
+  // Which tokens go around raw text and between a pair, unless the file says otherwise.
+  struct Ends {
+    bool bos = false;
+    bool eos = false;
+    bool separator = false;
+  };
+
+  const Metadata::Strings& spellings() const { return respelled_.empty() ? tokens_ : respelled_; }
+
   bool flag(const std::string& key, bool absent) const {
     return metadata_.find_flag("tokenizer.ggml." + key).value_or(absent);
   }
@@ -113,12 +202,21 @@ class GgufReader {
     return Token(id);
   }
 
+  std::optional<Token> find_token(std::initializer_list<const char*> keys,
+                                  std::string_view spelling = {}) const {
+    for (const char* key : keys) {
+      if (const auto id = find_id(key)) return id;
+    }
+    const auto found = spelling.empty() ? tokens_.end() : std::ranges::find(tokens_, spelling);
+    return found == tokens_.end() ? std::nullopt : std::optional(Token(found - tokens_.begin()));
+  }
+
   void check_length(std::string_view key, size_t size) const {
     if (size != tokens_.size())
       fail("{} has {} values for {} tokens", quote(key), size, tokens_.size());
   }
 
-  bool has_token(std::string_view text) const { return pipeline_.model.find(text) != kNoToken; }
+  bool has_token(std::string_view text) const { return pipeline_.find(text) != kNoToken; }
 
   const BpeFamily& choose_family(std::string_view asked) const {
     constexpr std::string_view kExamples = "llama-bpe, qwen2, tekken, smollm or gpt-2";
@@ -127,7 +225,8 @@ class GgufReader {
       fail("--tokenizer-pre {} is not a known family, such as {}", quote(asked), kExamples);
     }
     const auto name = metadata_.find_string("tokenizer.ggml.pre");
-    if (const BpeFamily* family = family_named(name.value_or(""))) return *family;
+    const BpeFamily* named = family_named(name.value_or(""));
+    if (named != nullptr && name != "default") return *named;
     if (const BpeFamily* family = family_of_vocabulary(tokens_)) return *family;
     fail(
         "'tokenizer.ggml.pre' is {}, and the vocabulary is not a known one. Name its family with "
@@ -139,6 +238,31 @@ class GgufReader {
     for (const std::string_view pattern : patterns) {
       if (!pattern.empty()) pipeline_.splitter.emplace_back(SplitStep{Pattern::regex(pattern)});
     }
+  }
+
+  void add_stages(const BpeFamily& family) {
+    using Kind = NormalizerStep::Kind;
+    std::vector<NormalizerStep>& steps = pipeline_.normalizer;
+    if (flag("normalizer.nfc", family.nfc)) steps.push_back({Kind::nfc});
+    if (flag("normalizer.lowercase", family.lowercase)) steps.push_back({Kind::lowercase});
+    if (const auto [pattern, text] = family.replace; !pattern.empty()) {
+      steps.push_back({Kind::replace, std::string(text), Pattern::regex(pattern)});
+    }
+    const bool adds_space = flag("add_space_prefix", false);
+    if (family.alphabet == BpeFamily::Alphabet::marked_spaces) {
+      mark_spaces(metadata_.find_string("tokenizer.ggml.metaspace.prepend_scheme")
+                      .value_or(adds_space ? "always" : std::string(family.scheme)));
+    } else if (adds_space) {
+      pipeline_.splitter.emplace_back(MarkSpacesStep{" ", MarkSpacesStep::Prefix::every_word});
+    }
+    if (family.drops_spaces) {
+      pipeline_.splitter.emplace_back(
+          SplitStep{Pattern::character(is_space), SplitStep::Behavior::removed});
+    }
+    add_splits(family.patterns);
+    if (family.alphabet == BpeFamily::Alphabet::bytes)
+      pipeline_.splitter.emplace_back(ByteLevelStep());
+    add_splits(family.late_patterns);
   }
 
   // Converters type some control tokens as ordinary ones, and old ones did so with padding too.
@@ -179,6 +303,25 @@ class GgufReader {
     return ids;
   }
 
+  TokenTrie trie() const {
+    TokenTrie ids;
+    for (size_t id = 0; id < tokens_.size(); ++id) {
+      if (types_[id] != kUnused) ids.add(spellings()[id], Token(id));
+    }
+    return ids;
+  }
+
+  Metadata::Numbers read_scores() const {
+    constexpr std::string_view kKey = "tokenizer.ggml.scores";
+    Metadata::Numbers scores =
+        metadata_.has(kKey) ? metadata_.numbers(kKey) : Metadata::Numbers(tokens_.size());
+    check_length(kKey, scores.size());
+    for (size_t id = 0; id < scores.size(); ++id) {
+      if (std::isnan(scores[id])) fail("{} is not a number for token {}", quote(kKey), id);
+    }
+    return scores;
+  }
+
   // A file made from tokenizer.json gives every token one score, but its ids follow the merges. In
   // Llama's and Mistral's vocabularies, though, runs of spaces come before even
   // the single space, and merge last.
@@ -188,7 +331,7 @@ class GgufReader {
       return text.size() > kSpaceMark.size() && text.find_first_not_of(kSpaceMark) == text.npos;
     };
     const Token first_run = *std::find_if(normal.begin(), normal.end() - 1, is_spaces);
-    const bool spaces_last = first_run < pipeline_.model.find(kSpaceMark);
+    const bool spaces_last = first_run < pipeline_.find(kSpaceMark);
     Metadata::Numbers scores(tokens_.size());
     for (const Token id : normal) scores[size_t(id)] = spaces_last && is_spaces(id) ? -1e9 : -id;
     return scores;
@@ -196,13 +339,10 @@ class GgufReader {
 
   // Any two tokens merge if together they spell a third, and the best score goes first.
   void add_merges_by_score() {
-    constexpr std::string_view kKey = "tokenizer.ggml.scores";
-    Metadata::Numbers scores =
-        metadata_.has(kKey) ? metadata_.numbers(kKey) : Metadata::Numbers(tokens_.size());
-    check_length(kKey, scores.size());
+    Bpe& bpe = std::get<Bpe>(pipeline_.model);
+    Metadata::Numbers scores = read_scores();
     std::vector<Token> normal;
     for (size_t id = 0; id < tokens_.size(); ++id) {
-      if (std::isnan(scores[id])) fail("{} is not a number for token {}", quote(kKey), id);
       if (types_[id] == kNormal) normal.push_back(Token(id));
     }
     if (normal.empty()) return;
@@ -222,7 +362,7 @@ class GgufReader {
         fail("token {} is over the limit of {} bytes", quote(text), kMaxTokenBytes);
       }
       for (size_t cut = 0; cut < text.size(); cut += first_character(text.substr(cut)).size) {
-        if (cut > 0) pipeline_.model.add_merge(text.substr(0, cut), text.substr(cut), rank);
+        if (cut > 0) bpe.add_merge(text.substr(0, cut), text.substr(cut), rank);
       }
     }
   }
@@ -256,8 +396,16 @@ class GgufReader {
     const bool is_phi3 = has_token("<|placeholder1|>") && has_token("<|assistant|>");
     // In the Harmony format, <|end|> ends a message that another may follow.
     const bool is_harmony = has_token("<|return|>") || has_token("<|calls|>");
+    // GLM ends a reply by beginning the next turn.
+    const bool is_glm = has_token("<|observation|>");
+    const auto ends_reply = [&](std::string_view text, int64_t type) {
+      if (text == "</s>") return type == kControl && !has_token("<turn|>");  // or it is HTML
+      if (text == "<|end|>") return !is_harmony;
+      return contains(kEndsOfTurn, text) ||
+             (is_glm && (text == "<|user|>" || text == "<|observation|>"));
+    };
     for (size_t id = 0; id < tokens_.size(); ++id) {
-      const std::string& text = tokens_[id];
+      const std::string& text = spellings()[id];
       const int64_t type = types_[id];
       if (type == kUnused) pipeline_.pieces[id] = {};
       if (type != kControl && type != kUnknown && type != kUserDefined) continue;
@@ -265,23 +413,42 @@ class GgufReader {
           {.text = text,
            .id = Token(id),
            .special = type != kUserDefined,
+           .lstrip = mask_takes_space_ && (text == "<mask>" || text == "[MASK]"),
            .rstrip = is_phi3 && text != "<unk>" && text != "<s>" && text != "<|endoftext|>"});
       pipeline_.set_added_piece(pipeline_.added_tokens.back());
-      if (type == kControl && contains(kEndsOfTurn, text) && !(is_harmony && text == "<|end|>")) {
-        pipeline_.end_tokens.push_back(Token(id));
-      }
+      if (ends_reply(text, type)) pipeline_.end_tokens.push_back(Token(id));
     }
   }
 
-  TokenizerPipeline finish(bool adds_bos) {
-    if (flag("remove_extra_whitespaces", false)) {
-      fail("'tokenizer.ggml.remove_extra_whitespaces' is not supported");
-    }
-    pipeline_.decode_spellings(std::vector<std::string_view>(tokens_.begin(), tokens_.end()));
+  // As llama.cpp's server lays out a query and a document.
+  void lay_out_pair(bool separated) {
+    pipeline_.pair_prompt = metadata_.find_string("tokenizer.chat_template.rerank").value_or("");
+    pipeline_.pair.clear();
+    const auto add = [&](const std::vector<Token>& ids) {
+      for (const Token id : ids) pipeline_.pair.push_back({id});
+    };
+    add(pipeline_.prefix);
+    add({PairPart::kFirstText});
+    add(pipeline_.suffix);
+    if (const auto id = separated ? find_id("seperator_token_id") : std::nullopt) add({*id});
+    add({PairPart::kSecondText});
+    add(pipeline_.suffix);
+  }
+
+  TokenizerPipeline finish(Ends ends) {
+    pipeline_.decode_spellings(
+        std::vector<std::string_view>(spellings().begin(), spellings().end()));
     read_added_tokens();
     if (pipeline_.eos) pipeline_.end_tokens.push_back(*pipeline_.eos);
-    if (flag("add_bos_token", adds_bos) && pipeline_.bos) pipeline_.prefix = {*pipeline_.bos};
-    if (flag("add_eos_token", false) && pipeline_.eos) pipeline_.suffix = {*pipeline_.eos};
+    if (flag("add_bos_token", ends.bos) && pipeline_.bos) pipeline_.prefix = {*pipeline_.bos};
+    if (flag("add_eos_token", ends.eos) && pipeline_.eos) pipeline_.suffix = {*pipeline_.eos};
+    lay_out_pair(flag("add_sep_token", ends.separator));
+    pipeline_.infill = {find_token({"fim_pre_token_id", "prefix_token_id"}),
+                        find_token({"fim_suf_token_id", "suffix_token_id"}),
+                        find_token({"fim_mid_token_id", "middle_token_id"}),
+                        find_id("fim_pad_token_id"),
+                        find_id("fim_rep_token_id"),
+                        find_id("fim_sep_token_id")};
     return std::move(pipeline_);
   }
 
@@ -289,6 +456,8 @@ class GgufReader {
   const Metadata::Strings& tokens_;
   std::string template_;
   Metadata::Integers types_;
+  Metadata::Strings respelled_;  // the tokens as the model spells them, if the file does not
+  bool mask_takes_space_ = false;
   TokenizerPipeline pipeline_;
 };
 
@@ -296,11 +465,20 @@ class GgufReader {
 
 Tokenizer Tokenizer::from_gguf(const Metadata& metadata, std::string_view family) {
   const std::string& model = metadata.string("tokenizer.ggml.model");
-  if (model == "gpt2") return Tokenizer(GgufReader(metadata).read_byte_level(family));
-  if (model == "llama") return Tokenizer(GgufReader(metadata).read_sentencepiece(family));
+  const auto reader = [&] { return GgufReader(metadata); };
+  if (model == "gpt2") return Tokenizer(reader().read_bpe(family));
+  if (model == "llama") return Tokenizer(reader().read_sentencepiece(family));
+  if (model == "gemma4" || model == "whitespace") {
+    return Tokenizer(reader().read_bpe(family.empty() ? model : family));
+  }
+  if (!family.empty())
+    fail("--tokenizer-pre does not apply to the tokenizer model {}", quote(model));
+  if (model == "bert") return Tokenizer(reader().read_wordpiece());
+  if (model == "t5") return Tokenizer(reader().read_unigram());
+  if (model == "rwkv") return Tokenizer(reader().read_rwkv());
   fail(
-      "tokenizer model {} is not supported, only 'gpt2' (byte-level BPE) and 'llama' "
-      "(SentencePiece)",
+      "tokenizer model {} is not supported, only gpt2, llama, gemma4, whitespace, bert, t5 and "
+      "rwkv",
       quote(model));
 }
 

@@ -25,13 +25,17 @@ constexpr std::string_view kQwen35 =
     CONTRACTION "|" LEAD R"([\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*)" SPACES;
 constexpr std::string_view kTekken = CASED_WORD("") R"(|\p{N})" SYMBOLS_AND_SLASH SPACES;
 // Digits in threes from the right. The first choice spares a long number a scan for every group.
-constexpr std::string_view kTekkenThousands = CASED_WORD(
-    "") R"(|(?<=\p{N})\p{N}{3}|\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N})))" SYMBOLS_AND_SLASH SPACES;
+#define THOUSANDS R"((?<=\p{N})\p{N}{3}|\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N})))"
+constexpr std::string_view kTekkenThousands = CASED_WORD("") "|" THOUSANDS SYMBOLS_AND_SLASH SPACES;
 constexpr std::string_view kGpt4o =
     CASED_WORD(CONTRACTION "?") R"(|\p{N}{1,3})" SYMBOLS_AND_SLASH SPACES;
 constexpr std::string_view kYoutu =
     CASED_WORD(CONTRACTION "?") R"(|\p{N})" SYMBOLS_AND_SLASH SPACES;
 constexpr std::string_view kFlint = CASED_WORD(CONTRACTION "?") R"(| ?[\p{P}\p{S}]+[\r\n]*)" SPACES;
+#define NOT_HAN(letter) R"((?:(?!\p{Han}))" letter ")"
+constexpr std::string_view kKimi =
+    R"(\p{Han}+|)" LEAD NOT_HAN(UPPER) "*" NOT_HAN(LOWER) "+" CONTRACTION "?|"  //
+    LEAD NOT_HAN(UPPER) "+" NOT_HAN(LOWER) "*" CONTRACTION R"(?|\p{N}{1,3})" SYMBOLS SPACES;
 constexpr std::string_view kMiniCpm5 = CONTRACTION "|" LEAD R"(\p{L}+|\p{N}+)" SYMBOLS SPACES;
 constexpr std::string_view kSeedCoder =
     CONTRACTION "|" LEAD R"(\p{L}+|\p{N}| ?[^\s\p{L}\p{N}\r\n]+)" SPACES;
@@ -71,9 +75,14 @@ constexpr std::string_view kYoutuScripts =
     R"([\uAC00-\uD7A3\u3131-\u318E]+)"
     R"(|[！…“”‘’—：；，\u3001-\u303F\uFE30-\uFE4F]+|[\u3105-\u312F]+)"
     R"(|[\u4E00-\u9FA5\u3040-\u30FF]+)";
+constexpr std::string_view kAfmoeScripts =
+    R"([\u4E00-\u9FFF\u3400-\u4DBF\uF900-\uFAFF\u3040-\u30FF\uFF65-\uFF9F\u2F00-\u2FDF\u0E40-\u0EFF)"
+    R"(\u1780-\u17FF\u1000-\u109F\uAA60-\uAA7F\uA9E0-\uA9FF\uAC00-\uD7AF\u1100-\u11FF]+)";
 constexpr std::string_view kBloom = R"( ?[^(\s|.,!?…。，、।۔،)]+)";
 constexpr std::string_view kThreeDigits = R"(\p{N}{1,3})";
 constexpr std::string_view kPunctuationRun = R"([\p{P}!-/:-@\[-`{-~]+)";
+
+using Alphabet = BpeFamily::Alphabet;
 
 constexpr BpeFamily kFamilies[] = {
     {.names = "llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 jina-v5-nano lfm2",
@@ -87,17 +96,25 @@ constexpr BpeFamily kFamilies[] = {
               "llada-moe",
      .patterns = {kQwen2}},
     {.names = "qwen35", .patterns = {kQwen35}, .nfc = true},
-    {.names = "tekken pixtral nemotron-3.5-embed",
+    {.names = "tekken pixtral", .patterns = {kTekken}, .ignore_merges = true, .adds_bos = true},
+    {.names = "nemotron-3.5-embed",
      .patterns = {kTekken},
      .ignore_merges = true,
-     .adds_bos = true},
+     .adds_bos = true,
+     .replace = {R"((?<=[\[<])\u200C)", ""}},
     {.names = "tekken-num3",
      .patterns = {kTekkenThousands},
      .ignore_merges = true,
      .adds_bos = true},
-    {.names = "gpt-2 phi-2 jina-es jina-de jina-v2-es jina-v2-de gigachat a.x-4.0 mellum jais "
+    {.names = "gpt-2 phi-2 jina-es jina-de gigachat a.x-4.0 mellum jais "
               "trillion granite-docling exaone4",
      .patterns = {kGpt2Words}},
+    {.names = "jina-v2-es jina-v2-de", .patterns = {kGpt2Words}, .mask_takes_space = true},
+    {.names = "roberta-bpe jina-v1-en jina-v2-code",
+     .patterns = {kGpt2Words},
+     .separates_pair = true,
+     .mask_takes_space = true},
+    {.names = "modern-bert", .patterns = {kGpt2Words}, .nfc = true, .mask_takes_space = true},
     {.names = "mpt olmo", .patterns = {kGpt2Words}, .nfc = true},
     {.names = "smollm starcoder refact codeshell exaone minerva-7b mellum2",
      .patterns = {kDigit, kGpt2Words}},
@@ -126,6 +143,34 @@ constexpr BpeFamily kFamilies[] = {
     {.names = "exaone-moe", .patterns = {kExaoneMoe}},
     {.names = "jais-2", .patterns = {kJais2}},
     {.names = "laguna", .patterns = {R"([^\n]+|\n+)", kQwen2}},
+    {.names = "tiny_aya cohere2moe", .patterns = {R"(\d{1,3}(?=(?:\d{3})*\b))", kGpt4o}},
+    {.names = "superbpe", .patterns = {R"(\p{N}+)", THOUSANDS}},
+    {.names = "afmoe", .patterns = {THOUSANDS, kAfmoeScripts, kDeepSeek3}},
+    {.names = "kimi-k2", .patterns = {kKimi}, .ignore_merges = true},
+    {.names = "chameleon",
+     .patterns = {"<sentinel:[0-9]+>", "IMGIMG[A-I]{1,4}Z", R"([\t\n]|    |  )", kDigit,
+                  R"([\p{P}!-/:-@\[-`{-~])", kGpt2Words},
+     .adds_bos = true},
+    {.names = "gemma4 granite-embed-multi-311m",
+     .adds_bos = true,
+     .alphabet = Alphabet::marked_spaces},
+    {.names = "sarvam-moe domyn-small", .alphabet = Alphabet::marked_spaces},
+    {.names = "mmbert",
+     .late_patterns = {"▁[^▁]*"},
+     .alphabet = Alphabet::marked_spaces,
+     .scheme = "always",
+     .mask_takes_space = true},
+    {.names = "whitespace",
+     .patterns = {kWordsAndSymbols},
+     .alphabet = Alphabet::characters,
+     .drops_spaces = true},
+    {.names = "soprano",
+     .patterns = {kDigit, R"(\s+|[\p{L}\p{N}_]+|[^\p{L}\p{N}_\s]+)"},
+     .alphabet = Alphabet::characters,
+     .lowercase = true,
+     .replace = {R"(\s+)", " "}},
+    // What llama.cpp applies when it does not know the family.
+    {.names = "default", .patterns = {R"([\p{P}$+<=>^~|]+)", kGpt2Words, R"(\p{N}+)", "[0-9]{3}"}},
     {.names = "zonos3", .patterns = {R"(\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S))"}},
 };
 

@@ -7,16 +7,25 @@
 
 namespace puna {
 
-// A GGUF file keeps a byte-level vocabulary, but of the other stages only a name.
+// A GGUF file keeps a BPE vocabulary and its merges, but of the other stages only a name.
 struct BpeFamily {
+  enum class Alphabet { bytes, marked_spaces, characters };
+
   std::string_view names;  // values of tokenizer.ggml.pre, with spaces between them
   // Each isolates its matches, within the words of the one before.
   std::array<std::string_view, 6> patterns;
-  // The same, once the words are spelled in GPT-2's alphabet.
+  // The same, once the words are spelled in the alphabet.
   std::array<std::string_view, 2> late_patterns;
   bool nfc = false;
   bool ignore_merges = false;
   bool adds_bos = false;  // unless the file says otherwise
+  Alphabet alphabet = Alphabet::bytes;
+  std::string_view scheme = "never";  // where `marked_spaces` adds a space, unless the file says
+  bool lowercase = false;
+  std::array<std::string_view, 2> replace;  // a pattern, and what the normalizer writes for it
+  bool drops_spaces = false;
+  bool separates_pair = false;  // with the separator token, unless the file says otherwise
+  bool mask_takes_space = false;
 };
 
 // Both give null if there is none.

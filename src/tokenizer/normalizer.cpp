@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "tokenizer/characters.h"
+#include "tokenizer/charsmap.h"
 #include "tokenizer/unicode_versions.h"
 
 namespace puna {
@@ -131,6 +132,38 @@ void to_lowercase(Editor& editor) {
   }
 }
 
+// As in the `tokenizers` library, a short grapheme is replaced whole, and a longer one by
+// character.
+void apply_charsmap(const Charsmap& rules, Editor& editor, bool& starts_text) {
+  constexpr size_t kShortGraphemeBytes = 5;
+  const std::string_view text = editor.text();
+  const auto replace = [&](size_t begin, size_t size) {
+    const auto with = rules.find(text.substr(begin, size));
+    if (with) editor.replace(begin, begin + size, *with);
+    if (with && with->empty() && begin == 0) starts_text = false;
+    return with.has_value();
+  };
+  int32_t state = 0;
+  for (size_t at = 0, end = 0; at < text.size(); at = end) {
+    for (int32_t previous = -1; end < text.size();) {
+      const auto [code, size] = first_character(text.substr(end));
+      if (end > at &&
+          (previous < 0 || code < 0 || utf8proc_grapheme_break_stateful(previous, code, &state))) {
+        state = 0;
+        break;
+      }
+      previous = code;
+      end += size;
+    }
+    if (end - at <= kShortGraphemeBytes && replace(at, end - at)) continue;
+    while (at < end) {
+      const size_t size = first_character(text.substr(at)).size;
+      replace(at, size);
+      at += size;
+    }
+  }
+}
+
 void apply(const NormalizerStep& step, Editor& editor, bool& starts_text) {
   using Kind = NormalizerStep::Kind;
   const std::string_view text = editor.text();
@@ -141,6 +174,16 @@ void apply(const NormalizerStep& step, Editor& editor, bool& starts_text) {
     case Kind::nfkd: return to_normal_form(editor, true, false);
     case Kind::lowercase: return to_lowercase(editor);
     case Kind::prepend: return editor.replace(0, 0, step.text);
+    case Kind::charsmap: return apply_charsmap(Charsmap(step.text), editor, starts_text);
+    case Kind::surround: {
+      std::vector<ByteRange> matches;
+      step.pattern.find_all(text, matches);
+      for (const auto [begin, end] : matches) {
+        editor.replace(begin, begin, step.text);
+        editor.replace(end, end, step.text);
+      }
+      return;
+    }
     case Kind::strip_right:
       return editor.replace(text.size() - trailing_space(text), text.size(), "");
     case Kind::strip_left: {

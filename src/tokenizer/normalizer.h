@@ -17,11 +17,23 @@ struct Passage {
 };
 
 struct NormalizerStep {
-  enum class Kind { nfc, nfd, nfkc, nfkd, lowercase, prepend, replace, strip_left, strip_right };
+  enum class Kind {
+    nfc,
+    nfd,
+    nfkc,
+    nfkd,
+    lowercase,
+    prepend,
+    replace,
+    surround,
+    strip_left,
+    strip_right,
+    charsmap
+  };
 
   Kind kind;
-  std::string text;  // what `prepend` and `replace` write
-  Pattern pattern;   // what `replace` looks for
+  std::string text;  // what `prepend`, `replace` and `surround` write, or the rules of `charsmap`
+  Pattern pattern;   // what `replace` and `surround` look for
 };
 
 void normalize(std::span<const NormalizerStep> steps, Passage& passage);

@@ -134,10 +134,21 @@ Pattern Pattern::regex(std::string_view oniguruma_syntax) {
   });
 }
 
+Pattern Pattern::character(bool (*accepts)(int32_t code)) {
+  Pattern pattern;
+  pattern.accepts_ = accepts;
+  return pattern;
+}
+
 void Pattern::find_all(std::string_view text, std::vector<ByteRange>& matches) const {
   matches.clear();
   if (text.empty()) return;
   if (regex_) return regex_->find_all(text, matches);
+  for (size_t at = 0; accepts_ != nullptr && at < text.size();) {
+    const auto [code, size] = first_character(text.substr(at));
+    if (code >= 0 && accepts_(code)) matches.push_back({at, at + size});
+    at += size;
+  }
   if (literal_.empty()) return;
   for (size_t at = 0; (at = text.find(literal_, at)) != text.npos; at += literal_.size()) {
     matches.push_back({at, at + literal_.size()});

@@ -16,6 +16,8 @@ class Pattern {
   Pattern() = default;  // matches nothing
   static Pattern literal(std::string_view text);
   static Pattern regex(std::string_view oniguruma_syntax);
+  // Any one character that `accepts`.
+  static Pattern character(bool (*accepts)(int32_t code));
 
   // Replaces `matches` with those in `text`, ascending and disjoint. Some may be empty.
   void find_all(std::string_view text, std::vector<ByteRange>& matches) const;
@@ -25,6 +27,7 @@ class Pattern {
 
   std::string literal_;
   std::shared_ptr<const Regex> regex_;
+  bool (*accepts_)(int32_t code) = nullptr;
 };
 
 }  // namespace puna

@@ -4,18 +4,30 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "tokenizer/added_tokens.h"
 #include "tokenizer/bpe.h"
 #include "tokenizer/normalizer.h"
 #include "tokenizer/splitter.h"
+#include "tokenizer/tokenizer.h"
+#include "tokenizer/word_models.h"
 
 namespace puna {
 
 inline constexpr size_t kMaxTokens = size_t{1} << 22;
 // For the tokens that are searched for, or cut at every place.
 inline constexpr size_t kMaxTokenBytes = 1024;
+
+// One item in the layout of two texts.
+struct PairPart {
+  static constexpr Token kFirstText = -2;
+  static constexpr Token kSecondText = -3;
+
+  Token id;
+  int type = 0;
+};
 
 // A tokenizer as data. A loader describes it in the first two parts, and `prepare` derives the
 // last.
@@ -24,15 +36,18 @@ struct TokenizerPipeline {
   std::vector<AddedToken> added_tokens;
   std::vector<NormalizerStep> normalizer;
   std::vector<SplitterStep> splitter;
-  Bpe model;
+  std::variant<Bpe, LongestMatch, Unigram> model;
   std::vector<Token> prefix;
   std::vector<Token> suffix;
+  std::vector<PairPart> pair{{PairPart::kFirstText}, {PairPart::kSecondText, 1}};
+  std::string pair_prompt;  // with {query} and {document}; if there is one, it replaces `pair`
 
   std::string piece_bytes;
   std::vector<ByteRange> pieces;  // for each id, its range of `piece_bytes`
   std::optional<Token> bos;
   std::optional<Token> eos;
   std::vector<Token> end_tokens;
+  InfillTokens infill;  // `prepare` finds the missing ones by their spellings
 
   AddedTokenFinder raw_finder;
   AddedTokenFinder normalized_finder;
@@ -40,6 +55,10 @@ struct TokenizerPipeline {
   std::vector<bool> is_structural;  // for each id
   bool adds_leading_space = false;
 
+  Token find(std::string_view spelling) const {
+    return std::visit([&](const auto& held) { return held.find(spelling); }, model);
+  }
+  bool is_byte_level() const;
   std::string_view piece(Token id) const {
     const auto [begin, end] = pieces[size_t(id)];
     return std::string_view(piece_bytes).substr(begin, end - begin);

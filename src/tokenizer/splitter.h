@@ -40,7 +40,7 @@ using SplitterStep = std::variant<SplitStep, MarkSpacesStep, ByteLevelStep>;
 // The patterns that the `tokenizers` library builds in.
 inline constexpr std::string_view kGpt2Words =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-inline constexpr std::string_view kPunctuation = R"([\p{P}!-/:-@\[-`{-~])";
+inline constexpr std::string_view kWordsAndSymbols = R"([\w\u200C\u200D]+|[^\w\u200C\u200D\s]+)";
 // It takes its digits from Unicode 17.
 inline constexpr std::string_view kDigit = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
 

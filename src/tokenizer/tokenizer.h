@@ -23,6 +23,18 @@ struct EncodeOptions {
   bool special = false;
 };
 
+struct TokenPair {
+  std::vector<Token> ids;
+  std::vector<int> types;  // for each id, the row of the model's token type embedding
+};
+
+// The tokens of a fill-in-the-middle prompt. A model may have any of them, or none.
+struct InfillTokens {
+  std::optional<Token> prefix, suffix, middle, pad, repo, separator;
+
+  bool can_fill() const { return prefix && suffix && middle; }
+};
+
 // Text to ids and back. Immutable, so any thread may use it.
 class Tokenizer {
  public:
@@ -36,6 +48,12 @@ class Tokenizer {
   std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const;
   // A rendered chat: nothing is added, and only the template's own bytes spell control tokens.
   std::vector<Token> encode_chat(const MarkedText& text) const;
+  // Two raw texts as a cross-encoder takes them, with the tokens around and between them.
+  TokenPair encode_pair(std::string_view first, std::string_view second) const;
+  // A prompt for what goes between two texts. Neither can spell a structural token.
+  std::vector<Token> encode_infill(std::string_view prefix, std::string_view suffix) const;
+  // The bytes of `text` that encoding leaves out for want of a token, each once and in order.
+  std::string bytes_left_out(std::string_view text) const;
 
   // The bytes that a token stands for in the middle of a text; a control token's spelling. Empty
   // for an id past the vocabulary, as models often have spare rows.
@@ -50,6 +68,7 @@ class Tokenizer {
   std::optional<Token> eos() const;
   // Every token that ends a reply, by the model's files.
   std::span<const Token> end_tokens() const;
+  const InfillTokens& infill_tokens() const;
 
  private:
   explicit Tokenizer(TokenizerPipeline pipeline);

@@ -1,9 +1,11 @@
 #include "tokenizer/tokenizer_json.h"
 
+#include <cmath>
 #include <map>
 
 #include "base/error.h"
 #include "base/json.h"
+#include "tokenizer/bert.h"
 #include "tokenizer/characters.h"
 
 namespace puna {
@@ -93,12 +95,36 @@ Pattern read_pattern(const Json& step) {
                                 : Pattern::literal(text_field(pattern, "String"));
 }
 
+std::string from_base64(std::string_view text) {
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  uint32_t held = 0;
+  int bits = 0;
+  for (const char digit : text.substr(0, text.find('='))) {
+    const size_t value = kDigits.find(digit);
+    if (value == kDigits.npos) fail("{} is not Base64", quote(text));
+    held = held << 6 | uint32_t(value);
+    if ((bits += 6) >= 8) bytes += char(held >> (bits -= 8));
+  }
+  return bytes;
+}
+
 void read_normalizer(std::string_view type, const Json& step, std::vector<NormalizerStep>& steps) {
   using Kind = NormalizerStep::Kind;
   if (type == "Prepend") {
     steps.push_back({Kind::prepend, std::string(text_field(step, "prepend"))});
   } else if (type == "Replace") {
     steps.push_back({Kind::replace, std::string(text_field(step, "content")), read_pattern(step)});
+  } else if (type == "BertNormalizer") {
+    const bool lowercase = flag_field(step, "lowercase", true);
+    BertNormalizer{flag_field(step, "clean_text", true),
+                   flag_field(step, "handle_chinese_chars", true),
+                   flag_field(step, "strip_accents", lowercase), lowercase}
+        .add_to(steps);
+  } else if (type == "Precompiled") {
+    const std::string rules = from_base64(text_field(step, "precompiled_charsmap", ""));
+    if (!rules.empty()) steps.push_back({Kind::charsmap, rules});
   } else if (type == "Strip") {
     if (flag_field(step, "strip_left")) steps.push_back({Kind::strip_left});
     if (flag_field(step, "strip_right")) steps.push_back({Kind::strip_right});
@@ -156,9 +182,11 @@ void read_splitter(std::string_view type, const Json& step, std::vector<Splitter
     split(kDigit,
           flag_field(step, "individual_digits") ? Behavior::isolated : Behavior::contiguous);
   } else if (type == "Punctuation") {
-    split(kPunctuation, read_behavior(step));
+    steps.emplace_back(SplitStep{Pattern::character(is_punctuation), read_behavior(step)});
+  } else if (type == "BertPreTokenizer") {
+    add_bert_splitter(steps);
   } else if (type == "Whitespace") {
-    split(R"([\w\u200C\u200D]+|[^\w\u200C\u200D\s]+)", Behavior::removed, true);
+    split(kWordsAndSymbols, Behavior::removed, true);
   } else if (type == "WhitespaceSplit") {
     split(R"(\s+)", Behavior::removed);
   } else {
@@ -179,31 +207,76 @@ std::pair<std::string_view, std::string_view> read_merge(const Json& merge) {
   fail("the merge {} is not a pair of tokens", quote(merge.dump()));
 }
 
-void refuse_other_models(const Json& model) {
-  // Old files name no type.
-  const char* implied = find(model, "merges")                     ? "BPE"
-                        : find(model, "max_input_chars_per_word") ? "WordPiece"
-                                                                  : "Unigram";
-  const std::string_view type = text_field(model, "type", implied);
-  if (type != "BPE") fail("type {} is not supported, only BPE", quote(type));
+// Each id's spelling. `add(spelling, id)` is called for each token.
+template <class Add>
+std::vector<std::string_view> read_vocabulary(const Json& model, Add add) {
+  const auto& entries = object_field(model, "vocab").get_ref<const Json::object_t&>();
+  std::vector<std::string_view> spellings(entries.size());
+  for (const auto& [spelling, value] : entries) {
+    const Token id = to_id(value, kMaxTokens);
+    if (size_t(id) >= spellings.size()) spellings.resize(size_t(id) + 1);
+    spellings[size_t(id)] = spelling;
+    add(spelling, id);
+  }
+  return spellings;
+}
+
+void read_wordpiece(const Json& model, TokenizerPipeline& pipeline) {
+  auto& wordpiece = pipeline.model.emplace<LongestMatch>();
+  const auto spellings = read_vocabulary(
+      model, [&](std::string_view spelling, Token id) { wordpiece.vocabulary.add(spelling, id); });
+  const std::string_view unknown = text_field(model, "unk_token");
+  wordpiece.unknown = wordpiece.find(unknown);
+  if (wordpiece.unknown == kNoToken) fail("'vocab' lacks the unknown token {}", quote(unknown));
+  wordpiece.continuation = text_field(model, "continuing_subword_prefix");
+  wordpiece.max_word_characters =
+      field(model, "max_input_chars_per_word", Json::value_t::number_unsigned).get<size_t>();
+  pipeline.decode_spellings(spellings);
+}
+
+// The library's JSON parser rounds a number's digits, and then divides them. The last bit that this
+// can change decides between equal paths, as in "-------".
+double as_the_library_reads(double score) {
+  const std::string text = fmt::format("{}", std::abs(score));
+  const size_t point = text.find('.');
+  if (point == text.npos || text.find('e') != text.npos) return score;
+  double divisor = 1;
+  for (size_t i = point + 1; i < text.size(); ++i) divisor *= 10;
+  const auto digits = double(std::stoull(std::string(text).erase(point, 1)));
+  return std::copysign(digits / divisor, score);
+}
+
+void read_unigram(const Json& model, TokenizerPipeline& pipeline) {
+  const Json& entries = list_field(model, "vocab");
+  if (entries.size() > kMaxTokens) fail("'vocab' is over the limit of {} tokens", kMaxTokens);
+  TokenTrie vocabulary;
+  std::vector<std::string_view> spellings;
+  std::vector<double> scores;
+  for (const Json& entry : entries) {
+    if (!entry.is_array() || entry.size() != 2 || !entry[0].is_string() || !entry[1].is_number()) {
+      fail("{} is not a token and its score", quote(entry.dump()));
+    }
+    spellings.push_back(entry[0].get_ref<const std::string&>());
+    vocabulary.add(spellings.back(), Token(scores.size()));
+    scores.push_back(as_the_library_reads(entry[1].get<double>()));
+  }
+  const Json* unknown = find(model, "unk_id");
+  pipeline.model = Unigram(std::move(vocabulary), std::move(scores),
+                           unknown ? to_id(*unknown, entries.size()) : kNoToken,
+                           flag_field(model, "byte_fallback"));
+  pipeline.decode_spellings(spellings);
+}
+
+void read_bpe(const Json& model, TokenizerPipeline& pipeline) {
   if (const Json* dropout = find(model, "dropout"); dropout && *dropout != 0) {
     fail("'dropout' is not supported, as it makes the ids random; set it to null");
   }
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!text_field(model, key, "").empty()) fail("{} is not supported", quote(key));
   }
-}
-
-void read_bpe(const Json& model, TokenizerPipeline& pipeline) {
-  const auto& entries = object_field(model, "vocab").get_ref<const Json::object_t&>();
-  StringMap vocabulary(entries.size());
-  std::vector<std::string_view> spellings(entries.size());
-  for (const auto& [spelling, value] : entries) {
-    const Token id = to_id(value, kMaxTokens);
-    if (size_t(id) >= spellings.size()) spellings.resize(size_t(id) + 1);
-    spellings[size_t(id)] = spelling;
-    vocabulary.set(spelling, id);
-  }
+  StringMap vocabulary(object_field(model, "vocab").size());
+  const auto spellings = read_vocabulary(
+      model, [&](std::string_view spelling, Token id) { vocabulary.set(spelling, id); });
 
   Bpe::Options options{.fuse_unknown = flag_field(model, "fuse_unk"),
                        .byte_fallback = flag_field(model, "byte_fallback"),
@@ -211,16 +284,27 @@ void read_bpe(const Json& model, TokenizerPipeline& pipeline) {
   if (find(model, "unk_token")) options.unknown = vocabulary.find(text_field(model, "unk_token"));
 
   const Json& merges = list_field(model, "merges");
-  pipeline.model = Bpe(std::move(vocabulary), options, merges.size());
+  Bpe& bpe = pipeline.model.emplace<Bpe>(std::move(vocabulary), options, merges.size());
   uint32_t rank = 0;
   for (const Json& merge : merges) {
     if (merge.is_string() && merge.get_ref<const std::string&>().starts_with("#version")) continue;
     const auto [left, right] = read_merge(merge);
-    if (!pipeline.model.add_merge(left, right, rank++)) {
+    if (!bpe.add_merge(left, right, rank++)) {
       fail("the merge of {} and {} needs a token that 'vocab' lacks", quote(left), quote(right));
     }
   }
   pipeline.decode_spellings(spellings);
+}
+
+void read_model(const Json& model, TokenizerPipeline& pipeline) {
+  // Old files name no type.
+  const char* implied = find(model, "merges")                     ? "BPE"
+                        : find(model, "max_input_chars_per_word") ? "WordPiece"
+                                                                  : "Unigram";
+  choose<decltype(&read_bpe)>(
+      "type", text_field(model, "type", implied),
+      {{"BPE", read_bpe}, {"WordPiece", read_wordpiece}, {"Unigram", read_unigram}})(model,
+                                                                                     pipeline);
 }
 
 // The `tokenizers` library ignores the ids in the file: a token that is not in the model's
@@ -234,7 +318,7 @@ void read_added_tokens(const Json& list, Token next_id, TokenizerPipeline& pipel
     const bool special = flag_field(entry, "special");
     const auto [position, is_new] = positions.emplace(text, pipeline.added_tokens.size());
     if (is_new) {
-      const Token known = pipeline.model.find(text);
+      const Token known = pipeline.find(text);
       pipeline.added_tokens.push_back({std::string(text), known != kNoToken ? known : next_id++});
     }
     AddedToken& token = pipeline.added_tokens[position->second];
@@ -247,53 +331,77 @@ void read_added_tokens(const Json& list, Token next_id, TokenizerPipeline& pipel
   }
 }
 
-void read_post_processor(std::string_view type, const Json& step, TokenizerPipeline& pipeline) {
-  std::vector<Token> before;
-  std::vector<Token> after;
-  const auto add = [&](std::vector<Token>& side, const Json& id) {
-    if (side.size() == kMaxTemplateTokens)
-      fail("it adds over the limit of {} tokens", kMaxTemplateTokens);
-    side.push_back(to_id(id, pipeline.pieces.size()));
-  };
-  if (type == "TemplateProcessing") {
-    int texts = 0;
-    for (const Json& item : list_field(step, "single")) {
-      if (find(item, "Sequence")) {
-        ++texts;
-        continue;
-      }
-      const std::string_view name = text_field(object_field(item, "SpecialToken"), "id");
+std::vector<PairPart> read_template(const Json& step, std::string_view key, size_t tokens) {
+  std::vector<PairPart> parts;
+  for (const Json& item : list_field(step, key)) {
+    const bool is_text = find(item, "Sequence") != nullptr;
+    const Json& part = object_field(item, is_text ? "Sequence" : "SpecialToken");
+    const std::string_view name = is_text ? text_field(part, "id", "A") : text_field(part, "id");
+    const int type = find(part, "type_id") ? to_id(part["type_id"], kMaxTokens) : 0;
+    if (is_text) {
+      parts.push_back({name == "A" ? PairPart::kFirstText : PairPart::kSecondText, type});
+    } else {
       const Json& token = object_field(object_field(step, "special_tokens"), name);
-      for (const Json& id : list_field(token, "ids")) add(texts == 0 ? before : after, id);
+      for (const Json& id : list_field(token, "ids")) parts.push_back({to_id(id, tokens), type});
     }
-    if (texts != 1) fail("a template that holds the text {} times is not supported", texts);
+    if (parts.size() > kMaxTemplateTokens) {
+      fail("it adds over the limit of {} tokens", kMaxTemplateTokens);
+    }
+  }
+  return parts;
+}
+
+void read_post_processor(std::string_view type, const Json& step, TokenizerPipeline& pipeline) {
+  if (type == "ByteLevel") return;  // which changes only offsets
+  std::vector<PairPart> single;
+  std::vector<PairPart> pair;
+  if (type == "TemplateProcessing") {
+    single = read_template(step, "single", pipeline.pieces.size());
+    if (find(step, "pair")) pair = read_template(step, "pair", pipeline.pieces.size());
   } else if (type == "RobertaProcessing" || type == "BertProcessing") {
-    for (const auto& [key, side] : {std::pair{"cls", &before}, {"sep", &after}}) {
+    const auto id_of = [&](const char* key) {
       const Json& token = list_field(step, key);
       if (token.size() != 2) fail("{} should be a token and its id", quote(key));
-      add(*side, token[1]);
-    }
-  } else if (type != "ByteLevel") {  // which changes only offsets
+      return to_id(token[1], pipeline.pieces.size());
+    };
+    const Token first = id_of("cls");
+    const Token separator = id_of("sep");
+    const bool is_bert = type == "BertProcessing";
+    pair = single = {{first}, {PairPart::kFirstText}, {separator}};
+    if (!is_bert) pair.push_back({separator});
+    pair.insert(pair.end(), {{PairPart::kSecondText, is_bert}, {separator, is_bert}});
+  } else {
     fail("type {} is not supported", quote(type));
   }
+
+  const bool is_first = pipeline.prefix.empty() && pipeline.suffix.empty();
+  pipeline.pair = is_first ? pair : std::vector<PairPart>();
+  int texts = 0;
+  std::vector<Token> before;
+  for (const PairPart& part : single) {
+    if (part.id < 0) {
+      ++texts;
+    } else {
+      (texts == 0 ? before : pipeline.suffix).push_back(part.id);
+    }
+  }
+  if (texts != 1) fail("a template that holds the text {} times is not supported", texts);
   pipeline.prefix.insert(pipeline.prefix.begin(), before.begin(), before.end());
-  pipeline.suffix.insert(pipeline.suffix.end(), after.begin(), after.end());
 }
 
 TokenizerPipeline read_pipeline(const Json& root) {
   TokenizerPipeline pipeline;
   const Json& model = object_field(root, "model");
-  with_context("model", [&] { refuse_other_models(model); });
   read_stage(root, "normalizer", "normalizers", [&](std::string_view type, const Json& step) {
     read_normalizer(type, step, pipeline.normalizer);
   });
   read_stage(root, "pre_tokenizer", "pretokenizers", [&](std::string_view type, const Json& step) {
     read_splitter(type, step, pipeline.splitter);
   });
-  with_context("model", [&] { read_bpe(model, pipeline); });
+  with_context("model", [&] { read_model(model, pipeline); });
   if (find(root, "added_tokens")) {
     const Json& list = list_field(root, "added_tokens");
-    const auto first_free = Token(object_field(model, "vocab").size());
+    const auto first_free = Token(model["vocab"].size());
     with_context("added_tokens", [&] { read_added_tokens(list, first_free, pipeline); });
   }
   read_stage(root, "post_processor", "processors", [&](std::string_view type, const Json& step) {

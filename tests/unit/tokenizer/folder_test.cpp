@@ -49,12 +49,12 @@ TEST(TokenizerJson, TheTemplateAddsBothEnds) {
 }
 
 TEST(TokenizerJson, WhatIsNotSupportedIsRefusedByName) {
-  EXPECT_THAT(error_in("", R"("type": "Unigram",)"), HasSubstr("'Unigram' is not supported"));
+  EXPECT_THAT(error_in("", R"("type": "WordLevel",)"), HasSubstr("'WordLevel' is not supported"));
   EXPECT_THAT(error_in("", R"("dropout": 0.1,)"), HasSubstr("'dropout'"));
   EXPECT_THAT(error_in("", R"("end_of_word_suffix": "</w>",)"), HasSubstr("'end_of_word_suffix'"));
   for (const char* stage : {"normalizer", "pre_tokenizer", "post_processor"}) {
-    EXPECT_THAT(error_in(fmt::format(R"("{}": {{"type": "Precompiled"}},)", stage)),
-                AllOf(HasSubstr(stage), HasSubstr("'Precompiled' is not supported")));
+    EXPECT_THAT(error_in(fmt::format(R"("{}": {{"type": "Nmt"}},)", stage)),
+                AllOf(HasSubstr(stage), HasSubstr("'Nmt' is not supported")));
   }
   for (const char* regex : {R"(a\\K)", "(?R)", "(*ACCEPT)", "[a&&b]", "[a[^b]]", R"((a)\\1)"}) {
     EXPECT_THAT(error_in(split_by(regex)), HasSubstr("not supported in a regular expression"));

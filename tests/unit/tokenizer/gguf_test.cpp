@@ -229,7 +229,7 @@ TEST(Gguf, MalformedMetadataIsRefusedByName) {
     return error_of([&] { vocabulary.set(key, value).load(); });
   };
   const Vocabulary bytes = Vocabulary::byte_level("qwen2");
-  EXPECT_THAT(error(bytes, "model", std::string("bert")), HasSubstr("'bert' is not supported"));
+  EXPECT_THAT(error(bytes, "model", std::string("plamo2")), HasSubstr("'plamo2' is not supported"));
   EXPECT_THAT(error(bytes, "tokens", Metadata::Strings()), HasSubstr("has 0 tokens"));
   EXPECT_THAT(error(bytes, "tokens", true), HasSubstr("tokenizer.ggml.tokens"));
   EXPECT_THAT(error(bytes, "token_type", Metadata::Integers(3)), HasSubstr("3 values for 258"));

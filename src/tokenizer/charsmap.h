@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+namespace puna {
+
+// SentencePiece's precompiled normalisation rules: the size of a Darts double-array trie, that
+// trie, and the replacements that its leaves point to, each ended by a NUL.
+class Charsmap {
+ public:
+  // `bytes` must outlive this.
+  explicit Charsmap(std::string_view bytes);
+
+  // The replacement for the shortest start of `text` that has one.
+  std::optional<std::string_view> find(std::string_view text) const;
+
+ private:
+  std::string_view units_;
+  std::string_view replacements_;
+};
+
+}  // namespace puna
