@@ -1,30 +1,42 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "base/page.h"
 
 namespace puna {
 
-// Counts the holders of each page. A freed page is used again before a new one, so that memory
-// follows use.
+// Counts the holders of each page, under a limit in bytes. A page belongs to one stream for good,
+// and a freed one is used again before a new one, so that memory follows use.
 class PagePool {
  public:
-  explicit PagePool(size_t capacity) : capacity_(capacity) {}
+  PagePool(std::vector<StreamShape> streams, uint64_t limit);
 
-  size_t capacity() const { return capacity_; }
-  size_t available() const { return capacity_ - holders_.size() + free_.size(); }
-  bool is_shared(PageId page) const { return holders_[page] > 1; }
+  std::span<const StreamShape> streams() const { return streams_; }
+  uint64_t limit() const { return limit_; }
+  uint64_t held_bytes() const;
+  // The bytes that the pool would come to, with this many more pages held in each stream.
+  uint64_t bytes_with(std::span<const size_t> more_pages) const;
+  bool is_shared(PageId page) const { return pages_[page].holders > 1; }
 
-  PageId take();  // one must be available
-  void share(PageId page) { ++holders_[page]; }
+  PageId take(size_t stream);
+  // These two pass over kNoPage.
+  void share(PageId page);
   void release(PageId page) noexcept;
 
  private:
-  size_t capacity_;
-  std::vector<int> holders_;
-  std::vector<PageId> free_;
+  struct Page {
+    size_t stream;
+    int holders;
+  };
+
+  std::vector<StreamShape> streams_;
+  uint64_t limit_;
+  uint64_t bytes_ = 0;
+  std::vector<Page> pages_;
+  std::vector<std::vector<PageId>> free_;  // by stream
 };
 
 }  // namespace puna

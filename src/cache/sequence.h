@@ -1,43 +1,39 @@
 #pragma once
 
-#include <functional>
-#include <span>
-#include <vector>
+#include <list>
 
 #include "base/token.h"
-#include "cache/page_pool.h"
+#include "cache/page_tables.h"
 
 namespace puna {
 
-// The tokens that have been computed, and the pages that hold their keys and values. A copy shares
-// the pages until either writes to one. The pool must outlive it.
+// The tokens that have been computed, and their state. A copy is cheap, and goes its own way.
 class Sequence {
  public:
-  using CopyPage = std::function<void(PageId from, PageId to)>;
-
-  explicit Sequence(PagePool& pool) : pool_(&pool) {}
-  Sequence(const Sequence& other);
-  Sequence& operator=(const Sequence&) = delete;
-  ~Sequence() { truncate(0); }
+  explicit Sequence(PagePool& pool) : pages_(pool) {}
 
   int size() const { return int(tokens_.size()); }
   std::span<const Token> tokens() const { return tokens_; }
-  std::span<const PageId> pages() const { return pages_; }
+  const PageTables& pages() const { return pages_; }
 
-  // Growing has three steps: ask what it takes, make room, and append once the cells are computed.
-  size_t pages_to_grow(int count) const;
-  void make_room(int count, const CopyPage& copy);
-  void append(std::span<const Token> tokens);
+  // The caller computes the new cells, and then slides the windows.
+  void append(std::span<const Token> tokens, const CopyPage& copy);
+  void slide_windows() { pages_.slide_windows(); }
 
-  // Also gives back room that was made and not used.
-  void truncate(int size);
+  // Goes back to at most `size` tokens. Where the state cannot stop there, it goes on to the
+  // nearest checkpoint, or to the start.
+  void rewind(int size);
+  // Lets a windowed or recurrent model come back here. Only the last few are kept.
+  void save_checkpoint();
+  void drop_checkpoints() { checkpoints_.clear(); }
+
+  int prefix_size = 0;   // how many of the first tokens are an encoder's
+  bool is_long = false;  // as TokenInput::is_long was for all its tokens
 
  private:
-  bool must_copy_last_page() const;
-
-  PagePool* pool_;
   std::vector<Token> tokens_;
-  std::vector<PageId> pages_;
+  PageTables pages_;
+  std::list<PageTables> checkpoints_;
 };
 
 }  // namespace puna

@@ -91,9 +91,8 @@ void print_as_text(const OpenModel& model, const Description& about) {
        fmt::format("{} with {} tokens held", format_bytes(memory.total()), memory.context_size));
   line("  weights", format_bytes(memory.weights));
   line("  working", format_bytes(memory.working));
-  line("  cache", fmt::format("{}, taken as it fills at {} a token",
-                              format_bytes(memory.cache(memory.context_size)),
-                              format_bytes(memory.page / kPageCells)));
+  line("  cache",
+       fmt::format("{}, taken as it fills", format_bytes(memory.cache(memory.context_size))));
   line("chat template", about.chat_template ? "\n" + about.chat_template->source() : "none");
 }
 

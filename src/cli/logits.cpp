@@ -27,7 +27,7 @@ void logits(const Arguments& args) {
   AtomicFile file(args.output);
   const std::unique_ptr<Context> context = load_context(model, context_options(args));
   const int rows = std::min(int(args.ids.size()), args.rows.value_or(INT32_MAX));
-  file.write(npy_header(rows, context->vocabulary_size()));
+  file.write(npy_header(rows, context->plan().result_width()));
 
   Sequence sequence = context->new_sequence();
   const Feed feed{&sequence, args.ids, rows};

@@ -20,15 +20,21 @@ class RandomFeeder {
   void feed(int count) {
     if (count == 0) return;
     std::vector<Token> tokens(sequences_.size() * count);
-    for (Token& token : tokens) token = Token(random_() % context_.vocabulary_size());
+    for (Token& token : tokens)
+      token = Token(random_() % context_.plan().entries.at(Role::main).vocabulary);
     std::vector<Feed> feeds;
     for (Sequence& sequence : sequences_)
       feeds.push_back({&sequence, std::span(tokens).subspan(feeds.size() * count, count)});
     context_.decode(feeds, [](size_t /*feed*/, std::span<const float> /*logits*/) {});
   }
 
+  void save() {
+    for (Sequence& sequence : sequences_) sequence.save_checkpoint();
+  }
+
   void rewind(int size) {
-    for (Sequence& sequence : sequences_) sequence.truncate(size);
+    for (Sequence& sequence : sequences_) sequence.rewind(size);
+    feed(size - sequences_[0].size());  // in case memory was too short for the checkpoints
   }
 
  private:
@@ -40,10 +46,15 @@ class RandomFeeder {
 // Each step reads the weights once, and each generated token reads its sequence's cache.
 double bytes_read(const Footprint& needs, const Workload& work) {
   const auto batch = int64_t{needs.batch_size};
-  const int64_t steps = divide_up(int64_t{work.prompt} * work.parallel, batch) +
-                        work.generated * divide_up<int64_t>(work.parallel, batch);
-  const double cells = double(work.generated) * work.parallel * (work.depth + work.generated / 2.0);
-  return double(steps) * double(needs.weights) + cells * double(needs.page) / kPageCells;
+  const auto weights_for = [&](int64_t tokens) {
+    return double(divide_up(tokens, batch)) *
+           double(tokens > 1 ? needs.weights : needs.weights_per_token);
+  };
+  Footprint decoding = needs;
+  decoding.batch_size = 1;
+  const auto cache = double(decoding.cache(work.depth + work.generated / 2));
+  return weights_for(int64_t{work.prompt} * work.parallel) +
+         work.generated * (weights_for(work.parallel) + work.parallel * cache);
 }
 
 }  // namespace
@@ -51,6 +62,7 @@ double bytes_read(const Footprint& needs, const Workload& work) {
 Measurement measure(Context& context, const Workload& workload, int runs) {
   RandomFeeder feeder(context, workload.parallel);
   feeder.feed(workload.depth);
+  feeder.save();
   const auto time_run = [&](int generated) {
     const auto start = std::chrono::steady_clock::now();
     feeder.feed(workload.prompt);

@@ -48,6 +48,7 @@ Reply ChatSession::answer(std::string question, GenerateOptions options) {
   std::vector<Token> prompt =
       keep_held_spelling(tokenizer_, tokens_, tokenizer_.encode_chat(template_.render(messages)));
   options.starts_text = true;
+  options.keeps_checkpoint = true;
   Reply reply = generate(context_, sequence_, tokenizer_, prompt, options);
   if (reply.finish == Finish::cancelled && reply.text.empty()) return reply;
   messages.push_back({"assistant", reply.text});

@@ -1,6 +1,7 @@
 #include "engine/context.h"
 
 #include <algorithm>
+#include <deque>
 #include <set>
 
 #include "backends/cpu/cpu.h"
@@ -18,84 +19,178 @@ Context::Context(const RecordedModel& model, const ContextOptions& options)
       footprint_(puna::footprint(model, options)),
       budget_(divide_memory(footprint_, options)),
       pool_(options.threads > 0 ? options.threads : usable_cpus()),
-      pages_(budget_.pages),
+      pages_(plan_.streams, budget_.cache),
       backend_(isa_.kernels == nullptr
                    ? make_reference_backend(plan_, pool_)
                    : cpu::make_backend(plan_, *isa_.kernels, pool_, budget_.packed_weights)) {}
 
-void Context::admit(std::span<const Feed> feeds) const {
-  std::set<const Sequence*> seen;
-  size_t pages = 0;
-  for (const Feed& feed : feeds) {
-    PUNA_ASSERT(seen.insert(feed.sequence).second && size_t(feed.wanted) <= feed.tokens.size());
-    const size_t size = feed.sequence->size() + feed.tokens.size();
-    if (size > size_t(context_size())) {
-      fail("{} tokens do not fit the context of {}; raise -c, or use fewer", size, context_size());
-    }
-    for (const Token token : feed.tokens) {
-      if (token < 0 || token >= vocabulary_size()) {
-        fail("token id {} is outside the model's vocabulary of {}", token, vocabulary_size());
-      }
-    }
-    pages += feed.sequence->pages_to_grow(int(feed.tokens.size()));
+void Context::check(const Feed& feed, Role role) const {
+  const Entry& entry = plan_.entries.at(role);
+  PUNA_ASSERT(size_t(feed.wanted) <= feed.tokens.size() &&
+              (feed.wanted == 0 || entry.result != kNoValue));
+  PUNA_ASSERT(feed.types.empty() || feed.types.size() == feed.tokens.size());
+  const Sequence& sequence = *feed.sequence;
+  const size_t size = sequence.size() - sequence.prefix_size + feed.tokens.size();
+  if (size > size_t(context_size())) {
+    fail("{} tokens do not fit the context of {}; raise -c, or use fewer", size, context_size());
   }
-  if (pages > pages_.available()) {
-    fail(
-        "the cache needs room for {} tokens, but the memory limit of {} leaves room for {}; raise "
-        "--memory, "
-        "or give the size with -c",
-        (pages_.capacity() - pages_.available() + pages) * kPageCells, format_bytes(budget_.limit),
-        pages_.capacity() * kPageCells);
+  if (entry.is_bidirectional && sequence.size() > 0)
+    fail("this model reads a text in both directions, so it cannot add to one");
+  if (role == Role::main && plan_.entries.contains(Role::encoder) && sequence.prefix_size == 0) {
+    fail("this model's decoder needs a text from its encoder first");
+  }
+  if (!feed.embeddings.empty() &&
+      feed.embeddings.size() != feed.tokens.size() * entry.embedding_width) {
+    fail("{} numbers are not {} embeddings of {}", feed.embeddings.size(), feed.tokens.size(),
+         entry.embedding_width);
+  }
+  for (const Token token : feed.tokens) {
+    if (feed.embeddings.empty() ? token < 0 || token >= entry.vocabulary : token != kEmbedded) {
+      fail("token id {} is outside the model's vocabulary of {}", token, entry.vocabulary);
+    }
   }
 }
 
-bool Context::run_step(std::span<const Feed> feeds, std::span<int> waiting, const LogitsSink& sink,
-                       const std::atomic<bool>* cancel) {
-  const std::vector<int> chosen = schedule(waiting, footprint_.batch_size);
-  const auto chunk_of = [&](size_t i) { return feeds[i].tokens.last(waiting[i]).first(chosen[i]); };
-  Step step{.cancel = cancel};
-  std::vector<size_t> output_feeds;
-  for (size_t i = 0; i < feeds.size(); ++i) {
-    if (chosen[i] == 0) continue;
-    Sequence& sequence = *feeds[i].sequence;
-    sequence.make_room(chosen[i], [&](PageId from, PageId to) { backend_->copy_page(from, to); });
-    step.sequences.push_back(
-        {step.rows(Rows::tokens), chosen[i], sequence.size(), sequence.pages()});
-    for (int j = 0; j < chosen[i]; ++j) {
-      if (waiting[i] - j <= feeds[i].wanted) {
-        step.outputs.push_back(step.rows(Rows::tokens));
-        output_feeds.push_back(i);
-      }
-      step.tokens.push_back(chunk_of(i)[j]);
-      step.positions.push_back(sequence.size() + j);
+void Context::admit(std::span<const Feed> feeds, Role role) {
+  const auto bytes_needed = [&] {
+    std::vector<size_t> pages(plan_.streams.size());
+    for (const Feed& feed : feeds) {
+      const auto count = int(feed.tokens.size());
+      feed.sequence->pages().add_demand(
+          count, plan_.entries.at(role).is_bidirectional ? count : footprint_.batch_size, pages);
     }
-  }
+    return pages_.bytes_with(pages);
+  };
+  if (bytes_needed() <= pages_.limit()) return;
+  for (const Feed& feed : feeds) feed.sequence->drop_checkpoints();
+  if (bytes_needed() <= pages_.limit()) return;
+  fail(
+      "the cache needs {}, but the memory limit of {} leaves it {}; raise --memory, or give the "
+      "size with -c",
+      format_bytes(bytes_needed()), format_bytes(budget_.limit), format_bytes(pages_.limit()));
+}
 
-  const size_t width = vocabulary_size();
-  const size_t count = step.outputs.size() * width;
-  const std::span logits(logits_.reserve<float>(count), count);
-  if (!backend_->run(step, logits)) {
-    for (const Feed& feed : feeds) feed.sequence->truncate(feed.sequence->size());
+void Context::add_chunk(const Feed& feed, int first, int count, Step& step) {
+  Sequence& sequence = *feed.sequence;
+  const int first_cell = sequence.size();
+  sequence.append(feed.tokens.subspan(first, count),
+                  [&](PageId from, PageId to) { backend_->copy_page(from, to); });
+  step.sequences.push_back({step.rows(Rows::tokens), count, first_cell, sequence.pages().tables(),
+                            sequence.prefix_size});
+  const size_t width = plan_.entries.at(step.role).embedding_width;
+  for (int i = first, cell = first_cell; i < first + count; ++i, ++cell) {
+    if (int(feed.tokens.size()) - i <= feed.wanted) step.outputs.push_back(step.rows(Rows::tokens));
+    step.tokens.push_back(
+        {.token = std::max(feed.tokens[i], 0),
+         .position = cell - sequence.prefix_size,
+         .type = feed.types.empty() ? 0 : feed.types[i],
+         .is_long = sequence.is_long,
+         .embedding = feed.embeddings.empty() ? nullptr : &feed.embeddings[i * width],
+         .earlier = sequence.tokens().first(cell)});
+  }
+}
+
+std::span<const float> Context::run(const Step& step, bool& finished) {
+  const size_t count = step.outputs.size() * plan_.result_width(step.role);
+  const std::span result(results_.reserve<float>(count), count);
+  finished = backend_->run(step, result);
+  return result;
+}
+
+bool Context::run_step(std::span<const Feed> feeds, std::span<int> waiting, const ResultSink& sink,
+                       const DecodeOptions& options) {
+  if (options.cancel != nullptr && *options.cancel) return false;
+  const std::vector<int> chosen =
+      schedule(waiting, footprint_.batch_size, plan_.entries.at(options.role).is_bidirectional);
+  // A step that stops part way costs recurrent state all since its checkpoint, so a short one ends.
+  const bool is_short = *std::max_element(chosen.begin(), chosen.end()) == 1;
+  Step step{.role = options.role, .cancel = is_short ? nullptr : options.cancel};
+  std::vector<int> sizes;
+  for (const Feed& feed : feeds) sizes.push_back(feed.sequence->size());
+  const auto take_back = [&] {
+    for (size_t i = 0; i < feeds.size(); ++i) feeds[i].sequence->rewind(sizes[i]);
+  };
+
+  std::vector<size_t> output_feeds;
+  std::span<const float> results;
+  bool finished = false;
+  try {
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      if (chosen[i] > 0)
+        add_chunk(feeds[i], int(feeds[i].tokens.size()) - waiting[i], chosen[i], step);
+      output_feeds.resize(step.outputs.size(), i);
+    }
+    results = run(step, finished);
+  } catch (...) {
+    take_back();
+    throw;
+  }
+  if (!finished) {
+    take_back();
     return false;
   }
+
   for (size_t i = 0; i < feeds.size(); ++i) {
-    feeds[i].sequence->append(chunk_of(i));
+    Sequence& sequence = *feeds[i].sequence;
+    sequence.slide_windows();
+    if (options.role == Role::encoder) sequence.prefix_size = sequence.size();
     waiting[i] -= chosen[i];
   }
+  const size_t width = plan_.result_width(options.role);
   for (size_t row = 0; row < output_feeds.size(); ++row)
-    sink(output_feeds[row], logits.subspan(row * width, width));
+    sink(output_feeds[row], results.subspan(row * width, width));
   return true;
 }
 
-bool Context::decode(std::span<const Feed> feeds, const LogitsSink& sink,
-                     const std::atomic<bool>* cancel) {
-  admit(feeds);
+bool Context::decode(std::span<const Feed> feeds, const ResultSink& sink,
+                     const DecodeOptions& options) {
+  std::set<const Sequence*> seen;
+  for (const Feed& feed : feeds) {
+    PUNA_ASSERT(seen.insert(feed.sequence).second);
+    check(feed, options.role);
+  }
+
+  std::vector<Feed> work(feeds.begin(), feeds.end());
+  std::deque<std::vector<Token>> whole_texts;
   std::vector<int> waiting;
-  for (const Feed& feed : feeds) waiting.push_back(int(feed.tokens.size()));
+  for (Feed& feed : work) {
+    Sequence& sequence = *feed.sequence;
+    const size_t size = sequence.size() + feed.tokens.size() + feed.to_follow;
+    const bool is_long = plan_.long_after > 0 && size > size_t(plan_.long_after);
+    if (is_long != sequence.is_long && sequence.size() > 0) {
+      std::vector<Token>& whole =
+          whole_texts.emplace_back(sequence.tokens().begin(), sequence.tokens().end());
+      whole.insert(whole.end(), feed.tokens.begin(), feed.tokens.end());
+      if (std::ranges::count(whole, kEmbedded) > 0) {
+        fail(
+            "past {} tokens this model computes its sequence anew, which it cannot do for "
+            "embeddings",
+            plan_.long_after);
+      }
+      feed = {feed.sequence, whole, feed.wanted};
+      sequence.drop_checkpoints();
+      sequence.rewind(0);
+    }
+    sequence.is_long = is_long;
+    waiting.push_back(int(feed.tokens.size()));
+  }
+  admit(work, options.role);
   while (std::any_of(waiting.begin(), waiting.end(), [](int count) { return count > 0; })) {
-    if (!run_step(feeds, waiting, sink, cancel)) return false;
+    if (!run_step(work, waiting, sink, options)) return false;
   }
   return true;
+}
+
+std::span<const float> Context::run_head(std::span<const float> embeddings) {
+  const size_t width = plan_.entries.at(Role::head).embedding_width;
+  PUNA_ASSERT(embeddings.size() % width == 0);
+  Step step{.role = Role::head};
+  for (size_t at = 0; at < embeddings.size(); at += width) {
+    step.outputs.push_back(step.rows(Rows::tokens));
+    step.tokens.push_back({.embedding = &embeddings[at]});
+  }
+  bool finished = false;
+  return run(step, finished);
 }
 
 }  // namespace puna

@@ -13,15 +13,26 @@
 
 namespace puna {
 
-// Tokens to add to a sequence, and for how many of the last of them logits are wanted.
+// Stands among a sequence's tokens for an embedding that was given in place of one.
+inline constexpr Token kEmbedded = -1;
+
+// Tokens to add to a sequence, and for how many of the last of them a result is wanted.
 struct Feed {
   Sequence* sequence = nullptr;
   std::span<const Token> tokens;
   int wanted = 1;
+  std::span<const int> types = {};         // none, or one for each token
+  std::span<const float> embeddings = {};  // none, or a row for each token, all of them kEmbedded
+  int to_follow = 0;  // tokens of the same text that a later feed will bring, for Plan::long_after
 };
 
-// Gets each feed's wanted logits in order. They last until it returns.
-using LogitsSink = std::function<void(size_t feed, std::span<const float> logits)>;
+// Gets each feed's wanted logits, or hidden states, in order. They last until it returns.
+using ResultSink = std::function<void(size_t feed, std::span<const float> result)>;
+
+struct DecodeOptions {
+  Role role = Role::main;
+  const std::atomic<bool>* cancel = nullptr;
+};
 
 // A model loaded and ready to compute, with one pool of pages for all its sequences. The model and
 // its checkpoint must outlive it. One thread uses it at a time.
@@ -29,25 +40,31 @@ class Context {
  public:
   Context(const RecordedModel& model, const ContextOptions& options);
 
-  int vocabulary_size() const { return plan_.result_width(); }
+  const Plan& plan() const { return plan_; }
   int context_size() const { return footprint_.context_size; }
   const Footprint& footprint() const { return footprint_; }
   const Budget& budget() const { return budget_; }
   const cpu::Isa& isa() const { return isa_; }
   ThreadPool& pool() { return pool_; }
 
+  uint64_t cache_bytes_held() const { return pages_.held_bytes(); }
   Sequence new_sequence() { return Sequence(pages_); }
 
   // Computes the feeds together, in as many steps as it takes. It refuses them all, before any
   // work, if one does not fit. If it is cancelled, it returns false, and keeps the steps that
   // ended.
-  bool decode(std::span<const Feed> feeds, const LogitsSink& sink,
-              const std::atomic<bool>* cancel = nullptr);
+  bool decode(std::span<const Feed> feeds, const ResultSink& sink,
+              const DecodeOptions& options = {});
+  // Takes rows through the plan's head. The result lasts until the next call of either function.
+  std::span<const float> run_head(std::span<const float> embeddings);
 
  private:
-  void admit(std::span<const Feed> feeds) const;
-  bool run_step(std::span<const Feed> feeds, std::span<int> waiting, const LogitsSink& sink,
-                const std::atomic<bool>* cancel);
+  void check(const Feed& feed, Role role) const;
+  void admit(std::span<const Feed> feeds, Role role);
+  void add_chunk(const Feed& feed, int first, int count, Step& step);
+  std::span<const float> run(const Step& step, bool& finished);
+  bool run_step(std::span<const Feed> feeds, std::span<int> waiting, const ResultSink& sink,
+                const DecodeOptions& options);
 
   const Plan& plan_;
   cpu::Isa isa_;
@@ -56,7 +73,7 @@ class Context {
   ThreadPool pool_;
   PagePool pages_;
   std::unique_ptr<Backend> backend_;
-  Scratch logits_;
+  Scratch results_;
 };
 
 }  // namespace puna

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/resources.h"
-#include "plan/backend.h"
+#include "cache/page_tables.h"
 
 namespace puna {
 namespace {
@@ -19,39 +19,54 @@ constexpr int kUsualTokens = 2048;
 }  // namespace
 
 uint64_t Footprint::cache(int64_t tokens) const {
-  return divide_up<uint64_t>(tokens, kPageCells) * page;
+  uint64_t bytes = 0;
+  for (const StreamShape& stream : streams)
+    bytes += peak_pages(stream, tokens, batch_size) * stream.page_bytes;
+  return bytes;
 }
 
 Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
   const Plan& plan = model.plan;
+  if (model.position_limit > 0 && options.context_size > model.position_limit) {
+    fail("-c is {}, but this model has positions for only {} tokens", options.context_size,
+         model.position_limit);
+  }
   Footprint needs{
       .context_size = options.context_size > 0 ? options.context_size : model.context_length,
       .batch_size = options.batch_size > 0 ? options.batch_size : kDefaultBatchSize,
-      .page = page_bytes(plan)};
+      .streams = plan.streams};
   uint64_t widest_input = 0;
   for (const Weights* weights : plan.linear_weights()) {
-    needs.weights += weights->matrix.bytes.size();
+    needs.weights += weights->matrix.size();
     widest_input = std::max<uint64_t>(widest_input, weights->matrix.columns());
   }
+  needs.weights_per_token = needs.weights;
+  for (const Op& op : plan.entries.at(Role::main).ops) {
+    const auto* bank = std::get_if<ExpertLinear>(&op.kind);
+    if (bank == nullptr) continue;
+    const auto& [weights, gate, activation] = bank->experts[0];
+    needs.weights_per_token -= (bank->experts.size() - bank->slots) *
+                               (weights.matrix.size() + (gate ? gate->matrix.size() : 0));
+    widest_input = std::max(widest_input, uint64_t(bank->slots) * weights.matrix.columns());
+  }
   const uint64_t step_tokens = std::min(needs.batch_size, needs.context_size);
-  const uint64_t floats =
-      step_tokens * (plan.arena_floats_per_token + widest_input) + plan.result_width();
+  const uint64_t floats = step_tokens * (plan.arena_stride + widest_input) + plan.result_width();
   needs.working = kProgramBytes + floats * sizeof(float);
   return needs;
 }
 
 Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
   const uint64_t limit = options.memory > 0 ? options.memory : usable_memory();
-  if (limit < needs.working + needs.page) {
+  if (limit < needs.working + needs.cache(1)) {
     fail("this model needs at least {} of memory, but the limit is {}; raise --memory, or lower -b",
-         format_bytes(needs.working + needs.page), format_bytes(limit));
+         format_bytes(needs.working + needs.cache(1)), format_bytes(limit));
   }
   const uint64_t spare = limit - needs.working;
   const int tokens =
       options.context_size > 0 ? options.context_size : std::min(needs.context_size, kUsualTokens);
-  const uint64_t for_cache = std::max(needs.page, std::min(needs.cache(tokens), spare / 2));
+  const uint64_t for_cache = std::max(needs.cache(1), std::min(needs.cache(tokens), spare / 2));
   const uint64_t packed = std::min(needs.weights, spare - for_cache);
-  return {limit, packed, (spare - packed) / needs.page};
+  return {limit, packed, spare - packed};
 }
 
 }  // namespace puna

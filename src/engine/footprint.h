@@ -20,7 +20,8 @@ struct Footprint {
   int batch_size = 0;
   uint64_t weights = 0;  // of the matrices; the embedding table stays in its file
   uint64_t working = 0;
-  uint64_t page = 0;
+  uint64_t weights_per_token = 0;  // less the experts that a token does not use
+  std::vector<StreamShape> streams = {};
 
   uint64_t cache(int64_t tokens) const;
   uint64_t total() const { return weights + working + cache(context_size); }
@@ -31,7 +32,7 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options);
 struct Budget {
   uint64_t limit = 0;
   uint64_t packed_weights = 0;
-  size_t pages = 0;
+  uint64_t cache = 0;
 };
 Budget divide_memory(const Footprint& needs, const ContextOptions& options);
 

@@ -9,6 +9,10 @@
 namespace puna {
 namespace {
 
+// A template may write the end of a prompt differently once the reply is history, as Qwen's does
+// with its opening <think>. A checkpoint this far back comes before that.
+constexpr int kRewrittenTokens = 8;
+
 using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start) {
@@ -74,24 +78,35 @@ Reply generate(Context& context, Sequence& sequence, const Tokenizer& tokenizer,
 
   // The last token is always computed, since its logits were not kept.
   const auto held = sequence.tokens();
-  reply.cached_tokens =
+  sequence.rewind(
       int(std::mismatch(prompt.begin(), prompt.end() - 1, held.begin(), held.end()).first -
-          prompt.begin());
-  sequence.truncate(reply.cached_tokens);
+          prompt.begin()));
+  reply.cached_tokens = sequence.size();
 
-  Feed feed{&sequence, prompt.subspan(reply.cached_tokens)};
+  Clock::time_point start = Clock::now();
+  const DecodeOptions decoding{.cancel = options.cancel};
+  if (const int early = int(prompt.size()) - sequence.size() - kRewrittenTokens;
+      options.keeps_checkpoint && early > 0 && sequence.pages().forgets()) {
+    const Feed most{.sequence = &sequence,
+                    .tokens = prompt.subspan(sequence.size(), early),
+                    .wanted = 0,
+                    .to_follow = kRewrittenTokens};
+    if (!context.decode({&most, 1}, {}, decoding)) return reply;
+  }
+  if (options.keeps_checkpoint) sequence.save_checkpoint();
+
+  Feed feed{&sequence, prompt.subspan(sequence.size())};
   Token next = 0;
-  const LogitsSink sample = [&](size_t /*feed*/, std::span<const float> logits) {
+  const ResultSink sample = [&](size_t /*feed*/, std::span<const float> logits) {
     next = sampler.sample(logits, sequence.tokens());
   };
-  Clock::time_point start = Clock::now();
   std::optional<Finish> finish;
   while (!finish) {
     if (options.max_tokens == int(reply.tokens.size())) {
       finish = Finish::max_tokens;
     } else if (prompt.size() + reply.tokens.size() == size_t(context.context_size())) {
       finish = Finish::context_full;
-    } else if (!context.decode({&feed, 1}, sample, options.cancel)) {
+    } else if (!context.decode({&feed, 1}, sample, decoding)) {
       finish = Finish::cancelled;
     } else {
       if (reply.tokens.empty())

@@ -17,6 +17,7 @@ struct GenerateOptions {
   bool show_control_tokens = false;
   // The reply is a text of its own, and so loses the space that the tokenizer puts before one.
   bool starts_text = false;
+  bool keeps_checkpoint = false;  // for a next turn, where the model cannot simply go back
   std::function<void(std::string_view)> on_text;
   const std::atomic<bool>* cancel = nullptr;
 };

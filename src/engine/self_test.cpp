@@ -11,6 +11,7 @@
 #include "backends/cpu/cpu.h"
 #include "backends/reference/reference.h"
 #include "base/numbers.h"
+#include "cache/page_tables.h"
 #include "plan/recorder.h"
 #include "quant/random.h"
 
@@ -40,16 +41,19 @@ class Trial {
     return {matrix(format, rows, columns, 0.25), vector(rows)};
   }
   Value input(int width, float magnitude = 2) {
-    return recorder_.gather(matrix(kF16, kVocabulary, width, magnitude));
+    return recorder_.gather({matrix(kF16, kVocabulary, width, magnitude)});
   }
 
   bool agrees(Value result, const Schedule& schedule, const cpu::Kernels& kernels, ThreadPool& pool,
               uint64_t weight_budget = UINT64_MAX) {
-    const Plan plan = std::move(recorder_).finish(result);
+    recorder_.end_entry(Role::main, result);
+    const Plan plan = std::move(recorder_).finish();
+    PagePool pages(plan.streams, UINT64_MAX);
+    std::vector<PageTables> sequences(3, PageTables(pages));
     const auto reference = make_reference_backend(plan, pool);
     const auto vectors = cpu::make_backend(plan, kernels, pool, weight_budget);
     return std::all_of(schedule.begin(), schedule.end(), [&](const std::vector<int>& counts) {
-      const Step step = next_step(counts);
+      const Step step = next_step(counts, sequences);
       std::vector<float> expected(step.outputs.size() * plan.result_width());
       std::vector<float> actual(expected.size(), NAN);
       reference->run(step, expected);
@@ -61,18 +65,17 @@ class Trial {
   }
 
  private:
-  Step next_step(const std::vector<int>& counts) {
-    sizes_.resize(std::max(sizes_.size(), counts.size()));
-    pages_.resize(sizes_.size());
+  Step next_step(const std::vector<int>& counts, std::vector<PageTables>& sequences) {
     Step step;
     for (size_t i = 0; i < counts.size(); ++i) {
-      while (int(pages_[i].size()) * kPageCells < sizes_[i] + counts[i])
-        pages_[i].push_back(next_page_++);
-      step.sequences.push_back({step.rows(Rows::tokens), counts[i], sizes_[i], pages_[i]});
+      const int first_cell = sequences[i].cells();
+      sequences[i].slide_windows();
+      sequences[i].grow(counts[i], {});
+      step.sequences.push_back(
+          {step.rows(Rows::tokens), counts[i], first_cell, sequences[i].tables()});
       for (int j = 0; j < counts[i]; ++j) {
         step.outputs.push_back(step.rows(Rows::tokens));
-        step.tokens.push_back(between(0, kVocabulary - 1));
-        step.positions.push_back(sizes_[i]++);
+        step.tokens.push_back({between(0, kVocabulary - 1), first_cell + j});
       }
     }
     return step;
@@ -81,9 +84,6 @@ class Trial {
   std::mt19937_64 random_;
   std::deque<std::vector<uint8_t>> storage_;
   Recorder recorder_;
-  std::vector<int> sizes_;
-  std::vector<std::vector<PageId>> pages_;
-  PageId next_page_ = 0;
 };
 
 // Every tile size, more than one slab, and a last panel and slab that are not full.
@@ -100,26 +100,86 @@ bool check_linear(const Format& format, const cpu::Kernels& kernels, ThreadPool&
   return trial.agrees(y, schedule, kernels, pool, weight_budget);
 }
 
-bool check_norm_and_rope(RopeStyle style, const cpu::Kernels& kernels, ThreadPool& pool,
-                         uint64_t seed) {
+bool check_experts(const cpu::Kernels& kernels, ThreadPool& pool, uint64_t seed) {
+  Trial trial(seed);
+  const int rows = trial.between(1, 40);
+  std::vector<Linear> experts;
+  std::vector<Weights> groups;
+  for (int i = 0; i < 6; ++i)
+    experts.push_back(
+        {trial.weights(kQ4_0, rows, 64), trial.weights(kQ8_0, rows, 64), Function::gelu_tanh});
+  for (int i = 0; i < 3; ++i) groups.push_back({trial.matrix(kBF16, rows, 5, 1).transposed()});
+  const Routing routing = route(trial.input(6), {.used = 3});
+  const Value hidden = expert_linear(trial.input(64), routing.choices, std::move(experts));
+  return trial.agrees(combine(grouped_linear(hidden, std::move(groups)), routing.weights),
+                      {{1}, {30}}, kernels, pool);
+}
+
+bool check_rows(const cpu::Kernels& kernels, ThreadPool& pool, uint64_t seed) {
   Trial trial(seed);
   const int head_width = 2 * trial.between(1, 70);
-  const Value angles = trial.recorder().rope_angles(trial.vector(trial.between(1, head_width / 2)));
-  Value x = trial.input(3 * head_width);
-  x = rms_norm(x, trial.vector(x.width()), 1e-5F);
-  x = rms_norm(x, trial.vector(head_width), 1e-6F);
-  return trial.agrees(rope(x, angles, {head_width, style}), {{1}, {20}}, kernels, pool);
+  const Value x = trial.input(3 * head_width, 16);
+  const Value angles = trial.input(2 * trial.between(1, head_width / 2));
+  std::vector<Value> results = {
+      norm(x, {Norm::Kind::rms, 0, 1e-5F, trial.vector(x.width())}),
+      norm(x, {Norm::Kind::layer, head_width, 1e-5F, trial.vector(head_width),
+               trial.vector(x.width())}),
+      norm(x.columns(1, 2 * head_width), {Norm::Kind::l2, head_width, 1e-6F}),
+      rope(x, angles, {head_width, RopeStyle::pairs}),
+      rope(x, angles, {head_width, RopeStyle::halves}),
+      group_sum(x, head_width),
+      x * x.columns(2, 1),
+  };
+  const Value positive = apply(Function::abs, x);
+  for (int i = 0; i <= int(Function::maximum); ++i) {
+    const auto function = Function(i);
+    results.push_back(function >= Function::add
+                          ? apply(function, x, trial.vector(x.width()))
+                          : apply(function, function == Function::sqrt ? positive : x));
+  }
+  return trial.agrees(concat(results), {{1}, {20}}, kernels, pool);
+}
+
+bool check_recurrence(const cpu::Kernels& kernels, ThreadPool& pool, uint64_t seed) {
+  Trial trial(seed);
+  const int key_width = trial.between(2, 20);
+  const Value queries = trial.input(2 * key_width);
+  const Value keys = norm(trial.input(2 * key_width), {Norm::Kind::l2, key_width, 1e-6F});
+  const int width = 4 * trial.between(129, 150);
+  const Value values = causal_conv(trial.input(width),
+                                   {trial.vector(width), trial.vector(width), trial.vector(width)},
+                                   trial.between(1, 3));
+  const auto fractions = [&](int count) { return apply(Function::sigmoid, trial.input(count)); };
+  const Value decays = fractions(4);
+  const Value delta = scan({.heads = 4, .key_heads = 2, .keys_alternate = true}, queries, keys,
+                           values, decays, fractions(4));
+  const Value decay = scan({.heads = 4, .key_heads = 2, .reads_first = true}, queries, keys, values,
+                           fractions(4 * key_width));
+  return trial.agrees(concat({delta, decay}), {{1, 9}, {1, 1, 2}, {7, 3, 1}}, kernels, pool);
+}
+
+bool check_score_options(Attend::Sees sees, const cpu::Kernels& kernels, ThreadPool& pool,
+                         uint64_t seed) {
+  Trial trial(seed);
+  const int cache = trial.recorder().add_cache({1, 6, 5});
+  const Value keys = trial.input(6);
+  cache_write(cache, keys, trial.input(5));
+  const Value mixed = attend(
+      trial.input(12, 16),
+      {cache, 0.3F, sees, 5, {0.5F, 0.01F}, {trial.vector(9), trial.vector(9)}, trial.vector(2)});
+  return trial.agrees(mixed, {{trial.between(257, 300), 3}}, kernels, pool);
 }
 
 // Several sequences that cross pages and segments, in chunks and a token at a time.
 bool check_attention(CacheShape shape, int group, int window, const cpu::Kernels& kernels,
                      ThreadPool& pool, uint64_t seed) {
   Trial trial(seed);
+  shape.window = window;
   const int cache = trial.recorder().add_cache(shape);
   const Value keys = trial.input(shape.heads * shape.key_width);
   cache_write(cache, keys, trial.input(shape.heads * shape.value_width));
   const Value queries = trial.input(group * shape.heads * shape.key_width, 16);
-  const Value mixed = attend(queries, {cache, 0.2F, window});
+  const Value mixed = attend(queries, {cache, 0.2F});
   const int first = trial.between(200, 250);
   const Schedule schedule = {{first, 1, 63},
                              {1, 2, 1},
@@ -144,10 +204,13 @@ std::vector<KernelCheck> check_kernels(const cpu::Kernels& kernels, ThreadPool& 
                       check_linear(*format, kernels, pool, seeds(), UINT64_MAX)});
   }
   checks.push_back({"linear from the file", check_linear(kQ4_K, kernels, pool, seeds(), 0)});
+  checks.push_back({"experts", check_experts(kernels, pool, seeds())});
+  checks.push_back({"norms, RoPE, functions", check_rows(kernels, pool, seeds())});
+  checks.push_back({"convolution, scans", check_recurrence(kernels, pool, seeds())});
+  checks.push_back({"attention, score options",
+                    check_score_options(Attend::Sees::earlier, kernels, pool, seeds())});
   checks.push_back(
-      {"norm, RoPE in pairs", check_norm_and_rope(RopeStyle::pairs, kernels, pool, seeds())});
-  checks.push_back(
-      {"norm, RoPE in halves", check_norm_and_rope(RopeStyle::halves, kernels, pool, seeds())});
+      {"attention, both ways", check_score_options(Attend::Sees::all, kernels, pool, seeds())});
   const auto odd = [&](int highest) { return 1 + int(seeds() % highest); };
   checks.push_back({"attention", check_attention({2, 64, 64}, 1, 0, kernels, pool, seeds())});
   checks.push_back({"attention, grouped", check_attention({1, odd(40), odd(120)}, 1 + odd(6), 0,

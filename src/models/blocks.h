@@ -1,21 +1,22 @@
 #pragma once
 
+#include "models/attention.h"
+#include "models/feed_forward.h"
 #include "models/model.h"
+#include "models/norms.h"
 #include "models/rotary.h"
 
-// The parts that most models are made of.
+// The parts that most models are made of. This file has their two ends.
 namespace puna {
 
-Value embed(Model& model);
-Value rms_norm(Value x, const Parameter& gain);
+Value embed(Model& model, float scale = 1);
+// A row of a learned table for each position, from row `first` on.
+Value embed_positions(const Parameter& table, int first = 0);
 
-struct AttentionOptions {
-  bool qk_norm = false;
-};
-Projection attention(const Layer& layer, Value x, const Rotary& rotary,
-                     AttentionOptions options = {});
+// The logits or, when the purpose is embedding, `x` itself; `finish` applies to logits only.
+Value lm_head(Model& model, Value x, const std::function<Value(Value)>& finish = {});
 
-Projection gated_ffn(const Layer& layer, Value x);
-Value lm_head(Model& model, Value x);
+// cap * tanh(x / cap); a cap of 0 changes nothing.
+Value soft_cap(Value x, float cap);
 
 }  // namespace puna

@@ -1,58 +1,98 @@
 #include "models/folder_mapping.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace puna {
 namespace {
 
-// transformers 5 writes rope_parameters. Earlier versions wrote rope_scaling, which wins.
-void map_rope(FolderMapping& mapping) {
-  const Metadata& config = mapping.config;
-  const auto first = config.entries().lower_bound("rope_scaling.");
-  const bool is_old = first != config.entries().end() && first->first.starts_with("rope_scaling.");
-  const std::string prefix = is_old ? "rope_scaling." : "rope_parameters.";
-  const auto either = [&](const std::string& preferred, const std::string& other) {
-    return config.has(preferred) ? preferred : other;
-  };
-  for (const char* kind : {"full_attention", "sliding_attention"}) {
-    if (config.has(prefix + kind + ".rope_theta") || config.has(prefix + kind + ".rope_type")) {
-      fail("{}{} is not supported: this model has one RoPE for all layers", prefix, kind);
-    }
-  }
-  const std::string partial = either(prefix + "partial_rotary_factor", "partial_rotary_factor");
-  if (config.find_number(partial).value_or(1) != 1) fail("{} is not supported yet", partial);
+bool has_keys_under(const Metadata& config, const std::string& prefix) {
+  const auto first = config.entries().lower_bound(prefix);
+  return first != config.entries().end() && first->first.starts_with(prefix);
+}
 
-  const std::string original = "original_max_position_embeddings";
-  mapping.keys.insert({
-      {"rope.freq_base", either(prefix + "rope_theta", "rope_theta")},
-      {"rope.scaling.type", either(prefix + "rope_type", prefix + "type")},
-      {"rope.scaling.factor", prefix + "factor"},
-      {"rope.scaling.low_freq_factor", prefix + "low_freq_factor"},
-      {"rope.scaling.high_freq_factor", prefix + "high_freq_factor"},
-      {"rope.scaling.original_context_length", either(original, prefix + original)},
-  });
-  mapping.settings.set("rope.scaling.type", std::string("default"));
+bool same_value(const Metadata::Value& a, const Metadata::Value& b) {
+  const auto number = [](const Metadata::Value& value) -> std::optional<double> {
+    if (const auto* flag = std::get_if<bool>(&value)) return *flag ? 1 : 0;
+    if (const auto* whole = std::get_if<int64_t>(&value)) return double(*whole);
+    if (const auto* real = std::get_if<double>(&value)) return *real;
+    return std::nullopt;
+  };
+  const auto* text = std::get_if<std::string>(&a);
+  if (text != nullptr)
+    return std::holds_alternative<std::string>(b) && *text == std::get<std::string>(b);
+  return number(a) && number(a) == number(b);
 }
 
 }  // namespace
 
-void map_decoder(FolderMapping& mapping) {
-  const Metadata& config = mapping.config;
-  const std::string activation = config.find_string("hidden_act").value_or("silu");
-  if (activation != "silu" && activation != "swish") {
-    fail("hidden_act {} is not supported for this model, only silu", quote(activation));
+std::vector<std::string> alternatives(std::string_view spelling) {
+  std::vector<std::string> all;
+  for (size_t start = 0, end = 0; start <= spelling.size(); start = end + 1) {
+    end = std::min(spelling.size(), spelling.find('|', start));
+    all.emplace_back(spelling.substr(start, end - start));
   }
-  if (const auto method = config.find_string("quantization_config.quant_method")) {
-    fail("weights quantized with {} are not supported; use the original model or a GGUF of it",
-         quote(*method));
-  }
+  return all;
+}
 
-  mapping.keys = {
+void FolderMapping::map_keys(const Names& more) {
+  for (const auto& [name, spelling] : more) keys[name] = spelling;
+}
+
+void FolderMapping::map_tensors(const Names& more) {
+  for (const auto& [name, spelling] : more) tensors[name] = spelling;
+}
+
+void FolderMapping::bias_if(std::string_view flag, bool fallback, const NameSet& names) {
+  if (config.find_flag(flag).value_or(fallback)) biased.insert(names.begin(), names.end());
+}
+
+void FolderMapping::require(std::string_view key,
+                            const std::vector<Metadata::Value>& allowed) const {
+  if (!config.has(key)) return;
+  const Metadata::Value& value = config.entries().find(key)->second;
+  if (std::any_of(allowed.begin(), allowed.end(),
+                  [&](const auto& one) { return same_value(value, one); }))
+    return;
+  const auto* text = std::get_if<std::string>(&value);
+  fail("{} {} is not supported for this model", text != nullptr ? key : "this value of",
+       quote(text != nullptr ? *text : key));
+}
+
+void map_rope(FolderMapping& mapping, std::string_view layer_type, const std::string& suffix) {
+  // transformers 5 writes rope_parameters. Earlier versions wrote rope_scaling, which wins.
+  std::string prefix =
+      has_keys_under(mapping.config, "rope_scaling.") ? "rope_scaling." : "rope_parameters.";
+  if (const std::string nested = fmt::format("{}{}.", prefix, layer_type);
+      has_keys_under(mapping.config, nested))
+    prefix = nested;
+  const std::string original = "original_max_position_embeddings";
+  mapping.map_keys({
+      {"rope.freq_base" + suffix, prefix + "rope_theta|rope_theta"},
+      {"rope.partial_factor" + suffix, prefix + "partial_rotary_factor|partial_rotary_factor"},
+      {"rope.scaling.type" + suffix, prefix + "rope_type|" + prefix + "type"},
+      {"rope.scaling.original_context_length" + suffix, original + "|" + prefix + original},
+      {"rope.scaling.yarn_beta_fast" + suffix, prefix + "beta_fast"},
+      {"rope.scaling.yarn_beta_slow" + suffix, prefix + "beta_slow"},
+      {"rope.scaling.yarn_truncate" + suffix, prefix + "truncate"},
+      {"rope.scaling.yarn_attn_factor" + suffix, prefix + "attention_factor"},
+  });
+  for (const char* name : {"factor", "low_freq_factor", "high_freq_factor", "mscale",
+                           "mscale_all_dim", "short_factor", "long_factor"}) {
+    mapping.keys[fmt::format("rope.scaling.{}{}", name, suffix)] = prefix + name;
+  }
+  mapping.settings.set("rope.scaling.type" + suffix, std::string("default"));
+}
+
+void map_decoder(FolderMapping& mapping, int64_t default_context_length) {
+  mapping.map_keys({
       {"block_count", "num_hidden_layers"},
       {"context_length", "max_position_embeddings"},
       {"vocab_size", "vocab_size"},
       {"embedding_length", "hidden_size"},
       {"feed_forward_length", "intermediate_size"},
+      {"activation", "hidden_act"},
       {"attention.head_count", "num_attention_heads"},
       {"attention.head_count_kv", "num_key_value_heads"},
       {"attention.key_length", "head_dim"},
@@ -60,14 +100,15 @@ void map_decoder(FolderMapping& mapping) {
       {"attention.layer_norm_rms_epsilon", "rms_norm_eps"},
       {"attention.causal", "is_causal"},
       {"tied_output", "tie_word_embeddings"},
-  };
+  });
+  mapping.settings.set("context_length", default_context_length);
   mapping.settings.set("attention.layer_norm_rms_epsilon", 1e-6);
   mapping.settings.set("tied_output", false);
   map_rope(mapping);
 
-  mapping.tensors = {
-      {"token_embd", "model.embed_tokens"},
-      {"output_norm", "model.norm"},
+  mapping.map_tensors({
+      {"token_embd", "embed_tokens"},
+      {"output_norm", "norm"},
       {"output", "lm_head"},
       {"attn_norm", "input_layernorm"},
       {"attn_q", "self_attn.q_proj"},
@@ -80,8 +121,7 @@ void map_decoder(FolderMapping& mapping) {
       {"ffn_gate", "mlp.gate_proj"},
       {"ffn_up", "mlp.up_proj"},
       {"ffn_down", "mlp.down_proj"},
-  };
-  mapping.unused_suffixes = {".rotary_emb.inv_freq"};  // early checkpoints saved this table
+  });
 }
 
 void map_sliding_window(FolderMapping& mapping, int64_t first_layer) {
@@ -100,6 +140,26 @@ void map_sliding_window(FolderMapping& mapping, int64_t first_layer) {
     pattern.push_back(type == "sliding_attention" ? 1 : 0);
   }
   mapping.settings.set("attention.sliding_window_pattern", pattern);
+}
+
+void map_experts(FolderMapping& mapping) {
+  mapping.map_keys({
+      {"expert_count", "num_local_experts|num_experts|n_routed_experts"},
+      {"expert_used_count", "num_experts_per_tok"},
+      {"expert_feed_forward_length", "moe_intermediate_size"},
+      {"expert_weights_norm", "norm_topk_prob"},
+  });
+  mapping.map_tensors({
+      {"ffn_gate_inp", "mlp.gate"},
+      {"ffn_gate_exps", "mlp.experts.{}.gate_proj"},
+      {"ffn_up_exps", "mlp.experts.{}.up_proj"},
+      {"ffn_gate_up_exps", "mlp.experts.gate_up_proj"},
+      {"ffn_down_exps", "mlp.experts.{}.down_proj|mlp.experts.down_proj"},
+      {"ffn_gate_shexp", "mlp.shared_experts.gate_proj|mlp.shared_expert.gate_proj"},
+      {"ffn_up_shexp", "mlp.shared_experts.up_proj|mlp.shared_expert.up_proj"},
+      {"ffn_down_shexp", "mlp.shared_experts.down_proj|mlp.shared_expert.down_proj"},
+      {"ffn_gate_inp_shexp", "mlp.shared_expert_gate"},
+  });
 }
 
 }  // namespace puna

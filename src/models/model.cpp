@@ -11,74 +11,62 @@ namespace {
 constexpr int64_t kMaxSize = int64_t{1} << 28;
 constexpr int kMaxLayers = 4096;
 
-std::string supported_names() {
-  std::string names;
-  for (const Format* format : supported_formats()) {
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", format->name);
-  }
-  return names;
-}
-
 }  // namespace
 
-std::string Parameter::name_in_file(std::string_view suffix) const {
-  const auto& mapping = model_.mapping_;
-  const std::string layer =
-      layer_ < 0 ? "" : fmt::format("{}{}.", mapping ? mapping->layer_prefix : "blk.", layer_);
-  const bool renamed = mapping && mapping->tensors.contains(name_);
-  return fmt::format("{}{}.{}", layer, renamed ? mapping->tensors.at(name_) : name_, suffix);
+int times(int a, int b) {
+  if (int64_t{a} * b > kMaxSize)
+    fail("the model's settings give a size of {} times {}, over the limit of {}", a, b, kMaxSize);
+  return a * b;
 }
 
-bool Parameter::exists() const {
-  return model_.checkpoint_.tensors.contains(name_in_file("weight"));
+int64_t Layer::integer(std::string_view key, std::optional<int64_t> fallback) const {
+  if (fallback && !model.has(key)) return *fallback;
+  const Metadata::Integers values = model.integers(key);
+  if (values.size() == 1) return values[0];
+  if (size_t(index) >= values.size())
+    fail("setting {} has no entry for layer {}", quote(model.key_in_file(key)), index);
+  return values[index];
 }
 
-std::optional<int> Parameter::rows() const {
-  if (!exists()) return std::nullopt;
-  const Tensor& tensor = model_.checkpoint_.tensors.at(name_in_file("weight"));
-  return tensor.shape.empty() ? 1 : std::max(1, tensor.rows());
-}
-
-std::vector<float> Parameter::vector(int size) const {
-  return model_.bind(name_in_file("weight"), {size}).decode();
-}
-
-Tensor Parameter::matrix(int rows, int columns) const {
-  Tensor tensor = model_.bind(name_in_file("weight"), {rows, columns});
-  tensor.shape = {rows, columns};
-  return tensor;
-}
-
-std::vector<float> Parameter::bias(int size) const {
-  const std::string name = name_in_file("bias");
-  const auto& mapping = model_.mapping_;
-  const bool wanted =
-      mapping ? mapping->biased.contains(name_) : model_.checkpoint_.tensors.contains(name);
-  return wanted ? model_.bind(name, {size}).decode() : std::vector<float>();
+int Layer::size(std::string_view key, std::optional<int> fallback) const {
+  return model.checked_size(key, integer(key, fallback));
 }
 
 Model::Model(const Checkpoint& checkpoint, std::string_view architecture,
-             std::optional<FolderMapping> mapping)
-    : checkpoint_(checkpoint), architecture_(architecture), mapping_(std::move(mapping)) {}
+             std::optional<FolderMapping> mapping, Purpose purpose)
+    : checkpoint_(checkpoint),
+      architecture_(architecture),
+      mapping_(std::move(mapping)),
+      purpose_(purpose) {}
 
-std::vector<Layer> Model::layers() {
-  const int count = size("block_count");
-  if (count > kMaxLayers)
-    fail("{} is {}, over the limit of {}", key_in_file("block_count"), count, kMaxLayers);
+std::vector<Layer> Model::layers(int count, std::string_view prefix) {
+  if (count > kMaxLayers) fail("the model has {} layers, over the limit of {}", count, kMaxLayers);
+  if (mapping_) prefix = mapping_->layer_prefixes.at(std::string(prefix));
   std::vector<Layer> all;
   all.reserve(count);
-  for (int index = 0; index < count; ++index) all.push_back({*this, index});
+  for (int index = 0; index < count; ++index)
+    all.push_back({*this, index, fmt::format("{}{}.", prefix, index)});
+  return all;
+}
+
+std::vector<Layer> Model::layers() {
+  // A GGUF counts them among its blocks, and a folder does not.
+  const int extra = int(std::clamp<int64_t>(integer("nextn_predict_layers", 0), 0, kMaxLayers));
+  std::vector<Layer> all = layers(size("block_count") + (is_folder() ? extra : 0));
+  for (int i = 0; i < extra && !all.empty(); ++i, all.pop_back()) ignore(all.back().prefix);
   return all;
 }
 
 Model::Setting Model::locate(std::string_view key) const {
   if (!mapping_) return {checkpoint_.metadata, fmt::format("{}.{}", architecture_, key)};
   const auto spelled = mapping_->keys.find(key);
-  if (spelled != mapping_->keys.end() &&
-      (mapping_->config.has(spelled->second) || !mapping_->settings.has(key))) {
-    return {mapping_->config, spelled->second};
+  if (spelled == mapping_->keys.end()) return {mapping_->settings, std::string(key)};
+  const std::vector<std::string> names = alternatives(spelled->second);
+  for (const std::string& name : names) {
+    if (mapping_->config.has(name)) return {mapping_->config, name};
   }
-  return {mapping_->settings, std::string(key)};
+  if (mapping_->settings.has(key)) return {mapping_->settings, std::string(key)};
+  return {mapping_->config, names[0]};
 }
 
 bool Model::has(std::string_view key) const {
@@ -94,10 +82,13 @@ int Model::size(std::string_view key, std::optional<int> fallback) const {
   if (values.empty() || std::ranges::count(values, values[0]) != std::ssize(values)) {
     fail("setting {} differs between layers, which this model does not allow", quote(setting.key));
   }
-  if (values[0] < 1 || values[0] > kMaxSize) {
-    fail("setting {} is {}, but must be from 1 to {}", quote(setting.key), values[0], kMaxSize);
-  }
-  return int(values[0]);
+  return checked_size(key, values[0]);
+}
+
+int Model::checked_size(std::string_view key, int64_t value) const {
+  if (value < 1 || value > kMaxSize)
+    fail("setting {} is {}, but must be from 1 to {}", quote(key_in_file(key)), value, kMaxSize);
+  return int(value);
 }
 
 float Model::positive(std::string_view key, std::optional<float> fallback) const {
@@ -112,7 +103,10 @@ float Model::positive(std::string_view key, std::optional<float> fallback) const
 
 double Model::number(std::string_view key, double fallback) const {
   const Setting setting = locate(key);
-  return setting.source.find_number(setting.key).value_or(fallback);
+  const double value = setting.source.find_number(setting.key).value_or(fallback);
+  if (!(std::abs(value) <= 1e37) && value != fallback)
+    fail("setting {} is {}, but must be a finite number", quote(setting.key), value);
+  return value;
 }
 
 int64_t Model::integer(std::string_view key, int64_t fallback) const {
@@ -135,21 +129,22 @@ Metadata::Integers Model::integers(std::string_view key) const {
   return setting.source.integers(setting.key);
 }
 
+Metadata::Numbers Model::numbers(std::string_view key) const {
+  const Setting setting = locate(key);
+  return setting.source.numbers(setting.key);
+}
+
 const Tensor& Model::bind(const std::string& name, const Shape& shape) {
   const auto found = checkpoint_.tensors.find(name);
   if (found == checkpoint_.tensors.end()) fail("tensor {} is missing", quote(name));
   const Tensor& tensor = found->second;
-  // GGUF writers may add or drop outer dimensions of 1.
-  const auto trimmed = [](const Shape& full) {
-    return Shape(std::ranges::find_if(full, [](int64_t size) { return size != 1; }), full.end());
+  const auto trimmed = [](Shape full) {
+    std::erase(full, 1);
+    return full;
   };
   if (trimmed(tensor.shape) != trimmed(shape)) {
     fail("tensor {} has shape {}, but the model's settings call for {}", quote(name),
          format_shape(tensor.shape), format_shape(shape));
-  }
-  if (!tensor.format->is_supported()) {
-    fail("tensor {} has type {}, which is not supported yet; use a file of {}", quote(name),
-         tensor.format->name, supported_names());
   }
   bound_.insert(name);
   return tensor;
@@ -158,16 +153,16 @@ const Tensor& Model::bind(const std::string& name, const Shape& shape) {
 Plan Model::finish() && {
   for (const auto& entry : checkpoint_.tensors) {
     const std::string& name = entry.first;
-    const auto is_suffix = [&](const std::string& suffix) { return name.ends_with(suffix); };
-    if (bound_.contains(name) ||
-        (mapping_ && std::ranges::any_of(mapping_->unused_suffixes, is_suffix)))
-      continue;
+    const auto is_in_name = [&](const std::string& text) {
+      return name.find(text) != std::string::npos;
+    };
+    if (bound_.contains(name) || std::ranges::any_of(ignored_, is_in_name)) continue;
     fail(
         "tensor {} has no place in a {} model with these settings, so this variant would run "
         "wrongly",
         quote(name), architecture_);
   }
-  return std::move(recorder_).finish(logits_);
+  return std::move(recorder_).finish();
 }
 
 }  // namespace puna

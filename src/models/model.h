@@ -11,45 +11,68 @@ namespace puna {
 
 class Model;
 
-// A weight and its bias, by name. Taking either binds it and checks its shape.
+// What the plan's main entry should give: logits, or hidden states.
+enum class Purpose { generation, embedding };
+
+// A weight and its bias, by name. Taking either binds it and checks its shape, in which dimensions
+// of 1 do not count.
 class Parameter {
  public:
-  Parameter(Model& model, std::string_view name, int layer)
-      : model_(model), name_(name), layer_(layer) {}
+  Parameter(Model& model, std::string_view name, std::string prefix = "", int expert = -1)
+      : model_(model), name_(name), prefix_(std::move(prefix)), expert_(expert) {}
 
   Model& model() const { return model_; }
-  bool exists() const;
-  std::optional<int> rows() const;
+  // Without binding it; null if the file has none.
+  const Tensor* peek() const;
+  bool exists() const { return peek() != nullptr; }
+  int rows() const;  // the size of its outermost dimension
 
-  std::vector<float> vector(int size) const;
+  Tensor tensor(const Shape& shape) const;  // as it is stored, in any type
+  std::vector<float> values(const Shape& shape) const;
+  std::vector<float> vector(int size) const { return values({size}); }
   Tensor matrix(int rows, int columns) const;
   std::vector<float> bias(int size) const;  // empty if there is none
   Weights weights(int rows, int columns) const { return {matrix(rows, columns), bias(rows)}; }
+  // One for each expert or group, from a tensor for each or from one that stacks them.
+  std::vector<Weights> bank(int count, int rows, int columns) const;
 
  private:
-  std::string name_in_file(std::string_view suffix) const;
+  std::string name_in_file(bool bias = false) const;
+  bool is_in(const FolderMapping::NameSet FolderMapping::*set) const;
+  std::vector<float> bias(const Shape& shape) const;
 
   Model& model_;
   std::string name_;
-  int layer_;  // -1 outside the layers
+  std::string prefix_;  // of its layer, as the file spells it
+  int expert_;
 };
 
 struct Layer {
   Model& model;
   int index;
+  std::string prefix;
 
-  Parameter operator[](std::string_view name) const { return {model, name, index}; }
+  Parameter operator[](std::string_view name) const { return {model, name, prefix}; }
+  // A setting that may be a list, with an entry for each layer.
+  int64_t integer(std::string_view key, std::optional<int64_t> fallback = {}) const;
+  int size(std::string_view key, std::optional<int> fallback = {}) const;
 };
 
 // What a model function sees: the checkpoint under GGUF's names, and the plan that it records.
 class Model {
  public:
   Model(const Checkpoint& checkpoint, std::string_view architecture,
-        std::optional<FolderMapping> mapping);
+        std::optional<FolderMapping> mapping, Purpose purpose);
 
+  const Checkpoint& checkpoint() const { return checkpoint_; }
   bool is_folder() const { return mapping_.has_value(); }
-  Parameter operator[](std::string_view name) { return {*this, name, -1}; }
+  Purpose purpose() const { return purpose_; }
+  Parameter operator[](std::string_view name) { return {*this, name}; }
+  // Without the layers at the end that only predict further tokens, whose tensors go unused.
   std::vector<Layer> layers();
+  std::vector<Layer> layers(int count, std::string_view prefix = "blk.");
+  // Declares unused the tensors whose names in the file hold this text.
+  void ignore(std::string text) { ignored_.push_back(std::move(text)); }
 
   // Settings. One with no fallback must be there. An error names the key as the file spells it.
   bool has(std::string_view key) const;
@@ -61,9 +84,13 @@ class Model {
   bool flag(std::string_view key, bool fallback) const;
   std::string text(std::string_view key, std::string_view fallback) const;
   Metadata::Integers integers(std::string_view key) const;
+  Metadata::Numbers numbers(std::string_view key) const;
+  int checked_size(std::string_view key, int64_t value) const;
 
   Recorder& recorder() { return recorder_; }
-  void output(Value logits) { logits_ = logits; }
+  void output(Value result) { recorder_.end_entry(Role::main, result); }
+  // For a model with a table of positions, which no context can pass.
+  int position_limit = 0;
   // Fails if the file holds a tensor that nothing bound.
   Plan finish() &&;
 
@@ -80,9 +107,13 @@ class Model {
   const Checkpoint& checkpoint_;
   std::string architecture_;
   std::optional<FolderMapping> mapping_;
+  Purpose purpose_;
   std::set<std::string> bound_;
+  std::vector<std::string> ignored_;
   Recorder recorder_;
-  Value logits_;
 };
+
+// The product of two sizes, which must be a size too.
+int times(int a, int b);
 
 }  // namespace puna

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "checkpoint/checkpoint.h"
-#include "plan/plan.h"
+#include "models/model.h"
 
 namespace puna {
 
@@ -12,9 +12,10 @@ struct RecordedModel {
   std::string architecture;
   int layers = 0;
   int context_length = 0;  // that it was trained for
+  int position_limit = 0;  // that no context can pass; 0 for none
   Plan plan;
 };
 
-RecordedModel record_model(const Checkpoint& checkpoint);
+RecordedModel record_model(const Checkpoint& checkpoint, Purpose purpose = Purpose::generation);
 
 }  // namespace puna

@@ -7,43 +7,49 @@
 namespace puna {
 
 void Arena::begin(const Step& step, std::span<float> result) {
-  PUNA_ASSERT(step.positions.size() == step.tokens.size());
   PUNA_ASSERT(step.outputs.size() <= step.tokens.size());
-  PUNA_ASSERT(result.size() == step.outputs.size() * plan_.result_width());
+  PUNA_ASSERT(result.size() == step.outputs.size() * plan_.result_width(step.role));
   step_ = &step;
-  values_ = memory_.reserve<float>(plan_.arena_floats_per_token * step.tokens.size());
+  values_ = memory_.reserve<float>(plan_.arena_stride * step.tokens.size());
+  result_id_ = plan_.entries.at(step.role).result;
   result_ = result.data();
 }
 
 Matrix Arena::operator[](ValueId value) const {
   const ValueLayout& layout = plan_.values[value];
-  float* data = value == plan_.result ? result_ : values_ + layout.offset * step_->tokens.size();
-  return {data, step_->rows(layout.rows), layout.width, layout.stride};
-}
-
-PageStore::PageStore(const Plan& plan) : page_bytes_(page_bytes(plan)) {
-  size_t start = 0;
-  for (const CacheShape& shape : plan.caches) {
-    layers_.push_back({start, head_page_elements(shape)});
-    start += shape.heads * head_page_elements(shape);
+  if (layout.owner != kNoValue) {
+    const Matrix whole = (*this)[layout.owner];
+    return whole.part(0, whole.rows, int(layout.offset), layout.width);
   }
+  const int rows = step_->rows(layout.rows);
+  if (value == result_id_) return {result_, rows, layout.width, size_t(layout.width)};
+  return {values_ + layout.offset, rows, layout.width, plan_.arena_stride};
 }
 
-void PageStore::provide(PageId page) {
+void PageStore::provide(PageId page, size_t bytes) {
   if (size_t(page) >= pages_.size()) pages_.resize(size_t(page) + 1);
-  if (pages_[page].size() == 0) pages_[page] = Mapping::allocate(page_bytes_);
+  if (pages_[page].size() == 0) pages_[page] = Mapping::allocate(bytes);
 }
 
 void PageStore::begin(const Step& step) {
   for (const SequenceRows& sequence : step.sequences) {
-    PUNA_ASSERT(size_t(sequence.first_cell + sequence.rows) <= sequence.pages.size() * kPageCells);
-    for (const PageId page : sequence.pages) provide(page);
+    PUNA_ASSERT(sequence.pages.size() == plan_.streams.size());
+    for (size_t i = 0; i < plan_.streams.size(); ++i) {
+      const StreamShape& stream = plan_.streams[i];
+      const std::vector<PageId>& table = sequence.pages[i];
+      const int last = stream.is_slot ? 0 : (sequence.first_cell + sequence.rows - 1) / kPageCells;
+      for (int at = stream.is_slot ? 0 : sequence.first_cell / kPageCells; at <= last; ++at) {
+        provide(table.at(at), stream.page_bytes);
+      }
+      if (stream.is_slot && sequence.first_cell == 0)
+        std::fill_n(pages_[table[0]].data(), stream.page_bytes, 0);
+    }
   }
 }
 
 void PageStore::copy(PageId from, PageId to) {
-  provide(to);
-  std::copy_n(pages_.at(from).data(), page_bytes_, pages_[to].data());
+  provide(to, pages_.at(from).size());
+  std::copy_n(pages_[from].data(), pages_[from].size(), pages_[to].data());
 }
 
 }  // namespace puna

@@ -13,8 +13,14 @@ struct Matrix {
   size_t stride = 0;
 
   float* row(int index) const { return data + index * stride; }
+  std::span<float> operator[](int index) const { return {row(index), size_t(width)}; }
+  Matrix part(int first_row, int row_count, int first_column, int columns) const {
+    return {row(first_row) + first_column, row_count, columns, stride};
+  }
 };
 
+// Each token has a row of its own for all values, so threads may take rows through several ops
+// without waiting for each other.
 class Arena {
  public:
   explicit Arena(const Plan& plan) : plan_(plan) {}
@@ -27,33 +33,31 @@ class Arena {
   Scratch memory_;
   const Step* step_ = nullptr;
   float* values_ = nullptr;
+  ValueId result_id_ = kNoValue;
   float* result_ = nullptr;
 };
 
 class PageStore {
  public:
-  explicit PageStore(const Plan& plan);
+  explicit PageStore(const Plan& plan) : plan_(plan) {}
 
-  // Gives memory to each page of the step that has none yet.
+  // Gives memory to each page of the step that has none yet, and clears the slots of new sequences.
   void begin(const Step& step);
   void copy(PageId from, PageId to);
 
   // One head's keys, and then its values. The back end chooses the order within each.
-  Half* head(PageId page, int cache, int head) const {
-    const Layer& layer = layers_[cache];
-    return reinterpret_cast<Half*>(pages_[page].data()) + layer.start + head * layer.head_elements;
+  Half* head(PageId page, const CacheShape& shape, int head) const {
+    return reinterpret_cast<Half*>(pages_[page].data()) + shape.page_offset +
+           head * shape.head_page_halves();
+  }
+  float* slot(const SequenceRows& sequence) const {
+    return reinterpret_cast<float*>(pages_[sequence.pages[plan_.slot_stream][0]].data());
   }
 
  private:
-  struct Layer {
-    size_t start;
-    size_t head_elements;
-  };
+  void provide(PageId page, size_t bytes);
 
-  void provide(PageId page);
-
-  size_t page_bytes_;
-  std::vector<Layer> layers_;
+  const Plan& plan_;
   std::vector<Mapping> pages_;
 };
 

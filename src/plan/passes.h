@@ -5,9 +5,9 @@
 namespace puna {
 
 // After the last op that needs every token, goes on with only the rows whose output is wanted.
-void select_outputs_early(Plan& plan);
+void select_outputs_early(Plan& plan, Entry& entry);
 
 // Places each value in the arena, reusing the room of values that are no longer needed.
-void assign_buffers(Plan& plan);
+void assign_buffers(Plan& plan, const Entry& entry);
 
 }  // namespace puna

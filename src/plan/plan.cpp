@@ -2,15 +2,36 @@
 
 namespace puna {
 
+int Plan::result_width(Role role) const {
+  const ValueId result = entries.at(role).result;
+  return result == kNoValue ? 0 : values[result].width;
+}
+
 std::vector<const Weights*> Plan::linear_weights() const {
   std::vector<const Weights*> all;
-  for (const Op& op : ops) {
-    if (const auto* linear = std::get_if<Linear>(&op.kind)) {
-      all.push_back(&linear->weights);
-      if (linear->gate) all.push_back(&*linear->gate);
+  const auto add = [&](const Linear& linear) {
+    all.push_back(&linear.weights);
+    if (linear.gate) all.push_back(&*linear.gate);
+  };
+  // Experts come last, since they are the least used when memory is short.
+  for (const bool experts : {false, true}) {
+    for (const auto& [role, entry] : entries) {
+      for (const Op& op : entry.ops) {
+        if (const auto* linear = std::get_if<Linear>(&op.kind); linear != nullptr && !experts)
+          add(*linear);
+        if (const auto* bank = std::get_if<ExpertLinear>(&op.kind); bank != nullptr && experts) {
+          for (const Linear& expert : bank->experts) add(expert);
+        }
+      }
     }
   }
   return all;
+}
+
+bool is_row_local(const OpKind& kind) {
+  return !std::holds_alternative<SelectOutputs>(kind) &&
+         !std::holds_alternative<CacheWrite>(kind) && !std::holds_alternative<Attend>(kind) &&
+         !std::holds_alternative<CausalConv>(kind) && !std::holds_alternative<Scan>(kind);
 }
 
 }  // namespace puna

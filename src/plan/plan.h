@@ -1,107 +1,83 @@
 #pragma once
 
-#include <optional>
-#include <variant>
-#include <vector>
+#include <map>
 
-#include "quant/tensor.h"
+#include "base/page.h"
+#include "plan/ops.h"
 
 // A model's forward pass as a flat list of coarse ops over values of shape [rows, width], with the
-// row counts left open. The reference back end defines each op's arithmetic.
+// row counts left open.
 namespace puna {
 
 using ValueId = int;
+inline constexpr ValueId kNoValue = -1;
+
+struct Op {
+  OpKind kind;
+  std::vector<ValueId> inputs = {};
+  ValueId output = kNoValue;
+};
 
 // What a value has a row for: each token of the step, or each token whose output is wanted.
 enum class Rows { tokens, outputs };
+
+struct ValueLayout {
+  int width = 0;
+  // A slice is columns of its owner, from `offset` on. Any other value is at `offset` in its row of
+  // the arena.
+  ValueId owner = kNoValue;
+  size_t offset = 0;
+  Rows rows = Rows::tokens;
+};
 
 // One layer's keys and values.
 struct CacheShape {
   int heads = 0;
   int key_width = 0;  // of one head
   int value_width = 0;
-};
-
-struct Weights {
-  Tensor matrix;
-  std::vector<float> bias;  // may be empty
-};
-
-// Which two columns of a head turn together: neighbours, or one from each half.
-enum class RopeStyle { pairs, halves };
-
-// The ops. Each comment begins with the op's inputs.
-
-// (): the table's row for each token.
-struct Gather {
-  Tensor table;
-};
-
-// (x): the rows whose output is wanted.
-struct SelectOutputs {};
-
-// (x): RMS normalisation of each run of gain.size() columns.
-struct RmsNorm {
-  std::vector<float> gain;
-  float epsilon = 0;
-};
-
-// (x[, residual]): (weights(x)) * silu(gate(x)) + residual.
-struct Linear {
-  Weights weights;
-  std::optional<Weights> gate;
-};
-
-// (): the cosines, then the sines, of each token's position times each frequency.
-struct RopeAngles {
-  std::vector<float> frequencies;
-};
-
-// (x, angles): turns the first columns of each head, one pair for each angle.
-struct Rope {
-  int head_width = 0;
-  RopeStyle style = RopeStyle::pairs;
-};
-
-// (keys, values): stores each token in its cell. It has no output.
-struct CacheWrite {
-  int cache = 0;
-};
-
-// (queries): attention over the cells of the sequence, up to each token's own.
-struct Attend {
-  int cache = 0;
-  float scale = 0;
   int window = 0;  // how many cells a token sees, its own included; 0 for all
+  // The recorder sets these.
+  int stream = 0;
+  size_t page_offset = 0;  // in halves
 
-  int first_visible(int cell) const { return window > 0 && cell >= window ? cell - window + 1 : 0; }
+  // Values are padded to whole vectors.
+  int padded_value_width() const { return (value_width + 15) / 16 * 16; }
+  size_t head_page_halves() const {
+    return size_t(kPageCells) * (key_width + padded_value_width());
+  }
 };
 
-inline constexpr ValueId kNoValue = -1;
-
-struct Op {
-  std::variant<Gather, SelectOutputs, RmsNorm, Linear, RopeAngles, Rope, CacheWrite, Attend> kind;
-  std::vector<ValueId> inputs;
-  ValueId output = kNoValue;
+// The ways into a plan. They share weights and caches.
+enum class Role {
+  main,     // tokens to logits, or to hidden states
+  encoder,  // computes the prefix that the main entry then attends to; it has no result
+  head,     // from a pooled embedding to the final one, or to a score; it keeps no state
 };
 
-struct ValueLayout {
-  Rows rows = Rows::tokens;
-  int width = 0;
-  // In floats. The value starts at `offset * tokens` in the arena, with its rows `stride` apart.
-  size_t offset = 0;
-  size_t stride = 0;
+struct Entry {
+  std::vector<Op> ops;
+  ValueId result = kNoValue;  // written to the caller's buffer, not to the arena
+  int embedding_width = 0;    // of an embedding that stands in for a token
+  int vocabulary = 0;
+  bool is_bidirectional = false;  // so a sequence cannot be computed in chunks
 };
 
 struct Plan {
-  std::vector<Op> ops;
+  std::map<Role, Entry> entries;
   std::vector<ValueLayout> values;
   std::vector<CacheShape> caches;
-  ValueId result = kNoValue;  // written to the caller's buffer, not to the arena
-  size_t arena_floats_per_token = 0;
+  std::vector<StreamShape> streams;
+  int slot_stream = -1;     // the one that holds recurrent state
+  size_t arena_stride = 0;  // floats for each token
+  // A sequence that grows past this many tokens is computed anew, as TokenInput::is_long; 0 for
+  // never.
+  int long_after = 0;
 
-  int result_width() const { return values[result].width; }
+  int result_width(Role role = Role::main) const;
   std::vector<const Weights*> linear_weights() const;
 };
+
+// Whether a row of the op's output needs only that row of its inputs.
+bool is_row_local(const OpKind& kind);
 
 }  // namespace puna

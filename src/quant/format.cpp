@@ -6,7 +6,7 @@ namespace puna {
 namespace {
 
 constexpr std::array kSupported = {&kF32,  &kF16,  &kBF16, &kQ8_0, &kQ4_0,
-                                   &kQ5_0, &kQ4_K, &kQ5_K, &kQ6_K};
+                                   &kQ5_0, &kQ4_K, &kQ5_K, &kQ6_K, &kMXFP4};
 
 // Their sizes let a file be checked and its vocabulary read, and their names explain the refusal.
 constexpr auto kUnsupported = std::to_array<Format>({
@@ -32,7 +32,7 @@ constexpr auto kUnsupported = std::to_array<Format>({
     {"IQ1_M", 29, 256, 56},
     {"TQ1_0", 34, 256, 54},
     {"TQ2_0", 35, 256, 66},
-    {"MXFP4", 39, 32, 17},
+
     {"NVFP4", 40, 64, 36},
     {"Q1_0", 41, 128, 18},
     {"Q2_0", 42, 64, 18},
@@ -81,7 +81,7 @@ void Format::decode(const uint8_t* bytes, std::span<float> out) const {
       const float scale = block.group_scale(coding, group);
       const float minimum = coding.has_minimum ? block.group_minimum(coding, group) : 0.0F;
       for (int i = group * coding.group; i < (group + 1) * coding.group; ++i) {
-        out[start + i] = scale * float(block.codes[i] - coding.zero) - minimum;
+        out[start + i] = scale * float(coding.value(block.codes[i])) - minimum;
       }
     }
   }

@@ -20,10 +20,26 @@ struct Coding {
   int bits = 0;
   int zero = 0;
   bool has_minimum = false;
+  bool exponent_scale = false;  // the scale is not a half, but a byte e that stands for 2^(e - 128)
+  // With `table_bits`, a code of four bits stands for its entry here.
+  int table_bits = 0;
+  std::array<uint8_t, 16> table = {};
 
   constexpr int groups() const { return block / group; }
+  constexpr int value_bits() const { return table_bits > 0 ? table_bits : bits; }
+  constexpr int value(uint8_t code) const { return (table_bits > 0 ? table[code] : code) - zero; }
   constexpr bool operator==(const Coding&) const = default;
 };
+
+// Twice the values of E2M1, in the Open Compute Project's Microscaling specification, plus 12.
+inline constexpr Coding kFp4Coding = {
+    .block = 32,
+    .group = 32,
+    .bits = 4,
+    .zero = 12,
+    .exponent_scale = true,
+    .table_bits = 5,
+    .table = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0}};
 
 // One block of any integer format, spread out.
 struct Block {
@@ -33,10 +49,14 @@ struct Block {
   Half scale;
   Half minimum;
 
-  float group_scale(Coding coding, int group) const {
+  float group_scale(const Coding& coding, int group) const {
+    if (coding.exponent_scale) {
+      const auto exponent = uint32_t(scale);
+      return std::bit_cast<float>(exponent < 2 ? 0x00200000U << exponent : (exponent - 1) << 23);
+    }
     return widen(scale) * (coding.groups() > 1 ? float(scale_multiples[group]) : 1.0F);
   }
-  float group_minimum(Coding coding, int group) const {
+  float group_minimum(const Coding& coding, int group) const {
     return widen(minimum) * (coding.groups() > 1 ? float(minimum_multiples[group]) : 1.0F);
   }
 };
@@ -60,7 +80,7 @@ struct Format {
   void decode(const uint8_t* bytes, std::span<float> out) const;
 };
 
-extern const Format kF32, kF16, kBF16, kQ8_0, kQ4_0, kQ5_0, kQ4_K, kQ5_K, kQ6_K;
+extern const Format kF32, kF16, kBF16, kQ8_0, kQ4_0, kQ5_0, kQ4_K, kQ5_K, kQ6_K, kMXFP4;
 
 std::span<const Format* const> supported_formats();
 

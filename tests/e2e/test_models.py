@@ -12,11 +12,12 @@ from tiny_models import (
     log_probability_error,
     seeded_tensors,
     tiny_folder,
+    tiny_model,
     write_folder,
     write_gguf,
 )
 
-TINY = sorted(path.stem for path in FIXTURES.glob("*.json") if "smollm" not in path.stem)
+TINY = sorted(path.stem for path in FIXTURES.glob("*.json"))
 TOLERANCE = 0.01
 
 
@@ -27,27 +28,17 @@ def isas(puna):
 
 
 @pytest.mark.parametrize("name", TINY)
-def test_tiny_folder_matches_transformers(logits, tmp_path, name):
-    expected = fixture(name)
-    ours = logits(tiny_folder(tmp_path, name), expected["ids"])
-    assert ours.shape == (len(expected["ids"]), expected["config"]["vocab_size"])
+def test_tiny_model_matches_its_reference_with_the_same_bits_every_way(
+    logits, isas, tmp_path, name
+):
+    """The reference of a folder is transformers, and that of a GGUF file is llama.cpp."""
+    expected, model = fixture(name), tiny_model(tmp_path, name)
+    ours = logits(model, expected["ids"])
     assert log_probability_error(ours, expected) < TOLERANCE
-
-
-@pytest.mark.parametrize("name", ["llama2", "llama-biases", "mistral", "qwen2", "qwen3"])
-def test_tiny_gguf_matches_transformers(logits, tmp_path, name):
-    model = write_gguf(tmp_path / "m.gguf", *gguf_contents(tiny_folder(tmp_path, name)))
-    assert log_probability_error(logits(model, fixture(name)["ids"]), fixture(name)) < TOLERANCE
-
-
-def test_llama3_scaling_as_a_gguf_table(logits, tmp_path):
-    architecture, settings, tensors = gguf_contents(tiny_folder(tmp_path, "llama3"))
-    turns = 64 * 10000.0 ** (-np.arange(0, 18, 2) / 18) / (2 * np.pi)
-    kept = np.clip((turns - 1) / 3, 0, 1)
-    tensors["rope_freqs.weight"] = (1 / ((1 - kept) / 8 + kept)).astype(np.float32)
-    model = write_gguf(tmp_path / "m.gguf", architecture, settings, tensors)
-    expected = fixture("llama3")
-    assert log_probability_error(logits(model, expected["ids"]), expected) < TOLERANCE
+    for isa, batch, threads in zip([*isas, isas[-1]], [33, 1, 7, 2], [2, 1, 3, 1], strict=False):
+        again = logits(model, expected["ids"], "-b", batch, "-t", threads, env={"PUNA_ISA": isa})
+        assert again.tobytes() == ours.tobytes()
+    assert logits(model, expected["ids"], "--rows", 3).tobytes() == ours[-3:].tobytes()
 
 
 def test_fused_qkv_gives_the_same_bits(logits, tmp_path):
@@ -70,7 +61,7 @@ def test_tied_weights_may_be_stored_as_the_head(logits, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["llama3", "mistral-window", "qwen3"])
-def test_same_bits_for_any_batch_threads_and_isa(logits, isas, tmp_path, name):
+def test_same_bits_across_pages_and_segments(logits, isas, tmp_path, name):
     model = tiny_folder(tmp_path, name)
     ids = np.random.RandomState(1).randint(101, size=400)
     first = logits(model, ids)
@@ -92,7 +83,7 @@ def random_blocks(kind, shape, random):
     return data, gguf.dequantize(data, kind)
 
 
-@pytest.mark.parametrize("type_name", ["Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"])
+@pytest.mark.parametrize("type_name", ["Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K", "MXFP4"])
 def test_quantized_file_agrees_with_its_decoded_weights(logits, isas, tmp_path, type_name):
     kind = gguf.GGMLQuantizationType[type_name]
     stored = fixture("llama2")
@@ -119,14 +110,14 @@ def test_quantized_file_agrees_with_its_decoded_weights(logits, isas, tmp_path, 
 
 
 def test_smollm2_matches_transformers(puna, logits, smol_135m):
-    expected = fixture("smollm2-135m")
+    expected = fixture("real/smollm2-135m")
     assert log_probability_error(logits(smol_135m, expected["ids"]), expected) < TOLERANCE
     answer = puna("run", smol_135m, expected["question"], "--temp", 0, "-n", 60).stdout
     assert answer.rstrip("\n") == expected["answer"].rstrip("\n")
 
 
 def test_weights_that_do_not_fit_give_the_same_bits(puna, logits, smol_135m):
-    ids = fixture("smollm2-135m")["ids"][:20]
+    ids = fixture("real/smollm2-135m")["ids"][:20]
     assert logits(smol_135m, ids, "--memory", "150M").tobytes() == logits(smol_135m, ids).tobytes()
     assert "do not fit" in puna("run", smol_135m, "Hi", "-n", 1, "--memory", "150M").stderr
 
@@ -134,9 +125,8 @@ def test_weights_that_do_not_fit_give_the_same_bits(puna, logits, smol_135m):
 @pytest.mark.parametrize(
     ("changes", "named"),
     [
-        ({"model_type": "gemma3"}, "gemma3"),
-        ({"hidden_act": "gelu"}, "gelu"),
-        ({"rope_scaling": {"rope_type": "yarn", "factor": 4.0}}, "yarn"),
+        ({"model_type": "jamba"}, "jamba"),
+        ({"hidden_act": "mish"}, "mish"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "dynamic"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"is_causal": False}, "is_causal"),
@@ -164,8 +154,8 @@ def test_an_untied_model_needs_its_head(refused, tmp_path):
 
 def test_an_unsupported_type_or_architecture_is_named(refused, tmp_path):
     architecture, settings, tensors = gguf_contents(tiny_folder(tmp_path, "llama2"))
-    assert "'bloom'" in refused(
-        "inspect", write_gguf(tmp_path / "a.gguf", "bloom", settings, tensors)
+    assert "'jamba'" in refused(
+        "inspect", write_gguf(tmp_path / "a.gguf", "jamba", settings, tensors)
     )
     kind = gguf.GGMLQuantizationType.Q4_1
     tensors["output.weight"] = (kind, gguf.quantize(tensors["output.weight"], kind))

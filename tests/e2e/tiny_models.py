@@ -15,12 +15,15 @@ def fixture(name):
     return json.loads((FIXTURES / f"{name}.json").read_text())
 
 
-def seeded_weight(name, shape):
+def seeded_weight(name, shape, spreads=None):
     # RandomState's stream is frozen, so the stored expectations outlive NumPy's versions.
     noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
-    if len(shape) > 1:
-        return (noise * 1.5 / np.sqrt(shape[-1])).astype(np.float32)
-    return (noise * 0.3 + name.endswith("weight")).astype(np.float32)
+    usual = (0, 1.5 / np.sqrt(shape[-1])) if len(shape) > 1 else (name.endswith("weight"), 0.3)
+    given = [
+        spread for ending, spread in (spreads or {}).items() if f".{name}".endswith(f".{ending}")
+    ]
+    mean, deviation = (spreads or {}).get(name) or (given[0] if given else usual)
+    return np.asarray(mean + noise * deviation, np.float32)
 
 
 def write_folder(folder, config, tensors):
@@ -34,9 +37,35 @@ def seeded_tensors(shapes):
     return {name: seeded_weight(name, shape) for name, shape in shapes.items()}
 
 
+def tensors_of(stored):
+    tensors = {
+        name: seeded_weight(name, shape, stored["spreads"])
+        for name, shape in stored["shapes"].items()
+    }
+    for name, values in stored["values"].items():
+        array = np.array(values)
+        tensors[name] = array if array.dtype.kind == "i" else array.astype(np.float32)
+    return tensors
+
+
 def tiny_folder(folder, name, **config_changes):
     stored = fixture(name)
-    return write_folder(folder, stored["config"] | config_changes, seeded_tensors(stored["shapes"]))
+    return write_folder(folder, stored["config"] | config_changes, tensors_of(stored))
+
+
+def write_stored_gguf(path, stored):
+    keys = dict(stored["keys"])
+    writer = gguf.GGUFWriter(path, keys.pop("general.architecture")[1])
+    for key, (kinds, value) in keys.items():
+        writer.add_key_value(key, value, *(gguf.GGUFValueType[kind] for kind in kinds))
+    return write_tensors(writer, path, tensors_of(stored))
+
+
+def tiny_model(folder, name):
+    """The folder or the GGUF file that a fixture describes."""
+    if name.endswith(".gguf"):
+        return write_stored_gguf(folder / name, fixture(name))
+    return tiny_folder(folder, name)
 
 
 def log_probability_error(logits, expected):
@@ -95,6 +124,10 @@ def write_gguf(path, architecture, settings, tensors, alignment=None, **writer_o
         writer.add_uint32("general.alignment", alignment)
     for key, value in settings.items():
         writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    return write_tensors(writer, path, tensors)
+
+
+def write_tensors(writer, path, tensors):
     for name, tensor in tensors.items():
         if isinstance(tensor, tuple):
             writer.add_tensor(name, tensor[1], raw_dtype=tensor[0])

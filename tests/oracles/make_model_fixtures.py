@@ -1,85 +1,40 @@
-"""Records what transformers computes in float32, for tests/data/models.
+"""Records what the references compute for the cases in model_cases, in tests/data/models.
 
-Needs: pip install torch transformers gguf
+    LLAMA_CPP=path/to/llama.cpp python make_model_fixtures.py [NAME or MODULE]...
+
+NAME.json has a folder's settings and shapes, and transformers' results in float32. NAME.gguf.json has
+the keys and shapes that llama.cpp's converter writes for that folder, and llama.cpp's results. Weights
+come from a seed in both. The converted folder itself is also run, and its errors are printed.
+
+Needs: pip install torch transformers llama-cpp-python
 """
 
+import importlib
 import json
+import pkgutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "tests" / "e2e"))
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
-import tiny_models
-
-COMMON = {
-    "vocab_size": 101,
-    "num_hidden_layers": 2,
-    "max_position_embeddings": 512,
-    "rms_norm_eps": 1e-5,
-    "rope_theta": 10000.0,
-}
-LLAMA3_SCALING = {
-    "rope_type": "llama3",
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 64,
-}
-
-
-def config(
-    kind: str, width: int, ffn: int, heads: int, kv_heads: int, **more: Any
-) -> dict[str, Any]:
-    sizes = {
-        "hidden_size": width,
-        "intermediate_size": ffn,
-        "num_attention_heads": heads,
-        "num_key_value_heads": kv_heads,
-    }
-    return {"model_type": kind} | COMMON | sizes | more
-
-
-CONFIGS = {
-    "llama2": config("llama", 64, 96, 4, 4),
-    "llama3": config("llama", 108, 75, 6, 2, rope_scaling=LLAMA3_SCALING, tie_word_embeddings=True),
-    "llama3-rope-parameters": config(
-        "llama", 40, 33, 2, 1, rope_parameters=LLAMA3_SCALING | {"rope_theta": 500.0}
-    ),
-    "llama-biases": config("llama", 33, 17, 3, 1, head_dim=2, attention_bias=True, mlp_bias=True),
-    "llama-linear-rope": config(
-        "llama", 48, 50, 2, 2, rope_scaling={"type": "linear", "factor": 4.0}
-    ),
-    "mistral": config("mistral", 70, 130, 4, 2, head_dim=26, sliding_window=None),
-    "mistral-window": config("mistral", 56, 90, 4, 1, sliding_window=9),
-    "qwen2": config("qwen2", 70, 131, 7, 1, sliding_window=4, tie_word_embeddings=True),
-    "qwen2-window": config(
-        "qwen2", 48, 64, 4, 2, use_sliding_window=True, sliding_window=7, max_window_layers=1
-    ),
-    "qwen3": config("qwen3", 51, 77, 4, 2, head_dim=38),
-    "qwen3-layer-types": config(
-        "qwen3",
-        32,
-        40,
-        2,
-        1,
-        attention_bias=True,
-        use_sliding_window=True,
-        sliding_window=5,
-        layer_types=["sliding_attention", "full_attention"],
-    ),
-}
+import llama_cpp_oracle  # noqa: E402, I001  (first, since it chooses the gguf package)
+import gguf  # noqa: E402
+import model_cases  # noqa: E402
+import numpy as np  # noqa: E402
+import tiny_models  # noqa: E402
+import torch  # noqa: E402
+import transformers  # noqa: E402
+from model_cases import Case, Settings  # noqa: E402
 
 QUESTION = "Name three rivers in Europe, and say which countries they cross."
 
 
-def expectations(model: Any, ids: list[int]) -> dict[str, Any]:
-    with torch.no_grad():
-        best = model(torch.tensor([ids])).logits[0].log_softmax(-1).topk(5)
+def expectations(ids: list[int], logits: Any) -> Settings:
+    best = torch.as_tensor(logits).log_softmax(-1).topk(5)
     return {
         "ids": ids,
         "top_ids": best.indices.tolist(),
@@ -87,27 +42,123 @@ def expectations(model: Any, ids: list[int]) -> dict[str, Any]:
     }
 
 
-def load(source: str) -> Any:
-    return AutoModelForCausalLM.from_pretrained(
-        source, dtype=torch.float32, attn_implementation="eager"
+def save(name: str, fixture: Settings) -> None:
+    lines = (
+        f"{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}"
+        for key, value in fixture.items()
     )
+    (tiny_models.FIXTURES / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def tiny_fixture(settings: dict[str, Any]) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "config.json").write_text(json.dumps(settings))
-        AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder)).save_pretrained(folder)
+def load(auto_class: str, source: Path | str) -> Any:
+    model, report = getattr(transformers, auto_class).from_pretrained(
+        source,
+        dtype=torch.float32,
+        attn_implementation="eager",
+        experts_implementation="eager",
+        output_loading_info=True,
+    )
+    if report["missing_keys"]:
+        raise RuntimeError(f"transformers made up {report['missing_keys']}")
+    return model
+
+
+def describe_folder(case: Case, folder: Path) -> Settings:
+    """The settings and tensors of the case's folder."""
+    stored: Settings = {
+        "config": dict(case.config),
+        "shapes": case.shapes,
+        "spreads": case.spreads,
+        "values": {},
+    }
+    if case.shapes is None and case.auto_class:
+        (folder / "config.json").write_text(json.dumps(case.config))
+        model = getattr(transformers, case.auto_class).from_config(
+            transformers.AutoConfig.from_pretrained(folder)
+        )
+        model.float().save_pretrained(folder)
+        stored["config"].setdefault("architectures", [type(model).__name__])
         saved = tiny_models.load_file(folder / "model.safetensors")
-        shapes = {key: list(tensor.shape) for key, tensor in saved.items()}
-        tiny_models.write_folder(folder, settings, tiny_models.seeded_tensors(shapes))
-        ids = np.random.RandomState(0).randint(settings["vocab_size"], size=70).tolist()
-        return {"config": settings, "shapes": shapes} | expectations(load(name), ids)
+        stored["shapes"] = {key: list(tensor.shape) for key, tensor in saved.items()}
+        stored["values"] = {
+            key: tensor.tolist() for key, tensor in saved.items() if tensor.dtype.kind == "i"
+        }
+    return stored
 
 
-def smol_fixture() -> dict[str, Any]:
+def describe_gguf(path: Path) -> Settings:
+    """Tables and tiny tensors keep their values, and the others their mean and deviation."""
+    reader = gguf.GGUFReader(path)
+    stored: Settings = {"keys": {}, "shapes": {}, "spreads": {}, "values": {}}
+    for key, entry in reader.fields.items():
+        if key == "general.architecture" or not key.startswith(("GGUF.", "general.")):
+            stored["keys"][key] = [[kind.name for kind in entry.types], entry.contents()]
+    for tensor in reader.tensors:
+        data = tensor.data
+        stored["shapes"][tensor.name] = list(data.shape)
+        if data.size <= 16 or data.dtype.kind == "i" or tensor.name.startswith("rope_"):
+            stored["values"][tensor.name] = data.tolist()
+        else:
+            stored["spreads"][tensor.name] = [
+                round(float(data.mean()), 2),
+                round(float(data.std()), 3),
+            ]
+    return stored
+
+
+def puna_error(model: Path, expected: Settings, scratch: Path) -> str:
+    ids = ",".join(map(str, expected["ids"]))
+    command = [
+        str(ROOT / "build" / "puna"),
+        "logits",
+        str(model),
+        "--ids",
+        ids,
+        "-o",
+        str(scratch / "o.npy"),
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        return f"({done.stderr.strip()})"
+    return f"{tiny_models.log_probability_error(np.load(scratch / 'o.npy'), expected):.4f}"
+
+
+def record(name: str, case: Case, scratch: Path) -> None:
+    folder = scratch / "folder"
+    folder.mkdir()
+    stored = describe_folder(case, folder)
+    tiny_models.write_folder(folder, stored["config"], tiny_models.tensors_of(stored))
+    vocabulary = case.config.get("text_config", case.config)["vocab_size"]
+    ids = np.random.RandomState(0).randint(vocabulary, size=case.tokens).tolist()
+    report = [name]
+    if case.auto_class:
+        with torch.no_grad():
+            expected = expectations(
+                ids, load(case.auto_class, folder)(torch.tensor([ids])).logits[0]
+            )
+        save(name, stored | expected)
+        report.append(f"folder against transformers {puna_error(folder, expected, scratch)}")
+    if case.gguf:
+        converted = scratch / "converted.gguf"
+        (case.convert or llama_cpp_oracle.convert)(folder, converted, **case.converter_options)
+        theirs = expectations(ids, llama_cpp_oracle.logits(converted, ids))
+        report.append(f"converted against llama.cpp {puna_error(converted, theirs, scratch)}")
+        if case.auto_class:
+            report.append(f"against transformers {puna_error(converted, expected, scratch)}")
+        stored = describe_gguf(converted)
+        seeded = tiny_models.write_stored_gguf(scratch / "seeded.gguf", stored)
+        theirs = expectations(ids, llama_cpp_oracle.logits(seeded, ids))
+        save(f"{name}.gguf", stored | theirs)
+        report.append(f"seeded GGUF {puna_error(seeded, theirs, scratch)}")
+    print("; ".join(report), flush=True)
+
+
+def record_smollm2() -> None:
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    model, tokenizer = load(name), AutoTokenizer.from_pretrained(name)
+    model, tokenizer = (
+        load("AutoModelForCausalLM", name),
+        transformers.AutoTokenizer.from_pretrained(name),
+    )
     prompt = tokenizer.apply_chat_template(
         [{"role": "user", "content": QUESTION}],
         add_generation_prompt=True,
@@ -116,21 +167,22 @@ def smol_fixture() -> dict[str, Any]:
     )
     ids = model.generate(**prompt, do_sample=False, max_new_tokens=60)[0].tolist()
     answer = tokenizer.decode(ids[prompt["input_ids"].shape[1] :], skip_special_tokens=True)
-    return {"question": QUESTION, "answer": answer} | expectations(model, ids)
-
-
-def save(name: str, fixture: dict[str, Any]) -> None:
-    lines = (
-        f"{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}"
-        for key, value in fixture.items()
-    )
-    (tiny_models.FIXTURES / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    with torch.no_grad():
+        expected = expectations(ids, model(torch.tensor([ids])).logits[0])
+    save("real/smollm2-135m", {"question": QUESTION, "answer": answer} | expected)
 
 
 def main() -> None:
-    wanted = sys.argv[1:] or [*CONFIGS, "smollm2-135m"]
-    for name in wanted:
-        save(name, tiny_fixture(CONFIGS[name]) if name in CONFIGS else smol_fixture())
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    wanted = set(sys.argv[1:])
+    for module in pkgutil.iter_modules(model_cases.__path__):
+        for name, case in importlib.import_module(f"model_cases.{module.name}").CASES.items():
+            if not wanted or wanted & {name, module.name}:
+                with tempfile.TemporaryDirectory() as scratch:
+                    record(name, case, Path(scratch))
+    if not wanted or "smollm2" in wanted:
+        record_smollm2()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-FORMATS = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"]
+FORMATS = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K", "MXFP4"]
 WEIGHTS = 1024
 
 

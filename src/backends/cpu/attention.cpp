@@ -13,11 +13,11 @@ constexpr int kBlockRows = 96;
 constexpr size_t kBlocksToBalance = 8;
 
 int first_segment(const QueryBlock& block) {
-  return block.op.first_visible(block.first_cell) / arithmetic::kSegmentCells;
+  return block.visible(0).begin / arithmetic::kSegmentCells;
 }
 
 int segment_count(const QueryBlock& block) {
-  const int last_cell = block.first_cell + block.queries.rows - 1;
+  const int last_cell = block.visible(block.rows() - 1).end - 1;
   return last_cell / arithmetic::kSegmentCells - first_segment(block) + 1;
 }
 
@@ -25,14 +25,15 @@ size_t partial_floats(const QueryBlock& block) { return block.rows() * block.par
 
 }  // namespace
 
-AttentionRunner::AttentionRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool)
-    : plan_(plan), kernels_(kernels), pool_(pool), pages_(plan), thread_partials_(pool.size()) {}
+AttentionRunner::AttentionRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
+                                 const PageStore& pages)
+    : plan_(plan), kernels_(kernels), pool_(pool), pages_(pages), thread_partials_(pool.size()) {}
 
 void AttentionRunner::write(const Step& step, const CacheWrite& op, Matrix keys, Matrix values) {
   const CacheShape& shape = plan_.caches[op.cache];
   pool_.run(shape.heads, [&](int head, int /*thread*/) {
     for (const SequenceRows& sequence : step.sequences) {
-      const CachedHead cached{&pages_, sequence.pages, op.cache, head, shape};
+      const CachedHead cached{&pages_, sequence.pages[shape.stream], head, shape};
       for (int i = 0; i < sequence.rows; ++i) {
         const int row = sequence.first_row + i;
         kernels_.write_cell(cached, sequence.first_cell + i,
@@ -54,11 +55,12 @@ void AttentionRunner::attend(const Step& step, const Attend& op, Matrix queries,
       for (int first = 0; first < sequence.rows; first += block_tokens) {
         const auto part_of = [&](const Matrix& all) {
           const int width = all.width / shape.heads;
-          return Matrix{all.row(sequence.first_row + first) + size_t(head) * width,
-                        std::min(block_tokens, sequence.rows - first), width, all.stride};
+          return all.part(sequence.first_row + first, std::min(block_tokens, sequence.rows - first),
+                          head * width, width);
         };
-        blocks_.push_back({{&pages_, sequence.pages, op.cache, head, shape},
-                           op,
+        blocks_.push_back({{&pages_, sequence.pages[shape.stream], head, shape},
+                           &op,
+                           &sequence,
                            sequence.first_cell + first,
                            heads,
                            part_of(queries),

@@ -5,12 +5,12 @@
 
 namespace puna::cpu {
 
-// Holds the pages, and shares the ops that touch them among the threads.
+// Shares the ops that touch keys and values among the threads.
 class AttentionRunner {
  public:
-  AttentionRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool);
+  AttentionRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
+                  const PageStore& pages);
 
-  PageStore& pages() { return pages_; }
   void write(const Step& step, const CacheWrite& op, Matrix keys, Matrix values);
   void attend(const Step& step, const Attend& op, Matrix queries, Matrix out);
 
@@ -21,7 +21,7 @@ class AttentionRunner {
   const Plan& plan_;
   const Kernels& kernels_;
   ThreadPool& pool_;
-  PageStore pages_;
+  const PageStore& pages_;
   std::vector<QueryBlock> blocks_;
   std::vector<Scratch> thread_partials_;
   Scratch shared_partials_;

@@ -4,10 +4,32 @@
 
 #include "backends/cpu/attention.h"
 #include "backends/cpu/linear.h"
-#include "plan/arithmetic.h"
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/portable_math.h"
+#include "plan/host_ops.h"
 
 namespace puna::cpu {
 namespace {
+
+bool is_light(const Op& op) {
+  return is_row_local(op.kind) && !std::holds_alternative<Linear>(op.kind) &&
+         !std::holds_alternative<ExpertLinear>(op.kind);
+}
+
+// The first ops that need no barrier between them: a run of light ops, which a thread takes a row
+// through, or linear ops that only read the same input.
+std::span<const Op> first_job(std::span<const Op> ops) {
+  const auto is_plain_linear = [](const Op& op) {
+    return std::holds_alternative<Linear>(op.kind) && op.inputs.size() == 1;
+  };
+  const auto joins = [&](const Op& op) {
+    return is_light(ops[0])
+               ? is_light(op)
+               : is_plain_linear(ops[0]) && is_plain_linear(op) && op.inputs == ops[0].inputs;
+  };
+  return {ops.begin(), std::find_if_not(ops.begin() + 1, ops.end(), joins)};
+}
 
 class CpuBackend final : public Backend {
  public:
@@ -16,80 +38,145 @@ class CpuBackend final : public Backend {
         kernels_(kernels),
         pool_(pool),
         arena_(plan),
+        pages_(plan),
         linear_(plan, kernels, pool, weight_budget),
-        attention_(plan, kernels, pool) {}
+        attention_(plan, kernels, pool, pages_) {}
 
   bool run(const Step& step, std::span<float> result) override {
     const portable::FloatMode float_mode;
     step_ = &step;
     arena_.begin(step, result);
-    attention_.pages().begin(step);
-    for (std::span<const Op> rest = plan_.ops; !rest.empty(); rest = rest.subspan(ops_.size())) {
+    pages_.begin(step);
+    for (std::span<const Op> rest = plan_.entries.at(step.role).ops; !rest.empty();
+         rest = rest.subspan(job_.size())) {
       if (step.is_cancelled()) return false;
-      ops_ = rest.first(LinearRunner::joint_ops(rest));
-      std::visit([this](const auto& kind) { execute(kind); }, ops_[0].kind);
+      job_ = first_job(rest);
+      in_.clear();
+      for (const Op& op : job_) {
+        for (const ValueId input : op.inputs) in_.push_back(arena_[input]);
+      }
+      out_ = job_[0].output == kNoValue ? Matrix() : arena_[job_[0].output];
+      std::visit([this](const auto& kind) { execute(kind); }, job_[0].kind);
     }
     return true;
   }
 
-  void copy_page(PageId from, PageId to) override { attention_.pages().copy(from, to); }
+  void copy_page(PageId from, PageId to) override { pages_.copy(from, to); }
 
  private:
-  Matrix input(int index) const { return arena_[ops_[0].inputs[index]]; }
-  Matrix output() const { return arena_[ops_[0].output]; }
+  struct RowTask {
+    int row;
+    std::span<const Matrix> inputs;
+    std::span<float> out;
 
-  // Calls body(row, that row of the output). A single row stays on this thread, with no barrier.
+    Kernels::Row in(size_t index) const { return inputs[index][row]; }
+  };
+
+  void make_row(const Gather& op, const RowTask& task) {
+    gather_row(op, step_->tokens[task.row], task.out);
+  }
+  void make_row(const HostInput& op, const RowTask& task) {
+    op.fill(step_->tokens[task.row], task.out);
+  }
+  void make_row(const Rearrange& op, const RowTask& task) {
+    rearrange_row(op, task.inputs, task.row, task.out.data());
+  }
+  void make_row(const Route& op, const RowTask& task) { route_row(op, task.in(0), task.out); }
+  void make_row(const Norm& op, const RowTask& task) {
+    kernels_.norm(op, task.in(0), task.out.data());
+  }
+  void make_row(const GroupSum& op, const RowTask& task) {
+    kernels_.group_sum(op, task.in(0), task.out.data());
+  }
+  void make_row(const Combine& /*op*/, const RowTask& task) {
+    kernels_.combine(task.in(0), task.in(1), task.out.data());
+  }
+  void make_row(const Rope& op, const RowTask& task) {
+    kernels_.rope(op, task.in(0), task.in(1), task.out.data());
+  }
+
+  void make_row(const Map& op, const RowTask& task) {
+    const Kernels::Row b = op.constant.empty() ? task.in(task.inputs.size() - 1) : op.constant;
+    kernels_.map(op.function, task.in(0), b, task.out.data());
+  }
+
+  void make_row(const SelectOutputs& /*op*/, const RowTask& task) {
+    std::copy_n(task.inputs[0].row(step_->outputs[task.row]), task.out.size(), task.out.begin());
+  }
+
+  template <class HeavyOp>
+  void make_row(const HeavyOp& /*op*/, const RowTask& /*task*/) {
+    PUNA_ASSERT(!"an op with a job of its own is among light ones");
+  }
+
+  // A single row stays on this thread, with no barrier.
+  template <class LightOp>
+  void execute(const LightOp& /*first*/) {
+    pool_.run(out_.rows, [&](int row, int /*thread*/) {
+      std::span<const Matrix> inputs = in_;
+      for (const Op& op : job_) {
+        const RowTask task{row, inputs.first(op.inputs.size()), arena_[op.output][row]};
+        std::visit([&](const auto& kind) { this->make_row(kind, task); }, op.kind);
+        inputs = inputs.subspan(op.inputs.size());
+      }
+    });
+  }
+
+  void execute(const Linear& /*first*/) { linear_.run(job_, arena_); }
+  void execute(const ExpertLinear& op) {
+    linear_.run(op, in_[0], in_.size() > 1 ? in_[1] : Matrix(), out_);
+  }
+  void execute(const CacheWrite& op) { attention_.write(*step_, op, in_[0], in_[1]); }
+  void execute(const Attend& op) { attention_.attend(*step_, op, in_[0], out_); }
+
+  // Calls body(sequence, part) for each part of each sequence.
   template <class Body>
-  void for_each_row(const Body& body) {
-    const Matrix out = output();
-    pool_.run(out.rows, [&](int row, int /*thread*/) { body(row, out.row(row)); });
-  }
-
-  void execute(const Gather& op) {
-    for_each_row([&](int row, float* out) {
-      op.table.format->decode(op.table.row(step_->tokens[row]), {out, size_t(op.table.columns())});
+  void for_each_part(int parts, const Body& body) {
+    pool_.run(int(step_->sequences.size()) * parts, [&](int item, int /*thread*/) {
+      body(step_->sequences[item / parts], item % parts);
     });
   }
 
-  void execute(const SelectOutputs& /*op*/) {
-    const Matrix x = input(0);
-    for_each_row(
-        [&](int row, float* out) { std::copy_n(x.row(step_->outputs[row]), x.width, out); });
-  }
-
-  void execute(const RmsNorm& op) {
-    const Matrix x = input(0);
-    for_each_row([&](int row, float* out) { kernels_.rms_norm(op, x.row(row), x.width, out); });
-  }
-
-  void execute(const Linear& /*op*/) { linear_.run(ops_, arena_); }
-
-  void execute(const RopeAngles& op) {
-    for_each_row([&](int row, float* out) {
-      arithmetic::rope_angles(step_->positions[row], op.frequencies, out);
+  void execute(const CausalConv& op) {
+    constexpr int kPartColumns = 512;
+    for_each_part(divide_up(out_.width, kPartColumns), [&](const SequenceRows& sequence, int part) {
+      const int first = part * kPartColumns;
+      const int columns = std::min(kPartColumns, out_.width - first);
+      const Matrix history{pages_.slot(sequence) + op.state_at + first, op.history(), columns,
+                           size_t(out_.width)};
+      kernels_.convolve(op, first, history,
+                        in_[0].part(sequence.first_row, sequence.rows, first, columns),
+                        out_.part(sequence.first_row, sequence.rows, first, columns));
     });
   }
 
-  void execute(const Rope& op) {
-    const Matrix x = input(0);
-    const Matrix angles = input(1);
-    for_each_row([&](int row, float* out) {
-      kernels_.rope(op, x.row(row), x.width, {angles.row(row), size_t(angles.width)}, out);
+  void execute(const Scan& op) {
+    for_each_part(op.heads, [&](const SequenceRows& sequence, int head) {
+      const auto share = [&](const Matrix& all, int index, int count) {
+        return all.part(sequence.first_row, sequence.rows, index * (all.width / count),
+                        all.width / count);
+      };
+      kernels_.scan(
+          {share(in_[0], op.key_head(head), op.key_heads),
+           share(in_[1], op.key_head(head), op.key_heads), share(in_[2], head, op.heads),
+           share(in_[3], head, op.heads), in_.size() > 4 ? share(in_[4], head, op.heads) : Matrix(),
+           share(out_, head, op.heads),
+           pages_.slot(sequence) + op.state_at + head * op.head_state_floats(), op.reads_first});
     });
   }
-
-  void execute(const CacheWrite& op) { attention_.write(*step_, op, input(0), input(1)); }
-  void execute(const Attend& op) { attention_.attend(*step_, op, input(0), output()); }
 
   const Plan& plan_;
   const Kernels& kernels_;
   ThreadPool& pool_;
   Arena arena_;
+  PageStore pages_;
   LinearRunner linear_;
   AttentionRunner attention_;
-  // What is running: one op, or linear ops that share their input.
+  // Of the job that is running: its ops, all their inputs, and the first one's output.
   const Step* step_ = nullptr;
-  std::span<const Op> ops_;
+  std::span<const Op> job_;
+  std::vector<Matrix> in_;
+  Matrix out_;
 };
 
 }  // namespace

@@ -22,7 +22,7 @@ struct Family {
   int slab_columns;
   size_t slab_token_bytes;
   size_t (*panel_bytes)(int columns);
-  void (*pack)(const Tensor& matrix, int first_row, uint8_t* panel);
+  void (*pack)(const Format& format, const uint8_t* source, int rows, int columns, uint8_t* panel);
   // Writes the first token of `out`.
   void (*prepare)(const float* row, int columns, Activations out);
   // Writes sums[tokens][kPanelRows], and prefetches what follows the panel.
@@ -35,6 +35,7 @@ struct Epilogue {
   const float* bias = nullptr;
   const float* gate_sums = nullptr;
   const float* gate_bias = nullptr;
+  Function activation = Function::silu;
   Matrix residual;
   Matrix out;
 };
@@ -43,34 +44,53 @@ struct Epilogue {
 struct CachedHead {
   const PageStore* store = nullptr;
   std::span<const PageId> pages;
-  int cache = 0;
   int head = 0;
   CacheShape shape;
 
-  Half* keys(int page) const { return store->head(pages[page], cache, head); }
+  Half* keys(int page) const { return store->head(pages[page], shape, head); }
   Half* values(int page) const { return keys(page) + size_t(kPageCells) * shape.key_width; }
 };
 
 // The queries of consecutive tokens that read one cached head. Its rows are (token, query head).
 struct QueryBlock {
   CachedHead cached;
-  Attend op;
+  const Attend* op = nullptr;
+  const SequenceRows* sequence = nullptr;
   int first_cell = 0;
   int heads = 0;
   Matrix queries;  // one row for each token, its `heads` heads side by side
   Matrix out;
 
   int rows() const { return queries.rows * heads; }
+  int cell_of(int row) const { return first_cell + row / heads; }
+  int head_of(int row) const { return cached.head * heads + row % heads; }
+  CellRange visible(int row) const {
+    return sequence->visible(*op, cached.shape.window, cell_of(row));
+  }
   // A partial result for one row is its weighted values, then its highest score and total weight.
-  size_t partial_stride() const { return padded_value_width(cached.shape) + 16; }
+  size_t partial_stride() const { return cached.shape.padded_value_width() + 16; }
+};
+
+// One head of one sequence in a scan, with a row for each token.
+struct ScanHead {
+  Matrix queries, keys, values, decays, betas, out;
+  float* state = nullptr;
+  bool reads_first = false;
 };
 
 struct Kernels {
+  using Row = std::span<const float>;
   const Family& (*family)(const Format& format);
   void (*finish)(const Epilogue& epilogue);
-  void (*rms_norm)(const RmsNorm& op, const float* x, int width, float* out);
-  void (*rope)(const Rope& op, const float* x, int width, std::span<const float> angles,
-               float* out);
+  void (*map)(Function function, Row a, Row b, float* out);
+  void (*norm)(const Norm& op, Row x, float* out);
+  void (*group_sum)(const GroupSum& op, Row x, float* out);
+  void (*combine)(Row slots, Row weights, float* out);
+  void (*rope)(const Rope& op, Row x, Row angles, float* out);
+  // The matrices hold some of the op's columns, from `first_column` on.
+  void (*convolve)(const CausalConv& op, int first_column, const Matrix& history, const Matrix& x,
+                   const Matrix& out);
+  void (*scan)(const ScanHead& head);
   void (*write_cell)(const CachedHead& head, int cell, const float* key, const float* value);
   void (*attend_segment)(const QueryBlock& block, int segment, float* partials);
   // Merges the next segment's partials into `merged`, which the first segment's began.

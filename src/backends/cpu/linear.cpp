@@ -1,21 +1,22 @@
 #include "backends/cpu/linear.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/numbers.h"
 
 namespace puna::cpu {
 namespace {
 
-// Every panel reads a whole block of tokens, so the block should stay in L2; but each block reads
-// all the weights again.
-constexpr size_t kTokenBlockBytes = size_t{512} << 10;
-constexpr size_t kFewestBlockTokens = 48;
+// Every panel reads a whole block of rows, so the block should stay in L2; but each block reads all
+// the weights again.
+constexpr size_t kBlockBytes = size_t{512} << 10;
+constexpr size_t kFewestBlockRows = 48;
+// Fewer rows than this are prepared faster than other threads could be told to.
+constexpr int kRowsToShare = 4;
 
-Matrix part_of(const Matrix& matrix, int first_row, int rows, int first_column) {
-  if (matrix.data == nullptr) return {};
-  return {matrix.row(first_row) + first_column, rows,
-          std::min(kPanelRows, matrix.width - first_column), matrix.stride};
+Matrix rows_from(const Matrix& matrix, int first, int count) {
+  return matrix.data == nullptr ? Matrix() : matrix.part(first, count, 0, matrix.width);
 }
 
 }  // namespace
@@ -27,12 +28,12 @@ LinearRunner::LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool&
       weights_(plan, kernels, pool, weight_budget),
       workspaces_(pool.size()) {}
 
-size_t LinearRunner::joint_ops(std::span<const Op> ops) {
-  const auto differs = [&](const Op& op) {
-    return !std::holds_alternative<Linear>(op.kind) || op.inputs.size() != 1 ||
-           op.inputs != ops[0].inputs;
-  };
-  return std::max<size_t>(1, std::find_if(ops.begin(), ops.end(), differs) - ops.begin());
+void LinearRunner::begin(int columns, size_t rows) {
+  columns_ = columns;
+  sources_.resize(rows);
+  products_.clear();
+  inputs_.clear();
+  input_bytes_ = 0;
 }
 
 LinearRunner::Factor LinearRunner::add_factor(const Weights& weights) {
@@ -42,79 +43,129 @@ LinearRunner::Factor LinearRunner::add_factor(const Weights& weights) {
   while (input < inputs_.size() && inputs_[input].family != family) ++input;
   if (input == inputs_.size()) {
     inputs_.push_back({family, input_bytes_});
-    input_bytes_ += family->slab_token_bytes * divide_up(x_.width, family->slab_columns) * x_.rows;
+    input_bytes_ +=
+        family->slab_token_bytes * divide_up(columns_, family->slab_columns) * sources_.size();
   }
   return {&matrix, weights.bias.empty() ? nullptr : weights.bias.data(), input};
 }
 
-Activations LinearRunner::tokens_of(const Input& input, int first, int count) const {
+LinearRunner::Product LinearRunner::product_of(const Linear& op, int first_row, int rows) {
+  return {add_factor(op.weights), op.gate ? add_factor(*op.gate) : Factor(), op.activation,
+          first_row, rows};
+}
+
+int LinearRunner::block_count(const Product& product) const {
+  if (product.main.matrix->packed == nullptr) return 1;  // each block would pack the weights again
+  const Family& family = *product.main.matrix->family;
+  const size_t row_bytes = family.slab_token_bytes * divide_up(columns_, family.slab_columns);
+  return divide_up(product.rows, int(std::max(kFewestBlockRows, kBlockBytes / row_bytes)));
+}
+
+Activations LinearRunner::rows_of(const Input& input, int first, int count) const {
   const size_t token_bytes = input.family->slab_token_bytes;
-  return {input_data_ + input.offset + first * token_bytes, x_.rows * token_bytes, count};
+  return {input_data_ + input.offset + first * token_bytes, sources_.size() * token_bytes, count};
 }
 
-void LinearRunner::prepare_inputs() {
-  input_data_ = input_memory_.reserve<uint8_t>(input_bytes_);
-  pool_.run(x_.rows, [&](int row, int /*thread*/) {
-    for (const Input& input : inputs_)
-      input.family->prepare(x_.row(row), x_.width, tokens_of(input, row, 1));
-  });
-}
-
-void LinearRunner::run_panel(const Product& product, int panel, int first_token, int tokens,
-                             Workspace& workspace) {
+void LinearRunner::run_panel(const Product& product, int panel, Workspace& workspace) {
   const int first_column = panel * kPanelRows;
-  const size_t sum_count = size_t(tokens) * kPanelRows;
+  const int width = std::min(kPanelRows, product.main.matrix->source->rows() - first_column);
+  const size_t sum_count = size_t(product.rows) * kPanelRows;
   float* const sums = workspace.sums.reserve<float>(2 * sum_count);
-  const auto multiply = [&](const Factor& factor, float* out) {
-    factor.matrix->family->multiply(factor.matrix->panel(panel, workspace.panel), x_.width,
-                                    tokens_of(inputs_[factor.input], first_token, tokens), out);
+  const auto multiply = [&](const Factor& factor, float* out) -> const float* {
+    if (factor.matrix == nullptr) return nullptr;
+    factor.matrix->family->multiply(factor.matrix->panel(panel, workspace.panel), columns_,
+                                    rows_of(inputs_[factor.input], product.first_row, product.rows),
+                                    out);
     return out;
   };
   const auto bias_of = [&](const Factor& factor) {
     return factor.bias == nullptr ? nullptr : factor.bias + first_column;
   };
-  kernels_.finish({
-      .sums = multiply(product.main, sums),
-      .bias = bias_of(product.main),
-      .gate_sums =
-          product.gate.matrix == nullptr ? nullptr : multiply(product.gate, sums + sum_count),
-      .gate_bias = bias_of(product.gate),
-      .residual = part_of(product.residual, first_token, tokens, first_column),
-      .out = part_of(product.out, first_token, tokens, first_column),
+  const auto panel_of = [&](const Matrix& matrix) {
+    return matrix.data == nullptr ? Matrix() : matrix.part(0, product.rows, first_column, width);
+  };
+  Epilogue epilogue{
+      multiply(product.main, sums), bias_of(product.main), multiply(product.gate, sums + sum_count),
+      bias_of(product.gate),        product.activation,    panel_of(product.residual),
+      panel_of(product.out)};
+  if (product.out.data != nullptr) return kernels_.finish(epilogue);
+  for (int row = 0; row < product.rows; ++row) {
+    epilogue.out = {destinations_[product.first_row + row] + first_column, 1, width};
+    kernels_.finish(epilogue);
+    epilogue.sums += kPanelRows;
+    if (epilogue.gate_sums != nullptr) epilogue.gate_sums += kPanelRows;
+  }
+}
+
+void LinearRunner::run_products() {
+  input_data_ = input_memory_.reserve<uint8_t>(input_bytes_);
+  const auto rows = int(sources_.size());
+  pool_.run(divide_up(rows, kRowsToShare), [&](int item, int /*thread*/) {
+    for (int row = item * kRowsToShare; row < std::min(rows, (item + 1) * kRowsToShare); ++row) {
+      for (const Input& input : inputs_)
+        input.family->prepare(sources_[row], columns_, rows_of(input, row, 1));
+    }
+  });
+
+  item_ends_.clear();
+  int items = 0;
+  for (const Product& product : products_)
+    item_ends_.push_back(items += product.main.matrix->panels);
+  pool_.run(items, [&](int item, int thread) {
+    const auto end = std::upper_bound(item_ends_.begin(), item_ends_.end(), item);
+    const Product& product = products_[end - item_ends_.begin()];
+    run_panel(product, item - (*end - product.main.matrix->panels), workspaces_[thread]);
   });
 }
 
 void LinearRunner::run(std::span<const Op> ops, const Arena& arena) {
-  x_ = arena[ops[0].inputs[0]];
-  if (x_.rows == 0) return;
-  products_.clear();
-  inputs_.clear();
-  input_bytes_ = 0;
-  int panels = 0;
-  for (const Op& op : ops) {
-    const auto& linear = std::get<Linear>(op.kind);
-    products_.push_back({add_factor(linear.weights),
-                         linear.gate ? add_factor(*linear.gate) : Factor(),
-                         op.inputs.size() > 1 ? arena[op.inputs[1]] : Matrix(), arena[op.output]});
-    panels += products_.back().main.matrix->panels;
+  const Matrix x = arena[ops[0].inputs[0]];
+  if (x.rows == 0) return;
+  begin(x.width, x.rows);
+  for (int row = 0; row < x.rows; ++row) sources_[row] = x.row(row);
+  const int blocks = block_count(product_of(std::get<Linear>(ops[0].kind), 0, x.rows));
+  for (int64_t block = 0; block < blocks; ++block) {
+    const auto first = int(x.rows * block / blocks);
+    const int rows = int(x.rows * (block + 1) / blocks) - first;
+    for (const Op& op : ops) {
+      Product& product = products_.emplace_back(product_of(std::get<Linear>(op.kind), first, rows));
+      if (op.inputs.size() > 1) product.residual = rows_from(arena[op.inputs[1]], first, rows);
+      product.out = rows_from(arena[op.output], first, rows);
+    }
   }
-  prepare_inputs();
+  run_products();
+}
 
-  const size_t token_bytes = input_bytes_ / inputs_.size() / x_.rows;
-  const bool repacking = products_[0].main.matrix->packed == nullptr;
-  const int blocks =
-      repacking
-          ? 1
-          : divide_up(x_.rows, int(std::max(kFewestBlockTokens, kTokenBlockBytes / token_bytes)));
-  pool_.run(blocks * panels, [&](int item, int thread) {
-    const int block = item / panels;
-    const int first_token = x_.rows * block / blocks;
-    int panel = item % panels;
-    const Product* product = products_.data();
-    for (; panel >= product->main.matrix->panels; ++product) panel -= product->main.matrix->panels;
-    run_panel(*product, panel, first_token, x_.rows * (block + 1) / blocks - first_token,
-              workspaces_[thread]);
+void LinearRunner::run(const ExpertLinear& op, const Matrix& x, const Matrix& choices,
+                       const Matrix& out) {
+  const auto for_each_slot = [&](const auto& body) {
+    for (int row = 0; row < x.rows; ++row) {
+      for (int slot = 0; slot < op.slots; ++slot)
+        body(row, slot, choices.data == nullptr ? slot : int(choices[row][slot]));
+    }
+  };
+  std::vector<int> ends(op.experts.size() +
+                        1);  // where each expert's rows begin, until they are filled
+  for_each_slot([&](int /*row*/, int /*slot*/, int expert) { ++ends[expert + 1]; });
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  const Tensor& shape = op.experts[0].weights.matrix;
+  begin(shape.columns(), ends.back());
+  destinations_.resize(sources_.size());
+  for_each_slot([&](int row, int slot, int expert) {
+    sources_[ends[expert]] = x.row(row) + slot * shape.columns() % x.width;
+    destinations_[ends[expert]++] = out.row(row) + size_t(slot) * shape.rows();
   });
+
+  for (int expert = 0, first = 0; expert < int(op.experts.size()); first = ends[expert++]) {
+    if (ends[expert] == first) continue;
+    Product product = product_of(op.experts[expert], first, ends[expert] - first);
+    const int step = divide_up(product.rows, block_count(product));
+    for (; product.first_row < ends[expert]; product.first_row += step) {
+      product.rows = std::min(step, ends[expert] - product.first_row);
+      products_.push_back(product);
+    }
+  }
+  run_products();
 }
 
 }  // namespace puna::cpu

@@ -4,14 +4,15 @@
 
 namespace puna::cpu {
 
-// Shares linear ops among the threads, a panel and a block of tokens at a time.
+// Shares linear ops among the threads, a panel and a block of rows at a time.
 class LinearRunner {
  public:
   LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool, uint64_t weight_budget);
 
-  // How many of the first ops can run as one job, because they only read the same input.
-  static size_t joint_ops(std::span<const Op> ops);
+  // The ops all read the same input.
   void run(std::span<const Op> ops, const Arena& arena);
+  // Each expert takes all of its tokens together. `choices` may have no data.
+  void run(const ExpertLinear& op, const Matrix& x, const Matrix& choices, const Matrix& out);
 
  private:
   struct Factor {
@@ -19,11 +20,15 @@ class LinearRunner {
     const float* bias = nullptr;
     size_t input = 0;  // in `inputs_`
   };
+  // Some of the job's rows times one op's weights.
   struct Product {
     Factor main;
     Factor gate;
-    Matrix residual;
-    Matrix out;
+    Function activation;
+    int first_row;
+    int rows;
+    Matrix residual = {};
+    Matrix out = {};  // without it, the rows go to `destinations_`
   };
   struct Input {
     const Family* family;
@@ -34,11 +39,13 @@ class LinearRunner {
     Scratch panel;
   };
 
+  void begin(int columns, size_t rows);
   Factor add_factor(const Weights& weights);
-  void prepare_inputs();
-  Activations tokens_of(const Input& input, int first, int count) const;
-  void run_panel(const Product& product, int panel, int first_token, int tokens,
-                 Workspace& workspace);
+  Product product_of(const Linear& op, int first_row, int rows);
+  int block_count(const Product& product) const;
+  Activations rows_of(const Input& input, int first, int count) const;
+  void run_panel(const Product& product, int panel, Workspace& workspace);
+  void run_products();
 
   const Kernels& kernels_;
   ThreadPool& pool_;
@@ -46,11 +53,14 @@ class LinearRunner {
   std::vector<Workspace> workspaces_;
   Scratch input_memory_;
   // Of the job that is running.
-  Matrix x_;
-  std::vector<Product> products_;
-  std::vector<Input> inputs_;  // `x_` as each family wants it
+  int columns_ = 0;
+  std::vector<const float*> sources_;
+  std::vector<float*> destinations_;
+  std::vector<Input> inputs_;  // the sources as each family wants them
   size_t input_bytes_ = 0;
   uint8_t* input_data_ = nullptr;
+  std::vector<Product> products_;
+  std::vector<int> item_ends_;  // of each product
 };
 
 }  // namespace puna::cpu

@@ -18,23 +18,28 @@ struct PackingJob {
   void run() const {
     const Tensor& source = *matrix->source;
     const int first_row = first_panel * kPanelRows;
-    const Bytes bytes =
-        source.slice_rows(first_row, std::min(panels * kPanelRows, source.rows() - first_row))
-            .bytes;
+    const int rows = std::min(panels * kPanelRows, source.rows() - first_row);
+    const Bytes bytes = source.slice_rows(first_row, rows).bytes;
     if (source.mapped) fetch_file_pages(bytes);
-    for (int i = first_panel; i < first_panel + panels; ++i) {
-      matrix->family->pack(source, i * kPanelRows, matrix->packed + i * matrix->panel_bytes);
-    }
+    for (int i = first_panel; i < first_panel + panels; ++i)
+      matrix->pack(i, matrix->packed + i * matrix->panel_bytes);
     if (source.mapped) release_file_pages(bytes);
   }
 };
 
 }  // namespace
 
+void PanelMatrix::pack(int index, uint8_t* out) const {
+  const int rows = std::min(kPanelRows, source->rows() - index * kPanelRows);
+  std::vector<uint8_t> buffer;
+  family->pack(*source->format, source->read_rows(index * kPanelRows, rows, buffer), rows,
+               source->columns(), out);
+}
+
 const uint8_t* PanelMatrix::panel(int index, Scratch& scratch) const {
   if (packed != nullptr) return packed + index * panel_bytes;
   auto* memory = scratch.reserve<uint8_t>(panel_bytes);
-  family->pack(*source, index * kPanelRows, memory);
+  pack(index, memory);
   return memory;
 }
 
@@ -48,9 +53,9 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
     PanelMatrix& matrix =
         matrices_[weights] = {&source, &family, family.panel_bytes(source.columns()),
                               divide_up(source.rows(), kPanelRows)};
-    if (source.bytes.size() > budget) continue;
-    budget -= source.bytes.size();
-    total += matrix.panels * matrix.panel_bytes;
+    if (source.size() > budget) continue;
+    budget -= source.size();
+    total += matrix.resident_bytes();
     resident.push_back(&matrix);
   }
 
@@ -58,7 +63,7 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
   uint8_t* next = memory_.data();
   std::vector<PackingJob> jobs;
   for (PanelMatrix* matrix : resident) {
-    matrix->packed = std::exchange(next, next + matrix->panels * matrix->panel_bytes);
+    matrix->packed = std::exchange(next, next + matrix->resident_bytes());
     const auto step = int(divide_up(kPackingJobBytes, matrix->panel_bytes));
     for (int first = 0; first < matrix->panels; first += step) {
       jobs.push_back({matrix, first, std::min(step, matrix->panels - first)});

@@ -15,6 +15,8 @@ struct PanelMatrix {
   int panels = 0;
   uint8_t* packed = nullptr;  // null if it stays in the file, to be packed at each use
 
+  size_t resident_bytes() const { return (panels * panel_bytes + 63) / 64 * 64; }
+  void pack(int index, uint8_t* out) const;
   const uint8_t* panel(int index, Scratch& scratch) const;
 };
 

@@ -1,20 +1,26 @@
 #include "backends/reference/reference.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "backends/reference/scalar.h"
-#include "plan/arithmetic.h"
-#include "plan/host_memory.h"
+#include "base/portable_math.h"
+#include "plan/host_ops.h"
 
 namespace puna {
 namespace {
 
 using reference::Row;
 
-Row row_of(const Matrix& matrix, int row) { return {matrix.row(row), size_t(matrix.width)}; }
-
 // A linear op's input, in both of the forms that weights may ask for.
 struct LinearInput {
+  LinearInput(const Linear& op, const Matrix& x) : floats(x) {
+    if (!op.weights.matrix.format->is_integer() &&
+        !(op.gate && op.gate->matrix.format->is_integer()))
+      return;
+    for (int row = 0; row < x.rows; ++row) quantized.push_back(reference::quantize(x[row]));
+  }
+
   Matrix floats;
   std::vector<reference::QuantizedRow> quantized;
 };
@@ -22,20 +28,19 @@ struct LinearInput {
 // Column `index` of `x` times the transposed weights.
 std::vector<float> output_column(const Weights& weights, int index, const LinearInput& x) {
   const Format& format = *weights.matrix.format;
-  const uint8_t* bytes = weights.matrix.row(index);
+  std::vector<uint8_t> buffer;
+  const uint8_t* bytes = weights.matrix.read_rows(index, 1, buffer);
   std::vector<float> column(x.floats.rows);
   if (format.is_integer()) {
     std::vector<Block> blocks(x.floats.width / format.block_weights);
     for (size_t i = 0; i < blocks.size(); ++i)
       format.unpack(bytes + i * format.block_bytes, blocks[i]);
-    for (size_t i = 0; i < column.size(); ++i) {
+    for (size_t i = 0; i < column.size(); ++i)
       column[i] = reference::dot(format.coding, blocks, x.quantized[i]);
-    }
   } else {
     std::vector<float> decoded(x.floats.width);
     format.decode(bytes, decoded);
-    for (int i = 0; i < x.floats.rows; ++i)
-      column[i] = reference::dot(decoded, row_of(x.floats, i));
+    for (int i = 0; i < x.floats.rows; ++i) column[i] = reference::dot(decoded, x.floats[i]);
   }
   if (!weights.bias.empty()) {
     for (float& value : column) value += weights.bias[index];
@@ -53,7 +58,7 @@ class ReferenceBackend final : public Backend {
     step_ = &step;
     arena_.begin(step, result);
     pages_.begin(step);
-    for (const Op& op : plan_.ops) {
+    for (const Op& op : plan_.entries.at(step.role).ops) {
       if (step.is_cancelled()) return false;
       in_.clear();
       for (const ValueId input : op.inputs) in_.push_back(arena_[input]);
@@ -66,105 +71,162 @@ class ReferenceBackend final : public Backend {
   void copy_page(PageId from, PageId to) override { pages_.copy(from, to); }
 
  private:
-  void execute(const Gather& op) {
-    for (int row = 0; row < out_.rows; ++row) {
-      op.table.format->decode(op.table.row(step_->tokens[row]),
-                              {out_.row(row), size_t(out_.width)});
+  template <class RowOp>
+  void execute(const RowOp& op) {
+    for (int row = 0; row < out_.rows; ++row) make_row(op, row, out_[row]);
+  }
+
+  void make_row(const Gather& op, int row, std::span<float> out) {
+    gather_row(op, step_->tokens[row], out);
+  }
+  void make_row(const HostInput& op, int row, std::span<float> out) {
+    op.fill(step_->tokens[row], out);
+  }
+  void make_row(const Rearrange& op, int row, std::span<float> out) {
+    rearrange_row(op, in_, row, out.data());
+  }
+  void make_row(const Route& op, int row, std::span<float> out) { route_row(op, in_[0][row], out); }
+  void make_row(const Norm& op, int row, std::span<float> out) {
+    reference::norm(op, in_[0][row], out.data());
+  }
+
+  void make_row(const SelectOutputs& /*op*/, int row, std::span<float> out) {
+    std::copy_n(in_[0].row(step_->outputs[row]), out.size(), out.begin());
+  }
+
+  void make_row(const Map& op, int row, std::span<float> out) {
+    const Row b = op.constant.empty() ? Row(in_.back()[row]) : Row(op.constant);
+    for (size_t i = 0; i < out.size(); ++i)
+      out[i] = reference::apply(op.function, in_[0][row][i], b[i % b.size()]);
+  }
+
+  void make_row(const GroupSum& op, int row, std::span<float> out) {
+    for (size_t i = 0; i < out.size(); ++i)
+      out[i] = reference::sum(in_[0][row].subspan(i * op.group, op.group));
+  }
+
+  void make_row(const Combine& /*op*/, int row, std::span<float> out) {
+    std::fill(out.begin(), out.end(), 0.0F);
+    const float* x = in_[0].row(row);
+    for (const float weight : in_[1][row]) {
+      for (float& total : out) total = std::fma(*x++, weight, total);
     }
   }
 
-  void execute(const SelectOutputs& /*op*/) {
-    for (int row = 0; row < out_.rows; ++row) {
-      std::copy_n(in_[0].row(step_->outputs[row]), out_.width, out_.row(row));
+  void make_row(const Rope& op, int row, std::span<float> out) {
+    for (size_t start = 0; start < out.size(); start += op.head_width) {
+      reference::rope(in_[0][row].subspan(start, op.head_width), in_[1][row], op.style,
+                      &out[start]);
     }
   }
 
-  void execute(const RmsNorm& op) {
-    for (int row = 0; row < out_.rows; ++row) {
-      for (size_t start = 0; start < size_t(out_.width); start += op.gain.size()) {
-        reference::rms_norm(row_of(in_[0], row).subspan(start, op.gain.size()), op.gain, op.epsilon,
-                            out_.row(row) + start);
-      }
+  void make_row(const ExpertLinear& op, int row, std::span<float> out) {
+    const int columns = op.experts[0].weights.matrix.columns();
+    const int width = int(out.size()) / op.slots;
+    for (int slot = 0; slot < op.slots; ++slot) {
+      const Linear& expert = op.experts[in_.size() > 1 ? int(in_[1][row][slot]) : slot];
+      multiply(expert, in_[0].part(row, 1, slot * columns % in_[0].width, columns),
+               out_.part(row, 1, slot * width, width));
     }
   }
 
-  void execute(const Linear& op) {
-    if (out_.rows == 0) return;
-    LinearInput x{in_[0]};
-    if (op.weights.matrix.format->is_integer() ||
-        (op.gate && op.gate->matrix.format->is_integer())) {
-      for (int row = 0; row < out_.rows; ++row) {
-        x.quantized.push_back(reference::quantize(row_of(in_[0], row)));
-      }
-    }
-    pool_.run(out_.width, [&](int index, int /*thread*/) {
-      const std::vector<float> column = output_column(op.weights, index, x);
-      const std::vector<float> gate = op.gate ? output_column(*op.gate, index, x) : column;
-      for (int row = 0; row < out_.rows; ++row) {
+  void multiply(const Linear& op, const Matrix& x, const Matrix& out,
+                const Matrix* residual = nullptr) {
+    const LinearInput input(op, x);
+    pool_.run(out.rows == 0 ? 0 : out.width, [&](int index, int /*thread*/) {
+      const std::vector<float> column = output_column(op.weights, index, input);
+      const std::vector<float> gate = op.gate ? output_column(*op.gate, index, input) : column;
+      for (int row = 0; row < out.rows; ++row) {
         float value = column[row];
-        if (op.gate) value *= reference::silu(gate[row]);
-        if (in_.size() > 1) value += in_[1].row(row)[index];
-        out_.row(row)[index] = value;
+        if (op.gate) value *= reference::apply(op.activation, gate[row]);
+        if (residual != nullptr) value += residual->row(row)[index];
+        out[row][index] = value;
       }
     });
   }
 
-  void execute(const RopeAngles& op) {
-    for (int row = 0; row < out_.rows; ++row) {
-      arithmetic::rope_angles(step_->positions[row], op.frequencies, out_.row(row));
-    }
-  }
+  void execute(const Linear& op) { multiply(op, in_[0], out_, in_.size() > 1 ? &in_[1] : nullptr); }
 
-  void execute(const Rope& op) {
-    for (int row = 0; row < out_.rows; ++row) {
-      for (int start = 0; start < out_.width; start += op.head_width) {
-        reference::rope(row_of(in_[0], row).subspan(start, op.head_width), row_of(in_[1], row),
-                        op.style, out_.row(row) + start);
-      }
+  // Calls body(sequence, row, cell) for each token, in order.
+  template <class Body>
+  void for_each_token(const Body& body) {
+    for (const SequenceRows& sequence : step_->sequences) {
+      for (int i = 0; i < sequence.rows; ++i)
+        body(sequence, sequence.first_row + i, sequence.first_cell + i);
     }
   }
 
   // A cell's key, with its value right after it.
-  Half* cell_of(const SequenceRows& sequence, int cache, int head, int cell) const {
-    const CacheShape& shape = plan_.caches[cache];
-    return pages_.head(sequence.pages[cell / kPageCells], cache, head) +
+  Half* cell_of(const SequenceRows& sequence, const CacheShape& shape, int head, int cell) const {
+    return pages_.head(sequence.pages[shape.stream][cell / kPageCells], shape, head) +
            size_t(cell % kPageCells) * (shape.key_width + shape.value_width);
   }
 
   void execute(const CacheWrite& op) {
     const CacheShape& shape = plan_.caches[op.cache];
-    for (const SequenceRows& sequence : step_->sequences) {
-      for (int i = 0; i < sequence.rows; ++i) {
-        const float* key = in_[0].row(sequence.first_row + i);
-        const float* value = in_[1].row(sequence.first_row + i);
-        for (int head = 0; head < shape.heads; ++head) {
-          Half* cell = cell_of(sequence, op.cache, head, sequence.first_cell + i);
-          for (int j = 0; j < shape.key_width; ++j) *cell++ = to_half(*key++);
-          for (int j = 0; j < shape.value_width; ++j) *cell++ = to_half(*value++);
-        }
+    for_each_token([&](const SequenceRows& sequence, int row, int cell) {
+      const float* key = in_[0].row(row);
+      const float* value = in_[1].row(row);
+      for (int head = 0; head < shape.heads; ++head) {
+        Half* stored = cell_of(sequence, shape, head, cell);
+        for (int j = 0; j < shape.key_width; ++j) *stored++ = to_half(*key++);
+        for (int j = 0; j < shape.value_width; ++j) *stored++ = to_half(*value++);
       }
-    }
+    });
   }
 
   void execute(const Attend& op) {
     const CacheShape& shape = plan_.caches[op.cache];
     const int heads = in_[0].width / shape.key_width;
-    for (const SequenceRows& sequence : step_->sequences) {
-      pool_.run(sequence.rows * heads, [&](int item, int /*thread*/) {
-        const int row = sequence.first_row + item / heads;
-        const int own_cell = sequence.first_cell + item / heads;
-        const size_t head = item % heads;
-        reference::VisibleCells cells{op.first_visible(own_cell)};
-        for (int cell = cells.first_cell; cell <= own_cell; ++cell) {
-          cells.keys.push_back(
-              cell_of(sequence, op.cache, int(head) / (heads / shape.heads), cell));
+    for_each_token([&](const SequenceRows& sequence, int row, int own_cell) {
+      const CellRange visible = sequence.visible(op, shape.window, own_cell);
+      pool_.run(heads, [&](int head, int /*thread*/) {
+        reference::VisibleCells cells{visible.begin, own_cell};
+        for (int cell = visible.begin; cell < visible.end; ++cell) {
+          cells.keys.push_back(cell_of(sequence, shape, head / (heads / shape.heads), cell));
           cells.values.push_back(cells.keys.back() + shape.key_width);
         }
-        reference::attend(row_of(in_[0], row).subspan(head * shape.key_width, shape.key_width),
-                          op.scale, cells,
-                          {out_.row(row) + head * shape.value_width, size_t(shape.value_width)});
+        reference::attend(op, head, share(in_[0][row], head, heads), cells,
+                          share(out_[row], head, heads));
       });
-    }
+    });
+  }
+
+  // The state is the inputs of the last tokens, oldest first.
+  void execute(const CausalConv& op) {
+    const size_t width = out_.width;
+    for_each_token([&](const SequenceRows& sequence, int row, int /*cell*/) {
+      float* state = pages_.slot(sequence) + op.state_at;
+      std::vector<float> inputs(state, state + op.history() * width);
+      inputs.insert(inputs.end(), in_[0].row(row), in_[0].row(row) + width);
+      for (size_t i = 0; i < width; ++i) {
+        float total = 0;
+        for (size_t tap = 0; tap < op.taps.size(); ++tap) {
+          total = std::fma(inputs[tap * op.dilation * width + i], op.taps[tap][i], total);
+        }
+        out_[row][i] = total;
+      }
+      std::copy(inputs.begin() + out_.width, inputs.end(), state);
+    });
+  }
+
+  void execute(const Scan& op) {
+    for_each_token([&](const SequenceRows& sequence, int row, int /*cell*/) {
+      pool_.run(op.heads, [&](int head, int /*thread*/) {
+        const reference::ScanInput input{
+            share(in_[0][row], op.key_head(head), op.key_heads),
+            share(in_[1][row], op.key_head(head), op.key_heads), share(in_[2][row], head, op.heads),
+            share(in_[3][row], head, op.heads),
+            in_.size() > 4 ? std::optional(in_[4][row][head]) : std::nullopt};
+        reference::scan(op, input,
+                        pages_.slot(sequence) + op.state_at + head * op.head_state_floats(),
+                        share(out_[row], head, op.heads).data());
+      });
+    });
+  }
+
+  static std::span<float> share(std::span<float> row, int head, int heads) {
+    return row.subspan(head * (row.size() / heads), row.size() / heads);
   }
 
   const Plan& plan_;

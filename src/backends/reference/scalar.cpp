@@ -6,31 +6,63 @@
 
 #include "base/numbers.h"
 #include "plan/arithmetic.h"
+#include "plan/functions.h"
+#include "plan/host_ops.h"
 
 namespace puna::reference {
 
 using namespace arithmetic;
 
-float exp(float x) {
-  if (x < kExpLowest) return 0;
-  if (x > kExpHighest) x = kExpHighest;
-  const float rounded = std::fma(x, kLog2E, kRounder);
-  const float twos = rounded - kRounder;
-  const float rest = std::fma(twos, -kLn2Low, std::fma(twos, -kLn2High, x));
-  float sum = kExpSeries[0];
-  for (size_t i = 1; i < kExpSeries.size(); ++i) sum = std::fma(sum, rest, kExpSeries[i]);
-  return sum * std::bit_cast<float>((std::bit_cast<uint32_t>(rounded) + 127) << 23);
+namespace {
+
+struct OneLane {
+  using Floats = float;
+
+  static float splat(float x) { return x; }
+  static float fma(float a, float b, float c) { return std::fma(a, b, c); }
+  static float sqrt(float x) { return std::sqrt(x); }
+  static float power_of_two(float low_bits) {
+    return std::bit_cast<float>((std::bit_cast<uint32_t>(low_bits) + 127) << 23);
+  }
+};
+
+float exp(float x) { return apply(Function::exp, x); }
+
+float adjust_score(const Attend& op, int head, int offset, float score) {
+  if (op.soft_cap > 0) score = op.soft_cap * apply(Function::tanh, score / op.soft_cap);
+  if (!op.slopes.empty()) score = std::fma(-op.slopes[head], float(std::abs(offset)), score);
+  if (!op.distance_biases.empty()) score += distance_bias(op.distance_biases[head], offset);
+  return score;
 }
 
-float silu(float x) { return x / (1 + exp(-x)); }
+}  // namespace
 
-void rms_norm(Row x, Row gain, float epsilon, float* out) {
-  std::array<float, kLanes> squares{};
-  for (size_t i = 0; i < x.size(); ++i) {
-    squares[i % kLanes] = std::fma(x[i], x[i], squares[i % kLanes]);
+float apply(Function function, float a, float b) {
+  return Functions<OneLane>::apply(function, a, b);
+}
+
+float sum(Row x) {
+  std::array<float, kLanes> lanes{};
+  for (size_t i = 0; i < x.size(); ++i) lanes[i % kLanes] += x[i];
+  return fold_lanes(lanes);
+}
+
+void norm(const Norm& op, Row x, float* out) {
+  for (size_t start = 0; start < x.size(); start += op.group) {
+    const Row group = x.subspan(start, op.group);
+    const float mean = op.kind == Norm::Kind::layer ? sum(group) / float(op.group) : 0;
+    std::array<float, kLanes> squares{};
+    for (size_t i = 0; i < group.size(); ++i) {
+      squares[i % kLanes] = std::fma(group[i] - mean, group[i] - mean, squares[i % kLanes]);
+    }
+    const float count = op.kind == Norm::Kind::l2 ? 1 : float(op.group);
+    const float scale = 1 / std::sqrt(fold_lanes(squares) / count + op.epsilon);
+    for (size_t i = start; i < start + op.group; ++i) {
+      out[i] = (x[i] - mean) * scale;
+      if (!op.gain.empty()) out[i] *= op.gain[i % op.gain.size()];
+      if (!op.bias.empty()) out[i] += op.bias[i % op.bias.size()];
+    }
   }
-  const float scale = 1 / std::sqrt(fold_lanes(squares) / float(x.size()) + epsilon);
-  for (size_t i = 0; i < x.size(); ++i) out[i] = x[i] * scale * gain[i];
 }
 
 void rope(Row head, Row angles, RopeStyle style, float* out) {
@@ -73,7 +105,7 @@ float dot(Row weights, Row x) {
   return sum;
 }
 
-float dot(Coding coding, std::span<const Block> weights, const QuantizedRow& x) {
+float dot(const Coding& coding, std::span<const Block> weights, const QuantizedRow& x) {
   float sum = 0;
   size_t column = 0;
   for (const Block& block : weights) {
@@ -81,7 +113,7 @@ float dot(Coding coding, std::span<const Block> weights, const QuantizedRow& x) 
       const size_t chunk = column / kChunk;
       int whole = 0;
       for (int i = group * coding.group; i < (group + 1) * coding.group; ++i, ++column) {
-        whole += (block.codes[i] - coding.zero) * x.codes[column];
+        whole += coding.value(block.codes[i]) * x.codes[column];
       }
       sum = std::fma(float(whole), block.group_scale(coding, group) * x.scales[chunk], sum);
       if (coding.has_minimum)
@@ -91,10 +123,11 @@ float dot(Coding coding, std::span<const Block> weights, const QuantizedRow& x) 
   return sum;
 }
 
-void attend(Row query, float scale, const VisibleCells& cells, std::span<float> out) {
+void attend(const Attend& op, int head, Row query, const VisibleCells& cells,
+            std::span<float> out) {
   std::fill(out.begin(), out.end(), 0.0F);
-  float highest = -INFINITY;
-  float total = 0;
+  float highest = op.sinks.empty() ? -INFINITY : op.sinks[head];
+  float total = op.sinks.empty() ? 0 : 1;
   const int last = cells.first_cell + int(cells.keys.size());
   for (int begin = cells.first_cell, end = 0; begin < last; begin = end) {
     end = std::min(last, round_up(begin + 1, kSegmentCells));
@@ -104,8 +137,8 @@ void attend(Row query, float scale, const VisibleCells& cells, std::span<float> 
       const Half* key = cells.keys[cell - cells.first_cell];
       float score = 0;
       for (size_t i = 0; i < query.size(); ++i)
-        score = std::fma(widen(key[i]), query[i] * scale, score);
-      scores.push_back(score);
+        score = std::fma(widen(key[i]), query[i] * op.scale, score);
+      scores.push_back(adjust_score(op, head, cell - cells.own_cell, score));
     }
     const float segment_highest = *std::max_element(scores.begin(), scores.end());
 
@@ -127,6 +160,23 @@ void attend(Row query, float scale, const VisibleCells& cells, std::span<float> 
     highest = merged_highest;
   }
   for (float& value : out) value /= total;
+}
+
+void scan(const Scan& op, const ScanInput& input, float* state, float* out) {
+  for (int column = 0; column < op.value_width; ++column) {
+    const auto cell = [&](int i) -> float& { return state[size_t(i) * op.value_width + column]; };
+    const auto read = [&](Row by) {
+      float total = 0;
+      for (int i = 0; i < op.key_width; ++i) total = std::fma(cell(i), by[i], total);
+      return total;
+    };
+    if (op.reads_first) out[column] = read(input.query);
+    for (int i = 0; i < op.key_width; ++i) cell(i) *= input.decays[i % input.decays.size()];
+    const float written =
+        input.beta ? (input.value[column] - read(input.key)) * *input.beta : input.value[column];
+    for (int i = 0; i < op.key_width; ++i) cell(i) = std::fma(written, input.key[i], cell(i));
+    if (!op.reads_first) out[column] = read(input.query);
+  }
 }
 
 }  // namespace puna::reference

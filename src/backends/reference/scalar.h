@@ -11,9 +11,9 @@ namespace puna::reference {
 
 using Row = std::span<const float>;
 
-float exp(float x);
-float silu(float x);
-void rms_norm(Row x, Row gain, float epsilon, float* out);
+float apply(Function function, float a, float b = 0);
+float sum(Row x);
+void norm(const Norm& op, Row x, float* out);
 void rope(Row head, Row angles, RopeStyle style, float* out);
 
 struct QuantizedRow {
@@ -24,14 +24,22 @@ struct QuantizedRow {
 QuantizedRow quantize(Row x);
 
 float dot(Row weights, Row x);
-float dot(Coding coding, std::span<const Block> weights, const QuantizedRow& x);
+float dot(const Coding& coding, std::span<const Block> weights, const QuantizedRow& x);
 
 // One head's cached keys and values, for the cells from `first_cell` on.
 struct VisibleCells {
   int first_cell = 0;
-  std::vector<const Half*> keys;
-  std::vector<const Half*> values;
+  int own_cell = 0;
+  std::vector<const Half*> keys = {};
+  std::vector<const Half*> values = {};
 };
-void attend(Row query, float scale, const VisibleCells& cells, std::span<float> out);
+void attend(const Attend& op, int head, Row query, const VisibleCells& cells, std::span<float> out);
+
+// One token, and one head. `state` is [key column][value column].
+struct ScanInput {
+  Row query, key, value, decays;
+  std::optional<float> beta;
+};
+void scan(const Scan& op, const ScanInput& input, float* state, float* out);
 
 }  // namespace puna::reference

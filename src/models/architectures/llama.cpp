@@ -1,47 +1,60 @@
-// Llama 1 to 3 and Mistral, which GGUF holds under one name.
-#include "base/error.h"
+// Llama 1 to 3, Mistral and Mixtral, which GGUF holds under one name.
 #include "models/architecture.h"
 #include "models/blocks.h"
 
-namespace puna {
+namespace puna::architectures {
 namespace {
 
 void record(Model& m) {
-  if (m.integer("expert_count", 0) > 0)
-    fail("mixtures of experts, such as Mixtral, are not supported yet");
   Value x = embed(m);
-  // The GGUF converter reorders the rows of the query and key weights, so that neighbours turn.
-  const Rotary rope = rotary(m, m.is_folder() ? RopeStyle::halves : RopeStyle::pairs);
+  const Rotary rope = rotary(m, {llama_style(m)});
   for (const Layer& l : m.layers()) {
     x += attention(l, rms_norm(x, l["attn_norm"]), rope);
-    x += gated_ffn(l, rms_norm(x, l["ffn_norm"]));
+    const Value normed = rms_norm(x, l["ffn_norm"]);
+    if (m.integer("expert_count", 0) > 0) {
+      x += gated_experts(l, normed, route_experts(l, normed, {.normalise = true}));
+    } else {
+      x += gated_ffn(l, normed);
+    }
   }
   m.output(lm_head(m, rms_norm(x, m["output_norm"])));
 }
 
 void map_llama(FolderMapping& mapping) {
-  map_decoder(mapping);
-  mapping.settings.set("context_length", int64_t{2048});
-  if (mapping.config.find_flag("attention_bias").value_or(false)) {
-    mapping.biased.insert({"attn_q", "attn_k", "attn_v", "attn_output"});
-  }
-  if (mapping.config.find_flag("mlp_bias").value_or(false)) {
-    mapping.biased.insert({"ffn_gate", "ffn_up", "ffn_down"});
-  }
+  map_decoder(mapping, 2048);
+  mapping.require("partial_rotary_factor", {1.0});
+  mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
+  mapping.bias_if("mlp_bias", false, {"ffn_gate", "ffn_up", "ffn_down"});
 }
 
 void map_mistral(FolderMapping& mapping) {
-  map_decoder(mapping);
-  mapping.settings.set("context_length", int64_t{131072});
+  map_decoder(mapping, 131072);
   map_sliding_window(mapping, 0);
+}
+
+void map_mixtral(FolderMapping& mapping) {
+  map_decoder(mapping, 131072);
+  if (mapping.config.has("sliding_window")) map_sliding_window(mapping, 0);
+  map_experts(mapping);
+  mapping.settings.set("rope.freq_base", 1e6);
+  mapping.settings.set("attention.layer_norm_rms_epsilon", 1e-5);
+  mapping.map_tensors({
+      {"ffn_gate_inp", "block_sparse_moe.gate|mlp.gate"},
+      {"ffn_gate_exps", "block_sparse_moe.experts.{}.w1"},
+      {"ffn_up_exps", "block_sparse_moe.experts.{}.w3"},
+      {"ffn_down_exps", "block_sparse_moe.experts.{}.w2|mlp.experts.down_proj"},
+  });
 }
 
 }  // namespace
 
-Architecture llama() {
-  return {"llama",
-          record,
-          {{"llama", map_llama}, {"mistral", map_mistral}, {"ministral", map_mistral}}};
+Architectures llama() {
+  return {{"llama",
+           record,
+           {{"llama", map_llama},
+            {"mistral", map_mistral},
+            {"ministral", map_mistral},
+            {"mixtral", map_mixtral}}}};
 }
 
-}  // namespace puna
+}  // namespace puna::architectures

@@ -1,45 +1,55 @@
-// Qwen2 and Qwen2.5; and Qwen3, which normalises each query and key head.
+// Qwen2 and Qwen2.5; and Qwen3, which normalises each query and key head, with or without experts.
 #include "models/architecture.h"
 #include "models/blocks.h"
 
-namespace puna {
+namespace puna::architectures {
 namespace {
 
 template <bool kQkNorm>
 void record(Model& m) {
   Value x = embed(m);
-  const Rotary rope = rotary(m, RopeStyle::halves);
+  const Rotary rope = rotary(m);
   for (const Layer& l : m.layers()) {
     x += attention(l, rms_norm(x, l["attn_norm"]), rope, {.qk_norm = kQkNorm});
-    x += gated_ffn(l, rms_norm(x, l["ffn_norm"]));
+    const Value normed = rms_norm(x, l["ffn_norm"]);
+    if (l["ffn_gate_inp"].exists()) {
+      x += gated_experts(l, normed, route_experts(l, normed, {.normalise = !m.is_folder()}));
+    } else {
+      x += gated_ffn(l, normed);
+    }
   }
   m.output(lm_head(m, rms_norm(x, m["output_norm"])));
 }
 
-void map_qwen(FolderMapping& mapping) {
-  map_decoder(mapping);
-  mapping.settings.set("context_length", int64_t{32768});
-  if (mapping.config.find_flag("use_sliding_window").value_or(false)) {
-    map_sliding_window(mapping, mapping.config.find_integer("max_window_layers").value_or(28));
-  }
+void map_qwen(FolderMapping& mapping, int64_t first_sliding_layer) {
+  map_decoder(mapping, 32768);
+  if (mapping.config.find_flag("use_sliding_window").value_or(false))
+    map_sliding_window(mapping, first_sliding_layer);
 }
 
 void map_qwen2(FolderMapping& mapping) {
-  map_qwen(mapping);
+  map_qwen(mapping, mapping.config.find_integer("max_window_layers").value_or(28));
   mapping.biased = {"attn_q", "attn_k", "attn_v"};
 }
 
 void map_qwen3(FolderMapping& mapping) {
-  map_qwen(mapping);
+  map_qwen(mapping, mapping.config.find_integer("max_window_layers").value_or(28));
   mapping.settings.set("attention.key_length", int64_t{128});
-  if (mapping.config.find_flag("attention_bias").value_or(false)) {
-    mapping.biased = {"attn_q", "attn_k", "attn_v", "attn_output"};
-  }
+  mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
+}
+
+void map_qwen3_moe(FolderMapping& mapping) {
+  map_qwen(mapping, 0);
+  map_experts(mapping);
+  mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
 }
 
 }  // namespace
 
-Architecture qwen2() { return {"qwen2", record<false>, {{"qwen2", map_qwen2}}}; }
-Architecture qwen3() { return {"qwen3", record<true>, {{"qwen3", map_qwen3}}}; }
+Architectures qwen() {
+  return {{"qwen2", record<false>, {{"qwen2", map_qwen2}}},
+          {"qwen3", record<true>, {{"qwen3", map_qwen3}}},
+          {"qwen3moe", record<true>, {{"qwen3_moe", map_qwen3_moe}}}};
+}
 
-}  // namespace puna
+}  // namespace puna::architectures

@@ -25,6 +25,17 @@ inline I32 splat(int32_t x) {
 inline F32 fma(F32 a, F32 b, F32 c) {
   return each_lane<F32>([&](int i) { return std::fma(a[i], b[i], c[i]); });
 }
+inline F32 sqrt(F32 x) {
+  return each_lane<F32>([&](int i) { return std::sqrt(x[i]); });
+}
+inline I32 look_up(const uint8_t* table, I32 bytes) {
+  return each_lane<I32>([&](int i) {
+    uint32_t lane = 0;
+    for (int shift = 0; shift < 32; shift += 8)
+      lane |= uint32_t{table[bytes[i] >> shift & 15]} << shift;
+    return int32_t(lane);
+  });
+}
 inline I32 round_to_int(F32 x) {
   return each_lane<I32>(
       [&](int i) { return std::abs(x[i]) < 0x1p31F ? int32_t(std::nearbyint(x[i])) : INT32_MIN; });

@@ -37,11 +37,15 @@ Tensor tensor_of(const Format& format, int rows, int columns, const std::vector<
 class Kernels : public ::testing::TestWithParam<cpu::Isa> {
  protected:
   // One sequence of `tokens`, which must give the reference's bits, or a NaN where it has one.
-  std::vector<float> run(const Plan& plan, const std::vector<Token>& tokens) {
-    const std::vector<PageId> pages = {0};
-    Step step{.tokens = tokens, .sequences = {{0, int(tokens.size()), 0, pages}}};
-    for (int i = 0; i < int(tokens.size()); ++i) step.positions.push_back(i);
-    step.outputs = step.positions;
+  std::vector<float> run(Value result, const std::vector<Token>& tokens) {
+    result.recorder->end_entry(Role::main, result);
+    const Plan plan = std::move(*result.recorder).finish();
+    const std::vector<std::vector<PageId>> pages(plan.streams.size(), {0});
+    Step step{.sequences = {{0, int(tokens.size()), 0, pages}}};
+    for (int i = 0; i < int(tokens.size()); ++i) {
+      step.tokens.push_back({tokens[i], i});
+      step.outputs.push_back(i);
+    }
     std::vector<float> expected(tokens.size() * plan.result_width());
     std::vector<float> actual = expected;
     make_reference_backend(plan, pool)->run(step, expected);
@@ -57,8 +61,7 @@ class Kernels : public ::testing::TestWithParam<cpu::Isa> {
   std::vector<float> multiply(const Tensor& weights, const Tensor& table,
                               const std::vector<Token>& tokens) {
     Recorder recorder;
-    const Value result = linear(recorder.gather(table), {weights});
-    return run(std::move(recorder).finish(result), tokens);
+    return run(linear(recorder.gather({table}), {weights}), tokens);
   }
 
   ThreadPool pool{2};
@@ -115,11 +118,11 @@ TEST_P(Kernels, CarryInfinityAndNanThroughQuantization) {
 TEST_P(Kernels, IgnoreANanInAMaskedCell) {
   const std::vector<float> table = {1, 2, NAN, NAN};
   Recorder recorder;
-  const Value x = recorder.gather(tensor_of(kF32, 2, 2, table));
-  const int cache = recorder.add_cache({1, 2, 2});
+  const Value x = recorder.gather({tensor_of(kF32, 2, 2, table)});
+  const int cache = recorder.add_cache({1, 2, 2, 2});
   cache_write(cache, x, x);
-  const Value mixed = attend(x, {cache, 1, 2});
-  const std::vector<float> out = run(std::move(recorder).finish(mixed), {0, 0, 1, 0, 0, 0});
+  const Value mixed = attend(x, {cache, 1});
+  const std::vector<float> out = run(mixed, {0, 0, 1, 0, 0, 0});
   for (const int row : {0, 1, 4, 5}) EXPECT_EQ(out[2 * row + 1], 2) << row;
   EXPECT_TRUE(std::isnan(out[6]));  // this row does see it
 }

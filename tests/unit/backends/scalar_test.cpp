@@ -7,14 +7,26 @@
 namespace puna::reference {
 namespace {
 
-TEST(Scalar, ExpIsWithinAFewUnitsOfTheLastPlace) {
+TEST(Scalar, FunctionsAreWithinAFewUnitsOfTheLastPlace) {
   for (int i = -8700; i <= 8800; ++i) {
-    const float x = float(i) / 100;
-    ASSERT_NEAR(exp(x) / std::exp(double(x)), 1, 4e-7) << x;
+    const double x = float(i) / 100;
+    const auto ours = [&](Function function) { return apply(function, float(x)); };
+    const double tolerance = 4e-7 * std::max(1.0, std::abs(x));
+    ASSERT_NEAR(ours(Function::exp) / std::exp(x), 1, 4e-7) << x;
+    ASSERT_NEAR(ours(Function::tanh), std::tanh(x), 4e-7) << x;
+    ASSERT_NEAR(ours(Function::silu), x / (1 + std::exp(-x)), tolerance) << x;
+    ASSERT_NEAR(ours(Function::softplus), std::log1p(std::exp(x)), tolerance) << x;
+    ASSERT_NEAR(ours(Function::gelu_erf), x / 2 * std::erfc(-x / std::sqrt(2)), tolerance) << x;
+    const double inner = std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x);
+    ASSERT_NEAR(ours(Function::gelu_tanh), x / 2 * (1 + std::tanh(inner)), tolerance) << x;
   }
-  EXPECT_EQ(exp(0), 1);
-  EXPECT_EQ(exp(-INFINITY), 0);
-  EXPECT_TRUE(std::isnan(exp(NAN)));
+  EXPECT_EQ(apply(Function::exp, 0), 1);
+  EXPECT_EQ(apply(Function::exp, -INFINITY), 0);
+}
+
+TEST(Scalar, NoFunctionHidesANan) {
+  for (int i = 0; i <= int(Function::maximum); ++i)
+    EXPECT_TRUE(std::isnan(apply(Function(i), NAN, 1))) << i;
 }
 
 TEST(Scalar, QuantizesEachChunkByItsOwnLargestValue) {
@@ -45,7 +57,7 @@ TEST(Scalar, SegmentedAttentionEqualsOneSoftmax) {
   }
   const float query = 3;
   float out = 0;
-  attend({&query, 1}, 0.5F, cells, {&out, 1});
+  attend({.scale = 0.5F}, 0, {&query, 1}, cells, {&out, 1});
   EXPECT_NEAR(out, weighted / total, 1e-5);
 }
 

@@ -69,7 +69,7 @@ TEST_F(ContextTest, ACopyGoesItsOwnWay) {
   Sequence original = context.new_sequence();
   decode(context, {{&original, std::span(text).first(80)}});
   Sequence copy = original;
-  copy.truncate(70);
+  copy.rewind(70);
   const std::vector<Bits> both =
       decode(context, {{&copy, other}, {&original, std::span(text).last(20)}});
   EXPECT_EQ(both[0], alone(copy.tokens(), 1));
@@ -93,14 +93,14 @@ TEST_F(ContextTest, ACancelledDecodeKeepsItsFinishedSteps) {
   const Feed feed{&sequence, text, 30};
   EXPECT_FALSE(context.decode(
       {&feed, 1}, [&](size_t /*feed*/, std::span<const float> /*logits*/) { cancel = true; },
-      &cancel));
+      {.cancel = &cancel}));
   ASSERT_EQ(sequence.size(), 10);
   EXPECT_EQ(decode(context, {{&sequence, std::span(text).last(20)}})[0], alone(text, 1));
 }
 
 TEST_F(ContextTest, AFullPoolRefusesBeforeAnyWorkAndRecovers) {
   const Footprint needs = footprint(model.recorded, {});
-  Context context(model.recorded, {.memory = needs.working + 2 * needs.page + needs.page / 2});
+  Context context(model.recorded, {.memory = needs.working + 5 * needs.cache(1) / 2});
   const std::vector<Token> text = random_tokens(100, 1);
   Sequence first = context.new_sequence();
   Sequence second = context.new_sequence();
@@ -111,6 +111,28 @@ TEST_F(ContextTest, AFullPoolRefusesBeforeAnyWorkAndRecovers) {
               HasSubstr("--memory"));
   EXPECT_EQ(first.size(), 0);
   EXPECT_EQ(decode(context, {short_feed})[0], alone(short_feed.tokens, 1));
+}
+
+TEST_F(ContextTest, EmbeddingsStandInForTokens) {
+  const std::vector<Token> text = random_tokens(20, 1);
+  const Tensor& table =
+      std::get<Gather>(model.recorded.plan.entries.at(Role::main).ops[0].kind).table;
+  std::vector<float> embeddings;
+  for (const Token token : std::span(text).last(15))
+    std::ranges::copy(table.slice_rows(token, 1).decode(), std::back_inserter(embeddings));
+  const std::vector<Token> placeholders(15, kEmbedded);
+  Context context(model.recorded, {.batch_size = 4});
+  Sequence sequence = context.new_sequence();
+  decode(context, {{&sequence, std::span(text).first(5)}});
+  EXPECT_EQ(decode(context,
+                   {{.sequence = &sequence, .tokens = placeholders, .embeddings = embeddings}})[0],
+            alone(text, 1));
+}
+
+TEST(Scheduler, AWholePromptIsNeverCut) {
+  const std::vector<int> waiting = {0, 30, 8, 5};
+  EXPECT_THAT(schedule(waiting, 10, true), ElementsAre(0, 30, 0, 0));
+  EXPECT_THAT(schedule(waiting, 36, true), ElementsAre(0, 30, 0, 5));
 }
 
 TEST(Scheduler, DecodingSequencesComeBeforePromptChunks) {

@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "base/memory.h"
+#include "quant/random.h"
+#include "quant/tensor.h"
 #include "support/testing.h"
 
 namespace puna {
@@ -19,6 +21,19 @@ TEST(Formats, DecodeExactlyAsTheGgufPackageDoes) {
     format->decode(file.data(), decoded);
     EXPECT_EQ(std::memcmp(decoded.data(), file.data() + encoded, file.size() - encoded), 0)
         << format->name;
+  }
+}
+
+TEST(Tensor, SlicesAndTransposesWithoutCopying) {
+  for (const Format* format : {&kBF16, &kQ4_0}) {
+    const std::vector<uint8_t> bytes = random_weights(*format, size_t{5} * 64, 1, 0);
+    const Tensor whole{"", format, {5, 64}, bytes};
+    const std::vector<float> all = whole.decode();
+    const std::vector<float> part =
+        whole.slice_rows(1, 4).transposed().slice_rows(3, 20, 2).decode();
+    ASSERT_EQ(part.size(), 80);
+    for (size_t i = 0; i < part.size(); ++i)
+      EXPECT_EQ(part[i], all[(1 + i % 4) * 64 + 3 + i / 4 * 2]) << i;
   }
 }
 

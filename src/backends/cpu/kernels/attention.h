@@ -12,7 +12,8 @@ static_assert(kSegmentCells == kFloatSlab, "a row of scores is the left side of 
 inline void write_cell(const CachedHead& head, int cell, const float* key, const float* value) {
   const int page = cell / kPageCells;
   const size_t slot = cell % kPageCells;
-  const auto [heads, key_width, value_width] = head.shape;
+  const int key_width = head.shape.key_width;
+  const int value_width = head.shape.value_width;
   Half* keys = head.keys(page) + slot / kWidth * key_width * kWidth + slot % kWidth;
   for (int i = 0; i < key_width; i += kWidth) {
     Half narrowed[kWidth];
@@ -20,18 +21,28 @@ inline void write_cell(const CachedHead& head, int cell, const float* key, const
     for (int j = 0; j < std::min(kWidth, key_width - i); ++j)
       keys[size_t(i + j) * kWidth] = narrowed[j];
   }
-  Half* values = head.values(page) + slot * padded_value_width(head.shape);
+  Half* values = head.values(page) + slot * head.shape.padded_value_width();
   for (int i = 0; i < value_width; i += kWidth)
     store(values + i, load_first(value + i, value_width - i));
 }
 
-// Cells, counted from the start of a segment.
-struct CellRange {
-  int begin;
-  int end;
-
-  bool empty() const { return begin >= end; }
-};
+// Here and below, a range counts cells from the start of a segment. So does `own_cell`.
+inline void adjust_scores(const Attend& op, int head, int own_cell, CellRange visible,
+                          float* scores) {
+  if (op.soft_cap > 0 || !op.slopes.empty()) {
+    for (int at = visible.begin / kWidth * kWidth; at < visible.end; at += kWidth) {
+      F32 score = load(scores + at);
+      if (op.soft_cap > 0) score = op.soft_cap * Math::tanh(score / op.soft_cap);
+      const I32 offset = lane_numbers() + (at - own_cell);
+      if (!op.slopes.empty())
+        score = fma(splat(-op.slopes[head]), to_float(offset < 0 ? -offset : offset), score);
+      store(scores + at, score);
+    }
+  }
+  if (op.distance_biases.empty()) return;
+  for (int at = visible.begin; at < visible.end; ++at)
+    scores[at] += distance_bias(op.distance_biases[head], at - own_cell);
+}
 
 // Turns the visible scores into weights, and writes their highest score and total weight.
 inline void softmax(float* scores, CellRange visible, float* highest_and_total) {
@@ -66,15 +77,15 @@ class QueryTile {
         first_page_(segment * (kSegmentCells / kPageCells)),
         first_row_(first_row),
         rows_(rows),
-        value_width_(padded_value_width(block.cached.shape)),
+        value_width_(block.cached.shape.padded_value_width()),
         stride_(block.partial_stride()),
         partials_(partials + first_row * stride_),
         sharers_(first_row == 0 ? 1 : 0) {
     for (int r = 0; r < rows; ++r) {
-      const int cell = block.first_cell + (first_row + r) / block.heads;
+      const CellRange cells = block.visible(first_row + r);
       const int start = segment * kSegmentCells;
-      visible_[r] = {std::clamp(block.op.first_visible(cell) - start, 0, kSegmentCells),
-                     std::clamp(cell + 1 - start, 0, kSegmentCells)};
+      visible_[r] = {std::clamp(cells.begin - start, 0, kSegmentCells),
+                     std::clamp(cells.end - start, 0, kSegmentCells)};
     }
   }
 
@@ -84,8 +95,10 @@ class QueryTile {
     if (any.empty()) return;
     score(any);
     for (int r = 0; r < rows_; ++r) {
-      if (!visible_[r].empty())
-        softmax(scores_[r], visible_[r], partials_ + r * stride_ + value_width_);
+      if (visible_[r].empty()) continue;
+      const int own_cell = block_.cell_of(first_row_ + r) - first_page_ * kPageCells;
+      adjust_scores(*block_.op, block_.head_of(first_row_ + r), own_cell, visible_[r], scores_[r]);
+      softmax(scores_[r], visible_[r], partials_ + r * stride_ + value_width_);
     }
     // A row never multiplies a cell that it cannot see, not even by zero: it might hold a NaN.
     const int common_begin = visible_[rows_ - 1].begin;
@@ -110,7 +123,7 @@ class QueryTile {
         const float* query =
             block_.queries.row(row / block_.heads) + row % block_.heads * key_width + column;
         for (int i = 0; i < depth; i += kWidth)
-          store(queries[r] + i, load_first(query + i, depth - i) * block_.op.scale);
+          store(queries[r] + i, load_first(query + i, depth - i) * block_.op->scale);
       }
       for (int page = first_page; page <= last_page; ++page) {
         const int end = std::min(round_up(cells.end, kLanes), (page + 1) * kPageCells);
@@ -157,8 +170,7 @@ class QueryTile {
     const CachedHead& cached = block_.cached;
     if (segment_goes_on) return cached.values(page + 1);
     if (size_t(page) + 1 < cached.pages.size()) return cached.keys(page + 1);
-    return cached.values(block_.op.first_visible(block_.first_cell) / kPageCells) +
-           kPageCells * value_width_;
+    return cached.values(block_.visible(0).begin / kPageCells) + kPageCells * value_width_;
   }
 
   alignas(kCacheLine) float scores_[kQueryTileRows][kSegmentCells];
@@ -183,13 +195,15 @@ inline void attend_segment(const QueryBlock& block, int segment, float* partials
 inline void merge_segment(const QueryBlock& block, const float* partials, bool first,
                           float* merged) {
   const size_t stride = block.partial_stride();
-  const int width = padded_value_width(block.cached.shape);
+  const int width = block.cached.shape.padded_value_width();
   for (int row = 0; row < block.rows(); ++row, partials += stride, merged += stride) {
     float& highest = merged[width];
     float& total = merged[width + 1];
     if (first) {
       std::fill_n(merged, stride, 0.0F);
-      highest = -INFINITY;
+      const std::vector<float>& sinks = block.op->sinks;
+      highest = sinks.empty() ? -INFINITY : sinks[block.head_of(row)];
+      total = sinks.empty() ? 0 : 1;
     }
     if (partials[width + 1] == 0) continue;  // the row sees nothing of this segment
     const float merged_highest = std::max(highest, partials[width]);
@@ -206,7 +220,7 @@ inline void merge_segment(const QueryBlock& block, const float* partials, bool f
 inline void finish_attention(const QueryBlock& block, const float* merged) {
   const int width = block.cached.shape.value_width;
   const size_t stride = block.partial_stride();
-  const int total_at = padded_value_width(block.cached.shape) + 1;
+  const int total_at = block.cached.shape.padded_value_width() + 1;
   for (int row = 0; row < block.rows(); ++row, merged += stride) {
     float* out = block.out.row(row / block.heads) + row % block.heads * width;
     for (int i = 0; i < width; i += kWidth)

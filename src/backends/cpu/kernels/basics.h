@@ -1,5 +1,7 @@
 #pragma once
 
+#include "plan/functions.h"
+
 // Small pieces that every kernel shares, over the vector header.
 namespace puna::cpu::PUNA_ISA {
 
@@ -49,16 +51,17 @@ PUNA_INLINE float fold(const F32 (&lanes)[kLaneVectors]) {
   return fold_lanes(floats);
 }
 
-PUNA_INLINE F32 exp(F32 x) {
-  const F32 capped = x > kExpHighest ? splat(kExpHighest) : x;
-  const F32 rounded = fma(capped, splat(kLog2E), splat(kRounder));
-  const F32 twos = rounded - kRounder;
-  const F32 rest = fma(twos, splat(-kLn2Low), fma(twos, splat(-kLn2High), capped));
-  F32 sum = splat(kExpSeries[0]);
-  PUNA_UNROLL
-  for (size_t i = 1; i < kExpSeries.size(); ++i) sum = fma(sum, rest, splat(kExpSeries[i]));
-  return x < kExpLowest ? F32{} : sum * F32((U32(rounded) + 127) << 23);
-}
+struct VectorLanes {
+  using Floats = F32;
+
+  PUNA_INLINE static F32 splat(float x) { return PUNA_ISA::splat(x); }
+  PUNA_INLINE static F32 fma(F32 a, F32 b, F32 c) { return PUNA_ISA::fma(a, b, c); }
+  PUNA_INLINE static F32 sqrt(F32 x) { return PUNA_ISA::sqrt(x); }
+  PUNA_INLINE static F32 power_of_two(F32 low_bits) { return F32((U32(low_bits) + 127) << 23); }
+};
+using Math = Functions<VectorLanes>;
+
+PUNA_INLINE F32 exp(F32 x) { return Math::exp(x); }
 
 // A stream of prefetches, spread over the work that comes before its data is needed. The address is
 // a number, since it may run past the end of the data.

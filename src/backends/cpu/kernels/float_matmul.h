@@ -11,11 +11,11 @@ size_t float_panel_bytes(int columns) {
 }
 
 template <class Element>
-void pack_floats(const Tensor& matrix, int first_row, uint8_t* panel) {
-  const int rows = std::min(kPanelRows, matrix.rows() - first_row);
-  const size_t columns = matrix.columns();
-  if (rows < kPanelRows) std::memset(panel, 0, float_panel_bytes<Element>(int(columns)));
-  const uint8_t* source = matrix.row(first_row);
+void pack_floats(const Format& /*format*/, const uint8_t* source, int rows, int width,
+                 uint8_t* panel) {
+  const size_t columns = width;
+  if (rows < kPanelRows) std::memset(panel, 0, float_panel_bytes<Element>(width));
+
   auto* packed = reinterpret_cast<Element*>(panel);
   constexpr size_t kRun = 128;  // columns whose packed form stays in L1
   for (size_t start = 0; start < columns; start += kRun) {

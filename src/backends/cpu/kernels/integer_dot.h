@@ -19,18 +19,18 @@ struct ActivationChunk {
 // Without a byte dot product, a group adds up in two 16-bit sums. They may wrap on the way, but the
 // seed centres the codes, so that they end in range. Eight bits are too many for that.
 template <Coding kCoding>
-struct GroupSum {
-  static constexpr bool kInPairs = !kHasByteDot && kCoding.bits < 8;
-  static constexpr bool kWithSigns = !kHasByteDot && kCoding.bits == 8;
-  static constexpr int kCentre =
-      kInPairs && kCoding.bits > 4 ? 1 << (kCoding.bits - 1) : kCoding.zero;
+struct GroupDot {
+  static constexpr int kBits = kCoding.value_bits();
+  static constexpr bool kInPairs = !kHasByteDot && kBits < 8;
+  static constexpr bool kWithSigns = !kHasByteDot && kBits == 8;
+  static constexpr int kCentre = kInPairs && kBits > 4 ? 1 << (kBits - 1) : kCoding.zero;
   static constexpr bool kSeeded = kCentre != 0 && !kWithSigns;
   // Where the centre is not the zero point, the second seed makes up the difference.
   static constexpr bool kCorrected = kCentre != kCoding.zero;
   static_assert(!kCorrected || kCoding.group == kChunk);
   static_assert(!kWithSigns || kCoding.zero == 128);
   static_assert(!kInPairs ||
-                kCoding.group / 2 * std::max(kCentre, (1 << kCoding.bits) - 1 - kCentre) * 127 <=
+                kCoding.group / 2 * std::max(kCentre, (1 << kBits) - 1 - kCentre) * 127 <=
                     INT16_MAX);
 
   // `codes` is a group's activations, added lane by lane.
@@ -92,7 +92,7 @@ PUNA_INLINE void quantize_chunk(const float* x, ActivationChunk& out) {
     groups[v / kGroupVectors] += codes;
   }
   out.scale = scale;
-  using Sum = GroupSum<kCoding>;
+  using Sum = GroupDot<kCoding>;
   if constexpr (Sum::kSeeded) {
     PUNA_UNROLL
     for (int g = 0; g < kChunk / kCoding.group; ++g) out.seeds[g] = Sum::seed(groups[g]);

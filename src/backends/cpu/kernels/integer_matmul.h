@@ -41,7 +41,9 @@ struct PackedSlab {
            4 * first_row;
   }
   PUNA_INLINE static I32 codes(const uint8_t* chunk, int index, int vector) {
-    return quad<kCoding.bits>(chunk + vector * sizeof(I32), index);
+    static constexpr std::array<uint8_t, 16> kTable = kCoding.table;
+    const I32 four = quad<kCoding.bits>(chunk + vector * sizeof(I32), index);
+    return kCoding.table_bits > 0 ? look_up(kTable.data(), four) : four;
   }
 };
 
@@ -88,7 +90,7 @@ struct UnpackedSlab {
 template <Coding kCoding, int kTokens, int kStride, class Slab, class Chunk>
 PUNA_INLINE void add_chunk(Chunk chunk, const GroupFactors* factors, const ActivationChunk* x,
                            F32* sums) {
-  using Sum = GroupSum<kCoding>;
+  using Sum = GroupDot<kCoding>;
   constexpr int kGroupQuads = kCoding.group / 4;
   PUNA_UNROLL
   for (int group = 0; group < kChunk / kCoding.group; ++group) {

@@ -5,7 +5,7 @@
 // How integer weights lie in a panel, at the size that they have in the file. A panel is a run of
 // blocks, and every field of a block holds its value for each of the panel's rows in turn:
 //
-//   the scale, and the minimum if there is one     16 bits each
+//   the scale, and the minimum if there is one     16 bits each, or 8 for an exponent
 //   the groups' multiples of them, if any          8 bits each; see `multiple`
 //   for each chunk of 32 columns, `bits` words     32 bits each; see `quad`
 //
@@ -23,7 +23,7 @@ struct PanelBlock {
   static constexpr int kMultipleBytes = kGroups == 1 ? 0 : kCoding.has_minimum ? 12 : kGroups;
   static_assert(kGroups == 1 || !kCoding.has_minimum || kGroups == 8);
 
-  static constexpr size_t kMinimumAt = kPanelRows * sizeof(Half);
+  static constexpr size_t kMinimumAt = kPanelRows * (kCoding.exponent_scale ? 1 : sizeof(Half));
   static constexpr size_t kMultiplesAt = kMinimumAt * (kCoding.has_minimum ? 2 : 1);
   static constexpr size_t kCodesAt = kMultiplesAt + size_t{kMultipleBytes} * kPanelRows;
   static constexpr size_t kChunkBytes = kCoding.bits * kWordBytes;
@@ -66,6 +66,16 @@ PUNA_INLINE F32 multiple(const int8_t* multiples, int index) {
                   (load(bytes + 8 * kPanelRows) >> 2 & 48));
 }
 
+template <Coding kCoding>
+PUNA_INLINE F32 read_scale(const uint8_t* block, int row) {
+  if constexpr (kCoding.exponent_scale) {
+    const I32 exponent = load(reinterpret_cast<const int8_t*>(block) + row) & 255;
+    return F32(exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23);
+  } else {
+    return load(reinterpret_cast<const Half*>(block) + row);
+  }
+}
+
 // Writes out[group][kVectors], for the vectors of rows from `first_row` on.
 template <Coding kCoding, int kVectors>
 PUNA_INLINE void read_factors(const uint8_t* block, int first_row, GroupFactors* out) {
@@ -74,7 +84,7 @@ PUNA_INLINE void read_factors(const uint8_t* block, int first_row, GroupFactors*
   for (int v = 0; v < kVectors; ++v) {
     const int row = first_row + v * kWidth;
     const auto* multiples = reinterpret_cast<const int8_t*>(block + Layout::kMultiplesAt) + row;
-    const F32 scale = load(reinterpret_cast<const Half*>(block) + row);
+    const F32 scale = read_scale<kCoding>(block, row);
     PUNA_UNROLL
     for (int g = 0; g < Layout::kGroups; ++g) {
       out[g * kVectors + v].scale =
@@ -115,7 +125,11 @@ PUNA_INLINE void pack_chunk(const uint8_t* codes, uint32_t* out) {
 template <Coding kCoding>
 PUNA_INLINE void pack_block(const Block& block, int row, uint8_t* out) {
   using Layout = PanelBlock<kCoding>;
-  reinterpret_cast<Half*>(out)[row] = block.scale;
+  if constexpr (kCoding.exponent_scale) {
+    out[row] = uint8_t(block.scale);
+  } else {
+    reinterpret_cast<Half*>(out)[row] = block.scale;
+  }
   if (kCoding.has_minimum) reinterpret_cast<Half*>(out + Layout::kMinimumAt)[row] = block.minimum;
   PUNA_UNROLL
   for (int i = 0; i < Layout::kMultipleBytes; ++i) {
@@ -136,12 +150,10 @@ size_t integer_panel_bytes(int columns) {
 }
 
 template <Coding kCoding>
-void pack_integers(const Tensor& matrix, int first_row, uint8_t* panel) {
-  const int rows = std::min(kPanelRows, matrix.rows() - first_row);
-  if (rows < kPanelRows) std::memset(panel, 0, integer_panel_bytes<kCoding>(matrix.columns()));
-  const Format& format = *matrix.format;
-  const size_t row_bytes = matrix.row_bytes();
-  const uint8_t* source = matrix.row(first_row);
+void pack_integers(const Format& format, const uint8_t* source, int rows, int columns,
+                   uint8_t* panel) {
+  if (rows < kPanelRows) std::memset(panel, 0, integer_panel_bytes<kCoding>(columns));
+  const size_t row_bytes = format.bytes_for(columns);
   Block block{};
   for (size_t at = 0; at < row_bytes;
        at += format.block_bytes, panel += PanelBlock<kCoding>::kBytes) {

@@ -11,14 +11,14 @@ PUNA_INLINE F32 with_bias(const float* sums, const float* bias, int column, int 
 }
 
 inline void finish(const Epilogue& epilogue) {
-  const auto [sums, bias, gate_sums, gate_bias, residual, out] = epilogue;
+  const auto [sums, bias, gate_sums, gate_bias, activation, residual, out] = epilogue;
   for (int row = 0; row < out.rows; ++row) {
     for (int column = 0; column < out.width; column += kWidth) {
       const int count = out.width - column;
       F32 value = with_bias(sums + row * kPanelRows, bias, column, count);
       if (gate_sums != nullptr) {
         const F32 gate = with_bias(gate_sums + row * kPanelRows, gate_bias, column, count);
-        value *= gate / (1.0F + exp(-gate));
+        value *= Math::apply(activation, gate, gate);
       }
       if (residual.data != nullptr) value += load_first(residual.row(row) + column, count);
       store_first(out.row(row) + column, value, count);
@@ -26,29 +26,73 @@ inline void finish(const Epilogue& epilogue) {
   }
 }
 
-inline void rms_norm(const RmsNorm& op, const float* x, int width, float* out) {
-  const auto size = int(op.gain.size());
-  const float* gain = op.gain.data();
-  for (int start = 0; start < width; start += size, x += size, out += size) {
+using Row = std::span<const float>;
+
+inline void map(Function function, Row a, Row b, float* out) {
+  const auto width = int(a.size());
+  for (int i = 0; i < width; i += kWidth) {
+    const F32 second = b.size() == 1 ? splat(b[0]) : load_first(&b[i], width - i);
+    store_first(out + i, Math::apply(function, load_first(&a[i], width - i), second), width - i);
+  }
+}
+
+inline float sum(const float* x, int size) {
+  F32 lanes[kLaneVectors] = {};
+  for (int i = 0; i < size; i += kLanes) {
+    PUNA_UNROLL
+    for (int v = 0; v < kLaneVectors; ++v)
+      lanes[v] += load_first(x + i + v * kWidth, size - i - v * kWidth);
+  }
+  return fold(lanes);
+}
+
+inline void group_sum(const GroupSum& op, Row x, float* out) {
+  for (size_t start = 0; start < x.size(); start += op.group) *out++ = sum(&x[start], op.group);
+}
+
+inline void norm(const Norm& op, Row row, float* out) {
+  const int size = op.group;
+  for (size_t start = 0; start < row.size(); start += size, out += size) {
+    const float* x = &row[start];
+    const float mean = op.kind == Norm::Kind::layer ? sum(x, size) / float(size) : 0;
     F32 squares[kLaneVectors] = {};
     for (int i = 0; i < size; i += kLanes) {
       PUNA_UNROLL
       for (int v = 0; v < kLaneVectors; ++v) {
-        const F32 value = load_first(x + i + v * kWidth, size - i - v * kWidth);
+        const int count = size - i - v * kWidth;
+        const F32 value =
+            lane_numbers() < count ? load_first(x + i + v * kWidth, count) - mean : F32{};
         squares[v] = fma(value, value, squares[v]);
       }
     }
-    const float scale = 1 / std::sqrt(fold(squares) / float(size) + op.epsilon);
+    const float scale =
+        1 / std::sqrt(fold(squares) / (op.kind == Norm::Kind::l2 ? 1 : float(size)) + op.epsilon);
+    const float* gain = op.gain.empty() ? nullptr : &op.gain[start % op.gain.size()];
+    const float* bias = op.bias.empty() ? nullptr : &op.bias[start % op.bias.size()];
     for (int i = 0; i < size; i += kWidth) {
-      store_first(out + i, load_first(x + i, size - i) * scale * load_first(gain + i, size - i),
-                  size - i);
+      F32 value = (load_first(x + i, size - i) - mean) * scale;
+      if (gain != nullptr) value *= load_first(gain + i, size - i);
+      if (bias != nullptr) value += load_first(bias + i, size - i);
+      store_first(out + i, value, size - i);
     }
   }
 }
 
+inline void combine(Row slots, Row weights, float* out) {
+  const auto width = int(slots.size() / weights.size());
+  for (int i = 0; i < width; i += kWidth) {
+    F32 total{};
+    for (size_t slot = 0; slot < weights.size(); ++slot) {
+      total = fma(load_first(&slots[slot * width + i], width - i), splat(weights[slot]), total);
+    }
+    store_first(out + i, total, width - i);
+  }
+}
+
 // The compiler vectorises these loops.
-inline void rope(const Rope& op, const float* __restrict x, int width,
-                 std::span<const float> angles, float* __restrict out) {
+inline void rope(const Rope& op, Row row, Row angles, float* __restrict out) {
+  const float* x = row.data();
+  const auto width = int(row.size());
   const size_t pairs = angles.size() / 2;
   const float* cos = angles.data();
   const float* sin = cos + pairs;

@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/kernels/float_matmul.h"
 #include "backends/cpu/kernels/integer_matmul.h"
+#include "backends/cpu/kernels/recurrent.h"
 #include "backends/cpu/kernels/rows.h"
 
 // Included once for each instruction set, after its vector header, with PUNA_ISA as its name.
@@ -15,10 +16,11 @@ inline constexpr Coding kCodings[] = {
     {.block = 256, .group = 32, .bits = 4, .has_minimum = true},
     {.block = 256, .group = 32, .bits = 5, .has_minimum = true},
     {.block = 256, .group = 16, .bits = 6, .zero = 32},
+    kFp4Coding,
 };
 
 template <size_t kIndex = 0>
-const Family& integer_family(Coding coding) {
+const Family& integer_family(const Coding& coding) {
   if constexpr (kIndex + 1 < std::size(kCodings)) {
     if (coding != kCodings[kIndex]) return integer_family<kIndex + 1>(coding);
   }
@@ -38,8 +40,13 @@ extern const Kernels kKernels;
 const Kernels kKernels = {
     .family = family,
     .finish = finish,
-    .rms_norm = rms_norm,
+    .map = map,
+    .norm = norm,
+    .group_sum = group_sum,
+    .combine = combine,
     .rope = rope,
+    .convolve = convolve,
+    .scan = scan,
     .write_cell = write_cell,
     .attend_segment = attend_segment,
     .merge_segment = merge_segment,

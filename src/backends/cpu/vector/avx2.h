@@ -14,6 +14,12 @@ using U32 = uint32_t __attribute__((vector_size(32)));
 PUNA_INLINE F32 splat(float x) { return _mm256_set1_ps(x); }
 PUNA_INLINE I32 splat(int32_t x) { return I32(_mm256_set1_epi32(x)); }
 PUNA_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
+PUNA_INLINE F32 sqrt(F32 x) { return _mm256_sqrt_ps(x); }
+// Each byte, from 0 to 15, becomes its entry in the table.
+PUNA_INLINE I32 look_up(const uint8_t* table, I32 bytes) {
+  const __m128i entries = _mm_loadu_si128(reinterpret_cast<const __m128i*>(table));
+  return I32(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(entries), __m256i(bytes)));
+}
 PUNA_INLINE I32 round_to_int(F32 x) { return I32(_mm256_cvtps_epi32(x)); }
 
 // These widen or narrow one element for each lane.

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "plan/arithmetic.h"
+#include "plan/host_ops.h"
 
 #define PUNA_PRAGMA(text) _Pragma(#text)
 #ifdef __clang__

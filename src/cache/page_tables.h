@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+
+#include "cache/page_pool.h"
+
+namespace puna {
+
+using CopyPage = std::function<void(PageId from, PageId to)>;
+
+// The most pages of one stream that `cells` take at once, when they are computed `step` at a time.
+size_t peak_pages(const StreamShape& stream, int64_t cells, int step);
+
+// The pages of a sequence's first cells, in every stream. A copy shares the pages until either
+// writes to one. The pool must outlive it.
+class PageTables {
+ public:
+  explicit PageTables(PagePool& pool) : pool_(&pool), tables_(pool.streams().size()) {}
+  PageTables(const PageTables& other);
+  PageTables& operator=(PageTables other) noexcept;
+  ~PageTables() { cut(0); }
+
+  int cells() const { return cells_; }
+  std::span<const std::vector<PageId>> tables() const { return tables_; }
+
+  // Adds to `pages`, by stream, the most that it takes to grow by `count`, `step` at a time.
+  void add_demand(int count, int step, std::span<size_t> pages) const;
+  void grow(int count, const CopyPage& copy);
+  // Frees the pages that the next cell cannot see.
+  void slide_windows();
+
+  // Recurrent state cannot go back, and a window cannot go back past the pages that it has freed.
+  bool can_cut(int cells) const;
+  void cut(int cells);
+  // Whether a later `cut` may be refused.
+  bool forgets() const;
+
+ private:
+  // The entry that the next cell would change, if another holder shares it.
+  const PageId* shared_last_page(size_t stream) const;
+
+  PagePool* pool_;
+  int cells_ = 0;
+  std::vector<std::vector<PageId>> tables_;
+};
+
+}  // namespace puna

@@ -1,0 +1,105 @@
+#include "base/error.h"
+#include "models/model.h"
+
+namespace puna {
+namespace {
+
+const Tensor& decodable(const Tensor& tensor) {
+  if (tensor.format->is_supported()) return tensor;
+  std::string names;
+  for (const Format* format : supported_formats())
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", format->name);
+  fail("tensor {} has type {}, which is not supported yet; use a file of {}", quote(tensor.name),
+       tensor.format->name, names);
+}
+
+Tensor shaped(const Tensor& tensor, Shape shape) {
+  decodable(tensor);
+  return with_context("tensor " + quote(tensor.name),
+                      [&] { return tensor.reshaped(std::move(shape)); });
+}
+
+}  // namespace
+
+bool Parameter::is_in(const FolderMapping::NameSet FolderMapping::*set) const {
+  return model_.mapping_ && (*model_.mapping_.*set).contains(name_);
+}
+
+// Of the names that it may have, the one that the file holds, or else the likeliest.
+std::string Parameter::name_in_file(bool bias) const {
+  const auto& mapping = model_.mapping_;
+  const std::string spelling =
+      mapping && mapping->tensors.contains(name_) ? mapping->tensors.at(name_) : name_;
+  std::string likeliest;
+  for (std::string name : alternatives(spelling)) {
+    if (const size_t at = name.find("{}"); at != std::string::npos)
+      name.replace(at, 2, std::to_string(std::max(expert_, 0)));
+    for (const std::string& root : mapping ? mapping->roots : std::vector<std::string>{""}) {
+      for (const char* suffix : {bias ? ".bias" : ".weight", bias ? "_bias" : ""}) {
+        std::string full = fmt::format("{}{}{}{}", root, prefix_, name, suffix);
+        if (model_.checkpoint_.tensors.contains(full)) return full;
+        if (likeliest.empty()) likeliest = name == "lm_head" ? name + suffix : full;
+      }
+    }
+  }
+  return likeliest;
+}
+
+const Tensor* Parameter::peek() const {
+  const auto found = model_.checkpoint_.tensors.find(name_in_file());
+  return found == model_.checkpoint_.tensors.end() ? nullptr : &found->second;
+}
+
+int Parameter::rows() const {
+  const Tensor* found = peek();
+  if (found == nullptr) fail("tensor {} is missing", quote(name_in_file()));
+  return found->shape.empty() ? 1 : std::max(1, found->rows());
+}
+
+Tensor Parameter::tensor(const Shape& shape) const { return model_.bind(name_in_file(), shape); }
+
+std::vector<float> Parameter::values(const Shape& shape) const {
+  std::vector<float> decoded = decodable(tensor(shape)).decode();
+  if (is_in(&FolderMapping::plus_one)) {
+    for (float& value : decoded) value += 1;
+  }
+  return decoded;
+}
+
+Tensor Parameter::matrix(int rows, int columns) const {
+  if (is_in(&FolderMapping::transposed))
+    return shaped(tensor({columns, rows}), {columns, rows}).transposed();
+  return shaped(tensor({rows, columns}), {rows, columns});
+}
+
+std::vector<float> Parameter::bias(const Shape& shape) const {
+  const std::string name = name_in_file(true);
+  const bool wanted =
+      model_.mapping_ ? is_in(&FolderMapping::biased) : model_.checkpoint_.tensors.contains(name);
+  return wanted ? decodable(model_.bind(name, shape)).decode() : std::vector<float>();
+}
+
+std::vector<float> Parameter::bias(int size) const { return bias(Shape{size}); }
+
+std::vector<Weights> Parameter::bank(int count, int rows, int columns) const {
+  std::vector<Weights> all;
+  if (name_in_file() != Parameter(model_, name_, prefix_, 1).name_in_file()) {
+    for (int i = 0; i < count; ++i)
+      all.push_back(Parameter(model_, name_, prefix_, i).weights(rows, columns));
+    return all;
+  }
+  const bool transposed = is_in(&FolderMapping::transposed);
+  const int outer = transposed ? columns : rows;
+  const int inner = transposed ? rows : columns;
+  const Tensor stack = shaped(tensor({count, outer, inner}), {times(count, outer), inner});
+  const std::vector<float> biases = bias(Shape{count, rows});
+  for (int i = 0; i < count; ++i) {
+    const Tensor one = stack.slice_rows(i * outer, outer);
+    Weights& weights = all.emplace_back(Weights{transposed ? one.transposed() : one});
+    if (!biases.empty())
+      weights.bias.assign(&biases[size_t(i) * rows], &biases[size_t(i) * rows] + rows);
+  }
+  return all;
+}
+
+}  // namespace puna

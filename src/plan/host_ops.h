@@ -1,0 +1,18 @@
+#pragma once
+
+#include "plan/host_memory.h"
+
+// Ops that only copy or choose, and so have no vector form. Each makes one row.
+namespace puna {
+
+void gather_row(const Gather& op, const TokenInput& input, std::span<float> out);
+void rearrange_row(const Rearrange& op, std::span<const Matrix> inputs, int row, float* out);
+void route_row(const Route& op, std::span<const float> logits, std::span<float> out);
+
+// The bias for a key that lies `offset` cells after the query.
+inline float distance_bias(const std::vector<float>& biases, int offset) {
+  const int reach = int(biases.size() / 2);
+  return biases[std::clamp(offset, -reach, reach) + reach];
+}
+
+}  // namespace puna

@@ -1,0 +1,196 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "base/token.h"
+#include "quant/tensor.h"
+
+// The ops of a plan. Each comment begins with the op's inputs. The reference back end defines their
+// arithmetic.
+namespace puna {
+
+// What the host knows about one row of a step.
+struct TokenInput {
+  Token token = 0;
+  int position = 0;
+  int type = 0;                         // which text of a pair it belongs to
+  bool is_long = false;                 // whether its sequence is longer than Plan::long_after
+  const float* embedding = nullptr;     // given in place of the token, which is then 0
+  std::span<const Token> earlier = {};  // the sequence's tokens before this one
+};
+
+// (): a row of the table for each token.
+struct Gather {
+  Tensor table;
+  // Without it, the row is the token's own, and an embedding may stand in for it.
+  std::function<int(const TokenInput&)> row_of = {};
+  float scale = 1;  // of a row from the table
+};
+
+// (): whatever the model works out for each token in plain C++, with portable arithmetic.
+struct HostInput {
+  std::function<void(const TokenInput&, std::span<float> out)> fill;
+};
+
+// (x): the rows whose output is wanted.
+struct SelectOutputs {};
+
+// (x...): runs of the inputs' columns, one after another.
+struct Rearrange {
+  struct Run {
+    int input = 0;
+    int first = 0;
+    int count = 0;
+    int times = 1;
+  };
+  std::vector<Run> runs;
+};
+
+enum class Function {
+  // Of one value.
+  silu,
+  sigmoid,
+  gelu_tanh,
+  gelu_erf,
+  relu,
+  tanh,
+  exp,
+  softplus,
+  sqrt,
+  abs,
+  sign,
+  // Of two.
+  add,
+  subtract,
+  multiply,
+  divide,
+  minimum,
+  maximum,
+};
+
+// (a[, b]): a function of each element. `b`, or the constant in its place, may have one column.
+struct Map {
+  Function function = Function::silu;
+  std::vector<float> constant = {};
+};
+
+// (x): normalises each run of `group` columns. The gain and the bias may be empty, or cover one
+// group or the whole row.
+struct Norm {
+  enum class Kind { rms, layer, l2 };
+  Kind kind = Kind::rms;
+  int group = 0;
+  float epsilon = 0;
+  std::vector<float> gain = {};
+  std::vector<float> bias = {};
+};
+
+// (x): the sum of each run of `group` columns.
+struct GroupSum {
+  int group = 0;
+};
+
+struct Weights {
+  Tensor matrix;
+  std::vector<float> bias = {};  // may be empty
+};
+
+// (x[, residual]): weights(x) * activation(gate(x)) + residual.
+struct Linear {
+  Weights weights;
+  std::optional<Weights> gate = {};
+  Function activation = Function::silu;
+};
+
+// (logits): the numbers of the best `used` experts, best first, and then their weights.
+struct Route {
+  int used = 0;
+  bool sigmoid = false;          // in place of a softmax over all experts
+  std::vector<float> bias = {};  // added to the scores, for the choice alone
+  // Only the best `groups_used` groups count, by the sum of their best `group_top` scores.
+  int groups = 1;
+  int groups_used = 1;
+  int group_top = 1;
+  bool normalise = false;  // the chosen scores, to a sum of 1
+  float scale = 1;
+  std::vector<float> expert_scales = {};
+};
+
+// (x[, choices]): a linear op for each of `slots`, side by side. A slot uses the expert that its
+// column of `choices` names or, with no choices, the one with its own number. `x` holds one input
+// for all slots, or one for each.
+struct ExpertLinear {
+  std::vector<Linear> experts;
+  int slots = 0;
+};
+
+// (x, weights): the sum of the slots of `x`, each times its weight, in order.
+struct Combine {};
+
+// Which two columns of a head turn together: neighbours, or one from each half.
+enum class RopeStyle { pairs, halves };
+
+// (x, angles): turns the first columns of each head. `angles` holds the cosines, then the sines.
+struct Rope {
+  int head_width = 0;
+  RopeStyle style = RopeStyle::pairs;
+};
+
+// (keys, values): stores each token in its cell. It has no output.
+struct CacheWrite {
+  int cache = 0;
+};
+
+// (queries): attention over cells of the token's sequence.
+struct Attend {
+  // An encoder's cells are a sequence's prefix, and a decoder's follow them.
+  enum class Sees { earlier, all, prefix };
+
+  int cache = 0;
+  float scale = 0;
+  Sees sees = Sees::earlier;
+  float soft_cap = 0;  // scores become cap * tanh(score / cap)
+  // Each of these is empty, or has an entry for each query head.
+  std::vector<float> slopes = {};  // a score loses this much for each cell of distance
+  std::vector<std::vector<float>> distance_biases = {};  // by key minus query; the ends extend
+  std::vector<float> sinks = {};                         // one more score, which has no value
+};
+
+// (x): each column times its taps, over this token and earlier ones that are `dilation` apart.
+struct CausalConv {
+  std::vector<std::vector<float>> taps;  // [tap][column]; the last is this token's
+  int dilation = 1;
+  size_t state_at = 0;  // in the sequence's slot, in floats
+
+  int history() const { return (int(taps.size()) - 1) * dilation; }
+};
+
+// (queries, keys, values, decays[, betas]): a recurrence over a matrix S for each head:
+//   S = decay * S;  S += key ⊗ value;  out = query · S
+// With betas it is the delta rule, which writes beta * (value - key · S) in place of the value.
+// A head has one decay, or one for each column of the key.
+struct Scan {
+  int heads = 0;
+  int key_heads = 0;            // queries and keys may have fewer heads,
+  bool keys_alternate = false;  // which the heads take in turn, not in runs
+  bool reads_first = false;     // out uses S as it was before this token
+  // The recorder sets these.
+  int key_width = 0;
+  int value_width = 0;
+  size_t state_at = 0;
+
+  int key_head(int head) const {
+    return keys_alternate ? head % key_heads : head / (heads / key_heads);
+  }
+  size_t head_state_floats() const { return size_t(key_width) * ((value_width + 15) / 16 * 16); }
+};
+
+using OpKind =
+    std::variant<Gather, HostInput, SelectOutputs, Rearrange, Map, Norm, GroupSum, Linear, Route,
+                 ExpertLinear, Combine, Rope, CacheWrite, Attend, CausalConv, Scan>;
+
+}  // namespace puna
