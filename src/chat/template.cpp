@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "chat/built_in.h"
 #include "chat/messages.h"
 #include "jinja/render.h"
 
@@ -120,18 +121,21 @@ std::optional<ChatTemplate> ChatTemplate::from_folder(const Path& folder) {
   const Path config_file = folder / "tokenizer_config.json";
   const Path file = folder / "chat_template.jinja";
   const Path tool_file = folder / "additional_chat_templates" / "tool_use.jinja";
+  const Path processor_file = folder / "chat_template.json";
   ChatTemplate result;
   result.origin_ = "the model's chat template";
   try {
     const Json config = read_if_present(config_file);
+    const bool has_processor = is_present(processor_file);
     if (is_present(file) || is_present(tool_file)) {
       if (is_present(file)) result.source_ = read_template(file);
       if (is_present(tool_file)) result.tool_source_ = read_template(tool_file);
-    } else if (const auto given = config.find("chat_template");
-               given != config.end() && !given->is_null()) {
-      with_context(config_file.string(), [&] {
-        result.source_ = config_template(*given, "default").value_or("");
-        result.tool_source_ = config_template(*given, "tool_use");
+    } else if (const Json given = (has_processor ? read_json_object(processor_file) : config)
+                                      .value("chat_template", Json());
+               !given.is_null()) {
+      with_context((has_processor ? processor_file : config_file).string(), [&] {
+        result.source_ = config_template(given, "default").value_or("");
+        result.tool_source_ = config_template(given, "tool_use");
       });
     } else {
       return std::nullopt;
@@ -153,6 +157,12 @@ std::optional<ChatTemplate> ChatTemplate::from_gguf(const Metadata& metadata) {
     result.source_ = metadata.find_string(kKey).value_or("");
     result.tool_source_ = metadata.find_string(kToolKey);
     result.special_tokens_ = gguf_tokens(metadata);
+    // llama.cpp's converter sometimes writes a format's name in place of a template.
+    if (find_built_in_template(result.source_)) {
+      const bool adds_bos = metadata.find_flag("tokenizer.ggml.add_bos_token")
+                                .value_or(metadata.find_string("tokenizer.ggml.model") == "llama");
+      return built_in(result.source_, adds_bos ? result.special_tokens_["bos_token"] : "");
+    }
   } catch (const Error& error) {
     result.problem_ = error.what();
   }
@@ -171,6 +181,20 @@ ChatTemplate ChatTemplate::from_file(const Path& file, const Metadata& metadata)
   result.origin_ = "the chat template " + file.string();
   result.source_ = read_template(file);
   result.special_tokens_ = gguf_tokens(metadata);
+  return result;
+}
+
+ChatTemplate ChatTemplate::built_in(std::string_view name, const std::string& bos) {
+  const std::optional<BuiltInTemplate> found = find_built_in_template(name);
+  if (!found) {
+    fail("there is no built-in chat template {}; the names are {}", quote(name),
+         built_in_template_names());
+  }
+  ChatTemplate result;
+  result.origin_ = fmt::format("the chat template {}", name);
+  result.source_ = found->source;
+  result.end_of_turn_ = found->end_of_turn;
+  result.special_tokens_["bos_token"] = bos;
   return result;
 }
 

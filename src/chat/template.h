@@ -30,6 +30,12 @@ class ChatTemplate {
   static ChatTemplate from_file(const Path& file, const Path& model_folder);
   static ChatTemplate from_file(const Path& file, const Metadata& metadata);
 
+  // One of Puna's own, by name. `bos` is what the model wants before any text, or empty.
+  static ChatTemplate built_in(std::string_view name, const std::string& bos);
+
+  // The text that closes a reply. Only a built-in template knows it.
+  const std::string& end_of_turn() const { return end_of_turn_; }
+
   // The template for requests without tools; empty if the model has none for those.
   const std::string& source() const { return source_; }
 
@@ -45,6 +51,7 @@ class ChatTemplate {
 
   std::string source_;
   std::optional<std::string> tool_source_;
+  std::string end_of_turn_;
   std::string origin_;   // what an error calls the template
   std::string problem_;  // why the template cannot be used, if loading has shown that
   std::map<std::string, std::string> special_tokens_;

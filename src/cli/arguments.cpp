@@ -101,7 +101,8 @@ class Command {
   }
   void tokenizer_family() {
     text("--tokenizer-pre", "NAME",
-         "The tokenizer's family, for a GGUF that lacks tokenizer.ggml.pre",
+         "For a GGUF that does not say: its BPE family, such as qwen2, or where SentencePiece adds "
+         "a space: legacy|first|always|never",
          args_.tokenizer_family);
   }
 
@@ -138,12 +139,18 @@ void add_run(Command command, Arguments& args) {
   command.text("-f,--file", "FILE", "Read the prompt from a file", args.file);
   auto* raw = command.app().add_flag("--raw", args.raw,
                                      "Continue the prompt as it is, with no chat template");
+  auto* suffix = command.text("--suffix", "TEXT",
+                              "Fill in the middle, between the prompt and this text", args.suffix);
   command.text("--system,--system-prompt", "TEXT", "The system message", args.system)
-      ->excludes(raw);
+      ->excludes(raw, suffix);
+  auto* named = command
+                    .text("--chat-template", "NAME",
+                          "Use a built-in template, such as chatml or llama3", args.template_name)
+                    ->excludes(raw, suffix);
   command
       .text("--chat-template-file", "FILE", "Use this Jinja template, not the model's",
             args.template_file)
-      ->excludes(raw);
+      ->excludes(raw, suffix, named);
   command.number("-n,--n-predict,--predict", "Most tokens in a reply (default: -1, no limit)",
                  args.max_tokens, -1, kMaxTokens);
   command.number("--temp,--temperature", "0 always takes the likeliest token", args.temperature,

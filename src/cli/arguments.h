@@ -34,6 +34,8 @@ struct Arguments {
   bool raw = false;
   std::optional<std::string> system;
   std::string template_file;
+  std::optional<std::string> template_name;
+  std::optional<std::string> suffix;
   int max_tokens = -1;
   std::optional<double> temperature, top_p, min_p, repeat_penalty;
   std::optional<int> top_k, repeat_last_n;

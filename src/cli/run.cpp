@@ -85,8 +85,8 @@ void catch_interrupts(bool restart) {
   sigaction(SIGINT, &action, nullptr);
 }
 
-void chat(ChatSession& session, const Context& context, GenerateOptions options,
-          bool seed_is_fixed) {
+void chat(ChatSession& session, const Context& context, const Tokenizer& tokenizer,
+          GenerateOptions options, bool seed_is_fixed) {
   note(kChatHelp);
   options.cancel = &interrupted;
   LineEditor editor;
@@ -105,6 +105,7 @@ void chat(ChatSession& session, const Context& context, GenerateOptions options,
       catch_interrupts(true);
       interrupted = false;
       try {
+        if (const auto notice = left_out_notice(tokenizer, *message)) note(*notice);
         end_reply(session.answer(*message, options), context);
       } catch (const Error& error) {
         report_error(
@@ -114,11 +115,16 @@ void chat(ChatSession& session, const Context& context, GenerateOptions options,
   }
 }
 
-ChatTemplate required_template(const Arguments& args, const Checkpoint& checkpoint) {
+ChatTemplate required_template(const Arguments& args, const Checkpoint& checkpoint,
+                               const Tokenizer& tokenizer) {
+  if (args.template_name) return built_in_chat_template(*args.template_name, tokenizer);
   std::optional<ChatTemplate> found = load_chat_template(checkpoint, args.template_file);
-  if (!found)
-    fail("{} has no chat template; use --raw to continue text, or give --chat-template-file",
-         args.model);
+  if (!found) {
+    fail(
+        "{} has no chat template; use --raw to continue text, or give --chat-template NAME, such "
+        "as chatml, or --chat-template-file",
+        args.model);
+  }
   return std::move(*found);
 }
 
@@ -127,8 +133,12 @@ ChatTemplate required_template(const Arguments& args, const Checkpoint& checkpoi
 void run(const Arguments& args) {
   const bool interactive = !args.text && args.file.empty() && is_terminal(stdin);
   const std::string prompt = gather_prompt(args);
-  if (interactive && args.raw) throw UsageError("--raw needs a PROMPT, -f FILE or piped input");
-  if (!interactive && prompt.empty() && !args.raw) {
+  const bool raw = args.raw || args.suffix;
+  if (interactive && raw) {
+    throw UsageError(
+        fmt::format("{} needs a PROMPT, -f FILE or piped input", args.raw ? "--raw" : "--suffix"));
+  }
+  if (!interactive && prompt.empty() && !raw) {
     throw UsageError(
         "the prompt is empty; give a PROMPT, -f FILE or piped input, or chat in a terminal");
   }
@@ -136,17 +146,24 @@ void run(const Arguments& args) {
   const OpenModel model(args.model);
   const Tokenizer tokenizer = load_tokenizer(model.checkpoint, args.tokenizer_family);
   const std::optional<ChatTemplate> chat_template =
-      args.raw ? std::nullopt : std::optional(required_template(args, model.checkpoint));
+      raw ? std::nullopt : std::optional(required_template(args, model.checkpoint, tokenizer));
   GenerateOptions options = generate_options(args, model.checkpoint, tokenizer);
+  if (chat_template && !chat_template->end_of_turn().empty() && !args.ignore_eos) {
+    options.stops.push_back(chat_template->end_of_turn());
+  }
   std::vector<Message> opening;
   if (args.system) opening.push_back({"system", *args.system});
 
   // A broken template or an oversized prompt is refused before the weights are read.
   std::vector<Message> messages = opening;
   messages.push_back({"user", interactive ? "Hello" : prompt});
-  const std::vector<Token> tokens = chat_template
-                                        ? tokenizer.encode_chat(chat_template->render(messages))
-                                        : tokenizer.encode(prompt, {.special = true});
+  const std::vector<Token> tokens =
+      chat_template ? tokenizer.encode_chat(chat_template->render(messages))
+      : args.suffix
+          ? with_context("--suffix", [&] { return tokenizer.encode_infill(prompt, *args.suffix); })
+          : tokenizer.encode(prompt, {.special = true});
+  const std::string given = args.system.value_or("") + prompt + args.suffix.value_or("");
+  if (const auto notice = left_out_notice(tokenizer, given)) note(*notice);
   check_prompt_size(tokens.size(), footprint(model.recorded, context_options(args)).context_size);
 
   const std::unique_ptr<Context> context = load_context(model, context_options(args));
@@ -158,10 +175,10 @@ void run(const Arguments& args) {
     note(fmt::format("{} on {} threads with {} kernels", args.model, context->pool().size(),
                      context->isa().name));
     ChatSession session(*context, tokenizer, *chat_template, opening);
-    chat(session, *context, options, args.seed.has_value());
+    chat(session, *context, tokenizer, options, args.seed.has_value());
   } else {
     Sequence sequence = context->new_sequence();
-    options.starts_text = !args.raw || prompt.empty();
+    options.starts_text = !raw || (prompt.empty() && !args.suffix);
     end_reply(generate(*context, sequence, tokenizer, tokens, options), *context);
   }
 }

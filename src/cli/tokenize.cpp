@@ -24,6 +24,7 @@ void tokenize(const Arguments& args) {
   const Checkpoint checkpoint =
       is_directory(path) ? Checkpoint{.path = path, .is_folder = true} : open_checkpoint(path);
   const Tokenizer tokenizer = load_tokenizer(checkpoint, args.tokenizer_family);
+  if (const auto notice = left_out_notice(tokenizer, text)) note(*notice);
   std::string list;
   for (const Token token :
        tokenizer.encode(text, {.add_ends = !args.no_bos, .special = args.special})) {

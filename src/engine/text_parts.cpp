@@ -104,6 +104,19 @@ std::optional<ChatTemplate> load_chat_template(const Checkpoint& checkpoint, con
                       : ChatTemplate::from_file(file, checkpoint.metadata);
 }
 
+ChatTemplate built_in_chat_template(std::string_view name, const Tokenizer& tokenizer) {
+  const std::vector<Token> ends = tokenizer.encode("");
+  const bool adds_bos = !ends.empty() && ends.front() == tokenizer.bos();
+  return ChatTemplate::built_in(name, std::string(adds_bos ? tokenizer.piece(ends.front()) : ""));
+}
+
+std::optional<std::string> left_out_notice(const Tokenizer& tokenizer, std::string_view text) {
+  std::string list;
+  for (const uint8_t byte : tokenizer.bytes_left_out(text)) list += fmt::format(" {:02X}", byte);
+  if (list.empty()) return std::nullopt;
+  return "The model has no token for these bytes of the text, so they are left out:" + list;
+}
+
 GenerationDefaults load_generation_defaults(const Checkpoint& checkpoint) {
   if (!checkpoint.is_folder) {
     return with_context(checkpoint.path.string(),

@@ -17,6 +17,12 @@ Tokenizer load_tokenizer(const Checkpoint& checkpoint, std::string_view family =
 // `file`, unless it is empty, takes the place of the model's own template.
 std::optional<ChatTemplate> load_chat_template(const Checkpoint& checkpoint, const Path& file = {});
 
+// It begins with BOS if raw text does.
+ChatTemplate built_in_chat_template(std::string_view name, const Tokenizer& tokenizer);
+
+// One line for the user if encoding `text` would leave out some of its bytes.
+std::optional<std::string> left_out_notice(const Tokenizer& tokenizer, std::string_view text);
+
 struct GenerationDefaults {
   SamplerSettings sampler;
   std::vector<std::string> stops;

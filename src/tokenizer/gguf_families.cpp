@@ -25,8 +25,11 @@ constexpr std::string_view kQwen35 =
     CONTRACTION "|" LEAD R"([\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*)" SPACES;
 constexpr std::string_view kTekken = CASED_WORD("") R"(|\p{N})" SYMBOLS_AND_SLASH SPACES;
 // Digits in threes from the right. The first choice spares a long number a scan for every group.
-#define THOUSANDS R"((?<=\p{N})\p{N}{3}|\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N})))"
-constexpr std::string_view kTekkenThousands = CASED_WORD("") "|" THOUSANDS SYMBOLS_AND_SLASH SPACES;
+#define THOUSANDS(digit) \
+  "(?<=" digit ")" digit "{3}|" digit "{1,3}(?=(?:" digit "{3})*(?!" digit "))"
+constexpr std::string_view kTekkenThousands =
+    CASED_WORD("") "|" THOUSANDS(R"(\p{N})") SYMBOLS_AND_SLASH SPACES;
+constexpr std::string_view kThousands = THOUSANDS(R"(\d)");
 constexpr std::string_view kGpt4o =
     CASED_WORD(CONTRACTION "?") R"(|\p{N}{1,3})" SYMBOLS_AND_SLASH SPACES;
 constexpr std::string_view kYoutu =
@@ -144,8 +147,8 @@ constexpr BpeFamily kFamilies[] = {
     {.names = "jais-2", .patterns = {kJais2}},
     {.names = "laguna", .patterns = {R"([^\n]+|\n+)", kQwen2}},
     {.names = "tiny_aya cohere2moe", .patterns = {R"(\d{1,3}(?=(?:\d{3})*\b))", kGpt4o}},
-    {.names = "superbpe", .patterns = {R"(\p{N}+)", THOUSANDS}},
-    {.names = "afmoe", .patterns = {THOUSANDS, kAfmoeScripts, kDeepSeek3}},
+    {.names = "superbpe", .patterns = {R"(\p{N}+)", kThousands}},
+    {.names = "afmoe", .patterns = {kThousands, kAfmoeScripts, kDeepSeek3}},
     {.names = "kimi-k2", .patterns = {kKimi}, .ignore_merges = true},
     {.names = "chameleon",
      .patterns = {"<sentinel:[0-9]+>", "IMGIMG[A-I]{1,4}Z", R"([\t\n]|    |  )", kDigit,

@@ -235,3 +235,31 @@ def test_vector_instructions_stay_inside_their_kernels(puna_path):
     assert with_avx512
     assert [name for name in with_avx if not re.search(r"puna::cpu::avx(2|512)::", name)] == []
     assert [name for name in with_avx512 if "puna::cpu::avx512::" not in name] == []
+
+
+def test_a_built_in_template_serves_a_model_that_has_none(puna, refused, smol_135m, editable):
+    config = json.loads((editable / "tokenizer_config.json").read_text())
+    del config["chat_template"]
+    replace(editable / "tokenizer_config.json", json.dumps(config))
+    assert "--chat-template NAME" in refused("run", editable, "Hi")
+    assert "chatml, command-r" in refused("run", editable, "Hi", "--chat-template", "chat")
+    ask = ["Hi\x04", "--system", "Be brief.", *GREEDY]
+    named = puna("run", editable, *ask, "--chat-template", "chatml")
+    own = puna("run", smol_135m, *ask)
+    assert (named.stdout, counts(named)) == (own.stdout, counts(own))
+    assert "left out: 04" in named.stderr
+
+
+def test_a_suffix_asks_for_the_middle(puna, refused, editable):
+    assert "--suffix" in refused("run", editable, "def f(", "--suffix", "):")
+    text = (editable / "tokenizer.json").read_text()
+    for old, new in [
+        ("issue_start", "prefix"),
+        ("issue_comment", "suffix"),
+        ("gh_stars", "middle"),
+    ]:
+        text = text.replace(f"<{old}>", f"<fim_{new}>")
+    replace(editable / "tokenizer.json", text)
+    filled = puna("run", editable, "def f(", "--suffix", "):", *GREEDY)
+    raw = puna("run", editable, "<fim_prefix>def f(<fim_suffix>):<fim_middle>", "--raw", *GREEDY)
+    assert (filled.stdout, counts(filled)) == (raw.stdout, counts(raw))

@@ -1,11 +1,13 @@
 """`puna tokenize` against the `tokenizers` library, on folders and on GGUF files made from them."""
 
+import base64
 import functools
 import json
 import random
 
 import gguf
 import pytest
+from huggingface_hub import hf_hub_download
 from tokenizers import AddedToken, Regex, Tokenizer, models, processors, trainers
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
@@ -218,6 +220,63 @@ def test_smollm2_matches_as_a_folder_and_as_gguf(tokenize, tmp_path, smol_135m):
     for family in ["smollm", None, "default"]:
         model = write_gguf(tmp_path / f"{family}.gguf", reference, family, add_bos=False)
         assert_same_ids(tokenize, model, reference)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "google-bert/bert-base-multilingual-cased",
+        "google/flan-t5-small",
+        "FacebookAI/xlm-roberta-base",
+    ],
+)
+def test_encoders_match_and_need_no_weights(puna, tmp_path, name):
+    reference = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+    reference.no_padding()
+    reference.no_truncation()
+    # Runs of one character have several best paths, and a long word is unknown to WordPiece.
+    runs = [f" {character * count} " for character in "-._a" for count in (7, 10, 18, 100, 101)]
+    text = "plum" + make_text(0, 3000, [*FRAGMENTS, *runs, "[SEP]", "</s>", "Ａ\u0301", "\u2e43"])
+    cache = tmp_path / "cache"
+    done = puna("tokenize", name, "--special", input=text, env={"HF_HUB_CACHE": str(cache)})
+    assert json.loads(done.stdout) == reference.encode(text).ids
+    assert list(cache.rglob("tokenizer.json")) and not list(cache.rglob("*.safetensors"))
+
+
+def test_unigram_gguf_matches_the_library(tokenize, tmp_path):
+    reference = Tokenizer.from_file(hf_hub_download("google/flan-t5-small", "tokenizer.json"))
+    described = json.loads(reference.to_str())
+    tokens, scores = zip(*described["model"]["vocab"], strict=True)
+    rules = described["normalizer"]["normalizers"][0]["precompiled_charsmap"]
+    writer = gguf.GGUFWriter(tmp_path / "vocab.gguf", "t5")
+    writer.add_tokenizer_model("t5")
+    writer.add_token_list(tokens)
+    writer.add_token_scores(scores)
+    writer.add_add_space_prefix(True)
+    writer.add_remove_extra_whitespaces(True)
+    writer.add_precompiled_charsmap(base64.b64decode(rules))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    text = f"plum{make_text(0, 3000, FRAGMENTS)}pear"
+    assert tokenize(tmp_path / "vocab.gguf", text) == reference.encode(text).ids
+
+
+def test_unigram_falls_back_to_bytes(tokenize, tmp_path):
+    vocab, _ = trained_model(False)
+    rng = random.Random(0)
+    reference = Tokenizer(models.Unigram([(t, -rng.randint(4, 40) / 4) for t in vocab], 0, True))
+    reference.pre_tokenizer = pre.Metaspace()
+    reference.save(str(tmp_path / "tokenizer.json"))
+    text = make_text(0, 3000, FRAGMENTS)
+    assert tokenize(tmp_path, text) == reference.encode(text).ids
+
+
+def test_bytes_without_a_token_are_reported(puna, smol_135m):
+    lossy = puna("tokenize", smol_135m, input=b"plum\x04 \xff\x04")
+    assert lossy.stderr.endswith("left out: 04 FF\n") and lossy.stderr.count("\n") == 1
+    assert puna("tokenize", smol_135m, "plum é 梅").stderr == ""
 
 
 @pytest.mark.parametrize("family", [None, "unheard-of"])

@@ -1,6 +1,6 @@
 // An input is a tokenizer's description, a NUL, and a text to encode. The description is a
-// tokenizer.json if it begins with a brace, and otherwise GGUF metadata: a key and its values on
-// each line, with tabs between them.
+// tokenizer.json if it begins with a brace, RWKV's vocabulary if with a digit, and otherwise GGUF
+// metadata: a key and its values on each line, with tabs between them.
 
 #include "tokenizer/tokenizer.h"
 
@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "checkpoint/metadata.h"
+#include "tokenizer/rwkv_vocabulary.h"
 
 namespace puna {
 namespace {
@@ -41,6 +42,7 @@ Metadata::Value to_value(char type, std::string_view line) {
 
 Tokenizer load(std::string_view description) {
   if (description.starts_with('{')) return Tokenizer::from_json(description);
+  if (description.find_first_of("0123456789") == 0) parse_rwkv_vocabulary(description);
   Metadata metadata;
   while (!description.empty()) {
     std::string_view line = take_until(description, '\n');
@@ -60,6 +62,12 @@ void exercise(const Tokenizer& tokenizer, std::string_view text) {
   check(tokenizer.encode(text));
   check(tokenizer.encode(text, {.add_ends = false, .special = true}));
   check(tokenizer.encode_chat({std::string(text), {{text.size() / 3, text.size() * 2 / 3}}}));
+  tokenizer.bytes_left_out(text);
+  const std::string_view half = text.substr(text.size() / 2);
+  if (tokenizer.infill_tokens().can_fill()) check(tokenizer.encode_infill(text, half));
+  const TokenPair pair = tokenizer.encode_pair(text, half);
+  PUNA_ASSERT(pair.ids.size() == pair.types.size());
+  check(pair.ids);
 }
 
 }  // namespace

@@ -1,6 +1,9 @@
 #include "chat/template.h"
 
+#include <sstream>
+
 #include "base/json.h"
+#include "chat/built_in.h"
 #include "support/testing.h"
 
 namespace puna {
@@ -219,6 +222,43 @@ TEST(ChatTemplate, TakesSpecialTokensAsTransformersDoes) {
   EXPECT_EQ(prompt(ChatTemplate::from_file(file, folder.path())), "<b><old>«hi»");
   folder.write("tokenizer_config.json", R"({"eos_token": "<e>", "added_tokens_decoder": {}})");
   EXPECT_EQ(prompt(ChatTemplate::from_file(file, folder.path())), "<e>«hi»");
+}
+
+TEST(ChatTemplate, AProcessorsFileComesBeforeTheConfig) {
+  const TemporaryFolder folder;
+  folder.write("tokenizer_config.json", R"({"chat_template": "A{{ messages[0].content }}"})");
+  folder.write("chat_template.json", R"({"chat_template": "B{{ messages[0].content[0].text }}"})");
+  EXPECT_EQ(prompt(ChatTemplate::from_folder(folder.path())), "B«hi»");
+}
+
+// The expected prompts are those of llama.cpp's llama_chat_apply_template, after BOS.
+TEST(BuiltInTemplate, GivesItsFormat) {
+  const std::string request = messages(R"({"role": "system", "content": "s"},
+      {"role": "user", "content": "a "}, {"role": "assistant", "content": "b"},
+      {"role": "user", "content": "c"})");
+  const auto of = [&](const char* name) {
+    return prompt(ChatTemplate::built_in(name, "^"), request);
+  };
+  EXPECT_EQ(of("llama2-sys"),
+            "^[INST] <<SYS>>\n«s»\n<</SYS>>\n\n«a » [/INST]«b»</s>[INST] «c» [/INST]");
+  EXPECT_EQ(of("rwkv-world"),
+            "^System: «s»\n\nUser: «a»\n\nAssistant: «b»\n\nUser: «c»\n\nAssistant:");
+  EXPECT_EQ(ChatTemplate::built_in("rwkv-world", "").end_of_turn(), "\n\n");
+  EXPECT_EQ(ChatTemplate::built_in("chatml", "").end_of_turn(), "<|im_end|>");
+
+  std::string names = built_in_template_names();
+  std::erase(names, ',');
+  std::istringstream list(names);
+  for (std::string name; list >> name;) EXPECT_THAT(of(name.c_str()), HasSubstr("«c»")) << name;
+}
+
+TEST(BuiltInTemplate, IsNamedByTheFileOrTheUserAndNeverGuessed) {
+  Metadata metadata = model_with("mistral-v7-tekken");
+  EXPECT_EQ(prompt(ChatTemplate::from_gguf(metadata)), "[INST]«hi»[/INST]");
+  metadata.set("tokenizer.ggml.add_bos_token", true);
+  EXPECT_EQ(prompt(ChatTemplate::from_gguf(metadata)), "<s>[INST]«hi»[/INST]");
+  EXPECT_THAT(error_of([] { ChatTemplate::built_in("llama", ""); }),
+              HasSubstr("llama2, llama2-sys"));
 }
 
 TEST(ChatTemplate, AFileSavedOnWindowsGivesTheSamePrompt) {

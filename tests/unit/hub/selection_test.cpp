@@ -89,6 +89,16 @@ TEST(HubSelection, SplitModelNeedsEveryShard) {
   EXPECT_THAT(selected("Q8_0", {shards[0], shards[1], "m-Q8_0.gguf"}), ElementsAre("m-Q8_0.gguf"));
 }
 
+TEST(HubSelection, AnEmbeddingModelBringsItsRecipe) {
+  const Names files = {"1_Pooling/config.json",     "2_Dense/model.safetensors",
+                       "2_Dense/pytorch_model.bin", "config.json",
+                       "model.safetensors",         "modules.json",
+                       "onnx/config.json"};
+  EXPECT_THAT(selected("", files), ElementsAre("1_Pooling/config.json", "2_Dense/model.safetensors",
+                                               "config.json", "modules.json", "model.safetensors"));
+  EXPECT_THAT(selected("", files, Need::tokenizer), ElementsAre("config.json"));
+}
+
 TEST(HubSelection, MixedRepoGivesSafetensorsUnlessTypeIsNamed) {
   const Names files = {"config.json", "model.safetensors", "m-Q4_K_M.gguf"};
   EXPECT_THAT(selected("", files), ElementsAre("config.json", "model.safetensors"));

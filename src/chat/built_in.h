@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+// Chat formats by name, for models whose files carry no template.
+
+namespace puna {
+
+struct BuiltInTemplate {
+  std::string source;       // in Jinja; it begins with `bos_token`
+  std::string end_of_turn;  // the text that closes a reply, if there is any
+};
+
+std::optional<BuiltInTemplate> find_built_in_template(std::string_view name);
+
+// With commas between them.
+std::string built_in_template_names();
+
+}  // namespace puna
