@@ -15,6 +15,7 @@ endfunction()
 foreach(name base quant checkpoint plan cache tokenizer jinja sampling chat engine hub)
   puna_test(${name} puna_${name})
 endforeach()
+puna_test(architectures puna_engine)
 puna_test(backends puna_engine)
 # The emulated kernels would take minutes to run unoptimised.
 set_source_files_properties(backends/emulated_avx2.cpp backends/emulated_avx512.cpp

@@ -1,0 +1,141 @@
+// Every architecture that has a fixture, in a crowd and after going back. The end-to-end tests
+// compare the values themselves with the references.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <deque>
+#include <random>
+
+#include "base/json.h"
+#include "checkpoint/json_settings.h"
+#include "engine/context.h"
+#include "support/testing.h"
+
+namespace puna {
+namespace {
+
+using Bits = std::vector<uint32_t>;
+
+std::vector<Path> fixtures() {
+  std::vector<Path> all;
+  for (const auto& entry : std::filesystem::directory_iterator(PUNA_TEST_DATA "/models")) {
+    if (entry.path().extension() == ".json") all.push_back(entry.path());
+  }
+  std::sort(all.begin(), all.end());
+  return all;
+}
+
+// The fixture's settings and shapes, with other random weights.
+class FixtureModel {
+ public:
+  explicit FixtureModel(const Path& path) {
+    const Json fixture = read_json_object(path);
+    checkpoint_.is_folder = fixture.contains("config");
+    Json settings = fixture.value("config", Json::object());
+    const Json keys = fixture.value("keys", Json::object());
+    for (const auto& key : keys.items()) {
+      const Json& typed = key.value();
+      settings[key.key()] = typed[1];
+      if (typed[0].size() < 2 || typed[0][1] != "BOOL") continue;
+      for (Json& flag : settings[key.key()]) flag = flag.get<bool>() ? 1 : 0;
+    }
+    const TemporaryFolder folder;
+    checkpoint_.metadata = read_json_settings(folder.write("config.json", settings.dump()));
+    for (const auto& tensor : fixture["shapes"].items())
+      add(tensor.key(), tensor.value(), fixture["values"]);
+    recorded = record_model(checkpoint_);
+  }
+
+  RecordedModel recorded;
+
+ private:
+  template <class T>
+  void store(Tensor tensor, const std::vector<T>& values) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(values.data());
+    tensor.bytes = storage_.emplace_back(bytes, bytes + values.size() * sizeof(T));
+    checkpoint_.tensors.emplace(tensor.name, tensor);
+  }
+
+  static void flatten(const Json& nested, Json& flat) {
+    if (!nested.is_array()) return flat.push_back(nested);
+    for (const Json& part : nested) flatten(part, flat);
+  }
+
+  void add(const std::string& name, const Shape& shape, const Json& kept) {
+    Tensor tensor{name, &kF32, shape};
+    if (!kept.contains(name)) {
+      std::vector<float> values(tensor.weights());
+      for (float& value : values) value = float(random_() % 1001) / 2000 - 0.25F;
+      return store(tensor, values);
+    }
+    Json flat = Json::array();
+    flatten(kept[name], flat);
+    if (flat[0].is_number_float()) return store(tensor, flat.get<std::vector<float>>());
+    tensor.format = find_format("I64");
+    store(tensor, flat.get<std::vector<int64_t>>());
+  }
+
+  Checkpoint checkpoint_;
+  std::deque<std::vector<uint8_t>> storage_;
+  std::mt19937 random_{1};
+};
+
+// The logits of each feed's last token.
+std::vector<Bits> decode(Context& context, const std::vector<Feed>& feeds) {
+  std::vector<Bits> all(feeds.size());
+  context.decode(feeds, [&](size_t feed, std::span<const float> logits) {
+    for (const float logit : logits) {
+      EXPECT_TRUE(std::isfinite(logit));
+      all[feed].push_back(std::bit_cast<uint32_t>(logit));
+    }
+  });
+  return all;
+}
+
+class EveryArchitecture : public ::testing::TestWithParam<Path> {};
+
+TEST_P(EveryArchitecture, BatchMatesCopiesAndCheckpointsChangeNoBit) {
+  const FixtureModel model(GetParam());
+  std::vector<Token> all(220);
+  std::mt19937 random(2);
+  for (Token& token : all)
+    token = Token(random() % model.recorded.plan.entries.at(Role::main).vocabulary);
+  const auto text = std::span<const Token>(all).first(std::min(200, model.recorded.context_length));
+  const auto other = std::span<const Token>(all).last(20);
+
+  Context single(model.recorded, {.threads = 1});
+  const auto alone = [&](std::span<const Token> tokens) {
+    Sequence sequence = single.new_sequence();
+    return decode(single, {{&sequence, tokens}})[0];
+  };
+
+  Context crowd(model.recorded, {.threads = 3, .batch_size = 23});
+  Sequence first = crowd.new_sequence();
+  Sequence second = crowd.new_sequence();
+  EXPECT_EQ(decode(crowd, {{&second, other.first(19)}, {&first, text.first(30)}})[1],
+            alone(text.first(30)));
+  first.save_checkpoint();
+  Sequence copy = first;
+  const std::vector<Bits> together =
+      decode(crowd, {{&copy, other}, {&first, text.subspan(30)}, {&second, other.last(1)}});
+  EXPECT_EQ(together[0], alone(copy.tokens()));
+  EXPECT_EQ(together[1], alone(text));
+  EXPECT_EQ(together[2], alone(other));
+
+  first.rewind(35);
+  EXPECT_TRUE(first.size() >= 30 || model.recorded.plan.long_after > 0);
+  const Bits again = decode(crowd, {{&first, other}})[0];
+  EXPECT_EQ(again, alone(first.tokens()));
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, EveryArchitecture, ::testing::ValuesIn(fixtures()),
+                         [](const auto& test) {
+                           std::string name = test.param.stem();
+                           std::replace_if(
+                               name.begin(), name.end(),
+                               [](char c) { return std::isalnum(c) == 0; }, '_');
+                           return name;
+                         });
+
+}  // namespace
+}  // namespace puna
