@@ -91,7 +91,9 @@ std::vector<Weights> Parameter::bank(int count, int rows, int columns) const {
   const bool transposed = is_in(&FolderMapping::transposed);
   const int outer = transposed ? columns : rows;
   const int inner = transposed ? rows : columns;
-  const Tensor stack = shaped(tensor({count, outer, inner}), {times(count, outer), inner});
+  const Shape flat{times(count, outer), inner};
+  const bool is_flat = exists() && peek()->shape == flat;
+  const Tensor stack = shaped(tensor(is_flat ? flat : Shape{count, outer, inner}), flat);
   const std::vector<float> biases = bias(Shape{count, rows});
   for (int i = 0; i < count; ++i) {
     const Tensor one = stack.slice_rows(i * outer, outer);

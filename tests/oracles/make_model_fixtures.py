@@ -172,6 +172,18 @@ def record_smollm2() -> None:
     save("real/smollm2-135m", {"question": QUESTION, "answer": answer} | expected)
 
 
+def record_gpt2() -> None:
+    name, prompt = "openai-community/gpt2", "The three longest rivers in Europe are"
+    model = load("AutoModelForCausalLM", name)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    start = tokenizer(prompt, return_tensors="pt")
+    ids = model.generate(**start, do_sample=False, max_new_tokens=40)[0].tolist()
+    continuation = tokenizer.decode(ids[start["input_ids"].shape[1] :])
+    with torch.no_grad():
+        expected = expectations(ids, model(torch.tensor([ids])).logits[0])
+    save("real/gpt2", {"prompt": prompt, "continuation": continuation} | expected)
+
+
 def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -183,6 +195,8 @@ def main() -> None:
                     record(name, case, Path(scratch))
     if not wanted or "smollm2" in wanted:
         record_smollm2()
+    if not wanted or "real-gpt2" in wanted:
+        record_gpt2()
 
 
 if __name__ == "__main__":
