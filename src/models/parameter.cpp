@@ -35,7 +35,9 @@ std::string Parameter::name_in_file(bool bias) const {
     if (const size_t at = name.find("{}"); at != std::string::npos)
       name.replace(at, 2, std::to_string(std::max(expert_, 0)));
     for (const std::string& root : mapping ? mapping->roots : std::vector<std::string>{""}) {
-      for (const char* suffix : {bias ? ".bias" : ".weight", bias ? "_bias" : ""}) {
+      // Early BERT checkpoints call a norm's two parts gamma and beta.
+      for (const char* suffix :
+           {bias ? ".bias" : ".weight", bias ? "_bias" : "", bias ? ".beta" : ".gamma"}) {
         std::string full = fmt::format("{}{}{}{}", root, prefix_, name, suffix);
         if (model_.checkpoint_.tensors.contains(full)) return full;
         if (likeliest.empty()) likeliest = name == "lm_head" ? name + suffix : full;
