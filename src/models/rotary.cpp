@@ -103,7 +103,9 @@ class Frequencies {
   void scale_as_yarn() {
     if (model_.number(key("yarn_ext_factor"), 1) != 1)
       fail("{} is not supported", model_.key_in_file(key("yarn_ext_factor")));
-    const double factor = stretch();
+    // To llama.cpp, a GGUF with no factor has a factor of 1.
+    const double factor =
+        model_.is_folder() || model_.number(key("factor"), 0) != 0 ? stretch() : 1;
     const auto width = double(2 * usual.size());
     const auto pair_that_turns = [&](const char* name, float usual_turns) {
       const double turns =
@@ -126,10 +128,11 @@ class Frequencies {
     const double weight = model_.number(key("mscale"), 0);
     const double all_weight = model_.number(key("mscale_all_dim"), 0);
     const bool is_ratio = weight != 0 && all_weight != 0;
-    magnitude =
-        model_.number(key("yarn_attn_factor"),
-                      is_ratio ? yarn_magnitude(factor, weight) / yarn_magnitude(factor, all_weight)
-                               : yarn_magnitude(factor));
+    magnitude = is_ratio ? yarn_magnitude(factor, weight) / yarn_magnitude(factor, all_weight)
+                         : yarn_magnitude(factor);
+    // llama.cpp does not read this key of a GGUF, where it may stand for config.json's attn_factor,
+    // which means something else and which transformers does not read either.
+    if (model_.is_folder()) magnitude = model_.number(key("yarn_attn_factor"), magnitude);
   }
 
   void scale_as_longrope() {
