@@ -1,0 +1,41 @@
+#pragma once
+
+#include <utility>
+
+#include "models/blocks.h"
+
+// What Qwen3-Next and its successors share: most layers are Gated DeltaNet (Yang, Kautz and
+// Hatamizadeh, 2024), and the others are attention with an output gate.
+namespace puna::qwen_hybrid {
+
+bool is_recurrent(const Layer& layer);
+
+struct DeltaNetOptions {
+  bool keys_alternate = false;  // GGUF files since Qwen3.5 reorder the value heads so
+  Function gate = Function::silu;
+};
+Projection gated_delta_net(const Layer& layer, Value x, const DeltaNetOptions& options);
+
+// `mix` may take the place of self_attend.
+using Mixer = std::function<Value(const Qkv&, const Heads&, Attend)>;
+Projection gated_attention(const Layer& layer, Value x, const Rotary& rotary,
+                           const Mixer& mix = self_attend);
+
+// Routed experts, and a shared one with a gate of its own.
+Value experts_and_shared(const Layer& layer, Value x);
+
+// Two projections of `x`, whose rows a file may hold one after the other in the tensor `merged`.
+struct NamedRows {
+  std::string name;
+  int rows;
+};
+std::pair<Value, Value> project_both(const Layer& layer, Value x, const std::string& merged,
+                                     const NamedRows& first, const NamedRows& second);
+
+// A depthwise causal convolution.
+Value convolve(Value x, const Parameter& kernel, int taps, int dilation = 1);
+
+// With the defaults of Qwen3-Next's config.json.
+void map_hybrid(FolderMapping& mapping, int64_t default_layers);
+
+}  // namespace puna::qwen_hybrid
