@@ -146,7 +146,9 @@ constexpr BpeFamily kFamilies[] = {
     {.names = "exaone-moe", .patterns = {kExaoneMoe}},
     {.names = "jais-2", .patterns = {kJais2}},
     {.names = "laguna", .patterns = {R"([^\n]+|\n+)", kQwen2}},
-    {.names = "tiny_aya cohere2moe", .patterns = {R"(\d{1,3}(?=(?:\d{3})*\b))", kGpt4o}},
+    // The model's \d{1,3}(?=(?:\d{3})*\b) in two steps, which scan a long number only once.
+    {.names = "tiny_aya cohere2moe",
+     .patterns = {R"((?<!\d)\d+\b)", R"(\A\d{1,2}(?=(?:\d{3})+\z))", kGpt4o}},
     {.names = "superbpe", .patterns = {R"(\p{N}+)", kThousands}},
     {.names = "afmoe", .patterns = {kThousands, kAfmoeScripts, kDeepSeek3}},
     {.names = "kimi-k2", .patterns = {kKimi}, .ignore_merges = true},

@@ -49,6 +49,8 @@ TEKKEN = (
     r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*"
     r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+ENDING = "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+GPT4O = TEKKEN.replace("|[^", ENDING + "|[^").replace(r"|\p{N}|", ENDING + r"|\p{N}{1,3}|")
 GPT2 = pre.ByteLevel(add_prefix_space=False)
 BYTES = pre.ByteLevel(add_prefix_space=False, use_regex=False)
 BEHAVIORS = ["isolated", "removed", "merged_with_previous", "merged_with_next", "contiguous"]
@@ -71,6 +73,11 @@ FAMILIES = {
     "llama-bpe": pattern(LLAMA3, model={"ignore_merges": True}),
     "qwen2": pattern(QWEN2, normalizer=norm.NFC()),
     "tekken": pattern(TEKKEN, model={"ignore_merges": True}),
+    "tiny_aya": byte_level(
+        pre.Split(Regex(r"\d{1,3}(?=(?:\d{3})*\b)"), "isolated"),
+        pre.Split(Regex(GPT4O), "isolated"),
+        BYTES,
+    ),
     "gpt-2": byte_level(GPT2),
     "smollm": byte_level(pre.Digits(individual_digits=True), GPT2),
     "falcon": byte_level(
