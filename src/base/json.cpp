@@ -1,5 +1,8 @@
 #include "base/json.h"
 
+#include <array>
+#include <cmath>
+
 #include "base/error.h"
 
 namespace puna {
@@ -36,6 +39,43 @@ Result parse(std::string_view text, std::string_view name) {
   }
 }
 
+// JSON lacks these numbers. Python writes their names bare, and transformers 5 in an object.
+constexpr std::array<std::pair<std::string_view, double>, 3> kNonFinite = {
+    {{"Infinity", INFINITY}, {"-Infinity", -INFINITY}, {"NaN", NAN}}};
+constexpr const char* kFloatTag = "__float__";
+
+std::string tag_non_finite(std::string_view text) {
+  std::string tagged;
+  size_t copied = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      if (text[i] == '\\') ++i;
+    } else if (i >= copied) {
+      for (const auto& [name, value] : kNonFinite) {
+        if (text[i] != name[0] || !text.substr(i).starts_with(name)) continue;
+        tagged +=
+            fmt::format(R"({}{{"{}":"{}"}})", text.substr(copied, i - copied), kFloatTag, name);
+        copied = i + name.size();
+      }
+    }
+  }
+  return tagged.append(text.substr(copied));
+}
+
+void untag_non_finite(Json& json) {
+  if (!json.is_structured()) return;
+  for (Json& child : json) untag_non_finite(child);
+  const auto tag = json.find(kFloatTag);
+  if (json.size() != 1 || tag == json.end() || !tag->is_string()) return;
+  const auto wanted = tag->get<std::string>();
+  for (const auto& [name, value] : kNonFinite) {
+    if (name == wanted) json = value;
+  }
+}
+
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view name) { return parse<Json>(text, name); }
@@ -45,7 +85,8 @@ OrderedJson parse_ordered_json(std::string_view text, std::string_view name) {
 }
 
 Json read_json_object(const Path& path) {
-  Json json = parse_json(read_text(path), path.string());
+  Json json = parse_json(tag_non_finite(read_text(path)), path.string());
+  untag_non_finite(json);
   if (!json.is_object()) fail("{} holds a JSON {}, not an object", path.string(), json.type_name());
   return json;
 }
