@@ -25,8 +25,7 @@ const std::map<std::string_view, std::string_view> kOneDashNames = {
     {"-dev", "--device"},       {"-sys", "--system"},       {"-np", "--parallel"},
 };
 
-constexpr std::array kLaterCommands = {"serve",    "batch",   "embed",
-                                       "quantize", "imatrix", "perplexity"};
+constexpr std::array kLaterCommands = {"serve", "batch", "quantize", "imatrix", "perplexity"};
 
 // The options of one command.
 class Command {
@@ -189,6 +188,29 @@ void add_run(Command command, Arguments& args) {
       "Samplers that are not given take the model's own defaults, which `puna inspect` shows.");
 }
 
+void add_embed(Command command, Arguments& args) {
+  command.model();
+  command.text("-f,--file", "FILE", "One text on each line (default: piped input)", args.file);
+  command.text("--pooling", "NAME", "mean, cls, last, max or rank (default: the model's own)",
+               args.pooling);
+  command.app().add_flag_function(
+      "--normalize,!--no-normalize", [&args](int64_t count) { args.normalise = count > 0; },
+      "Scale each embedding to length 1, or not (default: as the model says)");
+  auto* prefix = command.text("--prefix", "TEXT",
+                              "Put this before each text, in place of the model's default prompt",
+                              args.prefix);
+  command
+      .text("--prompt-name", "NAME", "Put this prompt of the model's before each text",
+            args.prompt_name)
+      ->excludes(prefix);
+  command.text("--query", "TEXT", "For a model that ranks: score each line against this",
+               args.query);
+  command.tokenizer_family();
+  command.compute_options();
+  command.app().footer(
+      "Without --query, a model that ranks takes a query, a tab and a document on each line.");
+}
+
 void add_inspect(Command command, Arguments& args) {
   command.model();
   command.app().add_flag("--json", args.json, "Print JSON");
@@ -207,6 +229,9 @@ void add_tokenize(Command command, Arguments& args) {
 void add_logits(Command command, Arguments& args) {
   command.model();
   command.list("--ids", "The token ids", args.ids, 0, INT32_MAX)->required();
+  command.list("--decoder-ids",
+               "If --ids go to an encoder, the decoder's (default: its start token)",
+               args.decoder_ids, 0, INT32_MAX);
   command.text("-o,--output", "FILE", "The .npy file to write", args.output)->required();
   command.number("--rows", "Keep only the last N positions", args.rows, 1, INT32_MAX);
   command.compute_options();
@@ -235,6 +260,7 @@ void add_commands(CLI::App& program, Arguments& args) {
     return Command(program, args, name, help, function);
   };
   add_run(command("run", "Chat in the terminal, or answer one prompt", run), args);
+  add_embed(command("embed", "Print an embedding, or a score, for each line", embed), args);
   command("pull", "Download models, or bring them up to date", pull)
       .app()
       .add_option("MODEL", args.names, "owner/repo[:TYPE]")

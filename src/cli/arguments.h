@@ -44,9 +44,13 @@ struct Arguments {
   bool ignore_eos = false;
   bool special = false;
 
+  // embed
+  std::optional<std::string> pooling, query, prefix, prompt_name;
+  std::optional<bool> normalise;
+
   // tokenize, logits
   bool no_bos = false;
-  std::vector<int> ids;
+  std::vector<int> ids, decoder_ids;
   std::optional<int> rows;
   std::string output;
 

@@ -49,8 +49,14 @@ OrderedJson json_row(Context& context, const Workload& work, const Measurement& 
 }  // namespace
 
 void bench(const Arguments& args) {
-  const std::vector<Workload> all = workloads(args);
-  const OpenModel model(args.model);
+  std::vector<Workload> all = workloads(args);
+  const OpenModel model(args.model, std::nullopt);
+  if (model.recorded.plan.entries.at(Role::main).is_bidirectional) {
+    const size_t dropped =
+        std::erase_if(all, [](const Workload& work) { return work.generated + work.depth > 0; });
+    if (all.empty()) fail("an encoder only reads whole texts; give -p, at a depth of 0");
+    if (dropped > 0) note("An encoder only reads whole texts, so tests of -n and -d are left out.");
+  }
   ContextOptions options = context_options(args);
   if (options.context_size == 0) {
     for (const Workload& work : all) {

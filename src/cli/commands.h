@@ -5,6 +5,7 @@
 namespace puna::cli {
 
 void run(const Arguments& args);
+void embed(const Arguments& args);
 void pull(const Arguments& args);
 void list(const Arguments& args);
 void remove(const Arguments& args);

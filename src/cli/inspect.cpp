@@ -30,6 +30,28 @@ struct Description {
   double bits_per_weight() const { return 8.0 * double(all.bytes) / double(all.weights); }
 };
 
+int vocabulary_of(const RecordedModel& model) {
+  return model.purpose == Purpose::embedding ? model.plan.entries.at(Role::main).vocabulary
+                                             : model.plan.result_width();
+}
+
+// Null for a model that generates.
+OrderedJson describe_embedding(const RecordedModel& model) {
+  if (model.purpose != Purpose::embedding) return {};
+  const EmbeddingRecipe& recipe = model.recipe;
+  std::string pooling;
+  for (const Pooling one : recipe.poolings)
+    pooling += fmt::format("{}{}", pooling.empty() ? "" : "+", pooling_name(one));
+  const int width = model.plan.entries.contains(Role::head)
+                        ? model.plan.result_width(Role::head)
+                        : model.plan.result_width() * int(recipe.poolings.size());
+  return {{"width", width},
+          {"pooling", recipe.refusal.empty() ? pooling : "unknown"},
+          {"normalized", recipe.normalises},
+          {"prompts", recipe.prompts},
+          {"default_prompt", recipe.usual_prompt}};
+}
+
 void print_as_json(const OpenModel& model, const Description& about) {
   OrderedJson types;
   for (const auto& [name, totals] : about.types) {
@@ -42,12 +64,13 @@ void print_as_json(const OpenModel& model, const Description& about) {
       {"path", model.checkpoint.path.string()},
       {"architecture", model.recorded.architecture},
       {"layers", model.recorded.layers},
-      {"vocabulary", model.recorded.plan.result_width()},
+      {"vocabulary", vocabulary_of(model.recorded)},
       {"context_length", model.recorded.context_length},
       {"parameters", about.all.weights},
       {"bytes", about.all.bytes},
       {"bits_per_weight", about.bits_per_weight()},
       {"types", types},
+      {"embedding", describe_embedding(model.recorded)},
       {"sampling",
        {{"temperature", sampler.temperature},
         {"top_k", sampler.top_k},
@@ -58,7 +81,7 @@ void print_as_json(const OpenModel& model, const Description& about) {
        {{"context_size", memory.context_size},
         {"weights", memory.weights},
         {"working", memory.working},
-        {"cache", memory.cache(memory.context_size)},
+        {"cache", memory.cache(memory.held_tokens)},
         {"total", memory.total()}}},
       {"chat_template",
        about.chat_template ? OrderedJson(about.chat_template->source()) : OrderedJson()},
@@ -72,7 +95,7 @@ void print_as_text(const OpenModel& model, const Description& about) {
   const RecordedModel& recorded = model.recorded;
   line("path", model.checkpoint.path.string());
   line("architecture", fmt::format("{}, {} layers", recorded.architecture, recorded.layers));
-  line("vocabulary", fmt::format("{} tokens", recorded.plan.result_width()));
+  line("vocabulary", fmt::format("{} tokens", vocabulary_of(recorded)));
   line("context length", fmt::format("{} tokens", recorded.context_length));
   line("weights",
        fmt::format("{:.1f} million in {}, {:.2f} bits per weight", double(about.all.weights) / 1e6,
@@ -82,24 +105,33 @@ void print_as_text(const OpenModel& model, const Description& about) {
          fmt::format("{} in {} tensors", format_bytes(totals.bytes), totals.tensors));
   }
   const SamplerSettings& sampler = about.sampler;
-  line("sampling",
-       fmt::format("--temp {:g} --top-k {} --top-p {:g} --min-p {:g} --repeat-penalty {:g}",
-                   sampler.temperature, sampler.top_k, sampler.top_p, sampler.min_p,
-                   sampler.repeat_penalty));
+  if (const OrderedJson embedding = describe_embedding(recorded); !embedding.is_null()) {
+    line("embedding", fmt::format("{} wide, {} pooling{}", embedding["width"].get<int>(),
+                                  embedding["pooling"].get<std::string>(),
+                                  recorded.recipe.normalises ? ", normalized" : ""));
+    for (const auto& [name, prompt] : recorded.recipe.prompts) {
+      if (!prompt.empty()) line("  prompt", fmt::format("{}: {}", name, quote(prompt)));
+    }
+  } else {
+    line("sampling",
+         fmt::format("--temp {:g} --top-k {} --top-p {:g} --min-p {:g} --repeat-penalty {:g}",
+                     sampler.temperature, sampler.top_k, sampler.top_p, sampler.min_p,
+                     sampler.repeat_penalty));
+  }
   const Footprint& memory = about.memory;
   line("memory",
-       fmt::format("{} with {} tokens held", format_bytes(memory.total()), memory.context_size));
+       fmt::format("{} with {} tokens held", format_bytes(memory.total()), memory.held_tokens));
   line("  weights", format_bytes(memory.weights));
   line("  working", format_bytes(memory.working));
   line("  cache",
-       fmt::format("{}, taken as it fills", format_bytes(memory.cache(memory.context_size))));
+       fmt::format("{}, taken as it fills", format_bytes(memory.cache(memory.held_tokens))));
   line("chat template", about.chat_template ? "\n" + about.chat_template->source() : "none");
 }
 
 }  // namespace
 
 void inspect(const Arguments& args) {
-  const OpenModel model(args.model);
+  const OpenModel model(args.model, std::nullopt);
   Description about{.chat_template = load_chat_template(model.checkpoint),
                     .sampler = load_generation_defaults(model.checkpoint).sampler,
                     .memory = footprint(model.recorded, context_options(args))};

@@ -67,8 +67,13 @@ Path locate_model(const std::string& model, hub::Need need) {
   return hub::resolve(model, need, download_events());
 }
 
-OpenModel::OpenModel(const std::string& name)
-    : checkpoint(open_checkpoint(locate_model(name))), recorded(record_model(checkpoint)) {}
+OpenModel::OpenModel(const std::string& name, std::optional<Purpose> purpose,
+                     std::optional<Pooling> pooling)
+    : checkpoint(open_checkpoint(locate_model(name))),
+      recorded(record_model(checkpoint, purpose ? *purpose : usual_purpose(checkpoint), pooling)) {
+  if (purpose && purpose != recorded.purpose)
+    fail("{} is an encoder, which predicts no tokens; use `puna embed`", name);
+}
 
 ContextOptions context_options(const Arguments& args) {
   return {args.threads, args.context_size, args.batch_size, args.memory};

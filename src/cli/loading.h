@@ -15,7 +15,9 @@ hub::Events download_events();
 Path locate_model(const std::string& model, hub::Need need = hub::Need::everything);
 
 struct OpenModel {
-  explicit OpenModel(const std::string& name);
+  // With no purpose, it is the one that the model's files state.
+  explicit OpenModel(const std::string& name, std::optional<Purpose> purpose = Purpose::generation,
+                     std::optional<Pooling> pooling = {});
 
   Checkpoint checkpoint;
   RecordedModel recorded;

@@ -24,13 +24,22 @@ void logits(const Arguments& args) {
   std::error_code absent;
   if (equivalent(model.checkpoint.path, args.output, absent))
     throw UsageError("-o names the model itself");
+  const bool has_encoder = model.recorded.has_encoder();
+  if (!has_encoder && !args.decoder_ids.empty())
+    fail("--decoder-ids needs a model with both an encoder and a decoder; use --ids alone");
+  std::vector<Token> ids = has_encoder ? args.decoder_ids : args.ids;
+  if (ids.empty()) ids = {model.recorded.decoder_start};
   AtomicFile file(args.output);
   const std::unique_ptr<Context> context = load_context(model, context_options(args));
-  const int rows = std::min(int(args.ids.size()), args.rows.value_or(INT32_MAX));
+  const int rows = std::min(int(ids.size()), args.rows.value_or(INT32_MAX));
   file.write(npy_header(rows, context->plan().result_width()));
 
   Sequence sequence = context->new_sequence();
-  const Feed feed{&sequence, args.ids, rows};
+  if (has_encoder) {
+    const Feed source{&sequence, args.ids, 0};
+    context->decode({&source, 1}, {}, {Role::encoder});
+  }
+  const Feed feed{&sequence, ids, rows};
   context->decode({&feed, 1}, [&](size_t /*feed*/, std::span<const float> row) {
     check_logits(row);
     file.write({reinterpret_cast<const char*>(row.data()), row.size_bytes()});

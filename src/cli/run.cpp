@@ -145,8 +145,12 @@ void run(const Arguments& args) {
 
   const OpenModel model(args.model);
   const Tokenizer tokenizer = load_tokenizer(model.checkpoint, args.tokenizer_family);
+  const bool has_encoder = model.recorded.has_encoder();
+  const bool is_plain = raw || (has_encoder && args.template_file.empty());
+  if (is_plain && (interactive || args.system))
+    fail("{} does not chat; give a PROMPT, -f FILE or piped input, and no --system", args.model);
   const std::optional<ChatTemplate> chat_template =
-      raw ? std::nullopt : std::optional(required_template(args, model.checkpoint, tokenizer));
+      is_plain ? std::nullopt : std::optional(required_template(args, model.checkpoint, tokenizer));
   GenerateOptions options = generate_options(args, model.checkpoint, tokenizer);
   if (chat_template && !chat_template->end_of_turn().empty() && !args.ignore_eos) {
     options.stops.push_back(chat_template->end_of_turn());
@@ -161,10 +165,11 @@ void run(const Arguments& args) {
       chat_template ? tokenizer.encode_chat(chat_template->render(messages))
       : args.suffix
           ? with_context("--suffix", [&] { return tokenizer.encode_infill(prompt, *args.suffix); })
-          : tokenizer.encode(prompt, {.special = true});
+          : tokenizer.encode(prompt, {.special = raw});
   const std::string given = args.system.value_or("") + prompt + args.suffix.value_or("");
   if (const auto notice = left_out_notice(tokenizer, given)) note(*notice);
-  check_prompt_size(tokens.size(), footprint(model.recorded, context_options(args)).context_size);
+  check_prompt_size(tokens.size(), footprint(model.recorded, context_options(args)).context_size,
+                    has_encoder);
 
   const std::unique_ptr<Context> context = load_context(model, context_options(args));
   if (context->context_size() > model.recorded.context_length) {
@@ -178,7 +183,7 @@ void run(const Arguments& args) {
     chat(session, *context, tokenizer, options, args.seed.has_value());
   } else {
     Sequence sequence = context->new_sequence();
-    options.starts_text = !raw || (prompt.empty() && !args.suffix);
+    options.starts_text = !raw || has_encoder || (prompt.empty() && !args.suffix);
     end_reply(generate(*context, sequence, tokenizer, tokens, options), *context);
   }
 }

@@ -22,10 +22,14 @@ class RandomFeeder {
     std::vector<Token> tokens(sequences_.size() * count);
     for (Token& token : tokens)
       token = Token(random_() % context_.plan().entries.at(Role::main).vocabulary);
+    const RecordedModel& model = context_.model();
+    const bool encodes = model.has_encoder() && sequences_[0].size() == 0;
+    const int wanted = encodes ? 0 : model.purpose == Purpose::embedding ? count : 1;
     std::vector<Feed> feeds;
     for (Sequence& sequence : sequences_)
-      feeds.push_back({&sequence, std::span(tokens).subspan(feeds.size() * count, count)});
-    context_.decode(feeds, [](size_t /*feed*/, std::span<const float> /*logits*/) {});
+      feeds.push_back({&sequence, std::span(tokens).subspan(feeds.size() * count, count), wanted});
+    context_.decode(feeds, [](size_t /*feed*/, std::span<const float> /*logits*/) {},
+                    {encodes ? Role::encoder : Role::main});
   }
 
   void save() {
@@ -61,14 +65,16 @@ double bytes_read(const Footprint& needs, const Workload& work) {
 
 Measurement measure(Context& context, const Workload& workload, int runs) {
   RandomFeeder feeder(context, workload.parallel);
-  feeder.feed(workload.depth);
+  const bool needs_source = context.model().has_encoder() && workload.generated > 0;
+  const int depth = std::max(workload.depth, int(needs_source));
+  feeder.feed(depth);
   feeder.save();
   const auto time_run = [&](int generated) {
     const auto start = std::chrono::steady_clock::now();
     feeder.feed(workload.prompt);
     for (int i = 0; i < generated; ++i) feeder.feed(1);
     const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-    feeder.rewind(workload.depth);
+    feeder.rewind(depth);
     return seconds.count();
   };
   time_run(std::min(workload.generated, 1));

@@ -4,7 +4,8 @@
 
 namespace puna {
 
-// Each of `parallel` sequences starts `depth` tokens in, and then takes a prompt or generates.
+// Each of `parallel` sequences starts `depth` tokens in, and then takes a prompt or generates. Its
+// first tokens go to the encoder, if the model has one besides its decoder.
 struct Workload {
   int prompt = 0;
   int generated = 0;

@@ -14,7 +14,8 @@
 namespace puna {
 
 Context::Context(const RecordedModel& model, const ContextOptions& options)
-    : plan_(model.plan),
+    : model_(model),
+      plan_(model.plan),
       isa_(cpu::choose_isa()),
       footprint_(puna::footprint(model, options)),
       budget_(divide_memory(footprint_, options)),

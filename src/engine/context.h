@@ -40,6 +40,7 @@ class Context {
  public:
   Context(const RecordedModel& model, const ContextOptions& options);
 
+  const RecordedModel& model() const { return model_; }
   const Plan& plan() const { return plan_; }
   int context_size() const { return footprint_.context_size; }
   const Footprint& footprint() const { return footprint_; }
@@ -66,6 +67,7 @@ class Context {
   bool run_step(std::span<const Feed> feeds, std::span<int> waiting, const ResultSink& sink,
                 const DecodeOptions& options);
 
+  const RecordedModel& model_;
   const Plan& plan_;
   cpu::Isa isa_;
   Footprint footprint_;

@@ -35,12 +35,23 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
       .context_size = options.context_size > 0 ? options.context_size : model.context_length,
       .batch_size = options.batch_size > 0 ? options.batch_size : kDefaultBatchSize,
       .streams = plan.streams};
+  needs.held_tokens = needs.context_size * (model.has_encoder() ? 2 : 1);
   uint64_t widest_input = 0;
   for (const Weights* weights : plan.linear_weights()) {
     needs.weights += weights->matrix.size();
     widest_input = std::max<uint64_t>(widest_input, weights->matrix.columns());
   }
   needs.weights_per_token = needs.weights;
+  bool takes_whole_texts = false;
+  for (const auto& [role, entry] : plan.entries) {
+    takes_whole_texts = takes_whole_texts || entry.is_bidirectional;
+    for (const Op& op : entry.ops) {
+      if (const auto* linear = std::get_if<Linear>(&op.kind);
+          linear != nullptr && role != Role::main)
+        needs.weights_per_token -=
+            linear->weights.matrix.size() + (linear->gate ? linear->gate->matrix.size() : 0);
+    }
+  }
   for (const Op& op : plan.entries.at(Role::main).ops) {
     const auto* bank = std::get_if<ExpertLinear>(&op.kind);
     if (bank == nullptr) continue;
@@ -49,8 +60,11 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
                                (weights.matrix.size() + (gate ? gate->matrix.size() : 0));
     widest_input = std::max(widest_input, uint64_t(bank->slots) * weights.matrix.columns());
   }
-  const uint64_t step_tokens = std::min(needs.batch_size, needs.context_size);
-  const uint64_t floats = step_tokens * (plan.arena_stride + widest_input) + plan.result_width();
+  const uint64_t step_tokens = takes_whole_texts ? std::max(needs.batch_size, needs.context_size)
+                                                 : std::min(needs.batch_size, needs.context_size);
+  const uint64_t results = model.purpose == Purpose::embedding ? step_tokens : 1;
+  const uint64_t floats =
+      step_tokens * (plan.arena_stride + widest_input) + results * plan.result_width();
   needs.working = kProgramBytes + floats * sizeof(float);
   return needs;
 }
@@ -58,8 +72,10 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
 Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
   const uint64_t limit = options.memory > 0 ? options.memory : usable_memory();
   if (limit < needs.working + needs.cache(1)) {
-    fail("this model needs at least {} of memory, but the limit is {}; raise --memory, or lower -b",
-         format_bytes(needs.working + needs.cache(1)), format_bytes(limit));
+    fail(
+        "this model needs at least {} of memory, but the limit is {}; raise --memory, or lower -b "
+        "or -c",
+        format_bytes(needs.working + needs.cache(1)), format_bytes(limit));
   }
   const uint64_t spare = limit - needs.working;
   const int tokens =

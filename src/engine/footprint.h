@@ -22,9 +22,10 @@ struct Footprint {
   uint64_t working = 0;
   uint64_t weights_per_token = 0;  // less the experts that a token does not use
   std::vector<StreamShape> streams = {};
+  int held_tokens = 0;  // in a full sequence, an encoder's included
 
   uint64_t cache(int64_t tokens) const;
-  uint64_t total() const { return weights + working + cache(context_size); }
+  uint64_t total() const { return weights + working + cache(held_tokens); }
 };
 Footprint footprint(const RecordedModel& model, const ContextOptions& options);
 

@@ -59,9 +59,13 @@ class ReplyWriter {
 
 }  // namespace
 
-void check_prompt_size(size_t tokens, int context_size) {
+void check_prompt_size(size_t tokens, int context_size, bool has_encoder) {
   if (tokens == 0) fail("the prompt has no tokens, so there is nothing to continue");
-  if (tokens >= size_t(context_size)) {
+  if (has_encoder && tokens > size_t(context_size)) {
+    fail("the prompt has {} tokens, over the context of {}; raise -c, or shorten the prompt",
+         tokens, context_size);
+  }
+  if (!has_encoder && tokens >= size_t(context_size)) {
     fail(
         "the prompt has {} tokens, and the context of {} must also hold a reply; raise -c, or "
         "shorten the prompt",
@@ -71,19 +75,23 @@ void check_prompt_size(size_t tokens, int context_size) {
 
 Reply generate(Context& context, Sequence& sequence, const Tokenizer& tokenizer,
                std::span<const Token> prompt, const GenerateOptions& options) {
-  check_prompt_size(prompt.size(), context.context_size());
+  const RecordedModel& model = context.model();
+  check_prompt_size(prompt.size(), context.context_size(), model.has_encoder());
   Reply reply{.prompt_tokens = int(prompt.size())};
   ReplyWriter writer(tokenizer, options, reply);
   Sampler sampler(options.sampler);
 
   // The last token is always computed, since its logits were not kept.
   const auto held = sequence.tokens();
-  sequence.rewind(
-      int(std::mismatch(prompt.begin(), prompt.end() - 1, held.begin(), held.end()).first -
-          prompt.begin()));
+  const auto shared = std::mismatch(prompt.begin(), prompt.end() - 1, held.begin(), held.end());
+  sequence.rewind(model.has_encoder() ? 0 : int(shared.first - prompt.begin()));
   reply.cached_tokens = sequence.size();
 
   Clock::time_point start = Clock::now();
+  if (model.has_encoder()) {
+    const Feed source{&sequence, std::exchange(prompt, {&model.decoder_start, 1}), 0};
+    if (!context.decode({&source, 1}, {}, {Role::encoder, options.cancel})) return reply;
+  }
   const DecodeOptions decoding{.cancel = options.cancel};
   if (const int early = int(prompt.size()) - sequence.size() - kRewrittenTokens;
       options.keeps_checkpoint && early > 0 && sequence.pages().forgets()) {
@@ -95,10 +103,10 @@ Reply generate(Context& context, Sequence& sequence, const Tokenizer& tokenizer,
   }
   if (options.keeps_checkpoint) sequence.save_checkpoint();
 
-  Feed feed{&sequence, prompt.subspan(sequence.size())};
+  Feed feed{&sequence, prompt.subspan(sequence.size() - sequence.prefix_size)};
   Token next = 0;
   const ResultSink sample = [&](size_t /*feed*/, std::span<const float> logits) {
-    next = sampler.sample(logits, sequence.tokens());
+    next = sampler.sample(logits, sequence.tokens().subspan(sequence.prefix_size));
   };
   std::optional<Finish> finish;
   while (!finish) {

@@ -34,10 +34,11 @@ struct Reply {
   double reply_seconds = 0;  // from the first token to the last
 };
 
-// Throws unless the prompt leaves room for at least one token.
-void check_prompt_size(size_t tokens, int context_size);
+// Throws unless the prompt leaves room for at least one token. An encoder's has its own context.
+void check_prompt_size(size_t tokens, int context_size, bool has_encoder = false);
 
-// Continues `prompt`. What `sequence` already holds of it is not computed again.
+// Continues `prompt`. What `sequence` already holds of it is not computed again. A model
+// with an encoder reads the prompt there, and replies from its start token.
 Reply generate(Context& context, Sequence& sequence, const Tokenizer& tokenizer,
                std::span<const Token> prompt, const GenerateOptions& options);
 

@@ -23,8 +23,16 @@ Architectures all_architectures() {
   return all;
 }
 
+Architecture architecture_named(const std::string& wanted) {
+  for (const Architecture& architecture : all_architectures()) {
+    if (architecture.name == wanted) return architecture;
+  }
+  fail("architecture {} is not supported; docs/models.md lists those that are", quote(wanted));
+}
+
 RecordedModel record(const Checkpoint& checkpoint, const Architecture& architecture,
-                     std::optional<FolderMapping> mapping, Purpose purpose) {
+                     std::optional<FolderMapping> mapping, Purpose purpose,
+                     std::optional<Pooling> pooling) {
   Model model(checkpoint, architecture.name, std::move(mapping), purpose);
   // Tables that early checkpoints saved, and the parts that see and hear.
   for (const char* unused :
@@ -33,11 +41,19 @@ RecordedModel record(const Checkpoint& checkpoint, const Architecture& architect
     model.ignore(unused);
   }
   architecture.record(model);
+  if (model.recorder().plan().entries.at(Role::main).is_bidirectional) purpose = Purpose::embedding;
+  if (purpose == Purpose::generation) ignore_heads(model);
+  EmbeddingRecipe recipe =
+      purpose == Purpose::embedding ? record_recipe(model, pooling) : EmbeddingRecipe();
   const int layers = model.size("block_count");
   const int limit = model.position_limit;
-  const int context_length = limit > 0 ? std::min(limit, model.size("context_length", limit))
-                                       : model.size("context_length");
-  return {std::string(architecture.name), layers, context_length, limit, std::move(model).finish()};
+  const int context_length = limit > 0
+                                 ? std::min(limit, model.size("context_length", limit))
+                                 : std::max(model.size("context_length"), recipe.stated_length);
+  const auto start =
+      Token(std::clamp<int64_t>(model.integer("decoder_start_token_id", 0), -1, INT32_MAX));
+  return {std::string(architecture.name), layers,  context_length,    limit,
+          std::move(model).finish(),      purpose, std::move(recipe), start};
 }
 
 // Of a model that also sees or hears, the settings of its text model.
@@ -60,7 +76,8 @@ Metadata text_settings(const Metadata& config) {
   return text;
 }
 
-RecordedModel record_folder(const Checkpoint& checkpoint, Purpose purpose) {
+RecordedModel record_folder(const Checkpoint& checkpoint, Purpose purpose,
+                            std::optional<Pooling> pooling) {
   FolderMapping mapping{text_settings(checkpoint.metadata)};
   const std::string method =
       mapping.config.find_string("quantization_config.quant_method").value_or("mxfp4");
@@ -73,32 +90,50 @@ RecordedModel record_folder(const Checkpoint& checkpoint, Purpose purpose) {
     for (const auto& [model_type, map] : architecture.folder_types) {
       if (model_type != wanted) continue;
       map(mapping);
-      return record(checkpoint, architecture, std::move(mapping), purpose);
+      // One model_type may cover several architectures, and its mapping then names the one.
+      const auto named = mapping.settings.find_string("general.architecture");
+      return record(checkpoint, named ? architecture_named(*named) : architecture,
+                    std::move(mapping), purpose, pooling);
     }
   }
   fail("model_type {} is not supported; docs/models.md lists those that are", quote(wanted));
 }
 
-RecordedModel record_gguf(const Checkpoint& checkpoint, Purpose purpose) {
+RecordedModel record_gguf(const Checkpoint& checkpoint, Purpose purpose,
+                          std::optional<Pooling> pooling) {
   const Metadata& metadata = checkpoint.metadata;
   const std::string type = metadata.find_string("general.type").value_or("model");
   if (type == "adapter" || type == "imatrix" || type == "mmproj")
     fail("this file is an {}, not a model", type);
   if (metadata.has("prism.hadamard.version")) fail("prism.hadamard weights are not supported");
-  const std::string& wanted = metadata.string("general.architecture");
-  for (const Architecture& architecture : all_architectures()) {
-    if (architecture.name == wanted) return record(checkpoint, architecture, std::nullopt, purpose);
-  }
-  fail("architecture {} is not supported; docs/models.md lists those that are", quote(wanted));
+  return record(checkpoint, architecture_named(metadata.string("general.architecture")),
+                std::nullopt, purpose, pooling);
 }
 
 }  // namespace
 
-RecordedModel record_model(const Checkpoint& checkpoint, Purpose purpose) {
+Purpose usual_purpose(const Checkpoint& checkpoint) {
+  const Metadata& settings = checkpoint.metadata;
+  const bool embeds = with_context(checkpoint.path.string(), [&] {
+    if (checkpoint.is_folder) {
+      std::error_code ignored;
+      return exists(checkpoint.path / "modules.json", ignored) ||
+             settings.find_flag("is_causal") == false ||
+             checkpoint.tensors.contains("score.weight");
+    }
+    const std::string name = settings.find_string("general.architecture").value_or("");
+    return settings.find_integer(name + ".pooling_type") > 0 ||
+           settings.find_flag(name + ".attention.causal") == false;
+  });
+  return embeds ? Purpose::embedding : Purpose::generation;
+}
+
+RecordedModel record_model(const Checkpoint& checkpoint, Purpose purpose,
+                           std::optional<Pooling> pooling) {
   const portable::FloatMode float_mode;
   return with_context(checkpoint.path.string(), [&] {
-    return checkpoint.is_folder ? record_folder(checkpoint, purpose)
-                                : record_gguf(checkpoint, purpose);
+    return checkpoint.is_folder ? record_folder(checkpoint, purpose, pooling)
+                                : record_gguf(checkpoint, purpose, pooling);
   });
 }
 

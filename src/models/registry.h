@@ -4,6 +4,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "models/model.h"
+#include "models/recipe.h"
 
 namespace puna {
 
@@ -14,8 +15,18 @@ struct RecordedModel {
   int context_length = 0;  // that it was trained for
   int position_limit = 0;  // that no context can pass; 0 for none
   Plan plan;
+  // That of a model with no decoder is embedding, whatever was asked for.
+  Purpose purpose = Purpose::generation;
+  EmbeddingRecipe recipe = {};
+  Token decoder_start = 0;  // the first token after an encoder's
+
+  bool has_encoder() const { return plan.entries.contains(Role::encoder); }
 };
 
-RecordedModel record_model(const Checkpoint& checkpoint, Purpose purpose = Purpose::generation);
+// What a checkpoint's files say that it is for.
+Purpose usual_purpose(const Checkpoint& checkpoint);
+
+RecordedModel record_model(const Checkpoint& checkpoint, Purpose purpose = Purpose::generation,
+                           std::optional<Pooling> pooling = {});
 
 }  // namespace puna

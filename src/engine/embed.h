@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/context.h"
+#include "tokenizer/tokenizer.h"
+
+namespace puna {
+
+// What is not given is as the model's recipe has it.
+struct EmbedOptions {
+  std::optional<std::string> prompt = {};
+  std::optional<bool> normalise = {};
+};
+
+// Texts to embeddings, or pairs of texts to scores. Its first three arguments must outlive it.
+class Embedder {
+ public:
+  Embedder(Context& context, const EmbeddingRecipe& recipe, const Tokenizer& tokenizer,
+           const EmbedOptions& options = {});
+
+  // Both refuse what does not fit the context.
+  TokenPair encode(std::string_view text) const;
+  TokenPair encode(std::string_view query, std::string_view document) const;
+
+  // Computes many texts at a time, and gives the results in order.
+  void embed(std::span<const TokenPair> texts, const ResultSink& sink);
+
+ private:
+  std::string cased(std::string text) const;
+  std::string cased_prompt(std::string_view prompt) const;
+  std::vector<Token> tokens_of(std::string_view text) const;
+  TokenPair checked(TokenPair text) const;
+  size_t batch_size(std::span<const TokenPair> texts) const;
+  std::vector<float> pool(std::span<const TokenPair> texts);
+
+  Context& context_;
+  const EmbeddingRecipe& recipe_;
+  const Tokenizer& tokenizer_;
+  std::string prompt_;
+  bool normalises_;
+  std::vector<Pooling> poolings_;  // with the one that a classifier reads in place of rank
+  bool prompt_has_control_ = false;
+  int unpooled_ = 0;  // how many of a text's first tokens the pooling leaves out
+};
+
+}  // namespace puna
