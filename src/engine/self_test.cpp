@@ -193,6 +193,27 @@ bool check_attention(CacheShape shape, int group, int window, const cpu::Kernels
   return trial.agrees(mixed, schedule, kernels, pool);
 }
 
+// Tokens repeat, so blocks tie. The lists are compared too.
+bool check_sparse_attention(int block_cells, const cpu::Kernels& kernels, ThreadPool& pool,
+                            uint64_t seed) {
+  Trial trial(seed);
+  const int index_width = trial.between(1, 20);
+  const Value index_queries = trial.input(trial.between(1, 6) * index_width);
+  const Value index_key = trial.input(index_width);
+  const Value blocks =
+      index_topk(index_queries, index_key, {block_cells, 1 + trial.between(1, 80) / block_cells});
+  const CacheShape shape{2, trial.between(1, 20), trial.between(1, 20)};
+  const int cache = trial.recorder().add_cache(shape);
+  const Value keys = trial.input(2 * shape.key_width);
+  cache_write(cache, keys, trial.input(2 * shape.value_width));
+  const Value mixed =
+      attend(trial.input(2 * trial.between(1, 8) * shape.key_width, 16),
+             {.cache = cache, .scale = 0.2F, .soft_cap = 30, .block_cells = block_cells}, blocks);
+  return trial.agrees(concat({mixed, blocks}),
+                      {{trial.between(200, 250), 1, 63}, {1, 2, 1}, {320, 5}, {1}, {1, 1, 1}},
+                      kernels, pool);
+}
+
 }  // namespace
 
 std::vector<KernelCheck> check_kernels(const cpu::Kernels& kernels, ThreadPool& pool,
@@ -222,6 +243,10 @@ std::vector<KernelCheck> check_kernels(const cpu::Kernels& kernels, ThreadPool& 
   checks.push_back(
       {"attention, long window",
        check_attention({3, odd(30), odd(30)}, odd(3), 8 + odd(100), kernels, pool, seeds())});
+  checks.push_back(
+      {"attention, small blocks", check_sparse_attention(odd(5), kernels, pool, seeds())});
+  checks.push_back(
+      {"attention, large blocks", check_sparse_attention(5 + odd(90), kernels, pool, seeds())});
   return checks;
 }
 

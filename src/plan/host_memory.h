@@ -50,6 +50,10 @@ class PageStore {
     return reinterpret_cast<Half*>(pages_[page].data()) + shape.page_offset +
            head * shape.head_page_halves();
   }
+  float* index_keys(const SequenceRows& sequence, const IndexTopK& op, int page) const {
+    return reinterpret_cast<float*>(pages_[sequence.pages[op.stream][page]].data()) +
+           op.page_offset;
+  }
   float* slot(const SequenceRows& sequence) const {
     return reinterpret_cast<float*>(pages_[sequence.pages[plan_.slot_stream][0]].data());
   }

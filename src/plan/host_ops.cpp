@@ -98,4 +98,36 @@ void route_row(const Route& op, std::span<const float> logits, std::span<float> 
   }
 }
 
+void store_index_keys(const IndexTopK& op, const PageStore& pages, const SequenceRows& sequence,
+                      const Matrix& keys) {
+  for (int i = 0; i < sequence.rows; ++i) {
+    const int cell = sequence.first_cell + i;
+    if ((cell + 1) % op.block_cells != 0) continue;
+    const int page = cell / kPageCells;
+    float* stored =
+        pages.index_keys(sequence, op, page) + (cell / op.block_cells - op.first_block(page));
+    const float* key = keys.row(sequence.first_row + i);
+    for (size_t j = 0; j < size_t(op.key_width); ++j) stored[j * op.page_blocks()] = key[j];
+  }
+}
+
+void choose_blocks(const IndexTopK& op, int cell, const float* scores, std::span<float> out) {
+  const int whole = (cell + 1) / op.block_cells;
+  auto next = out.begin();
+  if (whole <= op.count) {
+    for (int block = 0; block < whole; ++block) *next++ = float(block);
+  } else {
+    std::vector<float> best(scores, scores + whole);
+    const auto last = best.begin() + (op.count - 1);
+    std::nth_element(best.begin(), last, best.end(), std::greater());
+    // Ties go to the lowest blocks.
+    auto ties = std::count(best.begin(), last + 1, *last);
+    for (int block = 0; block < whole; ++block) {
+      if (scores[block] > *last || (scores[block] == *last && ties-- > 0)) *next++ = float(block);
+    }
+  }
+  if ((cell + 1) % op.block_cells != 0) *next++ = float(whole);
+  std::fill(next, out.end(), IndexTopK::kNoBlock);
+}
+
 }  // namespace puna

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/page.h"
 #include "base/token.h"
 #include "quant/tensor.h"
 
@@ -145,7 +146,26 @@ struct CacheWrite {
   int cache = 0;
 };
 
-// (queries): attention over cells of the token's sequence.
+// (queries, key): chooses the blocks of cells that each token will attend to. A block keeps the key
+// of its last token, and scores the sum over the query heads of max(query · key, 0). A row of the
+// output lists the best `count` whole blocks and the unfinished one, ascending, and then kNoBlock.
+struct IndexTopK {
+  static constexpr float kNoBlock = 0x1p30F;
+
+  int block_cells = 0;
+  int count = 0;
+  // The recorder sets these. Keys stay in single precision, since rounding would change the choice.
+  int key_width = 0;
+  int stream = 0;
+  size_t page_offset = 0;  // in floats
+
+  // A page holds the keys of the blocks that end in it, as [column][block].
+  int first_block(int page) const { return page * kPageCells / block_cells; }
+  int page_blocks() const { return ((kPageCells - 1) / block_cells / 16 + 1) * 16; }
+};
+
+// (queries[, blocks]): attention over cells of the token's sequence, or over those of them that lie
+// in the blocks that an IndexTopK lists.
 struct Attend {
   // An encoder's cells are a sequence's prefix, and a decoder's follow them.
   enum class Sees { earlier, all, prefix };
@@ -158,6 +178,7 @@ struct Attend {
   std::vector<float> slopes = {};  // a score loses this much for each cell of distance
   std::vector<std::vector<float>> distance_biases = {};  // by key minus query; the ends extend
   std::vector<float> sinks = {};                         // one more score, which has no value
+  int block_cells = 0;                                   // with a list of blocks
 };
 
 // (x): each column times its taps, over this token and earlier ones that are `dilation` apart.
@@ -191,6 +212,6 @@ struct Scan {
 
 using OpKind =
     std::variant<Gather, HostInput, SelectOutputs, Rearrange, Map, Norm, GroupSum, Linear, Route,
-                 ExpertLinear, Combine, Rope, CacheWrite, Attend, CausalConv, Scan>;
+                 ExpertLinear, Combine, Rope, CacheWrite, IndexTopK, Attend, CausalConv, Scan>;
 
 }  // namespace puna

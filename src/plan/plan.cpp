@@ -31,7 +31,8 @@ std::vector<const Weights*> Plan::linear_weights() const {
 bool is_row_local(const OpKind& kind) {
   return !std::holds_alternative<SelectOutputs>(kind) &&
          !std::holds_alternative<CacheWrite>(kind) && !std::holds_alternative<Attend>(kind) &&
-         !std::holds_alternative<CausalConv>(kind) && !std::holds_alternative<Scan>(kind);
+         !std::holds_alternative<IndexTopK>(kind) && !std::holds_alternative<CausalConv>(kind) &&
+         !std::holds_alternative<Scan>(kind);
 }
 
 }  // namespace puna

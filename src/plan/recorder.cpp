@@ -11,6 +11,7 @@ namespace puna {
 namespace {
 
 constexpr int64_t kMaxWidth = int64_t{1} << 28;
+constexpr int kMaxChosenBlocks = 1 << 16;
 
 void check_linear(const Linear& linear, int rows, int columns) {
   for (const Weights* weights : {&linear.weights, linear.gate ? &*linear.gate : &linear.weights}) {
@@ -119,6 +120,13 @@ size_t Recorder::add_state(size_t floats) {
          sizeof(float);
 }
 
+void Recorder::add_index_keys(IndexTopK& op) {
+  op.stream = stream_for(0, false);
+  size_t& bytes = plan_.streams[op.stream].page_bytes;
+  op.page_offset = bytes / sizeof(float);
+  bytes += sizeof(float) * op.key_width * op.page_blocks();
+}
+
 void Recorder::end_entry(Role role, Value result) {
   if (result.id != kNoValue && plan_.values[result.id].owner != kNoValue) result = concat({result});
   entry_.result = result.id;
@@ -201,7 +209,17 @@ void cache_write(int cache, Value keys, Value values) {
   keys.recorder->record(CacheWrite{cache}, {keys, values}, 0);
 }
 
-Value attend(Value queries, Attend settings) {
+Value index_topk(Value queries, Value key, IndexTopK settings) {
+  PUNA_ASSERT(settings.block_cells > 0 && settings.count > 0 && queries.width() % key.width() == 0);
+  if (settings.count > kMaxChosenBlocks)
+    fail("attention to {} blocks is over the limit of {}", settings.count, kMaxChosenBlocks);
+  settings.key_width = key.width();
+  key.recorder->add_index_keys(settings);
+  return key.recorder->record(settings, {queries, key}, settings.count + 1);
+}
+
+Value attend(Value queries, Attend settings, std::optional<Value> blocks) {
+  PUNA_ASSERT(blocks.has_value() == (settings.block_cells > 0));
   const CacheShape shape = queries.recorder->plan().caches.at(settings.cache);
   PUNA_ASSERT(queries.width() % (shape.heads * shape.key_width) == 0);
   PUNA_ASSERT(shape.window == 0 || settings.sees == Attend::Sees::earlier);
@@ -211,8 +229,9 @@ Value attend(Value queries, Attend settings) {
     PUNA_ASSERT(size == 0 || size == heads);
   }
   for (const auto& biases : settings.distance_biases) PUNA_ASSERT(biases.size() % 2 == 1);
-  return queries.recorder->record(std::move(settings), {queries},
-                                  int64_t(heads) * shape.value_width);
+  std::vector<Value> inputs = {queries};
+  if (blocks) inputs.push_back(*blocks);
+  return queries.recorder->record(std::move(settings), inputs, int64_t(heads) * shape.value_width);
 }
 
 Value causal_conv(Value x, std::vector<std::vector<float>> taps, int dilation) {

@@ -33,6 +33,7 @@ class Recorder {
   Value embedding_input(int width);
   int add_cache(CacheShape shape);
   size_t add_state(size_t floats);
+  void add_index_keys(IndexTopK& op);
   void set_long_after(int tokens) { plan_.long_after = tokens; }
 
   // Ends an entry point: the ops since the last one. Its values cannot be used in the next.
@@ -68,7 +69,8 @@ Value norm(Value x, Norm settings);  // a group of 0 is the whole row
 Value group_sum(Value x, int group);
 Value rope(Value x, Value angles, Rope settings);
 void cache_write(int cache, Value keys, Value values);
-Value attend(Value queries, Attend settings);
+Value index_topk(Value queries, Value key, IndexTopK settings);
+Value attend(Value queries, Attend settings, std::optional<Value> blocks = {});
 Value causal_conv(Value x, std::vector<std::vector<float>> taps, int dilation = 1);
 Value scan(Scan settings, Value queries, Value keys, Value values, Value decays,
            std::optional<Value> betas = {});

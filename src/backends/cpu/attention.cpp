@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/numbers.h"
 #include "plan/arithmetic.h"
+#include "plan/host_ops.h"
 
 namespace puna::cpu {
 namespace {
@@ -11,6 +13,9 @@ namespace {
 constexpr int kBlockRows = 96;
 // With fewer blocks than this for each thread, threads take segments instead.
 constexpr size_t kBlocksToBalance = 8;
+// An index scores this many tokens while a page is in L1, and gives a thread this many pages.
+constexpr int kIndexRows = 32;
+constexpr int kIndexPages = 8;
 
 int first_segment(const QueryBlock& block) {
   return block.visible(0).begin / arithmetic::kSegmentCells;
@@ -44,7 +49,38 @@ void AttentionRunner::write(const Step& step, const CacheWrite& op, Matrix keys,
   });
 }
 
-void AttentionRunner::attend(const Step& step, const Attend& op, Matrix queries, Matrix out) {
+void AttentionRunner::index(const Step& step, const IndexTopK& op, Matrix queries, Matrix keys,
+                            Matrix out) {
+  for (const SequenceRows& sequence : step.sequences) {
+    store_index_keys(op, pages_, sequence, keys);
+    for (int first = 0; first < sequence.rows; first += kIndexRows) {
+      const int rows = std::min(kIndexRows, sequence.rows - first);
+      const int first_row = sequence.first_row + first;
+      const int first_cell = sequence.first_cell + first;
+      const int blocks = (first_cell + rows) / op.block_cells;
+      const int pages = blocks <= op.count ? 0 : divide_up(first_cell + rows, kPageCells);
+      const Matrix scores{block_scores_.reserve<float>(size_t(rows) * blocks), rows, blocks,
+                          size_t(blocks)};
+      pool_.run(divide_up(pages, kIndexPages), [&](int item, int /*thread*/) {
+        for (int page = item * kIndexPages; page < std::min(pages, (item + 1) * kIndexPages);
+             ++page) {
+          const int begin = op.first_block(page);
+          const int end = std::min(blocks, op.first_block(page + 1));
+          for (int i = 0; i < rows; ++i) {
+            kernels_.score_blocks(op, queries[first_row + i], pages_.index_keys(sequence, op, page),
+                                  end - begin, scores.row(i) + begin);
+          }
+        }
+      });
+      pool_.run(rows, [&](int i, int /*thread*/) {
+        choose_blocks(op, first_cell + i, scores.row(i), out[first_row + i]);
+      });
+    }
+  }
+}
+
+void AttentionRunner::attend(const Step& step, const Attend& op, Matrix queries, Matrix chosen,
+                             Matrix out) {
   const CacheShape& shape = plan_.caches[op.cache];
   const int heads = queries.width / shape.key_width / shape.heads;
   const int block_tokens = std::max(1, kBlockRows / heads);
@@ -53,10 +89,11 @@ void AttentionRunner::attend(const Step& step, const Attend& op, Matrix queries,
   for (const SequenceRows& sequence : step.sequences) {
     for (int head = 0; head < shape.heads; ++head) {
       for (int first = 0; first < sequence.rows; first += block_tokens) {
+        const int first_row = sequence.first_row + first;
+        const int rows = std::min(block_tokens, sequence.rows - first);
         const auto part_of = [&](const Matrix& all) {
           const int width = all.width / shape.heads;
-          return all.part(sequence.first_row + first, std::min(block_tokens, sequence.rows - first),
-                          head * width, width);
+          return all.part(first_row, rows, head * width, width);
         };
         blocks_.push_back({{&pages_, sequence.pages[shape.stream], head, shape},
                            &op,
@@ -64,7 +101,8 @@ void AttentionRunner::attend(const Step& step, const Attend& op, Matrix queries,
                            sequence.first_cell + first,
                            heads,
                            part_of(queries),
-                           part_of(out)});
+                           part_of(out),
+                           chosen.part(first_row, rows, 0, chosen.width)});
         segments += segment_count(blocks_.back());
       }
     }

@@ -12,7 +12,8 @@ class AttentionRunner {
                   const PageStore& pages);
 
   void write(const Step& step, const CacheWrite& op, Matrix keys, Matrix values);
-  void attend(const Step& step, const Attend& op, Matrix queries, Matrix out);
+  void index(const Step& step, const IndexTopK& op, Matrix queries, Matrix keys, Matrix out);
+  void attend(const Step& step, const Attend& op, Matrix queries, Matrix chosen, Matrix out);
 
  private:
   void attend_by_block();
@@ -25,6 +26,7 @@ class AttentionRunner {
   std::vector<QueryBlock> blocks_;
   std::vector<Scratch> thread_partials_;
   Scratch shared_partials_;
+  Scratch block_scores_;
 };
 
 }  // namespace puna::cpu

@@ -127,7 +127,10 @@ class CpuBackend final : public Backend {
     linear_.run(op, in_[0], in_.size() > 1 ? in_[1] : Matrix(), out_);
   }
   void execute(const CacheWrite& op) { attention_.write(*step_, op, in_[0], in_[1]); }
-  void execute(const Attend& op) { attention_.attend(*step_, op, in_[0], out_); }
+  void execute(const IndexTopK& op) { attention_.index(*step_, op, in_[0], in_[1], out_); }
+  void execute(const Attend& op) {
+    attention_.attend(*step_, op, in_[0], in_.size() > 1 ? in_[1] : Matrix(), out_);
+  }
 
   // Calls body(sequence, part) for each part of each sequence.
   template <class Body>

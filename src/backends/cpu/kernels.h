@@ -60,6 +60,7 @@ struct QueryBlock {
   int heads = 0;
   Matrix queries;  // one row for each token, its `heads` heads side by side
   Matrix out;
+  Matrix chosen;  // for each token, the op's list of blocks, if it has one
 
   int rows() const { return queries.rows * heads; }
   int cell_of(int row) const { return first_cell + row / heads; }
@@ -92,6 +93,8 @@ struct Kernels {
                    const Matrix& out);
   void (*scan)(const ScanHead& head);
   void (*write_cell)(const CachedHead& head, int cell, const float* key, const float* value);
+  // Scores the first `blocks` of those whose keys a page holds.
+  void (*score_blocks)(const IndexTopK& op, Row queries, const float* keys, int blocks, float* out);
   void (*attend_segment)(const QueryBlock& block, int segment, float* partials);
   // Merges the next segment's partials into `merged`, which the first segment's began.
   void (*merge_segment)(const QueryBlock& block, const float* partials, bool first, float* merged);

@@ -175,6 +175,26 @@ class ReferenceBackend final : public Backend {
     });
   }
 
+  void execute(const IndexTopK& op) {
+    for (const SequenceRows& sequence : step_->sequences)
+      store_index_keys(op, pages_, sequence, in_[1]);
+    for_each_token([&](const SequenceRows& sequence, int row, int cell) {
+      std::vector<float> scores;
+      for (int block = 0; block < (cell + 1) / op.block_cells; ++block) {
+        const int page = ((block + 1) * op.block_cells - 1) / kPageCells;
+        const float* key = pages_.index_keys(sequence, op, page) + (block - op.first_block(page));
+        scores.push_back(reference::index_score(op, in_[0][row], key, op.page_blocks()));
+      }
+      choose_blocks(op, cell, scores.data(), out_[row]);
+    });
+  }
+
+  bool is_chosen(const Attend& op, int row, int cell) const {
+    if (op.block_cells == 0) return true;
+    const int block = cell / op.block_cells;
+    return std::ranges::binary_search(in_[1][row], float(block));
+  }
+
   void execute(const Attend& op) {
     const CacheShape& shape = plan_.caches[op.cache];
     const int heads = in_[0].width / shape.key_width;
@@ -183,8 +203,9 @@ class ReferenceBackend final : public Backend {
       pool_.run(heads, [&](int head, int /*thread*/) {
         reference::VisibleCells cells{visible.begin, own_cell};
         for (int cell = visible.begin; cell < visible.end; ++cell) {
-          cells.keys.push_back(cell_of(sequence, shape, head / (heads / shape.heads), cell));
-          cells.values.push_back(cells.keys.back() + shape.key_width);
+          const Half* key = cell_of(sequence, shape, head / (heads / shape.heads), cell);
+          cells.keys.push_back(is_chosen(op, row, cell) ? key : nullptr);
+          cells.values.push_back(key + shape.key_width);
         }
         reference::attend(op, head, share(in_[0][row], head, heads), cells,
                           share(out_[row], head, heads));

@@ -132,8 +132,14 @@ void attend(const Attend& op, int head, Row query, const VisibleCells& cells,
   for (int begin = cells.first_cell, end = 0; begin < last; begin = end) {
     end = std::min(last, round_up(begin + 1, kSegmentCells));
 
-    std::vector<float> scores;
+    std::vector<int> seen;
     for (int cell = begin; cell < end; ++cell) {
+      if (cells.keys[cell - cells.first_cell] != nullptr) seen.push_back(cell);
+    }
+    if (seen.empty()) continue;
+
+    std::vector<float> scores;
+    for (const int cell : seen) {
       const Half* key = cells.keys[cell - cells.first_cell];
       float score = 0;
       for (size_t i = 0; i < query.size(); ++i)
@@ -144,8 +150,9 @@ void attend(const Attend& op, int head, Row query, const VisibleCells& cells,
 
     std::array<float, kLanes> lanes{};
     std::vector<float> mixed(out.size());
-    for (int cell = begin; cell < end; ++cell) {
-      const float weight = exp(scores[cell - begin] - segment_highest);
+    for (size_t at = 0; at < seen.size(); ++at) {
+      const int cell = seen[at];
+      const float weight = exp(scores[at] - segment_highest);
       lanes[cell % kLanes] += weight;
       const Half* value = cells.values[cell - cells.first_cell];
       for (size_t i = 0; i < out.size(); ++i)
@@ -160,6 +167,17 @@ void attend(const Attend& op, int head, Row query, const VisibleCells& cells,
     highest = merged_highest;
   }
   for (float& value : out) value /= total;
+}
+
+float index_score(const IndexTopK& op, Row queries, const float* key, size_t step) {
+  float total = 0;
+  for (size_t start = 0; start < queries.size(); start += op.key_width) {
+    float product = 0;
+    for (int i = 0; i < op.key_width; ++i)
+      product = std::fma(key[i * step], queries[start + i], product);
+    total += product > 0 ? product : 0;
+  }
+  return total;
 }
 
 void scan(const Scan& op, const ScanInput& input, float* state, float* out) {

@@ -26,7 +26,8 @@ QuantizedRow quantize(Row x);
 float dot(Row weights, Row x);
 float dot(const Coding& coding, std::span<const Block> weights, const QuantizedRow& x);
 
-// One head's cached keys and values, for the cells from `first_cell` on.
+// One head's cached keys and values, for the cells from `first_cell` on. A cell in a block
+// that was not chosen has a null key.
 struct VisibleCells {
   int first_cell = 0;
   int own_cell = 0;
@@ -34,6 +35,9 @@ struct VisibleCells {
   std::vector<const Half*> values = {};
 };
 void attend(const Attend& op, int head, Row query, const VisibleCells& cells, std::span<float> out);
+
+// The key's columns are `step` apart. A product that is NaN counts as 0, so scores have an order.
+float index_score(const IndexTopK& op, Row queries, const float* key, size_t step);
 
 // One token, and one head. `state` is [key column][value column].
 struct ScanInput {

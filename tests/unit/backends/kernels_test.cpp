@@ -127,6 +127,35 @@ TEST_P(Kernels, IgnoreANanInAMaskedCell) {
   EXPECT_TRUE(std::isnan(out[6]));  // this row does see it
 }
 
+TEST_P(Kernels, ChooseTheBestBlocksAndTheLowestOfEquals) {
+  const std::vector<float> table = {1, 0, 1, 1, 1, 2, 1, NAN};  // a query and a key
+  Recorder recorder;
+  const Value x = recorder.gather({tensor_of(kF32, 4, 2, table)});
+  const std::vector<float> lists =
+      run(index_topk(x.columns(0, 1), x.columns(1, 1), {.block_cells = 2, .count = 2}),
+          {2, 3, 0, 1, 0, 1, 0, 2, 0});
+  const auto list = [&](size_t row) { return std::vector(&lists[3 * row], &lists[3 * row] + 3); };
+  constexpr float kNone = IndexTopK::kNoBlock;
+  EXPECT_THAT(list(0), ElementsAre(0, kNone, kNone));
+  EXPECT_THAT(list(4), ElementsAre(0, 1, 2));
+  EXPECT_THAT(list(5), ElementsAre(1, 2, kNone));
+  EXPECT_THAT(list(8), ElementsAre(1, 3, 4));
+}
+
+TEST_P(Kernels, IgnoreANanInABlockThatWasNotChosen) {
+  const std::vector<float> table = {1, 1, 2, 1, 0, NAN};  // the index's query and key, and a value
+  Recorder recorder;
+  const Value x = recorder.gather({tensor_of(kF32, 2, 3, table)});
+  const Value blocks = index_topk(x.columns(0, 1), x.columns(1, 1), {.block_cells = 2, .count = 1});
+  const int cache = recorder.add_cache({1, 1, 1});
+  cache_write(cache, x.columns(2, 1), x.columns(2, 1));
+  const std::vector<float> out =
+      run(attend(x.columns(0, 1), {.cache = cache, .scale = 1, .block_cells = 2}, blocks),
+          {0, 0, 1, 1, 0});
+  for (const int row : {0, 1, 3, 4}) EXPECT_EQ(out[row], 2) << row;
+  EXPECT_TRUE(std::isnan(out[2]));  // its block is unfinished, so it is seen
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, Kernels, ::testing::ValuesIn(vector_isas()),
                          [](const auto& test) { return std::string(test.param.name); });
 

@@ -26,6 +26,43 @@ inline void write_cell(const CachedHead& head, int cell, const float* key, const
     store(values + i, load_first(value + i, value_width - i));
 }
 
+inline void score_blocks(const IndexTopK& op, Kernels::Row queries, const float* keys, int blocks,
+                         float* out) {
+  constexpr int kTileHeads = 4;
+  const size_t width = op.key_width;
+  const size_t step = op.page_blocks();
+  const int heads = int(queries.size() / width);
+  for (int first = 0; first < blocks; first += kLanes) {
+    F32 totals[kLaneVectors] = {};
+    for (int head = 0; head < heads; head += kTileHeads) {
+      // A tile that is not full repeats the last head, and drops its products.
+      const float* query[kTileHeads];
+      for (int h = 0; h < kTileHeads; ++h)
+        query[h] = &queries[std::min(head + h, heads - 1) * width];
+      F32 products[kTileHeads][kLaneVectors] = {};
+      for (size_t i = 0; i < width; ++i) {
+        PUNA_UNROLL
+        for (int h = 0; h < kTileHeads; ++h) {
+          PUNA_UNROLL
+          for (int v = 0; v < kLaneVectors; ++v) {
+            products[h][v] =
+                fma(load(keys + i * step + first + v * kWidth), splat(query[h][i]), products[h][v]);
+          }
+        }
+      }
+      PUNA_UNROLL
+      for (int h = 0; h < kTileHeads; ++h) {
+        if (head + h >= heads) break;
+        PUNA_UNROLL
+        for (int v = 0; v < kLaneVectors; ++v)
+          totals[v] += products[h][v] > 0.0F ? products[h][v] : F32{};
+      }
+    }
+    for (int v = 0; v < kLaneVectors && first + v * kWidth < blocks; ++v)
+      store_first(out + first + v * kWidth, totals[v], blocks - first - v * kWidth);
+  }
+}
+
 // Here and below, a range counts cells from the start of a segment. So does `own_cell`.
 inline void adjust_scores(const Attend& op, int head, int own_cell, CellRange visible,
                           float* scores) {
@@ -69,6 +106,26 @@ inline void softmax(float* scores, CellRange visible, float* highest_and_total) 
   highest_and_total[1] = fold(lanes);
 }
 
+// The runs of `visible` that lie in the listed blocks. There are at most kSegmentCells / 2.
+inline int find_runs(Kernels::Row blocks, int block_cells, int segment, CellRange visible,
+                     CellRange* runs) {
+  const int start = segment * kSegmentCells;
+  const int first_block = (start + visible.begin) / block_cells;
+  int count = 0;
+  for (auto at = std::lower_bound(blocks.begin(), blocks.end(), float(first_block));
+       at != blocks.end() && *at != IndexTopK::kNoBlock; ++at) {
+    const int first = int(*at) * block_cells - start;
+    const CellRange run{std::max(first, visible.begin), std::min(first + block_cells, visible.end)};
+    if (run.empty()) break;
+    if (count > 0 && runs[count - 1].end == run.begin) {
+      runs[count - 1].end = run.end;
+    } else {
+      runs[count++] = run;
+    }
+  }
+  return count;
+}
+
 // A few rows of a query block against one segment.
 class QueryTile {
  public:
@@ -109,6 +166,37 @@ class QueryTile {
     for (int r = 0; r < rows_; ++r) mix(r, 1, {common_end, visible_[r].end}, 0);
   }
 
+  // For rows of one token, which has a list of blocks. It reads only the vectors of keys that hold
+  // a chosen cell, and only the chosen values.
+  void run_chosen() {
+    std::fill_n(partials_, rows_ * stride_, 0.0F);
+    CellRange found[kSegmentCells / 2];
+    const int count = find_runs(block_.chosen[first_row_ / block_.heads], block_.op->block_cells,
+                                first_page_ * kPageCells / kSegmentCells, visible_[0], found);
+    if (count == 0) return;
+    if (count > 1 || found[0].end - found[0].begin < kPageCells) sharers_ = 0;
+    for (int i = 0, next = 0; i < count; i = next) {
+      for (next = i + 1; next < count; ++next) {
+        if (found[next].begin >= round_up(found[next - 1].end, kLanes) + kLanes) break;
+      }
+      score({found[i].begin, found[next - 1].end});
+    }
+    const CellRange span{found[0].begin, found[count - 1].end};
+    const int own_cell = block_.cell_of(first_row_) - first_page_ * kPageCells;
+    for (int r = 0; r < rows_; ++r) {
+      float* const scores = scores_[r];
+      const auto fill_gaps = [&](float score) {
+        for (int i = 1; i < count; ++i)
+          std::fill(scores + found[i - 1].end, scores + found[i].begin, score);
+      };
+      fill_gaps(0);  // some were not scored
+      adjust_scores(*block_.op, block_.head_of(first_row_ + r), own_cell, span, scores);
+      fill_gaps(-INFINITY);
+      softmax(scores, span, partials_ + r * stride_ + value_width_);
+    }
+    for (int i = 0; i < count; ++i) mix(0, rows_, found[i], sharers_);
+  }
+
  private:
   void score(CellRange cells) {
     const CachedHead& cached = block_.cached;
@@ -126,21 +214,23 @@ class QueryTile {
           store(queries[r] + i, load_first(query + i, depth - i) * block_.op->scale);
       }
       for (int page = first_page; page <= last_page; ++page) {
+        const int begin = std::max(cells.begin / kLanes * kLanes, page * kPageCells);
         const int end = std::min(round_up(cells.end, kLanes), (page + 1) * kPageCells);
         Prefetch prefetch{address_of(page < last_page ? cached.keys(first_page_ + page + 1)
                                                       : cached.values(first_page_ + first_page))};
         const FloatProduct<Half> product{
             .left = queries[0],
-            .right = cached.keys(first_page_ + page) + size_t(column) * kWidth,
+            .right = cached.keys(first_page_ + page) + size_t(begin % kPageCells) * key_width +
+                     size_t(column) * kWidth,
             .right_step = kWidth,
             .right_vector_step = size_t(key_width) * kWidth,
             .depth = depth,
-            .sums = scores_[0] + page * kPageCells,
+            .sums = scores_[0] + begin,
             .sums_stride = kSegmentCells,
             .from_zero = column == 0,
         };
-        float_rows<kQueryTileRows, 4, 1>(rows_, (end - page * kPageCells) / kWidth, product,
-                                         prefetch, sharers_);
+        float_rows<kQueryTileRows, 4, 1>(rows_, (end - begin) / kWidth, product, prefetch,
+                                         sharers_);
       }
     }
   }
@@ -186,6 +276,14 @@ class QueryTile {
 };
 
 inline void attend_segment(const QueryBlock& block, int segment, float* partials) {
+  if (block.op->block_cells > 0) {
+    const Tiling heads(block.heads, kQueryTileRows);
+    for (int row = 0; row < block.rows(); row += block.heads) {
+      for (int tile = 0; tile < heads.tiles; ++tile)
+        QueryTile(block, segment, row + heads.first(tile), heads.rows(tile), partials).run_chosen();
+    }
+    return;
+  }
   const Tiling tiling(block.rows(), kQueryTileRows);
   for (int tile = 0; tile < tiling.tiles; ++tile) {
     QueryTile(block, segment, tiling.first(tile), tiling.rows(tile), partials).run();

@@ -48,6 +48,7 @@ const Kernels kKernels = {
     .convolve = convolve,
     .scan = scan,
     .write_cell = write_cell,
+    .score_blocks = score_blocks,
     .attend_segment = attend_segment,
     .merge_segment = merge_segment,
     .finish_attention = finish_attention,
