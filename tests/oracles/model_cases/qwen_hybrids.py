@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any
 
 import llama_cpp_oracle
+
 from model_cases import Case, Settings, decoder
 
 LINEAR, FULL = "linear_attention", "full_attention"
@@ -12,7 +13,7 @@ SPREADS: dict[str, list[float]] = {
     "conv1d.weight": [0, 0.5],
     **{
         f"{norm}.weight": [0, 0.3]
-        for norm in ["input_layernorm", "post_attention_layernorm", "q_norm", "k_norm"]
+        for norm in ["input_layernorm", "post_attention_layernorm", "q_norm", "k_norm", "hc_norm"]
     },
 }
 EXPERTS = {
@@ -56,7 +57,9 @@ def convert_without_mtp(folder: Path, output: Path) -> None:
     """As the converter's --no-mtp does: transformers saves no layer for further tokens."""
     config = json.loads((folder / "config.json").read_text())
     llama_cpp_oracle.conversion.get_model_class(config["architectures"][0]).no_mtp = True
-    llama_cpp_oracle.convert(folder, output)
+    # transformers renames qwen4exp's layer types, and the converter then finds no sparse layer.
+    raw = {"hparams": config} if config["model_type"] == "qwen4_exp" else {}
+    llama_cpp_oracle.convert(folder, output, **raw)
 
 
 def case(config: Settings, **more: Any) -> Case:
@@ -73,6 +76,36 @@ UNUSUAL = {
     "layer_types": [FULL, LINEAR, LINEAR],
 }
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128}
+# With few index heads, blocks would tie at 0, and each reference breaks ties in its own way. The
+# end of a text comes three times in the prompt.
+QWEN4 = EXPERTS | {
+    "hc_count": 3,
+    "hc_lowrank": 10,
+    "indexer_n_heads": 10,
+    "indexer_kv_heads": 1,
+    "indexer_head_dim": 14,
+    "indexer_budget": 12,
+    "indexer_compress_ratio": 4,
+    "ple_layer_ids": [1],
+    "ple_conv_kernel_size": 4,
+    "ngram_size": 3,
+    "heads_per_ngram": 2,
+    "ngram_vocab_size_base": 50,
+    "split_ngram_parts": 3,
+    "eos_token_id": 9,
+}
+QWEN4_UNUSUAL = {
+    "indexer_compress_ratio": 3,
+    "indexer_head_dim": 24,
+    "rope_parameters": ROPE,
+    "ple_layer_ids": [3, 1],
+    "ple_embed_dim": 30,
+    "ple_conv_kernel_size": 2,
+    "ngram_size": 4,
+    "split_ngram_parts": 12,
+    "eos_token_id": [9, 88],
+    "norm_topk_prob": False,
+}
 
 CASES = {
     "qwen35": case(hybrid("qwen3_5_text", tie_word_embeddings=True)),
@@ -88,4 +121,17 @@ CASES = {
         hybrid("qwen3_next", **EXPERTS, **UNUSUAL, mlp_only_layers=[1], norm_topk_prob=False),
         gguf=False,
     ),
+    "qwen4exp-vision": case(
+        with_vision(
+            "qwen4_exp",
+            hybrid(
+                "qwen4_exp_text",
+                **QWEN4,
+                output_gate_type="sigmoid",
+                layer_types=[LINEAR, FULL, LINEAR],
+            ),
+        ),
+        auto_class="AutoModelForImageTextToText",
+    ),
+    "qwen4exp-unusual": case(hybrid("qwen4_exp_text", **(QWEN4 | QWEN4_UNUSUAL)), gguf=False),
 }

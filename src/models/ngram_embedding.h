@@ -1,0 +1,14 @@
+#pragma once
+
+#include "models/model.h"
+
+namespace puna {
+
+// Qwen4's embedding of the n-grams that end at each token. Each order from 2 up has some heads, and
+// each head hashes into a range of its own in one table. The heads' rows come side by side.
+Value embed_ngrams(const Layer& layer);
+
+// The size of the longest n-gram.
+int ngram_size(const Model& model);
+
+}  // namespace puna
