@@ -89,7 +89,7 @@ inline void softmax(float* scores, CellRange visible, float* highest_and_total) 
     const I32 cells = lane_numbers() + at;
     const F32 score = load(scores + at);
     highest =
-        (cells >= visible.begin) & (cells < visible.end) & (score > highest) ? score : highest;
+        ((cells >= visible.begin) & (cells < visible.end) & (score > highest)) ? score : highest;
   }
   const float top = highest_lane(highest);
   F32 lanes[kLaneVectors] = {};
@@ -99,7 +99,7 @@ inline void softmax(float* scores, CellRange visible, float* highest_and_total) 
       const I32 cells = lane_numbers() + (at + v * kWidth);
       const F32 weight = exp(load(scores + at + v * kWidth) - top);
       store(scores + at + v * kWidth, weight);
-      lanes[v] += (cells >= visible.begin) & (cells < visible.end) ? weight : F32{};
+      lanes[v] += ((cells >= visible.begin) & (cells < visible.end)) ? weight : F32{};
     }
   }
   highest_and_total[0] = top;
