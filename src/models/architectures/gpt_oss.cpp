@@ -1,0 +1,144 @@
+// gpt-oss: attention sinks, a window on every other layer, and experts with a clamped SwiGLU.
+#include <algorithm>
+
+#include "base/error.h"
+#include "models/architecture.h"
+#include "models/blocks.h"
+#include "models/folder_settings.h"
+
+namespace puna::architectures {
+namespace {
+
+// A folder keeps MXFP4's scales apart from its codes, and neighbouring codes in one byte. GGUF's
+// block is the scale and then 16 bytes, each with a code from either half.
+Tensor mxfp4_matrix(const Tensor& codes, const Tensor& scales, int index, int rows, int columns) {
+  const size_t row_blocks = columns / 32;
+  const size_t blocks = rows * row_blocks;
+  Tensor matrix{codes.name,
+                &kMXFP4,
+                {rows, columns},
+                codes.bytes.subspan(index * blocks * 16, blocks * 16),
+                codes.mapped};
+  matrix.make_rows = [all_codes = matrix.bytes.data(), all_scales = &scales.bytes[index * blocks],
+                      row_blocks](int first, int count, uint8_t* out) {
+    for (size_t block = first * row_blocks; block < (first + count) * row_blocks; ++block) {
+      *out++ = all_scales[block];
+      for (const uint8_t* pair = all_codes + block * 16; pair < all_codes + block * 16 + 8;
+           ++pair) {
+        *out++ = uint8_t((pair[0] & 0x0F) | pair[8] << 4);
+        *out++ = uint8_t(pair[0] >> 4 | (pair[8] & 0xF0));
+      }
+    }
+  };
+  return matrix;
+}
+
+std::vector<Weights> expert_bank(const Layer& l, const std::string& name, int rows, int columns) {
+  const int count = l.size("expert_count");
+  if (!l[name + "_blocks"].exists()) return l[name].bank(count, rows, columns);
+  const Tensor codes = l[name + "_blocks"].tensor({count, rows, columns / 32, 16});
+  const Tensor scales = l[name + "_scales"].tensor({count, rows, columns / 32});
+  if (columns % 32 != 0 || codes.format->name != "U8" || scales.format->name != "U8")
+    fail("tensor {} and its scales are not MXFP4 rows of {} weights", quote(codes.name), columns);
+  const std::vector<float> biases = l[name + "_bias"].values({count, rows});
+  std::vector<Weights> bank;
+  bank.reserve(count);
+  for (int i = 0; i < count; ++i) {
+    const float* bias = &biases[size_t(i) * rows];
+    bank.push_back({mxfp4_matrix(codes, scales, i, rows, columns), {bias, bias + rows}});
+  }
+  return bank;
+}
+
+// A folder's gate and up rows alternate in one matrix.
+std::vector<Weights> gates_or_ups(const Layer& l, bool ups, int rows, int columns) {
+  if (!l.model.is_folder())
+    return expert_bank(l, ups ? "ffn_up_exps" : "ffn_gate_exps", rows, columns);
+  std::vector<Weights> bank = expert_bank(l, "ffn_gate_up_exps", 2 * rows, columns);
+  const int first = ups ? 1 : 0;
+  for (auto& [matrix, bias] : bank) {
+    matrix = matrix.slice_rows(first, rows, 2);
+    for (int i = 0; i < rows; ++i) bias[i] = bias[first + 2 * i];
+    bias.resize(rows);
+  }
+  return bank;
+}
+
+Value experts(const Layer& l, Value x) {
+  const Routing routing = route_experts(l, x, {.normalise = true});
+  const auto chosen = [&](Value input, std::vector<Weights> bank) {
+    std::vector<Linear> ops;
+    ops.reserve(bank.size());
+    for (Weights& weights : bank) ops.push_back({std::move(weights)});
+    return expert_linear(input, routing.choices, std::move(ops));
+  };
+  const int width = l.size("expert_feed_forward_length");
+  const float limit = l.model.positive("swiglu_limit", 7);
+  const auto alpha = float(l.model.number("swiglu_alpha", 1.702));
+  Value gate = chosen(x, gates_or_ups(l, false, width, x.width()));
+  Value up = chosen(x, gates_or_ups(l, true, width, x.width()));
+  gate = apply(Function::minimum, gate, limit);
+  up = apply(Function::maximum, apply(Function::minimum, up, limit), -limit) + 1.0F;
+  const Value hidden = gate * apply(Function::sigmoid, gate * alpha) * up;
+  return combine(chosen(hidden, expert_bank(l, "ffn_down_exps", x.width(), width)),
+                 routing.weights);
+}
+
+void record(Model& m) {
+  if (const double base = m.number("rope.freq_base", 1e4);
+      m.number("rope.freq_base_swa", base) != base)
+    fail("{} is not supported", m.key_in_file("rope.freq_base_swa"));
+  Value x = embed(m);
+  const Rotary rope = rotary(m);
+  for (const Layer& l : m.layers()) {
+    const Attend with_sinks{.sinks = l["attn_sinks"].vector(l.size("attention.head_count"))};
+    x +=
+        attention(l, rms_norm(x, l["attn_norm"]), rope, {.window_period = 2, .attend = with_sinks});
+    x += experts(l, rms_norm(x, l["post_attention_norm"]));
+  }
+  m.output(lm_head(m, rms_norm(x, m["output_norm"])));
+}
+
+void map(FolderMapping& mapping) {
+  map_decoder(mapping, 131072);
+  map_sliding_window(mapping, 0);
+  require_whole_rope(mapping);
+  mapping.map_keys({
+      {"expert_count", "num_local_experts|num_experts"},
+      {"expert_used_count", "num_experts_per_tok"},
+      {"expert_feed_forward_length", "intermediate_size"},
+      {"swiglu_limit", "swiglu_limit"},
+      {"swiglu_alpha", "swiglu_alpha"},
+  });
+  set_defaults(mapping, {{"attention.head_count_kv", 8},
+                         {"attention.key_length", 64},
+                         {"attention.sliding_window", 128},
+                         {"attention.layer_norm_rms_epsilon", 1e-5},
+                         {"expert_used_count", 4},
+                         {"rope.freq_base", 150000.0}});
+  const auto is_rope = [](const auto& entry) {
+    return entry.first.starts_with("rope_scaling.") || entry.first.starts_with("rope_parameters.");
+  };
+  if (std::ranges::none_of(mapping.config.entries(), is_rope)) {
+    set_defaults(mapping, {{"rope.scaling.type", "yarn"},
+                           {"rope.scaling.factor", 32.0},
+                           {"rope.scaling.yarn_truncate", false},
+                           {"rope.scaling.original_context_length", 4096}});
+  }
+  mapping.map_tensors({{"attn_sinks", "self_attn.sinks"},
+                       {"post_attention_norm", "post_attention_layernorm"},
+                       {"ffn_gate_inp", "mlp.router"}});
+  for (const std::string part : {"", "_blocks", "_scales", "_bias"}) {
+    mapping.tensors["ffn_gate_up_exps" + part] = "mlp.experts.gate_up_proj" + part;
+    mapping.tensors["ffn_down_exps" + part] = "mlp.experts.down_proj" + part;
+  }
+  mapping.transposed = {"ffn_gate_up_exps", "ffn_down_exps"};
+  mapping.biased = {"ffn_gate_inp", "ffn_gate_up_exps", "ffn_down_exps"};
+  mapping.bias_if("attention_bias", true, {"attn_q", "attn_k", "attn_v", "attn_output"});
+}
+
+}  // namespace
+
+Architectures gpt_oss() { return {{"gpt-oss", record, {{"gpt_oss", map}}}}; }
+
+}  // namespace puna::architectures
