@@ -1,0 +1,86 @@
+// DeepSeek-V2 and V3, and the models built like them, such as GLM-4.7-Flash.
+#include "models/architecture.h"
+#include "models/blocks.h"
+#include "models/folder_settings.h"
+#include "models/latent_attention.h"
+#include "models/shared_experts.h"
+
+namespace puna::architectures {
+namespace {
+
+// Its GGUF files do not say that they route by sigmoid, so llama.cpp knows them by these sizes too.
+bool is_glm_flash(Model& m, size_t layers) {
+  return !m.is_folder() && (layers == 47 || layers == 48) && m["token_embd"].rows() == 154880;
+}
+
+void record(Model& m) {
+  Value x = embed(m);
+  const LatentAttention attention(
+      m, m.flag("rope.interleave", true) ? RopeStyle::pairs : RopeStyle::halves);
+  const std::vector<Layer> layers = m.layers();
+  const Route routing{.sigmoid = is_glm_flash(m, layers.size()),
+                      .group_top = m.flag("expert_group_by_best", false) ? 1 : 2};
+  for (const Layer& l : layers) {
+    x += attention(l, rms_norm(x, l["attn_norm"]));
+    add_shared_and_routed_experts(l, x, rms_norm(x, l["ffn_norm"]), routing);
+  }
+  m.output(lm_head(m, rms_norm(x, m["output_norm"])));
+}
+
+void map_deepseek(FolderMapping& mapping, int64_t context_length) {
+  map_decoder(mapping, context_length);
+  map_latent_attention(mapping);
+  set_defaults(mapping, {{"attention.q_lora_rank", 1536},
+                         {"attention.kv_lora_rank", 512},
+                         {"attention.unturned_length", 128},
+                         {"attention.value_length", 128},
+                         {"rope.dimension_count", 64}});
+}
+
+void map_v2(FolderMapping& mapping) {
+  map_deepseek(mapping, 2048);
+  map_shared_experts(mapping);
+  mapping.require("scoring_func", {"softmax"});
+  mapping.require("topk_method", {"greedy", "group_limited_greedy"});
+  if (mapping.config.find_string("topk_method") != "group_limited_greedy")
+    mapping.keys.erase("expert_group_count");
+  mapping.keys.erase("expert_weights_norm");  // transformers never normalises them
+  set_defaults(mapping, {{"expert_group_by_best", true}, {"expert_shared_count", 2}});
+  mapping.bias_if(
+      "mlp_bias", false,
+      {"ffn_gate", "ffn_up", "ffn_down", "ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"});
+}
+
+void map_v3(FolderMapping& mapping) {
+  map_deepseek(mapping, 4096);
+  map_sigmoid_experts(mapping);
+  mapping.keys["rope.interleave"] = "rope_interleave";
+  mapping.settings.set("rope.interleave", !mapping.config.is_null("rope_interleave"));
+  set_defaults(mapping, {{"expert_weights_scale", 2.5},
+                         {"expert_used_count", 8},
+                         {"expert_group_count", 8},
+                         {"expert_group_used_count", 4}});
+}
+
+void map_glm_lite(FolderMapping& mapping) {
+  map_v3(mapping);
+  set_defaults(mapping, {{"context_length", 202752},
+                         {"attention.layer_norm_rms_epsilon", 1e-5},
+                         {"attention.q_lora_rank", 768},
+                         {"attention.unturned_length", 192},
+                         {"attention.value_length", 256},
+                         {"expert_weights_scale", 1.8},
+                         {"expert_used_count", 4},
+                         {"expert_group_count", 1},
+                         {"expert_group_used_count", 1}});
+}
+
+}  // namespace
+
+Architectures deepseek() {
+  return {{"deepseek2",
+           record,
+           {{"deepseek_v2", map_v2}, {"deepseek_v3", map_v3}, {"glm4_moe_lite", map_glm_lite}}}};
+}
+
+}  // namespace puna::architectures
