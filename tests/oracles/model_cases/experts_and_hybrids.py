@@ -4,16 +4,19 @@ import json
 import re
 from pathlib import Path
 
+import conversion
 import gguf
 import llama_cpp_oracle
 import tiny_models
 
 from model_cases import Case, Settings, decoder
 
-ROUTER = {"e_score_correction_bias": [0, 0.1], "expert_bias": [0, 0.1]}
+Spreads = dict[str, list[float]]
+
+ROUTER: Spreads = {"e_score_correction_bias": [0, 0.1], "expert_bias": [0, 0.1]}
 
 OSS_YARN = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 64}
-OSS_SPREADS = {
+OSS_SPREADS: Spreads = {
     "sinks": [1, 1.5],
     "gate_up_proj": [0, 0.6],
     "down_proj": [0, 0.02],
@@ -102,7 +105,7 @@ def granite(**more: object) -> Settings:
     return decoder("granitemoehybrid", 42, 29, 3, 1, **own) | more
 
 
-MAMBA = {"A_log": [-1, 1], "dt_bias": [-1, 1], "D": [0.5, 0.5], "conv1d.weight": [0, 0.5]}
+MAMBA: Spreads = {"A_log": [-1, 1], "dt_bias": [-1, 1], "D": [0.5, 0.5], "conv1d.weight": [0, 0.5]}
 
 
 def rwkv6_shapes(width: int, head: int, ffn: int, layers: int) -> dict[str, list[int]]:
@@ -155,7 +158,7 @@ def rwkv6_qwen2_shapes(width: int, keys: int, ffn: int) -> dict[str, list[int]]:
     return shapes
 
 
-RWKV = {f"time_maa_{part}": [0.5, 0.3] for part in "xwkvrg"} | {
+RWKV: Spreads = {f"time_maa_{part}": [0.5, 0.3] for part in "xwkvrg"} | {
     "time_maa_w2": [0, 0.05],
     "time_decay": [-2, 1],
     "time_decay_w2": [0, 0.1],
@@ -164,7 +167,7 @@ RWKV = {f"time_maa_{part}": [0.5, 0.3] for part in "xwkvrg"} | {
 
 def convert_rwkv(folder: Path, output: Path) -> None:
     # The converter keeps these in its class, from one model to the next.
-    llama_cpp_oracle.conversion.get_model_class("Rwkv6ForCausalLM").lerp_weights.clear()
+    conversion.get_model_class("Rwkv6ForCausalLM").lerp_weights.clear()
     llama_cpp_oracle.convert(folder, output)
 
 
