@@ -66,8 +66,9 @@ void PageTables::grow(int count, const CopyPage& copy) {
   }
   cells_ += count;
   for (size_t i = 0; i < tables_.size(); ++i) {
-    while (tables_[i].size() < pages_for(pool_->streams()[i], cells_))
+    while (tables_[i].size() < pages_for(pool_->streams()[i], cells_)) {
       tables_[i].push_back(pool_->take(i));
+    }
   }
 }
 
@@ -75,8 +76,9 @@ void PageTables::slide_windows() {
   for (size_t i = 0; i < tables_.size(); ++i) {
     // A page to spare lets the sequence go back a little.
     size_t at = first_visible_page(pool_->streams()[i], cells_ - kPageCells);
-    for (; at > 0 && tables_[i][at - 1] != kNoPage; --at)
+    for (; at > 0 && tables_[i][at - 1] != kNoPage; --at) {
       pool_->release(std::exchange(tables_[i][at - 1], kNoPage));
+    }
   }
 }
 
@@ -92,8 +94,9 @@ bool PageTables::can_cut(int cells) const {
 void PageTables::cut(int cells) {
   cells_ = cells;
   for (size_t i = 0; i < tables_.size(); ++i) {
-    for (; tables_[i].size() > pages_for(pool_->streams()[i], cells); tables_[i].pop_back())
+    for (; tables_[i].size() > pages_for(pool_->streams()[i], cells); tables_[i].pop_back()) {
       pool_->release(tables_[i].back());
+    }
   }
 }
 

@@ -81,8 +81,9 @@ std::string read_content(const OrderedJson& message, const std::string& where) {
     const std::string name = fmt::format("{}.content[{}]", where, i);
     require_type(part, JsonType::object, name);
     const auto type = field(part, "type", JsonType::string, name + ".").get<std::string>();
-    if (type != "text")
+    if (type != "text") {
       fail("{} has the type {}; only text parts are supported", name, quote(type));
+    }
     if (i > 0) text += '\n';
     text += field(part, "text", JsonType::string, name + ".").get_ref<const std::string&>();
   }

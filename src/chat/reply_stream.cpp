@@ -26,8 +26,9 @@ size_t unfinished_length(std::string_view bytes) {
 
 ReplyStream::ReplyStream(std::vector<std::string> stops) : stops_(std::move(stops)) {
   for (const std::string& stop : stops_) {
-    if (stop.empty() || stop.size() > kMaxStopBytes)
+    if (stop.empty() || stop.size() > kMaxStopBytes) {
       fail("a stop string must have 1 to {} bytes", kMaxStopBytes);
+    }
     for (std::string_view rest = stop; !rest.empty();
          rest.remove_prefix(first_character(rest).size)) {
       if (first_character(rest).code < 0) fail("stop string {} is not valid UTF-8", quote(stop));

@@ -67,6 +67,8 @@ SpecialTokens gguf_tokens(const Metadata& metadata) {
     if (!id || *id == -1 || *id == UINT32_MAX) continue;
     const Metadata::Strings& spellings = metadata.strings("tokenizer.ggml.tokens");
     if (uint64_t(*id) >= spellings.size()) {
+      // Converters also copy stale ids of the tokens that no chat needs.
+      if (std::string_view(name) != "bos" && std::string_view(name) != "eos") continue;
       fail("{} is {}, but there are only {} tokens", key, *id, spellings.size());
     }
     tokens[std::string(name) + "_token"] = spellings[size_t(*id)];
@@ -76,8 +78,9 @@ SpecialTokens gguf_tokens(const Metadata& metadata) {
 
 // The config's `chat_template` is one template, a list of named ones, or a map from names.
 std::optional<std::string> config_template(const Json& given, const std::string& name) {
-  if (given.is_string())
+  if (given.is_string()) {
     return name == "default" ? std::optional(given.get<std::string>()) : std::nullopt;
+  }
   const Json* found = given.contains(name) ? &given[name] : nullptr;
   bool valid = given.is_structured();
   for (size_t i = 0; valid && given.is_array() && i < given.size(); ++i) {
@@ -214,8 +217,9 @@ MarkedText ChatTemplate::render(const OrderedJson& request) const {
   const jinja::Sandbox sandbox;  // one budget for all the shapes
   const Conversation conversation(request);
   const std::string& source = conversation.has_tools() && tool_source_ ? *tool_source_ : source_;
-  if (source.empty())
+  if (source.empty()) {
     fail("{} is empty, or none is named 'default'; use another template", origin_);
+  }
   std::string reason;
   for (const Conversation::Shape shape : conversation.shapes()) {
     try {

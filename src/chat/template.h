@@ -39,6 +39,9 @@ class ChatTemplate {
   // The template for requests without tools; empty if the model has none for those.
   const std::string& source() const { return source_; }
 
+  // Why the template cannot be used, if loading has shown that.
+  const std::string& problem() const { return problem_; }
+
   // The conversation, then the generation prompt.
   MarkedText render(std::span<const Message> messages) const;
 
@@ -52,8 +55,8 @@ class ChatTemplate {
   std::string source_;
   std::optional<std::string> tool_source_;
   std::string end_of_turn_;
-  std::string origin_;   // what an error calls the template
-  std::string problem_;  // why the template cannot be used, if loading has shown that
+  std::string origin_;  // what an error calls the template
+  std::string problem_;
   std::map<std::string, std::string> special_tokens_;
 };
 

@@ -20,6 +20,7 @@ bool is_present(const Path& path) {
 template <class Reader>
 auto read_file(Checkpoint& checkpoint, const Path& path, Reader reader) {
   const Bytes bytes = checkpoint.files.emplace_back(Mapping::open(path)).bytes();
+  checkpoint.weight_paths.push_back(path);
   auto contents = with_context(path.string(), [&] { return reader(bytes); });
   release_file_pages(bytes);
   return contents;
@@ -115,6 +116,14 @@ void open_folder(Checkpoint& checkpoint) {
 }
 
 }  // namespace
+
+bool Checkpoint::owns(const Path& file) const {
+  std::error_code absent;
+  const auto is_file = [&](const Path& other) { return equivalent(other, file, absent); };
+  const bool is_settings = file.extension() == ".json" || file.extension() == ".jinja";
+  return std::ranges::any_of(weight_paths, is_file) ||
+         (is_folder && is_settings && is_file(path / file.filename()));
+}
 
 Checkpoint open_checkpoint(const Path& path) {
   std::error_code ignored;

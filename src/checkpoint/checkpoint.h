@@ -20,6 +20,10 @@ struct Checkpoint {
   Metadata metadata;  // of a folder: its config.json
   Tensors tensors;
   std::vector<Mapping> files;
+
+  // Whether `file` is one of its shards, or an existing file of its folder that a model may need.
+  bool owns(const Path& file) const;
+  std::vector<Path> weight_paths;
 };
 
 // A GGUF file (any of its shards) or a Hugging Face folder.

@@ -199,8 +199,9 @@ GgufFile read_gguf(Bytes file) {
   }
   const auto data_start = round_up<uint64_t>(cursor.position(), alignment);
   uint64_t end = data_start;
-  for (const TensorEntry& entry : entries)
+  for (const TensorEntry& entry : entries) {
     end = std::max(end, data_start + entry.offset + entry.size);
+  }
   gguf.tensors = place_tensors(std::move(entries), file, data_start);
 
   for (const uint64_t next : {end, round_up<uint64_t>(end, alignment)}) {

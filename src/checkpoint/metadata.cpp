@@ -63,7 +63,7 @@ const std::string& Metadata::string(std::string_view key) const {
 Metadata::Integers Metadata::integers(std::string_view key) const {
   const Value& value = require(key);
   if (const auto* lone = std::get_if<int64_t>(&value)) return {*lone};
-  return as<Integers>(value, key, "a list of whole numbers");
+  return as<Integers>(value, key, "a whole number, or a list of them");
 }
 
 Metadata::Numbers Metadata::numbers(std::string_view key) const {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <span>
 
 #include "base/error.h"
 #include "cli/commands.h"
@@ -51,9 +52,12 @@ class Command {
 
   template <class Target>
   CLI::Option* text(const std::string& names, const char* type, const char* help, Target& target) {
-    return option(names, type, help,
-                  [&target](const auto& /*name*/, const std::string& value) { target = value; })
-        ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+    const bool is_name = std::string_view(type) == "FILE" || std::string_view(type) == "NAME";
+    const auto take = [=, &target](const std::string& name, const std::string& value) {
+      if (is_name && value.empty()) throw UsageError(name + " was given an empty name");
+      target = value;
+    };
+    return option(names, type, help, take)->multi_option_policy(CLI::MultiOptionPolicy::Throw);
   }
 
   template <class Target, class Number>
@@ -72,8 +76,9 @@ class Command {
         names, "N,...", help,
         [=, &target, given = false](const std::string& name, const std::string& value) mutable {
           if (!std::exchange(given, true)) target.clear();
-          for (const int number : parse_list(name, value, lowest, highest))
+          for (const int number : parse_list(name, value, lowest, highest)) {
             target.push_back(number);
+          }
         });
   }
 
@@ -150,11 +155,11 @@ void add_run(Command command, Arguments& args) {
       .text("--chat-template-file", "FILE", "Use this Jinja template, not the model's",
             args.template_file)
       ->excludes(raw, suffix, named);
-  command.number("-n,--n-predict,--predict", "Most tokens in a reply (default: -1, no limit)",
+  command.number("-n,--n-predict,--predict", "Most tokens in a reply; -1 for no limit",
                  args.max_tokens, -1, kMaxTokens);
   command.number("--temp,--temperature", "0 always takes the likeliest token", args.temperature,
                  0.0, 1e6);
-  command.number("--top-k", "Keep this many of the likeliest tokens; 0 keeps all", args.top_k, 0,
+  command.number("--top-k", "Keep this many of the likeliest tokens; 0 keeps all", args.top_k, -1,
                  INT32_MAX);
   command.number("--top-p", "Keep the likeliest tokens up to this probability; 1 keeps all",
                  args.top_p, 0.0, 1.0);
@@ -166,8 +171,9 @@ void add_run(Command command, Arguments& args) {
                  args.repeat_last_n, -1, kMaxTokens);
   command.option("-s,--seed", "N", "The same seed gives the same reply (default: -1, a random one)",
                  [&args](const std::string& name, const std::string& value) {
-                   if (value != "-1")
+                   if (value != "-1") {
                      args.seed = parse_number<uint64_t>(name, value, 0, UINT64_MAX);
+                   }
                  });
   command.option("--stop,-r,--reverse-prompt", "TEXT",
                  "End the reply before this text; may be repeated",
@@ -219,10 +225,11 @@ void add_inspect(Command command, Arguments& args) {
 
 void add_tokenize(Command command, Arguments& args) {
   command.model();
-  auto* text = command.text("TEXT", "", "The text (default: piped input)", args.text);
+  auto* text = command.text("TEXT,-p,--prompt", "", "The text (default: piped input)", args.text);
   command.text("-f,--file", "FILE", "Read the text from a file", args.file)->excludes(text);
   command.app().add_flag("--no-bos", args.no_bos, "Add no token at either end");
   command.app().add_flag("--special", args.special, "Let the text spell control tokens");
+  command.threads();
   command.tokenizer_family();
 }
 
@@ -282,15 +289,41 @@ void add_commands(CLI::App& program, Arguments& args) {
   self_test.device();
 }
 
-// In reverse, as the parser wants them.
-std::vector<std::string> respell(int argc, const char* const* argv) {
-  std::vector<std::string> words(argv + 1, argv + argc);
-  for (std::string& word : words) {
-    if (word == "--") break;
-    if (const auto name = kOneDashNames.find(word); name != kOneDashNames.end())
-      word = name->second;
+// The options and then, after "--", the other words, so that the parser takes no text for syntax of
+// its own. In reverse, as it wants them.
+std::vector<std::string> sort_words(const CLI::App& command, std::span<const char* const> words) {
+  std::vector<std::string> options = {command.get_name()};
+  std::vector<std::string> texts;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string word = words[i];
+    if (word == "--") {
+      texts.insert(texts.end(), words.begin() + ptrdiff_t(i) + 1, words.end());
+      break;
+    }
+    const size_t equals = word.find('=');
+    std::string name = word.substr(0, equals);
+    if (name.size() < 2 || name[0] != '-' || std::isdigit(uint8_t(name[1])) != 0 ||
+        name.find_first_of(" \n") != std::string::npos) {
+      texts.push_back(word);
+      continue;
+    }
+    if (const auto known = kOneDashNames.find(name); known != kOneDashNames.end()) {
+      name = known->second;
+    }
+    const CLI::Option* option = command.get_option_no_throw(name);
+    if (option == nullptr || option->get_items_expected_min() == 0) {
+      options.push_back(word);
+      continue;
+    }
+    if (equals == std::string::npos && i + 1 == words.size()) {
+      throw UsageError(word + " needs a value");
+    }
+    options.insert(options.end(),
+                   {name, equals == std::string::npos ? words[++i] : word.substr(equals + 1)});
   }
-  return {words.rbegin(), words.rend()};
+  if (!texts.empty()) options.emplace_back("--");
+  options.insert(options.end(), texts.begin(), texts.end());
+  return {options.rbegin(), options.rend()};
 }
 
 }  // namespace
@@ -303,17 +336,21 @@ Arguments parse_arguments(int argc, const char* const* argv) {
   program.require_subcommand(1);
   add_commands(program, args);
 
-  if (argc < 2)
+  if (argc < 2) {
     throw UsageError("give a command, such as `puna run MODEL`; `puna --help` lists them");
+  }
   const std::string first = argv[1];
-  if (std::ranges::count(kLaterCommands, first) > 0)
+  if (std::ranges::count(kLaterCommands, first) > 0) {
     fail("the {} command is not supported yet", first);
+  }
   const auto is_first = [&](const CLI::App* command) { return command->get_name() == first; };
-  if (!first.starts_with('-') && program.get_subcommands(is_first).empty()) {
+  const std::vector<CLI::App*> chosen = program.get_subcommands(is_first);
+  if (!first.starts_with('-') && chosen.empty()) {
     throw UsageError(fmt::format("there is no command {}; `puna --help` lists them", quote(first)));
   }
   try {
-    program.parse(respell(argc, argv));
+    program.parse(chosen.empty() ? std::vector{first}
+                                 : sort_words(*chosen[0], {argv + 2, argv + argc}));
   } catch (const CLI::CallForVersion& version) {
     print(fmt::format("{}\n", version.what()));
     return {};

@@ -36,7 +36,7 @@ struct Arguments {
   std::string template_file;
   std::optional<std::string> template_name;
   std::optional<std::string> suffix;
-  int max_tokens = -1;
+  std::optional<int> max_tokens;
   std::optional<double> temperature, top_p, min_p, repeat_penalty;
   std::optional<int> top_k, repeat_last_n;
   std::optional<uint64_t> seed;

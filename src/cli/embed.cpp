@@ -36,8 +36,9 @@ EmbedOptions embed_options(const Arguments& args, const EmbeddingRecipe& recipe)
 TokenPair encode_pair(const Embedder& embedder, const Arguments& args, std::string_view line) {
   if (args.query || line.empty()) return embedder.encode(args.query.value_or(""), line);
   const size_t tab = line.find('\t');
-  if (tab == std::string_view::npos)
+  if (tab == std::string_view::npos) {
     fail("this model scores pairs; put a tab between the query and the document, or give --query");
+  }
   return embedder.encode(line.substr(0, tab), line.substr(tab + 1));
 }
 
@@ -45,8 +46,9 @@ TokenPair encode_pair(const Embedder& embedder, const Arguments& args, std::stri
 void print_row(size_t line, std::span<const float> row) {
   std::string text = "[";
   for (const float value : row) {
-    if (!std::isfinite(value))
+    if (!std::isfinite(value)) {
       fail("line {}: the result is not finite, so the model's file may be damaged", line);
+    }
     fmt::format_to(std::back_inserter(text), "{}{}", text.size() > 1 ? "," : "", value);
   }
   print(text + "]\n");
@@ -76,8 +78,9 @@ void embed(const Arguments& args) {
     try {
       for (const std::string& line : lines) {
         texts.push_back(recipe.ranks() ? encode_pair(embedder, args, line) : embedder.encode(line));
-        if (const auto notice = left_out_notice(tokenizer, line))
+        if (const auto notice = left_out_notice(tokenizer, line)) {
           note(fmt::format("Line {}: {}", printed + texts.size(), *notice));
+        }
       }
     } catch (const Error& error) {
       problem = error.what();

@@ -40,8 +40,9 @@ OrderedJson describe_embedding(const RecordedModel& model) {
   if (model.purpose != Purpose::embedding) return {};
   const EmbeddingRecipe& recipe = model.recipe;
   std::string pooling;
-  for (const Pooling one : recipe.poolings)
+  for (const Pooling one : recipe.poolings) {
     pooling += fmt::format("{}{}", pooling.empty() ? "" : "+", pooling_name(one));
+  }
   const int width = model.plan.entries.contains(Role::head)
                         ? model.plan.result_width(Role::head)
                         : model.plan.result_width() * int(recipe.poolings.size());
@@ -135,6 +136,10 @@ void inspect(const Arguments& args) {
   Description about{.chat_template = load_chat_template(model.checkpoint),
                     .sampler = load_generation_defaults(model.checkpoint).sampler,
                     .memory = footprint(model.recorded, context_options(args))};
+  if (about.chat_template && !about.chat_template->problem().empty()) {
+    note("The chat template cannot be used: " + about.chat_template->problem());
+    about.chat_template.reset();
+  }
   for (const auto& [name, tensor] : model.checkpoint.tensors) {
     about.all.add(tensor);
     about.types[tensor.format->name].add(tensor);

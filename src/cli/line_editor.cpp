@@ -21,10 +21,10 @@ constexpr std::wstring_view kPasteEnd = L"\033[201~";
 
 unsigned char insert_paste(EditLine* editor, int /*key*/) {
   std::wstring text;
-  while (!text.ends_with(kPasteEnd)) {
-    wchar_t c = 0;
+  for (wchar_t c = 0, previous = 0; !text.ends_with(kPasteEnd); previous = c) {
     if (el_wgetc(editor, &c) != 1) return CC_EOF;
-    text += c == L'\r' ? L'\n' : c;
+    // In libedit's mode the terminal swaps CR and LF, so this pair was a Windows line end.
+    if (previous != L'\n' || c != L'\r') text += c == L'\r' ? L'\n' : c;
   }
   text.resize(text.size() - kPasteEnd.size());
   el_winsertstr(editor, text.c_str());
@@ -104,7 +104,9 @@ std::optional<std::string> LineEditor::read_message() {
   for (bool first = true;; first = false, message += '\n') {
     std::optional<std::string> line = read_line(first ? "> " : ". ");
     if (!line) return interrupted_ ? std::optional<std::string>("") : std::nullopt;
-    if (first && line->starts_with(kFence)) {
+    const size_t closing = line->find(kFence, kFence.size());
+    if (first && line->starts_with(kFence) &&
+        (closing == std::string::npos || line->ends_with(kFence))) {
       fenced = true;
       line->erase(0, kFence.size());
     }

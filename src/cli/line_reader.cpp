@@ -29,8 +29,9 @@ std::vector<std::string> LineReader::read_some() {
       partial_ += c;
       if (c == '\n') lines.push_back(std::exchange(partial_, {}));
     }
-    if (partial_.size() > kMaxTextBytes)
+    if (partial_.size() > kMaxTextBytes) {
       fail("{} has a line over the limit of {} bytes", name_, kMaxTextBytes);
+    }
     if (ended_ && !partial_.empty()) lines.push_back(std::exchange(partial_, {}));
   }
   if (!lines.empty() && !std::exchange(started_, true)) {

@@ -71,12 +71,13 @@ OpenModel::OpenModel(const std::string& name, std::optional<Purpose> purpose,
                      std::optional<Pooling> pooling)
     : checkpoint(open_checkpoint(locate_model(name))),
       recorded(record_model(checkpoint, purpose ? *purpose : usual_purpose(checkpoint), pooling)) {
-  if (purpose && purpose != recorded.purpose)
+  if (purpose && purpose != recorded.purpose) {
     fail("{} is an encoder, which predicts no tokens; use `puna embed`", name);
+  }
 }
 
-ContextOptions context_options(const Arguments& args) {
-  return {args.threads, args.context_size, args.batch_size, args.memory};
+ContextOptions context_options(const Arguments& args, size_t expected_tokens) {
+  return {args.threads, args.context_size, args.batch_size, args.memory, expected_tokens};
 }
 
 std::unique_ptr<Context> load_context(const OpenModel& model, const ContextOptions& options) {

@@ -23,7 +23,7 @@ struct OpenModel {
   RecordedModel recorded;
 };
 
-ContextOptions context_options(const Arguments& args);
+ContextOptions context_options(const Arguments& args, size_t expected_tokens = 0);
 std::unique_ptr<Context> load_context(const OpenModel& model, const ContextOptions& options);
 
 }  // namespace puna::cli

@@ -10,8 +10,9 @@
 namespace puna::cli {
 
 void pull(const Arguments& args) {
-  for (const std::string& name : args.names)
+  for (const std::string& name : args.names) {
     print(hub::pull(name, download_events()).string() + "\n");
+  }
 }
 
 void list(const Arguments& args) {
@@ -27,13 +28,15 @@ void list(const Arguments& args) {
   if (models.empty()) note("There are no models yet; `puna pull owner/repo` downloads one.");
   size_t width = 0;
   for (const hub::LocalModel& model : models) width = std::max(width, model.name.size());
-  for (const hub::LocalModel& model : models)
+  for (const hub::LocalModel& model : models) {
     print(fmt::format("{:{}}  {:>9}\n", model.name, width, format_bytes(model.bytes)));
+  }
 }
 
 void remove(const Arguments& args) {
-  for (const std::string& name : args.names)
+  for (const std::string& name : args.names) {
     note(fmt::format("Removed {}, freeing {}", name, format_bytes(hub::remove(name))));
+  }
 }
 
 }  // namespace puna::cli

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "cli/commands.h"
 #include "cli/loading.h"
+#include "cli/terminal.h"
 #include "sampling/sampler.h"
 
 namespace puna::cli {
@@ -20,30 +21,36 @@ std::string npy_header(int rows, int columns) {
 }  // namespace
 
 void logits(const Arguments& args) {
+  if (args.output == "-") throw UsageError("-o takes a file; for a pipe, give /dev/stdout");
   const OpenModel model(args.model);
-  std::error_code absent;
-  if (equivalent(model.checkpoint.path, args.output, absent))
-    throw UsageError("-o names the model itself");
+  if (model.checkpoint.owns(args.output)) throw UsageError("-o names a file of the model itself");
   const bool has_encoder = model.recorded.has_encoder();
-  if (!has_encoder && !args.decoder_ids.empty())
+  if (!has_encoder && !args.decoder_ids.empty()) {
     fail("--decoder-ids needs a model with both an encoder and a decoder; use --ids alone");
+  }
   std::vector<Token> ids = has_encoder ? args.decoder_ids : args.ids;
   if (ids.empty()) ids = {model.recorded.decoder_start};
+  const std::unique_ptr<Context> context =
+      load_context(model, context_options(args, args.ids.size() + args.decoder_ids.size()));
+  const std::atomic<bool>& interrupted =
+      catch_interrupts(true);  // to take the unfinished file away
   AtomicFile file(args.output);
-  const std::unique_ptr<Context> context = load_context(model, context_options(args));
   const int rows = std::min(int(ids.size()), args.rows.value_or(INT32_MAX));
   file.write(npy_header(rows, context->plan().result_width()));
 
   Sequence sequence = context->new_sequence();
   if (has_encoder) {
     const Feed source{&sequence, args.ids, 0};
-    context->decode({&source, 1}, {}, {Role::encoder});
+    context->decode({&source, 1}, {}, {Role::encoder, &interrupted});
   }
   const Feed feed{&sequence, ids, rows};
-  context->decode({&feed, 1}, [&](size_t /*feed*/, std::span<const float> row) {
+  const ResultSink write_row = [&](size_t /*feed*/, std::span<const float> row) {
     check_logits(row);
     file.write({reinterpret_cast<const char*>(row.data()), row.size_bytes()});
-  });
+  };
+  if (interrupted || !context->decode({&feed, 1}, write_row, {.cancel = &interrupted})) {
+    fail("interrupted, so {} was not written", args.output);
+  }
   file.commit();
 }
 

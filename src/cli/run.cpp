@@ -1,4 +1,3 @@
-#include <csignal>
 #include <random>
 
 #include "base/error.h"
@@ -16,16 +15,27 @@ constexpr std::string_view kChatHelp =
     "Enter sends. For more lines: Alt-Enter, a backslash at the end, or \"\"\" before and after.\n"
     "Ctrl-C stops a reply. /clear starts again. /exit or Ctrl-D leaves.";
 
-std::atomic<bool> interrupted = false;
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
+  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+}
 
 // PROMPT, the file and piped input, with a blank line between those that have any text.
 std::string gather_prompt(const Arguments& args) {
   std::string prompt = args.text.value_or("");
-  const auto add = [&](const std::string& part) {
-    prompt += prompt.empty() || part.empty() ? part : "\n\n" + part;
+  const auto add = [&](const std::string& part, std::string_view name) {
+    if (part.find('\0') != std::string::npos) {
+      fail("{} holds zero bytes, as UTF-16 does; save it as UTF-8 text", name);
+    }
+    if (prompt.empty()) {
+      prompt = part;
+    } else if (!trimmed(part).empty()) {
+      prompt += "\n\n" + part;
+    }
   };
-  if (!args.file.empty() && args.file != "-") add(read_text(args.file));
-  if (args.file == "-" || !is_terminal(stdin)) add(read_text(stdin, "the standard input"));
+  constexpr std::string_view kStdin = "the standard input";
+  if (!args.file.empty() && args.file != "-") add(read_text(args.file), args.file);
+  if (args.file == "-" || !is_terminal(stdin)) add(read_text(stdin, kStdin), kStdin);
   return prompt;
 }
 
@@ -40,7 +50,8 @@ GenerateOptions generate_options(const Arguments& args, const Checkpoint& checkp
                           .show_control_tokens = args.special,
                           .on_text = print};
   options.stops.insert(options.stops.end(), defaults.stops.begin(), defaults.stops.end());
-  if (args.max_tokens >= 0) options.max_tokens = args.max_tokens;
+  options.max_tokens = args.max_tokens ? args.max_tokens : defaults.max_tokens;
+  if (options.max_tokens && *options.max_tokens < 0) options.max_tokens.reset();
 
   SamplerSettings& sampler = options.sampler;
   sampler.temperature = args.temperature.value_or(sampler.temperature);
@@ -53,6 +64,13 @@ GenerateOptions generate_options(const Arguments& args, const Checkpoint& checkp
   if (args.ignore_eos) {
     sampler.banned.insert(sampler.banned.end(), tokenizer.end_tokens().begin(),
                           tokenizer.end_tokens().end());
+  }
+  // The options were checked as they were parsed, so a bad value is the model's.
+  try {
+    check_settings(sampler);
+  } catch (const Error& error) {
+    fail("in the sampling defaults of {}, {}; give that option to override it", args.model,
+         error.what());
   }
   return options;
 }
@@ -77,33 +95,24 @@ void end_reply(const Reply& reply, const Context& context) {
                    rate(std::max<size_t>(generated, 1) - 1, reply.reply_seconds), ending));
 }
 
-// Without `restart`, Ctrl-C also ends a read that is waiting.
-void catch_interrupts(bool restart) {
-  struct sigaction action {};
-  action.sa_handler = [](int /*signal*/) { interrupted = true; };
-  action.sa_flags = restart ? SA_RESTART : 0;
-  sigaction(SIGINT, &action, nullptr);
-}
-
 void chat(ChatSession& session, const Context& context, const Tokenizer& tokenizer,
           GenerateOptions options, bool seed_is_fixed) {
   note(kChatHelp);
-  options.cancel = &interrupted;
   LineEditor editor;
   while (true) {
     catch_interrupts(false);
     const std::optional<std::string> message = editor.read_message();
-    if (!message || message == "/exit" || message == "/quit" || message == "/bye") return;
-    if (message->empty()) continue;
-    if (message == "/help" || message == "/?") {
+    const std::string_view command = message ? trimmed(*message) : "/exit";
+    if (command == "/exit" || command == "/quit" || command == "/bye") return;
+    if (command.empty()) continue;
+    if (command == "/help" || command == "/?") {
       note(kChatHelp);
-    } else if (message == "/clear") {
+    } else if (command == "/clear") {
       session.clear();
       if (!seed_is_fixed) options.sampler.seed = std::random_device()();
       note("The conversation starts again.");
     } else {
-      catch_interrupts(true);
-      interrupted = false;
+      options.cancel = &catch_interrupts(true);
       try {
         if (const auto notice = left_out_notice(tokenizer, *message)) note(*notice);
         end_reply(session.answer(*message, options), context);
@@ -146,9 +155,10 @@ void run(const Arguments& args) {
   const OpenModel model(args.model);
   const Tokenizer tokenizer = load_tokenizer(model.checkpoint, args.tokenizer_family);
   const bool has_encoder = model.recorded.has_encoder();
-  const bool is_plain = raw || (has_encoder && args.template_file.empty());
-  if (is_plain && (interactive || args.system))
+  const bool is_plain = raw || (has_encoder && args.template_file.empty() && !args.template_name);
+  if (is_plain && (interactive || args.system)) {
     fail("{} does not chat; give a PROMPT, -f FILE or piped input, and no --system", args.model);
+  }
   const std::optional<ChatTemplate> chat_template =
       is_plain ? std::nullopt : std::optional(required_template(args, model.checkpoint, tokenizer));
   GenerateOptions options = generate_options(args, model.checkpoint, tokenizer);
@@ -171,7 +181,8 @@ void run(const Arguments& args) {
   check_prompt_size(tokens.size(), footprint(model.recorded, context_options(args)).context_size,
                     has_encoder);
 
-  const std::unique_ptr<Context> context = load_context(model, context_options(args));
+  const std::unique_ptr<Context> context =
+      load_context(model, context_options(args, tokens.size() + options.max_tokens.value_or(1)));
   if (context->context_size() > model.recorded.context_length) {
     note(fmt::format("The model was trained for {} tokens, and may do badly beyond them.",
                      model.recorded.context_length));

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <string>
 #include <utility>
@@ -14,6 +15,7 @@ namespace puna::cli {
 namespace {
 
 bool status_is_shown = false;
+std::atomic<bool> interrupted = false;
 
 std::string without_control_codes(std::string_view text) {
   constexpr int32_t kControlPictures = 0x2400;
@@ -40,14 +42,24 @@ void write_line(std::string_view text, const char* colour) {
   show_status("");
   const char* no_colour = std::getenv("NO_COLOR");
   std::string line = without_control_codes(text);
-  if (obeys_escapes() && (no_colour == nullptr || *no_colour == '\0'))
+  if (obeys_escapes() && (no_colour == nullptr || *no_colour == '\0')) {
     line = colour + line + "\033[0m";
+  }
   std::fputs((line + "\n").c_str(), stderr);
 }
 
 }  // namespace
 
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) == 1; }
+
+const std::atomic<bool>& catch_interrupts(bool restart) {
+  interrupted = false;
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { interrupted = true; };
+  action.sa_flags = restart ? SA_RESTART : 0;
+  sigaction(SIGINT, &action, nullptr);
+  return interrupted;
+}
 
 void print(std::string_view text) {
   show_status("");

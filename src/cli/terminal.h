@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdio>
 #include <string_view>
 
@@ -8,6 +9,10 @@
 namespace puna::cli {
 
 bool is_terminal(std::FILE* stream);
+
+// From now on, Ctrl-C only sets the flag, which starts clear. Without `restart`, it also ends a
+// read that is waiting.
+const std::atomic<bool>& catch_interrupts(bool restart);
 
 // Throws if the text cannot be written.
 void print(std::string_view text);

@@ -10,8 +10,9 @@ namespace {
 std::string gather_text(const Arguments& args) {
   if (args.text) return *args.text;
   if (!args.file.empty() && args.file != "-") return read_text(args.file);
-  if (args.file.empty() && is_terminal(stdin))
+  if (args.file.empty() && is_terminal(stdin)) {
     throw UsageError("give a TEXT, -f FILE or piped input");
+  }
   return read_text(stdin, "the standard input");
 }
 

@@ -20,14 +20,16 @@ class RandomFeeder {
   void feed(int count) {
     if (count == 0) return;
     std::vector<Token> tokens(sequences_.size() * count);
-    for (Token& token : tokens)
+    for (Token& token : tokens) {
       token = Token(random_() % context_.plan().entries.at(Role::main).vocabulary);
+    }
     const RecordedModel& model = context_.model();
     const bool encodes = model.has_encoder() && sequences_[0].size() == 0;
     const int wanted = encodes ? 0 : model.purpose == Purpose::embedding ? count : 1;
     std::vector<Feed> feeds;
-    for (Sequence& sequence : sequences_)
+    for (Sequence& sequence : sequences_) {
       feeds.push_back({&sequence, std::span(tokens).subspan(feeds.size() * count, count), wanted});
+    }
     context_.decode(feeds, [](size_t /*feed*/, std::span<const float> /*logits*/) {},
                     {encodes ? Role::encoder : Role::main});
   }
@@ -81,8 +83,9 @@ Measurement measure(Context& context, const Workload& workload, int runs) {
 
   const double tokens = double(workload.prompt + workload.generated) * workload.parallel;
   Measurement result;
-  for (int run = 0; run < runs; ++run)
+  for (int run = 0; run < runs; ++run) {
     result.rates.push_back(tokens / time_run(workload.generated));
+  }
   result.mean = std::accumulate(result.rates.begin(), result.rates.end(), 0.0) / runs;
   double squares = 0;
   for (const double rate : result.rates) squares += (rate - result.mean) * (rate - result.mean);

@@ -35,8 +35,9 @@ void Context::check(const Feed& feed, Role role) const {
   if (size > size_t(context_size())) {
     fail("{} tokens do not fit the context of {}; raise -c, or use fewer", size, context_size());
   }
-  if (entry.is_bidirectional && sequence.size() > 0)
+  if (entry.is_bidirectional && sequence.size() > 0) {
     fail("this model reads a text in both directions, so it cannot add to one");
+  }
   if (role == Role::main && plan_.entries.contains(Role::encoder) && sequence.prefix_size == 0) {
     fail("this model's decoder needs a text from its encoder first");
   }
@@ -117,8 +118,9 @@ bool Context::run_step(std::span<const Feed> feeds, std::span<int> waiting, cons
   bool finished = false;
   try {
     for (size_t i = 0; i < feeds.size(); ++i) {
-      if (chosen[i] > 0)
+      if (chosen[i] > 0) {
         add_chunk(feeds[i], int(feeds[i].tokens.size()) - waiting[i], chosen[i], step);
+      }
       output_feeds.resize(step.outputs.size(), i);
     }
     results = run(step, finished);
@@ -138,8 +140,9 @@ bool Context::run_step(std::span<const Feed> feeds, std::span<int> waiting, cons
     waiting[i] -= chosen[i];
   }
   const size_t width = plan_.result_width(options.role);
-  for (size_t row = 0; row < output_feeds.size(); ++row)
+  for (size_t row = 0; row < output_feeds.size(); ++row) {
     sink(output_feeds[row], results.subspan(row * width, width));
+  }
   return true;
 }
 

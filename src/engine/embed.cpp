@@ -65,9 +65,10 @@ Embedder::Embedder(Context& context, const EmbeddingRecipe& recipe, const Tokeni
       normalises_(options.normalise.value_or(recipe.normalises)),
       poolings_(recipe.poolings) {
   if (!recipe.refusal.empty()) fail("{}", recipe.refusal);
-  if (recipe.ranks())
+  if (recipe.ranks()) {
     poolings_ = {context.plan().entries.at(Role::main).is_bidirectional ? Pooling::cls
                                                                         : Pooling::last};
+  }
   prompt_has_control_ = tokenizer.encode(prompt_, {.special = true}) != tokenizer.encode(prompt_);
   if (!recipe.pools_prompt && !prompt_.empty()) {
     const std::vector<Token> alone = tokens_of("");
@@ -116,8 +117,9 @@ TokenPair Embedder::checked(TokenPair text) const {
   }
   const int vocabulary = context_.plan().entries.at(Role::main).vocabulary;
   for (const Token token : text.ids) {
-    if (token >= vocabulary)
+    if (token >= vocabulary) {
       fail("token id {} is outside the model's vocabulary of {}", token, vocabulary);
+    }
   }
   return text;
 }
@@ -142,8 +144,9 @@ size_t Embedder::batch_size(std::span<const TokenPair> texts) const {
     bytes += needs.cache(size);
     if (count > 0 &&
         (tokens > needs.batch_size || cells > int64_t{kCellsPerToken} * needs.batch_size ||
-         bytes > context_.budget().cache))
+         bytes > context_.budget().cache)) {
       return count;
+    }
   }
   return texts.size();
 }
@@ -162,8 +165,9 @@ std::vector<float> Embedder::pool(std::span<const TokenPair> texts) {
     for (const Pooling kind : poolings_) pools.emplace_back(kind, context_.plan().result_width());
   }
   context_.decode(feeds, [&](size_t text, std::span<const float> row) {
-    for (size_t i = 0; i < poolings_.size(); ++i)
+    for (size_t i = 0; i < poolings_.size(); ++i) {
       pools[text * poolings_.size() + i].add(positions[text], row);
+    }
     ++positions[text];
   });
   std::vector<float> rows;

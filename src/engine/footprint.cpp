@@ -16,12 +16,17 @@ constexpr uint64_t kProgramBytes = uint64_t{32} << 20;
 // Unless -c asks for more, weights stay packed for as long as this many tokens fit beside them.
 constexpr int kUsualTokens = 2048;
 
+uint64_t bytes_of(const Linear& op) {
+  return op.weights.matrix.size() + (op.gate ? op.gate->matrix.size() : 0);
+}
+
 }  // namespace
 
 uint64_t Footprint::cache(int64_t tokens) const {
   uint64_t bytes = 0;
-  for (const StreamShape& stream : streams)
+  for (const StreamShape& stream : streams) {
     bytes += peak_pages(stream, tokens, batch_size) * stream.page_bytes;
+  }
   return bytes;
 }
 
@@ -46,19 +51,16 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
   for (const auto& [role, entry] : plan.entries) {
     takes_whole_texts = takes_whole_texts || entry.is_bidirectional;
     for (const Op& op : entry.ops) {
-      if (const auto* linear = std::get_if<Linear>(&op.kind);
-          linear != nullptr && role != Role::main)
-        needs.weights_per_token -=
-            linear->weights.matrix.size() + (linear->gate ? linear->gate->matrix.size() : 0);
+      const auto* linear = std::get_if<Linear>(&op.kind);
+      if (linear != nullptr && role != Role::main) needs.weights_per_token -= bytes_of(*linear);
     }
   }
   for (const Op& op : plan.entries.at(Role::main).ops) {
     const auto* bank = std::get_if<ExpertLinear>(&op.kind);
     if (bank == nullptr) continue;
-    const auto& [weights, gate, activation] = bank->experts[0];
-    needs.weights_per_token -= (bank->experts.size() - bank->slots) *
-                               (weights.matrix.size() + (gate ? gate->matrix.size() : 0));
-    widest_input = std::max(widest_input, uint64_t(bank->slots) * weights.matrix.columns());
+    const Linear& expert = bank->experts[0];
+    needs.weights_per_token -= (bank->experts.size() - bank->slots) * bytes_of(expert);
+    widest_input = std::max(widest_input, uint64_t(bank->slots) * expert.weights.matrix.columns());
   }
   const uint64_t step_tokens = takes_whole_texts ? std::max(needs.batch_size, needs.context_size)
                                                  : std::min(needs.batch_size, needs.context_size);
@@ -80,7 +82,10 @@ Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
   const uint64_t spare = limit - needs.working;
   const int tokens =
       options.context_size > 0 ? options.context_size : std::min(needs.context_size, kUsualTokens);
-  const uint64_t for_cache = std::max(needs.cache(1), std::min(needs.cache(tokens), spare / 2));
+  const auto expected = int64_t(std::clamp<size_t>(options.expected_tokens, 1, needs.held_tokens));
+  const int64_t hoped = std::min<int64_t>(expected + tokens, needs.held_tokens);
+  const uint64_t for_cache =
+      std::max(std::min(needs.cache(expected), spare), std::min(needs.cache(hoped), spare / 2));
   const uint64_t packed = std::min(needs.weights, spare - for_cache);
   return {limit, packed, spare - packed};
 }

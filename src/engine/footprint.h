@@ -12,6 +12,7 @@ struct ContextOptions {
   int context_size = 0;  // of each sequence
   int batch_size = 0;    // tokens in a step
   uint64_t memory = 0;
+  size_t expected_tokens = 0;  // that the cache is known to need, before any weight is packed
 };
 
 // The memory that a model needs, known before any weight is read.

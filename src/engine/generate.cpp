@@ -117,8 +117,9 @@ Reply generate(Context& context, Sequence& sequence, const Tokenizer& tokenizer,
     } else if (!context.decode({&feed, 1}, sample, decoding)) {
       finish = Finish::cancelled;
     } else {
-      if (reply.tokens.empty())
+      if (reply.tokens.empty()) {
         reply.prompt_seconds = seconds_since(std::exchange(start, Clock::now()));
+      }
       reply.reply_seconds = seconds_since(start);
       finish = writer.add(next);
       feed.tokens = std::span(reply.tokens).last(1);

@@ -105,9 +105,10 @@ bool check_experts(const cpu::Kernels& kernels, ThreadPool& pool, uint64_t seed)
   const int rows = trial.between(1, 40);
   std::vector<Linear> experts;
   std::vector<Weights> groups;
-  for (int i = 0; i < 6; ++i)
+  for (int i = 0; i < 6; ++i) {
     experts.push_back(
         {trial.weights(kQ4_0, rows, 64), trial.weights(kQ8_0, rows, 64), Function::gelu_tanh});
+  }
   for (int i = 0; i < 3; ++i) groups.push_back({trial.matrix(kBF16, rows, 5, 1).transposed()});
   const Routing routing = route(trial.input(6), {.used = 3});
   const Value hidden = expert_linear(trial.input(64), routing.choices, std::move(experts));

@@ -71,9 +71,13 @@ GenerationDefaults folder_defaults(const Metadata& config) {
                                                         {"presence_penalty", 0},
                                                         {"frequency_penalty", 0}}});
   if (!config.find_flag("do_sample").value_or(true)) defaults.sampler.temperature = 0;
+  if (const auto most = config.find_integer("max_new_tokens")) {
+    defaults.max_tokens = clamp_to_int(*most);
+  }
   if (config.has("suppress_tokens")) {
-    for (const int64_t token : config.integers("suppress_tokens"))
+    for (const int64_t token : config.integers("suppress_tokens")) {
       defaults.sampler.banned.push_back(clamp_to_int(token));
+    }
   }
   if (config.has("stop_strings")) {
     const Metadata::Value& stops = config.entries().at("stop_strings");
@@ -90,6 +94,9 @@ GenerationDefaults folder_defaults(const Metadata& config) {
 }  // namespace
 
 Tokenizer load_tokenizer(const Checkpoint& checkpoint, std::string_view family) {
+  if (checkpoint.is_folder && !family.empty()) {
+    fail("--tokenizer-pre is for GGUF files; a folder's tokenizer.json says it all");
+  }
   if (checkpoint.is_folder) return Tokenizer::from_folder(checkpoint.path);
   return with_context(checkpoint.path.string(),
                       [&] { return Tokenizer::from_gguf(checkpoint.metadata, family); });

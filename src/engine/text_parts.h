@@ -26,6 +26,7 @@ std::optional<std::string> left_out_notice(const Tokenizer& tokenizer, std::stri
 struct GenerationDefaults {
   SamplerSettings sampler;
   std::vector<std::string> stops;
+  std::optional<int> max_tokens;
   std::vector<std::string> unsupported;  // what the model also asks for, by key
 };
 GenerationDefaults load_generation_defaults(const Checkpoint& checkpoint);

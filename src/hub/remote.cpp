@@ -72,8 +72,9 @@ Listing Remote::files(const std::string& commit) {
   std::string url = fmt::format("{}/api/models/{}/tree/{}?recursive=true",
                                 http_.settings().endpoint, repo_, commit);
   for (int page = 0; !url.empty(); ++page) {
-    if (page == kMaxPages)
+    if (page == kMaxPages) {
       fail("the files of {} fill more than the limit of {} pages", repo_, page);
+    }
     std::string answer;
     url = get_text(url, answer).next_page();
     add_tree_page(answer, listing);

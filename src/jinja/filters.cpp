@@ -191,8 +191,9 @@ Value last(const Value& value, Arguments&) {
 }
 
 Value reverse(const Value& value, Arguments&) {
-  if (value.is(Type::string))
+  if (value.is(Type::string)) {
     return get_slice(value, Value::none(), Value::none(), Value::integer(-1));
+  }
   Vector<Value> items = to_vector(value);
   std::reverse(items.begin(), items.end());
   return Value::sequence(std::move(items),

@@ -59,8 +59,9 @@ Text lay_out(const Value& value, Field field) {
   Text text;
   if (field.type == 's' || (field.type == 0 && !value.is_number())) {
     text = value.as_text();
-    if (field.precision >= 0)
+    if (field.precision >= 0) {
       text = text.slice(0, std::min(offset_of(text, field.precision), text.size()));
+    }
     if (!field.align || field.align == '=') field.align = '<';
   } else {
     const char sign = std::signbit(value.as_number()) ? '-' : field.sign;
@@ -87,8 +88,9 @@ Text percent_field(std::string_view& rest, Value value) {
   field.width = take_count(rest);
   if (take_any(rest, ".")) field.precision = take_count(rest);
   field.type = take_any(rest, "srdixXofeg");
-  if (!field.type)
+  if (!field.type) {
     fail("the format {} is not supported", quote(fmt::format("%{}", rest.substr(0, 1))));
+  }
   if (field.type == 's' || field.type == 'r') {
     value = field.type == 's' ? to_text(value) : repr(value);
     field.type = 's';

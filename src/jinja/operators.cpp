@@ -119,8 +119,9 @@ std::optional<Value> find_attribute(const Value& value, const Value& name) {
     const Value* found = value.as_dict().find(name);
     return found ? std::optional(*found) : std::nullopt;
   }
-  if (value.is(Type::loop) || value.is(Type::function))
+  if (value.is(Type::loop) || value.is(Type::function)) {
     return value.object().attribute(name.view());
+  }
   return find_method(value, name.view());
 }
 

@@ -107,10 +107,12 @@ class Parser : ExpressionParser {
       return output(make(Syntax::capture, tag.offset, {scoped_body("endgeneration", false)}));
     }
     offset_ = tag.offset;
-    if (name != "break" && name != "continue")
+    if (name != "break" && name != "continue") {
       fail("the tag {} is not supported here", quote(name));
-    if (!place_.in_loop)
+    }
+    if (!place_.in_loop) {
       fail("{} needs a loop, with no macro or captured block between", quote(name));
+    }
     return make(name == "break" ? Syntax::loop_break : Syntax::loop_continue, tag.offset);
   }
 

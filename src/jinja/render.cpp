@@ -102,8 +102,9 @@ class Loop : public Object {
 
   std::optional<Value> item(size_t wanted) {
     const Value& items = values[kItems];
-    if (!node_.children[2])
+    if (!node_.children[2]) {
       return wanted < items.size() ? std::optional(items[wanted]) : std::nullopt;
+    }
     while (passed_.size() <= wanted && tested_ < items.size()) {
       const size_t candidate = tested_++;
       const Value scope = Scope::inside(values[kScope]);

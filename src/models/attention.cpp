@@ -64,8 +64,9 @@ Qkv project_qkv(const Layer& layer, Value x, const Heads& heads) {
 }
 
 Qkv project_interleaved_qkv(const Layer& layer, Value x, const Heads& heads, int groups) {
-  if (heads.cache.heads % groups != 0)
+  if (heads.cache.heads % groups != 0) {
     fail("{} key heads do not form {} groups", heads.cache.heads, groups);
+  }
   const int queries = heads.query_width() / groups;
   const int keys = heads.key_width() / groups;
   const int group = queries + keys + heads.value_width() / groups;
@@ -74,11 +75,12 @@ Qkv project_interleaved_qkv(const Layer& layer, Value x, const Heads& heads, int
           head_columns(all, group, queries + keys, group - queries - keys)};
 }
 
-Value self_attend(const Qkv& qkv, const Heads& heads, Attend settings) {
+Value self_attend(const Qkv& qkv, const Heads& heads, Attend settings,
+                  std::optional<Value> blocks) {
   settings.cache = qkv.keys.recorder->add_cache(heads.cache);
   if (settings.scale == 0) settings.scale = float(1 / std::sqrt(double(heads.cache.key_width)));
   cache_write(settings.cache, qkv.keys, qkv.values);
-  return attend(qkv.queries, std::move(settings));
+  return attend(qkv.queries, std::move(settings), blocks);
 }
 
 Projection attention_output(const Layer& layer, Value mixed) {

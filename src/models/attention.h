@@ -27,7 +27,8 @@ Qkv project_interleaved_qkv(const Layer& layer, Value x, const Heads& heads, int
 
 // Stores the keys and values in a new cache, and attends to it. A scale of 0 is 1 / sqrt(head
 // size).
-Value self_attend(const Qkv& qkv, const Heads& heads, Attend settings = {});
+Value self_attend(const Qkv& qkv, const Heads& heads, Attend settings = {},
+                  std::optional<Value> blocks = {});
 Projection attention_output(const Layer& layer, Value mixed);
 
 struct AttentionOptions {

@@ -36,8 +36,9 @@ Value lm_head(Model& model, Value x, const std::function<Value(Value)>& finish) 
   Tensor table = embedding_table(model);
   const Parameter output = model["output"];
   const bool wants_logits = model.purpose() == Purpose::generation;
-  if (output.exists() || (wants_logits && !is_tied(model)))
+  if (output.exists() || (wants_logits && !is_tied(model))) {
     table = output.matrix(table.rows(), x.width());
+  }
   Weights weights{table, output.bias(table.rows())};
   if (!wants_logits) return x;
   const Value logits = linear(x, std::move(weights));

@@ -8,24 +8,27 @@ namespace puna {
 
 Projection classic_attention(const Layer& layer, Value x, const ClassicAttention& options) {
   const Model& model = layer.model;
-  if (!model.flag("attention.causal", true))
+  if (!model.flag("attention.causal", true)) {
     fail("{} is false, which this model does not support", model.key_in_file("attention.causal"));
+  }
   const Heads heads = heads_of(layer);
   Qkv qkv = model.flag("attention.interleaved", false) && heads.cache.heads > 1
                 ? project_interleaved_qkv(layer, x, heads, heads.cache.heads)
                 : project_qkv(layer, x, heads);
   if (model.number("attention.clamp_kqv", 0) != 0) {
     const float limit = model.positive("attention.clamp_kqv");
-    for (Value* part : {&qkv.queries, &qkv.keys, &qkv.values})
+    for (Value* part : {&qkv.queries, &qkv.keys, &qkv.values}) {
       *part = apply(Function::minimum, apply(Function::maximum, *part, -limit), limit);
+    }
   }
   if (options.qk_norm) {
     qkv.queries = options.qk_norm(qkv.queries, "attn_q_norm", heads.cache.key_width);
     qkv.keys = options.qk_norm(qkv.keys, "attn_k_norm", heads.cache.key_width);
   }
   Attend settings{.scale = options.scale};
-  if (options.max_alibi_bias > 0)
+  if (options.max_alibi_bias > 0) {
     settings.slopes = alibi_slopes(heads.queries, options.max_alibi_bias);
+  }
   if (options.scales_alibi) {
     for (float& slope : settings.slopes) slope /= std::sqrt(float(heads.cache.key_width));
   }
@@ -58,8 +61,9 @@ void map_classic(FolderMapping& mapping, int64_t default_context_length) {
 }
 
 void refuse_partial_rope(const FolderMapping& mapping) {
-  for (const std::string& key : alternatives(mapping.keys.at("rope.partial_factor")))
+  for (const std::string& key : alternatives(mapping.keys.at("rope.partial_factor"))) {
     mapping.require(key, {1.0});
+  }
 }
 
 }  // namespace puna

@@ -19,8 +19,9 @@ int width_of(const Layer& layer, const FfnOptions& options) {
 
 int expert_count(const Model& model) {
   const int count = model.size("expert_count");
-  if (count > kMaxExperts)
+  if (count > kMaxExperts) {
     fail("{} is {}, over the limit of {}", model.key_in_file("expert_count"), count, kMaxExperts);
+  }
   return count;
 }
 
@@ -32,8 +33,9 @@ Function activation_of(const Model& model, Function usual) {
   if (name == "silu" || name == "swish") return Function::silu;
   if (name == "gelu" || name == "gelu_python") return Function::gelu_erf;
   if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast" ||
-      name == "gelu_accurate")
+      name == "gelu_accurate") {
     return Function::gelu_tanh;
+  }
   if (name == "relu") return Function::relu;
   if (name == "sigmoid") return Function::sigmoid;
   if (name == "tanh") return Function::tanh;
@@ -70,16 +72,18 @@ Routing route_experts(const Layer& layer, Value x, Route usual) {
   Route settings = std::move(usual);
   settings.used = layer.size("expert_used_count");
   settings.normalise = model.flag("expert_weights_norm", settings.normalise);
-  if (model.number("expert_weights_scale", 0) != 0)
+  if (model.number("expert_weights_scale", 0) != 0) {
     settings.scale = model.positive("expert_weights_scale");
+  }
   if (model.integer("expert_group_count", 1) > 1) {
     settings.groups = model.size("expert_group_count");
     settings.groups_used = model.size("expert_group_used_count");
   }
   // GGUF's numbers: 1 is softmax, and 2 is sigmoid.
   const int64_t scoring = model.integer("expert_gating_func", 0);
-  if (scoring < 0 || scoring > 2)
+  if (scoring < 0 || scoring > 2) {
     fail("{} {} is not supported", model.key_in_file("expert_gating_func"), scoring);
+  }
   if (scoring != 0) settings.sigmoid = scoring == 2;
   if (const Parameter bias = layer["exp_probs_b"]; bias.exists()) {
     settings.bias = bias.vector(count);
@@ -109,8 +113,9 @@ Value gated_experts(const Layer& layer, Value x, const Routing& routing,
     }
   }
   std::vector<Linear> downs;
-  for (Weights& down : layer["ffn_down_exps"].bank(count, x.width(), width))
+  for (Weights& down : layer["ffn_down_exps"].bank(count, x.width(), width)) {
     downs.push_back({std::move(down)});
+  }
   const Value hidden = expert_linear(x, routing.choices, std::move(ups));
   return combine(expert_linear(hidden, routing.choices, std::move(downs)), routing.weights);
 }

@@ -20,8 +20,9 @@ bool same_value(const Metadata::Value& a, const Metadata::Value& b) {
     return std::nullopt;
   };
   const auto* text = std::get_if<std::string>(&a);
-  if (text != nullptr)
+  if (text != nullptr) {
     return std::holds_alternative<std::string>(b) && *text == std::get<std::string>(b);
+  }
   return number(a) && number(a) == number(b);
 }
 
@@ -53,8 +54,9 @@ void FolderMapping::require(std::string_view key,
   if (!config.has(key)) return;
   const Metadata::Value& value = config.entries().find(key)->second;
   if (std::any_of(allowed.begin(), allowed.end(),
-                  [&](const auto& one) { return same_value(value, one); }))
+                  [&](const auto& one) { return same_value(value, one); })) {
     return;
+  }
   const auto* text = std::get_if<std::string>(&value);
   fail("{} {} is not supported for this model", text != nullptr ? key : "this value of",
        quote(text != nullptr ? *text : key));
@@ -65,8 +67,9 @@ void map_rope(FolderMapping& mapping, std::string_view layer_type, const std::st
   std::string prefix =
       has_keys_under(mapping.config, "rope_scaling.") ? "rope_scaling." : "rope_parameters.";
   if (const std::string nested = fmt::format("{}{}.", prefix, layer_type);
-      has_keys_under(mapping.config, nested))
+      has_keys_under(mapping.config, nested)) {
     prefix = nested;
+  }
   const std::string original = "original_max_position_embeddings";
   mapping.map_keys({
       {"rope.freq_base" + suffix, prefix + "rope_theta|rope_theta"},

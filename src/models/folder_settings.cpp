@@ -16,14 +16,16 @@ void require_each(const FolderMapping& mapping, std::string_view key,
                   const FolderMapping::NameSet& allowed) {
   if (!mapping.config.has(key)) return;
   for (const std::string& entry : mapping.config.strings(key)) {
-    if (!allowed.contains(entry))
+    if (!allowed.contains(entry)) {
       fail("{} holds {}, which this model does not have", key, quote(entry));
+    }
   }
 }
 
 void require_whole_rope(const FolderMapping& mapping) {
-  for (const std::string prefix : {"", "rope_scaling.", "rope_parameters."})
+  for (const std::string prefix : {"", "rope_scaling.", "rope_parameters."}) {
     mapping.require(prefix + "partial_rotary_factor", {1.0});
+  }
 }
 
 }  // namespace puna

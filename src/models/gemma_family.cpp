@@ -8,8 +8,9 @@
 namespace puna {
 
 Value gemma_embed(Model& model) {
-  if (!model.flag("attention.causal", true))
+  if (!model.flag("attention.causal", true)) {
     fail("{} is false, which is not supported for Gemma", model.key_in_file("attention.causal"));
+  }
   return embed(model, std::sqrt(float(model.size("embedding_length"))));
 }
 

@@ -48,23 +48,27 @@ LatentAttention::LatentAttention(Model& model, RopeStyle style)
       value_width_(model.size("attention.value_length_mla",
                               model.size("attention.value_length",
                                          std::max(1, model.size("embedding_length") / heads_)))) {
-  if (!model.flag("attention.causal", true))
+  if (!model.flag("attention.causal", true)) {
     fail("{} must be true for this model", model.key_in_file("attention.causal"));
-  if (model.number("attention.temperature_scale", 0) != 0)
+  }
+  if (model.number("attention.temperature_scale", 0) != 0) {
     fail("{} is not supported", model.key_in_file("attention.temperature_scale"));
+  }
   const double magnitude = score_magnitude(model);
   scale_ = float(magnitude * magnitude / std::sqrt(double(unturned_ + turned_)));
   RotaryOptions options{style, turned_, turned_};
   // A GGUF lacks mscale. It equals mscale_all_dim in every known model, and the two then cancel.
-  if (model.number(kLogMultiplier, 0) != 0)
+  if (model.number(kLogMultiplier, 0) != 0) {
     options.magnitude = model.number("rope.scaling.attn_factor", 1);
+  }
   rotary_ = rotary(model, options);
 }
 
 Value LatentAttention::project_queries(const Layer& layer, Value x) const {
   const int width = times(heads_, unturned_ + turned_);
-  if (layer.model.integer("attention.q_lora_rank", 0) == 0)
+  if (layer.model.integer("attention.q_lora_rank", 0) == 0) {
     return linear(x, layer["attn_q"].weights(width, x.width()));
+  }
   const int rank = layer.size("attention.q_lora_rank");
   const Value latent = linear(x, layer["attn_q_a"].weights(rank, x.width()));
   return linear(latent_norm(latent, layer["attn_q_a_norm"]),

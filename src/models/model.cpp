@@ -14,8 +14,9 @@ constexpr int kMaxLayers = 4096;
 }  // namespace
 
 int times(int a, int b) {
-  if (int64_t{a} * b > kMaxSize)
+  if (int64_t{a} * b > kMaxSize) {
     fail("the model's settings give a size of {} times {}, over the limit of {}", a, b, kMaxSize);
+  }
   return a * b;
 }
 
@@ -23,8 +24,9 @@ int64_t Layer::integer(std::string_view key, std::optional<int64_t> fallback) co
   if (fallback && !model.has(key)) return *fallback;
   const Metadata::Integers values = model.integers(key);
   if (values.size() == 1) return values[0];
-  if (size_t(index) >= values.size())
+  if (size_t(index) >= values.size()) {
     fail("setting {} has no entry for layer {}", quote(model.key_in_file(key)), index);
+  }
   return values[index];
 }
 
@@ -44,8 +46,9 @@ std::vector<Layer> Model::layers(int count, std::string_view prefix) {
   if (mapping_) prefix = mapping_->layer_prefixes.at(std::string(prefix));
   std::vector<Layer> all;
   all.reserve(count);
-  for (int index = 0; index < count; ++index)
+  for (int index = 0; index < count; ++index) {
     all.push_back({*this, index, fmt::format("{}{}.", prefix, index)});
+  }
   return all;
 }
 
@@ -86,8 +89,9 @@ int Model::size(std::string_view key, std::optional<int> fallback) const {
 }
 
 int Model::checked_size(std::string_view key, int64_t value) const {
-  if (value < 1 || value > kMaxSize)
+  if (value < 1 || value > kMaxSize) {
     fail("setting {} is {}, but must be from 1 to {}", quote(key_in_file(key)), value, kMaxSize);
+  }
   return int(value);
 }
 
@@ -104,8 +108,9 @@ float Model::positive(std::string_view key, std::optional<float> fallback) const
 double Model::number(std::string_view key, double fallback) const {
   const Setting setting = locate(key);
   const double value = setting.source.find_number(setting.key).value_or(fallback);
-  if (!(std::abs(value) <= 1e37) && value != fallback)
+  if (!(std::abs(value) <= 1e37) && value != fallback) {
     fail("setting {} is {}, but must be a finite number", quote(setting.key), value);
+  }
   return value;
 }
 

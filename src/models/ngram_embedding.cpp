@@ -25,8 +25,9 @@ Tensor join_shards(const Layer& layer, int width) {
     const int count = shard.exists() && shard.peek()->weights() == 0 ? 0 : shard.rows();
     const Tensor& tensor = shards->tensors.emplace_back(shard.matrix(count, width));
     shards->ends.push_back(rows += count);
-    if (tensor.format != shards->tensors[0].format || rows > INT32_MAX)
+    if (tensor.format != shards->tensors[0].format || rows > INT32_MAX) {
       fail("tensor {} does not fit the shards before it", quote(tensor.name));
+    }
   }
   Tensor table{shards->tensors[0].name, shards->tensors[0].format, {rows, width}};
   table.make_rows = [shards](int first, int count, uint8_t* out) {
@@ -61,23 +62,27 @@ Metadata::Integers hash_constants(const Layer& layer, const char* key, const cha
                                   int count) {
   if (!layer.model.is_folder()) {
     Metadata::Integers values = layer.model.integers(key);
-    if (std::ssize(values) < count)
+    if (std::ssize(values) < count) {
       fail("{} has {} entries, not {}", layer.model.key_in_file(key), values.size(), count);
+    }
     return values;
   }
   const Tensor stored = layer[fmt::format("ple.ple_embedding.{}", tensor)].tensor({count});
-  if (stored.format != find_format("I64"))
+  if (stored.format != find_format("I64")) {
     fail("tensor {} has type {}, not I64", quote(stored.name), stored.format->name);
+  }
   Metadata::Integers values(count);
-  for (size_t i = 0; i < values.size(); ++i)
+  for (size_t i = 0; i < values.size(); ++i) {
     values[i] = load_unaligned<int64_t>(&stored.bytes[i * sizeof(int64_t)]);
+  }
   return values;
 }
 
 // An n-gram reaches back no further than the last end of a text, which stands in for the rest.
 uint64_t hash(const TokenInput& input, const Metadata::Integers& multipliers, int64_t end_of_text) {
-  if (input.embedding != nullptr)
+  if (input.embedding != nullptr) {
     fail("this model hashes its tokens, so it cannot take embeddings");
+  }
   uint64_t mixed = uint64_t(input.token) * multipliers[0];
   int64_t token = 0;
   for (size_t back = 1; back < multipliers.size(); ++back) {
@@ -92,9 +97,10 @@ uint64_t hash(const TokenInput& input, const Metadata::Integers& multipliers, in
 
 int ngram_size(const Model& model) {
   const int size = model.size("ple.ngram_size");
-  if (size < 2 || size > kMaxNgramSize)
+  if (size < 2 || size > kMaxNgramSize) {
     fail("{} is {}, but must be from 2 to {}", model.key_in_file("ple.ngram_size"), size,
          kMaxNgramSize);
+  }
   return size;
 }
 

@@ -7,8 +7,9 @@ namespace {
 const Tensor& decodable(const Tensor& tensor) {
   if (tensor.format->is_supported()) return tensor;
   std::string names;
-  for (const Format* format : supported_formats())
+  for (const Format* format : supported_formats()) {
     names += fmt::format("{}{}", names.empty() ? "" : ", ", format->name);
+  }
   fail("tensor {} has type {}, which is not supported yet; use a file of {}", quote(tensor.name),
        tensor.format->name, names);
 }
@@ -32,8 +33,9 @@ std::string Parameter::name_in_file(bool bias) const {
       mapping && mapping->tensors.contains(name_) ? mapping->tensors.at(name_) : name_;
   std::string likeliest;
   for (std::string name : alternatives(spelling)) {
-    if (const size_t at = name.find("{}"); at != std::string::npos)
+    if (const size_t at = name.find("{}"); at != std::string::npos) {
       name.replace(at, 2, std::to_string(std::max(expert_, 0)));
+    }
     for (const std::string& root : mapping ? mapping->roots : std::vector<std::string>{""}) {
       // Early BERT checkpoints call a norm's two parts gamma and beta.
       for (const char* suffix :
@@ -69,8 +71,9 @@ std::vector<float> Parameter::values(const Shape& shape) const {
 }
 
 Tensor Parameter::matrix(int rows, int columns) const {
-  if (is_in(&FolderMapping::transposed))
+  if (is_in(&FolderMapping::transposed)) {
     return shaped(tensor({columns, rows}), {columns, rows}).transposed();
+  }
   return shaped(tensor({rows, columns}), {rows, columns});
 }
 
@@ -86,8 +89,9 @@ std::vector<float> Parameter::bias(int size) const { return bias(Shape{size}); }
 std::vector<Weights> Parameter::bank(int count, int rows, int columns) const {
   std::vector<Weights> all;
   if (name_in_file() != Parameter(model_, name_, prefix_, 1).name_in_file()) {
-    for (int i = 0; i < count; ++i)
+    for (int i = 0; i < count; ++i) {
       all.push_back(Parameter(model_, name_, prefix_, i).weights(rows, columns));
+    }
     return all;
   }
   const bool transposed = is_in(&FolderMapping::transposed);
@@ -100,8 +104,9 @@ std::vector<Weights> Parameter::bank(int count, int rows, int columns) const {
   for (int i = 0; i < count; ++i) {
     const Tensor one = stack.slice_rows(i * outer, outer);
     Weights& weights = all.emplace_back(Weights{transposed ? one.transposed() : one});
-    if (!biases.empty())
+    if (!biases.empty()) {
       weights.bias.assign(&biases[size_t(i) * rows], &biases[size_t(i) * rows] + rows);
+    }
   }
   return all;
 }

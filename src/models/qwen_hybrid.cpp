@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/portable_math.h"
+#include "models/convolution.h"
 
 namespace puna::qwen_hybrid {
 namespace {
@@ -77,21 +78,24 @@ void map_layer_types(FolderMapping& mapping, int64_t default_layers) {
   if (!mapping.config.has("layer_types")) return;
   Metadata::Integers recurrent;
   for (const std::string& type : mapping.config.strings("layer_types")) {
-    if (type != "linear_attention" && type != "full_attention" && type != "indexed_attention")
+    if (type != "linear_attention" && type != "full_attention" && type != "indexed_attention") {
       fail("layer_types holds {}, which this model does not have", quote(type));
+    }
     recurrent.push_back(type == "linear_attention" ? 1 : 0);
   }
   const int64_t layers = mapping.config.find_integer("num_hidden_layers").value_or(default_layers);
-  if (std::ssize(recurrent) != layers)
+  if (std::ssize(recurrent) != layers) {
     fail("layer_types has {} entries, but num_hidden_layers is {}", recurrent.size(), layers);
+  }
   mapping.settings.set("attention.recurrent_layers", recurrent);
 }
 
 }  // namespace
 
 bool is_recurrent(const Layer& layer) {
-  if (layer.model.has("attention.recurrent_layers"))
+  if (layer.model.has("attention.recurrent_layers")) {
     return layer.integer("attention.recurrent_layers") != 0;
+  }
   return (layer.index + 1) % layer.model.size("full_attention_interval", 4) != 0;
 }
 
@@ -105,20 +109,13 @@ std::pair<Value, Value> project_both(const Layer& layer, Value x, const std::str
   return {both.columns(0, first.rows), both.columns(first.rows, second.rows)};
 }
 
-Value convolve(Value x, const Parameter& kernel, int taps, int dilation) {
-  const std::vector<float> stored = kernel.values({x.width(), taps});
-  std::vector<std::vector<float>> by_tap(taps);
-  for (size_t i = 0; i < stored.size(); ++i) by_tap[i % taps].push_back(stored[i]);
-  return causal_conv(x, std::move(by_tap), dilation);
-}
-
 Projection gated_delta_net(const Layer& layer, Value x, const DeltaNetOptions& options) {
   const Model& model = layer.model;
   const DeltaHeads heads(model);
   const auto [projected, gate] = project_qkv_and_gate(layer, x, heads);
   const auto [beta, alpha] = project_beta_and_alpha(layer, x, heads);
-  const Value qkv = apply(activation_of(model),
-                          convolve(projected, layer["ssm_conv1d"], model.size("ssm.conv_kernel")));
+  const Value qkv = apply(activation_of(model), depthwise_conv(projected, layer["ssm_conv1d"],
+                                                               model.size("ssm.conv_kernel")));
   const Value units =
       norm(qkv.columns(0, 2 * heads.key_width), {Norm::Kind::l2, heads.key_size, kUnitEpsilon});
   const Value queries = units.columns(0, heads.key_width) * (1 / std::sqrt(float(heads.key_size)));
@@ -132,22 +129,26 @@ Projection gated_delta_net(const Layer& layer, Value x, const DeltaNetOptions& o
                 layer["ssm_out"].weights(x.width(), heads.value_width));
 }
 
-Projection gated_attention(const Layer& layer, Value x, const Rotary& rotary, const Mixer& mix) {
+Projection gated_attention(const Layer& layer, Value x, const Rotary& rotary,
+                           std::optional<Value> blocks, int block_cells) {
   const Model& model = layer.model;
-  if (!model.flag("attention.causal", true))
+  if (!model.flag("attention.causal", true)) {
     fail("{} is false, which this model does not support", model.key_in_file("attention.causal"));
+  }
   const Heads heads = heads_of(layer);
   const int size = heads.cache.key_width;
-  if (heads.cache.value_width != size)
+  if (heads.cache.value_width != size) {
     fail("{} must be {}, as for the keys", model.key_in_file("attention.value_length"), size);
+  }
   // Each head's gate follows its query.
   const auto [both, keys, values] = project_qkv(layer, x, {times(2, heads.queries), heads.cache});
   const Value queries = head_columns(both, 2 * size, 0, size);
   const Value gate = apply(Function::sigmoid, head_columns(both, 2 * size, size, size));
   const Qkv qkv{rotary(rms_norm(queries, layer["attn_q_norm"], size)),
                 rotary(rms_norm(keys, layer["attn_k_norm"], size)), values};
-  const Attend settings{.scale = float(model.number("attention.scale", 0))};
-  return attention_output(layer, mix(qkv, heads, settings) * gate);
+  const Attend settings{.scale = float(model.number("attention.scale", 0)),
+                        .block_cells = block_cells};
+  return attention_output(layer, self_attend(qkv, heads, settings, blocks) * gate);
 }
 
 Value experts_and_shared(const Layer& layer, Value x) {

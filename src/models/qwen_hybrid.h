@@ -16,10 +16,9 @@ struct DeltaNetOptions {
 };
 Projection gated_delta_net(const Layer& layer, Value x, const DeltaNetOptions& options);
 
-// `mix` may take the place of self_attend.
-using Mixer = std::function<Value(const Qkv&, const Heads&, Attend)>;
+// With `blocks`, each token attends only to the blocks of `block_cells` that it lists.
 Projection gated_attention(const Layer& layer, Value x, const Rotary& rotary,
-                           const Mixer& mix = self_attend);
+                           std::optional<Value> blocks = {}, int block_cells = 0);
 
 // Routed experts, and a shared one with a gate of its own.
 Value experts_and_shared(const Layer& layer, Value x);
@@ -31,9 +30,6 @@ struct NamedRows {
 };
 std::pair<Value, Value> project_both(const Layer& layer, Value x, const std::string& merged,
                                      const NamedRows& first, const NamedRows& second);
-
-// A depthwise causal convolution.
-Value convolve(Value x, const Parameter& kernel, int taps, int dilation = 1);
 
 // With the defaults of Qwen3-Next's config.json.
 void map_hybrid(FolderMapping& mapping, int64_t default_layers);

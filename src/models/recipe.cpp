@@ -46,8 +46,9 @@ std::vector<Pooling> read_poolings(const Metadata& config) {
         std::holds_alternative<Metadata::Strings>(config.entries().at("pooling_mode"));
     for (const std::string& name : is_list ? config.strings("pooling_mode")
                                            : Metadata::Strings{config.string("pooling_mode")}) {
-      if (all.emplace_back(pooling_named(name)) == Pooling::rank)
+      if (all.emplace_back(pooling_named(name)) == Pooling::rank) {
         fail("rank is not a pooling_mode");
+      }
     }
     return all;
   }
@@ -75,8 +76,9 @@ std::optional<Function> activation_named(const std::string& name) {
 }
 
 void require_pooled_input(const FolderMapping& file) {
-  for (const char* key : {"module_input_name", "module_output_name"})
+  for (const char* key : {"module_input_name", "module_output_name"}) {
     file.require(key, {std::string("sentence_embedding")});
+  }
 }
 
 class RecipeReader {
@@ -123,10 +125,12 @@ class RecipeReader {
     if (!recipe_.ranks()) return;
     const Parameter hidden = model_["cls"];
     const Parameter output = model_[model_.is_folder() && !both_ways_ ? "score" : "cls.output"];
-    if (!output.exists() && (model_.is_folder() || !hidden.exists()))
+    if (!output.exists() && (model_.is_folder() || !hidden.exists())) {
       fail("this model has no classifier, so it cannot rank");
-    if (model_.is_folder() ? both_ways_ : hidden.exists())
+    }
+    if (model_.is_folder() ? both_ways_ : hidden.exists()) {
       add_linear(hidden, activation_named(model_.text("classifier.activation", "tanh")));
+    }
     if (output.exists()) add_linear(output);
   }
 
@@ -147,8 +151,9 @@ class RecipeReader {
           "scores are not the model's; use the model's folder, or give --pooling rank to go on";
     }
     if (recipe_.ranks() && model_.has("classifier.pooling_type") &&
-        model_.integer("classifier.pooling_type", 0) != 2)
+        model_.integer("classifier.pooling_type", 0) != 2) {
       fail("{} is not supported", model_.key_in_file("classifier.pooling_type"));
+    }
     for (const char* name : {"dense_2", "dense_3"}) {
       if (model_[name].exists()) add_linear(model_[name]);
     }
@@ -165,8 +170,9 @@ class RecipeReader {
     const bool has_modules = is_present(folder_ / "modules.json");
     if (has_modules) read_modules();
     if (recipe_.poolings.empty()) {
-      if (has_modules && !classifies && !chosen_)
+      if (has_modules && !classifies && !chosen_) {
         fail("modules.json has no Pooling; give --pooling");
+      }
       const bool is_causal = is_class("ForCausalLM") && !both_ways_;
       pool(classifies ? Pooling::rank : is_causal ? Pooling::last : Pooling::mean, !classifies);
     }
@@ -182,20 +188,24 @@ class RecipeReader {
     if (!modules.is_array()) fail("modules.json should hold a list of modules");
     for (const Json& module : modules) {
       const auto text = [&](const char* key) {
-        if (!module.contains(key) || !module[key].is_string())
+        if (!module.contains(key) || !module[key].is_string()) {
           fail("each module in modules.json needs a {}", key);
+        }
         return module[key].get<std::string>();
       };
       const std::string type = text("type");
       const Path path = Path(text("path")).lexically_normal();
-      if (path.is_absolute() || (!path.empty() && *path.begin() == ".."))
+      if (path.is_absolute() || (!path.empty() && *path.begin() == "..")) {
         fail("modules.json names {}, which is outside the folder", quote(path.string()));
+      }
       const std::string name =
           type.starts_with("sentence_transformers.") ? type.substr(type.rfind('.') + 1) : "";
       const bool is_first = &module == &modules.front();
       const bool is_pooled = !recipe_.poolings.empty();
-      if (name == "Dropout" || (name == "Transformer" && is_first && (path.empty() || path == ".")))
+      if (name == "Dropout" ||
+          (name == "Transformer" && is_first && (path.empty() || path == "."))) {
         continue;
+      }
       if (name == "Pooling" && !is_pooled) {
         read_settings(folder_, path / "config.json", true, [&](const FolderMapping& file) {
           pool(Pooling::mean, false);
@@ -205,8 +215,9 @@ class RecipeReader {
       } else if (name == "Dense" && is_pooled) {
         read_dense(path);
       } else if (name == "Normalize" && is_pooled) {
-        if (!path.empty())
+        if (!path.empty()) {
           read_settings(folder_, path / "config.json", false, require_pooled_input);
+        }
         recipe_.normalises = true;
       } else {
         fail(
@@ -236,8 +247,9 @@ class RecipeReader {
         *head_ +=
             width == x.width() ? x : Value(linear(x, dense["residual"].weights(width, x.width())));
       }
-      if (file.tensors.size() != tensors)
+      if (file.tensors.size() != tensors) {
         fail("it holds {} tensors, but its settings call for {}", file.tensors.size(), tensors);
+      }
     });
   }
 
@@ -265,13 +277,15 @@ class RecipeReader {
   void read_general(const Metadata& config) {
     constexpr std::string_view kPrefix = "prompts.";
     for (const auto& entry : config.entries()) {
-      if (entry.first.starts_with(kPrefix))
+      if (entry.first.starts_with(kPrefix)) {
         recipe_.prompts[entry.first.substr(kPrefix.size())] =
             config.find_string(entry.first).value_or("");
+      }
     }
     if (const auto name = config.find_string("default_prompt_name")) {
-      if (!recipe_.prompts.contains(*name))
+      if (!recipe_.prompts.contains(*name)) {
         fail("default_prompt_name {} is not among the prompts", quote(*name));
+      }
       recipe_.usual_prompt = recipe_.prompts.at(*name);
     }
     if (const auto kept = config.find_integer("truncate_dim")) {

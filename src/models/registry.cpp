@@ -59,8 +59,9 @@ RecordedModel record(const Checkpoint& checkpoint, const Architecture& architect
 // Of a model that also sees or hears, the settings of its text model.
 Metadata text_settings(const Metadata& config) {
   constexpr std::string_view kPrefix = "text_config.";
-  if (!config.has("text_config.model_type") && !config.has("text_config.hidden_size"))
+  if (!config.has("text_config.model_type") && !config.has("text_config.hidden_size")) {
     return config;
+  }
   Metadata text;
   for (const char* shared :
        {"model_type", "tie_word_embeddings", "quantization_config.quant_method"}) {
@@ -73,6 +74,8 @@ Metadata text_settings(const Metadata& config) {
       text.set(key.substr(kPrefix.size()), value);
     }
   }
+  // Wrappers tie by default, and a head that is in the file is used anyway.
+  if (!text.has("tie_word_embeddings")) text.set("tie_word_embeddings", true);
   return text;
 }
 
@@ -103,8 +106,9 @@ RecordedModel record_gguf(const Checkpoint& checkpoint, Purpose purpose,
                           std::optional<Pooling> pooling) {
   const Metadata& metadata = checkpoint.metadata;
   const std::string type = metadata.find_string("general.type").value_or("model");
-  if (type == "adapter" || type == "imatrix" || type == "mmproj")
+  if (type == "adapter" || type == "imatrix" || type == "mmproj") {
     fail("this file is an {}, not a model", type);
+  }
   if (metadata.has("prism.hadamard.version")) fail("prism.hadamard weights are not supported");
   return record(checkpoint, architecture_named(metadata.string("general.architecture")),
                 std::nullopt, purpose, pooling);

@@ -19,8 +19,9 @@ class Frequencies {
   Frequencies(Model& model, const std::string& suffix, int width, double base)
       : usual(width / 2), model_(model), suffix_(suffix), log_base_(portable::log(base)) {
     // Rounded to single precision at each step, as in transformers.
-    for (size_t i = 0; i < usual.size(); ++i)
+    for (size_t i = 0; i < usual.size(); ++i) {
       usual[i] = 1 / float(portable::exp(log_base_ * (float(2 * i) / float(width))));
+    }
   }
 
   void scale() {
@@ -67,9 +68,10 @@ class Frequencies {
     std::vector<float> result = usual;
     if (model_.is_folder()) {
       const Metadata::Numbers divisors = model_.numbers(key(setting));
-      if (divisors.size() != usual.size())
+      if (divisors.size() != usual.size()) {
         fail("{} has {} numbers, not {}", model_.key_in_file(key(setting)), divisors.size(),
              usual.size());
+      }
       std::ranges::transform(usual, divisors, result.begin(),
                              [](float a, double b) { return float(a / b); });
     } else {
@@ -101,8 +103,9 @@ class Frequencies {
   }
 
   void scale_as_yarn() {
-    if (model_.number(key("yarn_ext_factor"), 1) != 1)
+    if (model_.number(key("yarn_ext_factor"), 1) != 1) {
       fail("{} is not supported", model_.key_in_file(key("yarn_ext_factor")));
+    }
     // To llama.cpp, a GGUF with no factor has a factor of 1.
     const double factor =
         model_.is_folder() || model_.number(key("factor"), 0) != 0 ? stretch() : 1;

@@ -43,8 +43,9 @@ void keep_best_groups(const Route& op, std::vector<float>& ranks) {
     for (const int i : best_of(members, op.group_top)) group_ranks[group] += members[i];
   }
   const std::vector<int> order = best_of(group_ranks, op.groups);
-  for (const int group : std::span(order).subspan(op.groups_used))
+  for (const int group : std::span(order).subspan(op.groups_used)) {
     std::fill_n(&ranks[group * size], size, -INFINITY);
+  }
 }
 
 }  // namespace

@@ -17,8 +17,9 @@ std::vector<const Weights*> Plan::linear_weights() const {
   for (const bool experts : {false, true}) {
     for (const auto& [role, entry] : entries) {
       for (const Op& op : entry.ops) {
-        if (const auto* linear = std::get_if<Linear>(&op.kind); linear != nullptr && !experts)
+        if (const auto* linear = std::get_if<Linear>(&op.kind); linear != nullptr && !experts) {
           add(*linear);
+        }
         if (const auto* bank = std::get_if<ExpertLinear>(&op.kind); bank != nullptr && experts) {
           for (const Linear& expert : bank->experts) add(expert);
         }

@@ -52,8 +52,9 @@ int Value::width() const { return recorder->plan().values[id].width; }
 Value Value::columns(int first, int count) const { return recorder->slice(*this, first, count); }
 
 Value Recorder::record(OpKind kind, const std::vector<Value>& inputs, int64_t width) {
-  if (width > kMaxWidth)
+  if (width > kMaxWidth) {
     fail("the model has a value of {} columns, over the limit of {}", width, kMaxWidth);
+  }
   if (const auto* op = std::get_if<Attend>(&kind); op != nullptr && op->sees == Attend::Sees::all) {
     entry_.is_bidirectional = true;
   }
@@ -98,8 +99,9 @@ Value Recorder::embedding_input(int width) {
 int Recorder::stream_for(int window, bool is_slot) {
   size_t i = 0;
   while (i < plan_.streams.size() &&
-         (plan_.streams[i].window != window || plan_.streams[i].is_slot != is_slot))
+         (plan_.streams[i].window != window || plan_.streams[i].is_slot != is_slot)) {
     ++i;
+  }
   if (i == plan_.streams.size()) plan_.streams.push_back({0, window, is_slot});
   return int(i);
 }
@@ -168,8 +170,9 @@ Routing route(Value logits, Route settings) {
     fail("cannot choose {} of {} experts from {} of {} groups", used, experts, settings.groups_used,
          groups);
   }
-  for (const auto* row : {&settings.bias, &settings.expert_scales})
+  for (const auto* row : {&settings.bias, &settings.expert_scales}) {
     PUNA_ASSERT(row->empty() || row->size() == size_t(experts));
+  }
   const Value both = logits.recorder->record(std::move(settings), {logits}, int64_t{2} * used);
   return {both.columns(0, used), both.columns(used, used)};
 }
@@ -211,8 +214,9 @@ void cache_write(int cache, Value keys, Value values) {
 
 Value index_topk(Value queries, Value key, IndexTopK settings) {
   PUNA_ASSERT(settings.block_cells > 0 && settings.count > 0 && queries.width() % key.width() == 0);
-  if (settings.count > kMaxChosenBlocks)
+  if (settings.count > kMaxChosenBlocks) {
     fail("attention to {} blocks is over the limit of {}", settings.count, kMaxChosenBlocks);
+  }
   settings.key_width = key.width();
   key.recorder->add_index_keys(settings);
   return key.recorder->record(settings, {queries, key}, settings.count + 1);
@@ -246,8 +250,9 @@ Value scan(Scan settings, Value queries, Value keys, Value values, Value decays,
            std::optional<Value> betas) {
   const int heads = settings.heads;
   if (settings.key_heads == 0) settings.key_heads = heads;
-  if (heads % settings.key_heads != 0)
+  if (heads % settings.key_heads != 0) {
     fail("{} key heads do not divide {} heads", settings.key_heads, heads);
+  }
   settings.key_width = keys.width() / settings.key_heads;
   settings.value_width = values.width() / heads;
   PUNA_ASSERT(keys.width() % settings.key_heads == 0 && queries.width() == keys.width() &&
@@ -266,8 +271,9 @@ Value apply(Function function, Value x) {
 }
 
 Value apply(Function function, Value a, Value b) {
-  if (a.width() == 1 && (function == Function::add || function == Function::multiply))
+  if (a.width() == 1 && (function == Function::add || function == Function::multiply)) {
     std::swap(a, b);
+  }
   PUNA_ASSERT(function >= Function::add && (b.width() == 1 || b.width() == a.width()));
   return a.recorder->record(Map{function}, {a, b}, a.width());
 }
@@ -297,8 +303,9 @@ Value concat_heads(int heads, const std::vector<Value>& parts) {
 Value head_columns(Value x, int head_width, int first, int count) {
   PUNA_ASSERT(x.width() % head_width == 0 && first + count <= head_width);
   std::vector<Rearrange::Run> runs;
-  for (int start = 0; start < x.width(); start += head_width)
+  for (int start = 0; start < x.width(); start += head_width) {
     runs.push_back({0, start + first, count});
+  }
   return rearrange({x}, std::move(runs));
 }
 

@@ -8,8 +8,9 @@ namespace {
 // 16 bytes of scales and minimums, then four runs of 32 bytes of nibbles.
 void unpack(const uint8_t* __restrict bytes, Block& __restrict block) {
   unpack_k_scales(bytes, block);
-  for (size_t run = 0; run < 4; ++run)
+  for (size_t run = 0; run < 4; ++run) {
     split_nibbles<32>(bytes + 16 + 32 * run, &block.codes[64 * run]);
+  }
 }
 
 }  // namespace

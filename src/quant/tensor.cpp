@@ -68,8 +68,9 @@ Tensor Tensor::slice_rows(int first, int count, int step) const {
     std::vector<uint8_t> buffer;
     const size_t size = whole.row_bytes();
     const uint8_t* run = whole.read_rows(first + from * step, (wanted - 1) * step + 1, buffer);
-    for (size_t i = 0; i < size_t(wanted); ++i)
+    for (size_t i = 0; i < size_t(wanted); ++i) {
       std::memcpy(out + i * size, run + i * step * size, size);
+    }
   };
   return result;
 }

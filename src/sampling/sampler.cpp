@@ -51,18 +51,23 @@ void check_logits(std::span<const float> logits) {
   }
 }
 
+void check_settings(const SamplerSettings& settings) {
+  check_range("repeat-penalty", settings.repeat_penalty, 1e-6, 1e6);
+  check_range("temp", settings.temperature, 0, 1e6);
+  check_range("top-p", settings.top_p, 0, 1);
+  check_range("min-p", settings.min_p, 0, 1);
+}
+
 Sampler::Sampler(SamplerSettings settings) : settings_(std::move(settings)) {
-  check_range("the repeat penalty", settings_.repeat_penalty, 1e-6, 1e6);
-  check_range("the temperature", settings_.temperature, 0, 1e6);
-  check_range("top-p", settings_.top_p, 0, 1);
-  check_range("min-p", settings_.min_p, 0, 1);
+  check_settings(settings_);
 }
 
 void Sampler::adjust(std::span<const float> logits, std::span<const Token> history) {
   logits_.assign(logits.begin(), logits.end());
   if (settings_.repeat_penalty != 1) {
-    if (settings_.repeat_last_n >= 0)
+    if (settings_.repeat_last_n >= 0) {
       history = history.last(std::min<size_t>(history.size(), settings_.repeat_last_n));
+    }
     for (const Token token : history) {
       const double logit = logits[token];
       const double penalised =

@@ -20,6 +20,9 @@ struct SamplerSettings {
   std::vector<Token> banned = {};
 };
 
+// Throws if a value is out of range.
+void check_settings(const SamplerSettings& settings);
+
 // Throws if a logit is infinite or NaN.
 void check_logits(std::span<const float> logits);
 

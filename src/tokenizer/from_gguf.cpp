@@ -129,8 +129,9 @@ class GgufReader {
     }
     const auto require = [&](std::initializer_list<const char*> keys, std::string_view spelling) {
       const auto id = find_token(keys, spelling);
-      if (!id)
+      if (!id) {
         fail("the vocabulary has no {}, and no {} names one", spelling, quote(*keys.begin()));
+      }
       return *id;
     };
     pipeline_.model = LongestMatch{trie(), require({"unknown_token_id"}, "[UNK]"), "##", 100};
@@ -212,8 +213,9 @@ class GgufReader {
   }
 
   void check_length(std::string_view key, size_t size) const {
-    if (size != tokens_.size())
+    if (size != tokens_.size()) {
       fail("{} has {} values for {} tokens", quote(key), size, tokens_.size());
+    }
   }
 
   bool has_token(std::string_view text) const { return pipeline_.find(text) != kNoToken; }
@@ -260,8 +262,9 @@ class GgufReader {
           SplitStep{Pattern::character(is_space), SplitStep::Behavior::removed});
     }
     add_splits(family.patterns);
-    if (family.alphabet == BpeFamily::Alphabet::bytes)
+    if (family.alphabet == BpeFamily::Alphabet::bytes) {
       pipeline_.splitter.emplace_back(ByteLevelStep());
+    }
     add_splits(family.late_patterns);
   }
 
@@ -291,8 +294,9 @@ class GgufReader {
     types_ = metadata_.has(kKey) ? metadata_.integers(kKey)
                                  : Metadata::Integers(tokens_.size(), kNormal);
     check_length(kKey, types_.size());
-    for (size_t id = 0; id < types_.size(); ++id)
+    for (size_t id = 0; id < types_.size(); ++id) {
       types_[id] = corrected_type(Token(id), types_[id]);
+    }
   }
 
   StringMap vocabulary() const {
@@ -471,8 +475,9 @@ Tokenizer Tokenizer::from_gguf(const Metadata& metadata, std::string_view family
   if (model == "gemma4" || model == "whitespace") {
     return Tokenizer(reader().read_bpe(family.empty() ? model : family));
   }
-  if (!family.empty())
+  if (!family.empty()) {
     fail("--tokenizer-pre does not apply to the tokenizer model {}", quote(model));
+  }
   if (model == "bert") return Tokenizer(reader().read_wordpiece());
   if (model == "t5") return Tokenizer(reader().read_unigram());
   if (model == "rwkv") return Tokenizer(reader().read_rwkv());

@@ -45,8 +45,9 @@ class Editor {
  private:
   void copy_until(size_t end) {
     bytes_.append(passage_.bytes, copied_, end - copied_);
-    if (!passage_.from_request.empty())
+    if (!passage_.from_request.empty()) {
       flags_.append(passage_.from_request, copied_, end - copied_);
+    }
   }
 
   Passage& passage_;

@@ -19,8 +19,9 @@ constexpr size_t kMaxTemplateTokens = 64;
 
 // Null counts as missing.
 const Json* find(const Json& object, std::string_view key) {
-  if (!object.is_object())
+  if (!object.is_object()) {
     fail("an object with {} is wanted, not {}", quote(key), object.type_name());
+  }
   const auto found = object.find(key);
   return found == object.end() || found->is_null() ? nullptr : &*found;
 }
@@ -165,12 +166,14 @@ void read_splitter(std::string_view type, const Json& step, std::vector<Splitter
     steps.emplace_back(SplitStep{Pattern::regex(regex), behavior, invert});
   };
   if (type == "ByteLevel") {
-    if (flag_field(step, "add_prefix_space"))
+    if (flag_field(step, "add_prefix_space")) {
       steps.emplace_back(MarkSpacesStep{" ", Prefix::every_word});
+    }
     if (flag_field(step, "use_regex", true)) split(kGpt2Words, Behavior::isolated);
     for (const SplitterStep& earlier : steps) {
-      if (std::holds_alternative<ByteLevelStep>(earlier))
+      if (std::holds_alternative<ByteLevelStep>(earlier)) {
         fail("a second ByteLevel is not supported");
+      }
     }
     steps.emplace_back(ByteLevelStep());
   } else if (type == "Split") {

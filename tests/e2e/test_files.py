@@ -45,6 +45,13 @@ def test_any_shard_opens_the_model(logits, whole, shards):
         assert logits(shard, IDS).tobytes() == logits(whole, IDS).tobytes()
 
 
+def test_the_output_never_replaces_a_file_of_the_model(refused, shards, folder):
+    for model, file in [shards, (folder, folder / "model.safetensors"), (folder, folder / "config.json")]:
+        before = file.read_bytes()
+        assert "-o" in refused("logits", model, "--ids", 1, "-o", file, status=2)
+        assert file.read_bytes() == before
+
+
 def test_a_missing_shard_is_named(refused, shards):
     shards[1].unlink()
     assert shards[1].name in refused("inspect", shards[0])

@@ -15,6 +15,7 @@ from tiny_models import (
     tiny_model,
     write_folder,
     write_gguf,
+    write_stored_gguf,
 )
 
 TINY = sorted(path.stem for path in FIXTURES.glob("*.json"))
@@ -39,6 +40,13 @@ def test_tiny_model_matches_its_reference_with_the_same_bits_every_way(
         again = logits(model, expected["ids"], "-b", batch, "-t", threads, env={"PUNA_ISA": isa})
         assert again.tobytes() == ours.tobytes()
     assert logits(model, expected["ids"], "--rows", 3).tobytes() == ours[-3:].tobytes()
+
+
+def test_a_ggufs_yarn_attention_factor_is_passed_over_as_in_llama_cpp(logits, tmp_path):
+    stored = fixture("qwen2-yarn.gguf")
+    stored["keys"]["qwen2.rope.scaling.yarn_attn_factor"] = [["FLOAT32"], 0.878]
+    ours = logits(write_stored_gguf(tmp_path / "m.gguf", stored), stored["ids"])
+    assert log_probability_error(ours, stored) < TOLERANCE
 
 
 def test_fused_qkv_gives_the_same_bits(logits, tmp_path):

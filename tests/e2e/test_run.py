@@ -36,6 +36,30 @@ def test_piped_input_is_added_to_the_prompt(puna, smol_135m):
     assert "\x1b" not in piped.stdout + piped.stderr
 
 
+def test_blank_piped_input_adds_nothing(puna, smol_135m):
+    command = ["run", smol_135m, "1, 2,", "--raw", *GREEDY]
+    assert puna(*command, input="\n").stdout == puna(*command).stdout
+
+
+@pytest.mark.parametrize("text", ["++", "-5 degrees", "- item", "run"])
+def test_text_is_never_taken_for_syntax(puna, smol_135m, text):
+    assert puna("tokenize", smol_135m, text).stdout == puna("tokenize", smol_135m, input=text).stdout
+    assert puna("tokenize", smol_135m, "-p", "-np").stdout == puna("tokenize", smol_135m, input="-np").stdout
+    empty = puna("run", smol_135m, "--system=", text, "-n", 1)
+    assert counts(empty) == counts(puna("run", smol_135m, "--system", "", text, "-n", 1))
+
+
+def test_a_long_prompt_gets_its_cache_before_the_weights_are_packed(puna, smol_135m):
+    done = puna("run", smol_135m, "7" * 1500, "--raw", "-n", 1, "--memory", "82M")
+    assert counts(done) == (1500, 1)
+
+
+def test_a_bad_default_is_named_and_can_be_overridden(puna, refused, editable):
+    replace(editable / "generation_config.json", json.dumps({"top_p": 1.5, "max_new_tokens": 2}))
+    assert re.search("defaults.*top-p is 1.5", refused("run", editable, "Hi"))
+    assert counts(puna("run", editable, "Hi", "--top-p", 1, "--ignore-eos"))[1] == 2
+
+
 def test_a_prompt_file_may_have_a_byte_order_mark(puna, refused, smol_135m, tmp_path):
     text = "Finish this:\r\nRoses are red,"
     typed = puna("run", smol_135m, text, *GREEDY)
@@ -44,6 +68,8 @@ def test_a_prompt_file_may_have_a_byte_order_mark(puna, refused, smol_135m, tmp_
     read = puna("run", smol_135m, "-f", file, *GREEDY)
     assert (read.stdout, counts(read)) == (typed.stdout, counts(typed))
     file.write_bytes(text.encode("utf-16"))
+    assert "UTF-16" in refused("run", smol_135m, "-f", file)
+    file.write_bytes(text.encode("utf-16-le"))
     assert "UTF-16" in refused("run", smol_135m, "-f", file)
 
 
@@ -56,7 +82,8 @@ def test_typed_control_tokens_stay_text_in_chat_but_not_in_a_raw_prompt(puna, sm
 
 
 def test_a_raw_prompt_may_be_the_template_written_out(puna, smol_135m):
-    raw = "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
+    turns = ["system\nBe brief.<|im_end|>\n", "user\nHi<|im_end|>\n", "assistant\n"]
+    raw = "".join(f"<|im_start|>{turn}" for turn in turns)
     chat = puna("run", smol_135m, "Hi", "--system", "Be brief.", *GREEDY)
     written = puna("run", smol_135m, raw, "--raw", *GREEDY)
     assert (chat.stdout, counts(chat)) == (written.stdout, counts(written))
@@ -167,6 +194,8 @@ def test_bench_reports_each_combination(puna, smol_135m):
         (["run", "m", "hi", "--memory", "lots"], "--memory"),
         (["run", "m", "hi", "--raw", "--system", "x"], "--raw"),
         (["run", "m"], "empty"),
+        (["run", "m", "hi", "-f", ""], "-f"),
+        (["run", "m", "hi", "--temp"], "--temp"),
         (["logits", "m", "--ids", "1,,2", "-o", "x"], "--ids"),
         (["bench", "m", "-p", "0", "-n", "0"], "-p"),
     ],

@@ -102,15 +102,17 @@ void LinearRunner::run_products() {
   const auto rows = int(sources_.size());
   pool_.run(divide_up(rows, kRowsToShare), [&](int item, int /*thread*/) {
     for (int row = item * kRowsToShare; row < std::min(rows, (item + 1) * kRowsToShare); ++row) {
-      for (const Input& input : inputs_)
+      for (const Input& input : inputs_) {
         input.family->prepare(sources_[row], columns_, rows_of(input, row, 1));
+      }
     }
   });
 
   item_ends_.clear();
   int items = 0;
-  for (const Product& product : products_)
+  for (const Product& product : products_) {
     item_ends_.push_back(items += product.main.matrix->panels);
+  }
   pool_.run(items, [&](int item, int thread) {
     const auto end = std::upper_bound(item_ends_.begin(), item_ends_.end(), item);
     const Product& product = products_[end - item_ends_.begin()];
@@ -140,8 +142,9 @@ void LinearRunner::run(const ExpertLinear& op, const Matrix& x, const Matrix& ch
                        const Matrix& out) {
   const auto for_each_slot = [&](const auto& body) {
     for (int row = 0; row < x.rows; ++row) {
-      for (int slot = 0; slot < op.slots; ++slot)
+      for (int slot = 0; slot < op.slots; ++slot) {
         body(row, slot, choices.data == nullptr ? slot : int(choices[row][slot]));
+      }
     }
   };
   std::vector<int> ends(op.experts.size() +

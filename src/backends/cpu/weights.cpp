@@ -21,8 +21,9 @@ struct PackingJob {
     const int rows = std::min(panels * kPanelRows, source.rows() - first_row);
     const Bytes bytes = source.slice_rows(first_row, rows).bytes;
     if (source.mapped) fetch_file_pages(bytes);
-    for (int i = first_panel; i < first_panel + panels; ++i)
+    for (int i = first_panel; i < first_panel + panels; ++i) {
       matrix->pack(i, matrix->packed + i * matrix->panel_bytes);
+    }
     if (source.mapped) release_file_pages(bytes);
   }
 };

@@ -16,8 +16,9 @@ using reference::Row;
 struct LinearInput {
   LinearInput(const Linear& op, const Matrix& x) : floats(x) {
     if (!op.weights.matrix.format->is_integer() &&
-        !(op.gate && op.gate->matrix.format->is_integer()))
+        !(op.gate && op.gate->matrix.format->is_integer())) {
       return;
+    }
     for (int row = 0; row < x.rows; ++row) quantized.push_back(reference::quantize(x[row]));
   }
 
@@ -33,10 +34,12 @@ std::vector<float> output_column(const Weights& weights, int index, const Linear
   std::vector<float> column(x.floats.rows);
   if (format.is_integer()) {
     std::vector<Block> blocks(x.floats.width / format.block_weights);
-    for (size_t i = 0; i < blocks.size(); ++i)
+    for (size_t i = 0; i < blocks.size(); ++i) {
       format.unpack(bytes + i * format.block_bytes, blocks[i]);
-    for (size_t i = 0; i < column.size(); ++i)
+    }
+    for (size_t i = 0; i < column.size(); ++i) {
       column[i] = reference::dot(format.coding, blocks, x.quantized[i]);
+    }
   } else {
     std::vector<float> decoded(x.floats.width);
     format.decode(bytes, decoded);
@@ -96,13 +99,15 @@ class ReferenceBackend final : public Backend {
 
   void make_row(const Map& op, int row, std::span<float> out) {
     const Row b = op.constant.empty() ? Row(in_.back()[row]) : Row(op.constant);
-    for (size_t i = 0; i < out.size(); ++i)
+    for (size_t i = 0; i < out.size(); ++i) {
       out[i] = reference::apply(op.function, in_[0][row][i], b[i % b.size()]);
+    }
   }
 
   void make_row(const GroupSum& op, int row, std::span<float> out) {
-    for (size_t i = 0; i < out.size(); ++i)
+    for (size_t i = 0; i < out.size(); ++i) {
       out[i] = reference::sum(in_[0][row].subspan(i * op.group, op.group));
+    }
   }
 
   void make_row(const Combine& /*op*/, int row, std::span<float> out) {
@@ -151,8 +156,9 @@ class ReferenceBackend final : public Backend {
   template <class Body>
   void for_each_token(const Body& body) {
     for (const SequenceRows& sequence : step_->sequences) {
-      for (int i = 0; i < sequence.rows; ++i)
+      for (int i = 0; i < sequence.rows; ++i) {
         body(sequence, sequence.first_row + i, sequence.first_cell + i);
+      }
     }
   }
 
@@ -176,8 +182,9 @@ class ReferenceBackend final : public Backend {
   }
 
   void execute(const IndexTopK& op) {
-    for (const SequenceRows& sequence : step_->sequences)
+    for (const SequenceRows& sequence : step_->sequences) {
       store_index_keys(op, pages_, sequence, in_[1]);
+    }
     for_each_token([&](const SequenceRows& sequence, int row, int cell) {
       std::vector<float> scores;
       for (int block = 0; block < (cell + 1) / op.block_cells; ++block) {

@@ -116,8 +116,9 @@ float dot(const Coding& coding, std::span<const Block> weights, const QuantizedR
         whole += coding.value(block.codes[i]) * x.codes[column];
       }
       sum = std::fma(float(whole), block.group_scale(coding, group) * x.scales[chunk], sum);
-      if (coding.has_minimum)
+      if (coding.has_minimum) {
         sum = std::fma(-block.group_minimum(coding, group), x.sums[chunk], sum);
+      }
     }
   }
   return sum;
@@ -142,8 +143,9 @@ void attend(const Attend& op, int head, Row query, const VisibleCells& cells,
     for (const int cell : seen) {
       const Half* key = cells.keys[cell - cells.first_cell];
       float score = 0;
-      for (size_t i = 0; i < query.size(); ++i)
+      for (size_t i = 0; i < query.size(); ++i) {
         score = std::fma(widen(key[i]), query[i] * op.scale, score);
+      }
       scores.push_back(adjust_score(op, head, cell - cells.own_cell, score));
     }
     const float segment_highest = *std::max_element(scores.begin(), scores.end());
@@ -155,8 +157,9 @@ void attend(const Attend& op, int head, Row query, const VisibleCells& cells,
       const float weight = exp(scores[at] - segment_highest);
       lanes[cell % kLanes] += weight;
       const Half* value = cells.values[cell - cells.first_cell];
-      for (size_t i = 0; i < out.size(); ++i)
+      for (size_t i = 0; i < out.size(); ++i) {
         mixed[i] = std::fma(widen(value[i]), weight, mixed[i]);
+      }
     }
 
     const float merged_highest = std::max(highest, segment_highest);
@@ -173,8 +176,9 @@ float index_score(const IndexTopK& op, Row queries, const float* key, size_t ste
   float total = 0;
   for (size_t start = 0; start < queries.size(); start += op.key_width) {
     float product = 0;
-    for (int i = 0; i < op.key_width; ++i)
+    for (int i = 0; i < op.key_width; ++i) {
       product = std::fma(key[i * step], queries[start + i], product);
+    }
     total += product > 0 ? product : 0;
   }
   return total;

@@ -50,17 +50,20 @@ Projection feed_forward(const Layer& l, Value x, Function activation) {
 
 template <Positions kPositions, Function kActivation = Function::gelu_erf>
 void record(Model& m) {
-  if (m.flag("attention.causal", false))
+  if (m.flag("attention.causal", false)) {
     fail("{} is true, which is not supported for this model", m.key_in_file("attention.causal"));
+  }
   if (m.is_folder()) {
     for (const char* unused : {"embeddings.position_ids", "embeddings.token_type_ids", "pooler.",
-                               "cls.predictions.", "cls.seq_relationship.", "lm_head."})
+                               "cls.predictions.", "cls.seq_relationship.", "lm_head."}) {
       m.ignore(unused);
+    }
   }
   Value x = embed(m);
   if (m.integer("token_type_count", 0) > 0 || m["token_types"].exists()) x += embed_types(m);
-  if (kPositions == Positions::table)
+  if (kPositions == Positions::table) {
     x += embed_positions(m["position_embd"], int(m.integer("first_position", 0)));
+  }
   if (m.flag("rope.stretches_when_long", false)) m.position_limit = m.size("context_length");
   x = layer_norm(x, m["token_embd_norm"]);
 
@@ -191,11 +194,13 @@ void map_nomic(FolderMapping& mapping) {
   map_encoder(mapping, 2048);
   for (const char* key :
        {"prenorm", "use_rms_norm", "parallel_block", "rotary_emb_interleaved", "num_shared_experts",
-        "expert_choice_router", "moe_normalize_expert_weights"})
+        "expert_choice_router", "moe_normalize_expert_weights"}) {
     mapping.require(key, {false});
+  }
   for (const char* key :
-       {"rotary_emb_fraction", "partial_rotary_factor", "rope_parameters.partial_rotary_factor"})
+       {"rotary_emb_fraction", "partial_rotary_factor", "rope_parameters.partial_rotary_factor"}) {
     mapping.require(key, {1.0});
+  }
   for (const char* key : {"rotary_emb_scale_base", "num_heads_kv"}) mapping.require(key, {});
 
   map_rope(mapping);
@@ -211,8 +216,9 @@ void map_nomic(FolderMapping& mapping) {
                     {"moe_every_n_layers", "moe_every_n_layers"},
                     {"expert_count", "num_experts"},
                     {"expert_used_count", "moe_top_k"}});
-  if (config.find_integer("moe_every_n_layers") > 0)
+  if (config.find_integer("moe_every_n_layers") > 0) {
     mapping.settings.set("general.architecture", std::string("nomic-bert-moe"));
+  }
 
   mapping.require("activation_function",
                   {std::string("swiglu"), std::string("geglu"), std::string("gelu")});

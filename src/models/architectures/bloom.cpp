@@ -22,8 +22,9 @@ void record(Model& m) {
 void map_bloom(FolderMapping& mapping) {
   map_classic(mapping, 2048);
   // With both of these, transformers drops two biases in each layer.
-  if (mapping.config.find_integer("pretraining_tp").value_or(1) > 1)
+  if (mapping.config.find_integer("pretraining_tp").value_or(1) > 1) {
     mapping.require("slow_but_exact", {false});
+  }
   mapping.keys["residual_after_norm"] = "apply_residual_connection_post_layernorm";
   mapping.settings.set("attention.interleaved", true);
   mapping.map_tensors({

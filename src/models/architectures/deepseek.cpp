@@ -42,8 +42,9 @@ void map_v2(FolderMapping& mapping) {
   map_shared_experts(mapping);
   mapping.require("scoring_func", {"softmax"});
   mapping.require("topk_method", {"greedy", "group_limited_greedy"});
-  if (mapping.config.find_string("topk_method") != "group_limited_greedy")
+  if (mapping.config.find_string("topk_method") != "group_limited_greedy") {
     mapping.keys.erase("expert_group_count");
+  }
   mapping.keys.erase("expert_weights_norm");  // transformers never normalises them
   set_defaults(mapping, {{"expert_group_by_best", true}, {"expert_shared_count", 2}});
   mapping.bias_if(

@@ -50,8 +50,9 @@ void map_falcon(FolderMapping& mapping) {
     mapping.require("parallel_attn", {true});
     mapping.require("num_ln_in_parallel_attn", {1.0, 2.0});
     mapping.keys["attention.head_count_kv"] = "num_kv_heads";
-    if (config.find_integer("num_ln_in_parallel_attn").value_or(2) == 2)
+    if (config.find_integer("num_ln_in_parallel_attn").value_or(2) == 2) {
       mapping.map_tensors({{"attn_norm", "ln_mlp"}, {"attn_norm_2", "ln_attn"}});
+    }
   } else if (is_on("multi_query")) {
     mapping.settings.set("attention.head_count_kv", int64_t{1});
   }

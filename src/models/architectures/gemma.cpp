@@ -46,8 +46,9 @@ void record_gemma2(Model& m) {
   for (const Layer& l : m.layers()) {
     Heads heads = heads_of(l, 2);
     // The first GGUF files left the window out.
-    if (!m.is_folder() && !m.has("attention.sliding_window") && l.index % 2 == 0)
+    if (!m.is_folder() && !m.has("attention.sliding_window") && l.index % 2 == 0) {
       heads.cache.window = 4096;
+    }
     const Rotary& rope = heads.cache.window > 0 ? local : global;
     const Qkv qkv = project_qkv(l, rms_norm(x, l["attn_norm"]), heads);
     finish_layer(l, x,

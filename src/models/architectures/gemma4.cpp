@@ -31,10 +31,12 @@ class LayerKind {
     const Heads heads = heads_in(l);
     const int head = heads.cache.key_width;
     const Qkv qkv = project(l, x, heads, shares_cache);
-    if (rope_.angles.id == kNoValue)
+    if (rope_.angles.id == kNoValue) {
       rope_ = rotary(m, {.head_width = head, .width = m.is_folder() ? head : 0, .suffix = suffix_});
-    if (head != rope_.rope.head_width)
+    }
+    if (head != rope_.rope.head_width) {
       fail("the head size of layer {} differs from that of earlier layers of its type", l.index);
+    }
     const Value queries = rope_(rms_norm(qkv.queries, l["attn_q_norm"], head));
     if (!shares_cache) {
       cache_ = m.recorder().add_cache(heads.cache);
@@ -63,13 +65,15 @@ class LayerKind {
   Qkv project(const Layer& l, Value x, const Heads& heads, bool shares_cache) const {
     Model& m = l.model;
     if (shares_cache) {  // checkpoints keep these all the same
-      for (const char* unused : {"attn_k", "attn_v", "self_attn.k_", "self_attn.v_"})
+      for (const char* unused : {"attn_k", "attn_v", "self_attn.k_", "self_attn.v_"}) {
         m.ignore(l.prefix + unused);
+      }
     }
     const bool keys_are_values =
         m.is_folder() ? !slides_ && m.flag("attention.k_eq_v", false) : !l["attn_v"].exists();
-    if (l["attn_qkv"].exists() || !(shares_cache || keys_are_values))
+    if (l["attn_qkv"].exists() || !(shares_cache || keys_are_values)) {
       return project_qkv(l, x, heads);
+    }
     const Value queries = linear(x, l["attn_q"].weights(heads.query_width(), x.width()));
     if (shares_cache) return {queries, {}, {}};
     const Value keys = linear(x, l["attn_k"].weights(heads.key_width(), x.width()));
@@ -90,8 +94,9 @@ Value feed_forward(const Layer& l, Value x) {
   std::vector<float> gain = l["ffn_gate_inp.scale"].vector(x.width());
   for (float& value : gain) value /= std::sqrt(float(x.width()));
   Route settings{.normalise = true};
-  if (const Parameter scales = l["ffn_down_exps.scale"]; m.is_folder() || scales.exists())
+  if (const Parameter scales = l["ffn_down_exps.scale"]; m.is_folder() || scales.exists()) {
     settings.expert_scales = scales.vector(m.size("expert_count"));
+  }
   const Routing routing =
       route_experts(l, norm(x, {Norm::Kind::rms, 0, rms_epsilon(m), gain}), settings);
   const Value sparse = gated_experts(l, rms_norm(x, l["pre_ffw_norm_2"]), routing, kGelu);
@@ -104,8 +109,9 @@ Value per_layer_inputs(Model& m, Value x, int width) {
   const int all = times(width, m.size("block_count"));
   const Parameter table = m["per_layer_token_embd"];
   const int rows = m.size("vocab_size_per_layer_input", table.rows());
-  if (rows < m[m["token_embd"].exists() ? "token_embd" : "output"].rows())
+  if (rows < m[m["token_embd"].exists() ? "token_embd" : "output"].rows()) {
     fail("vocab_size_per_layer_input is {}, which does not cover the vocabulary", rows);
+  }
   const Value own = m.recorder().gather({table.matrix(rows, all),
                                          [](const TokenInput& input) { return input.token; },
                                          std::sqrt(float(width))});
@@ -136,8 +142,9 @@ void record(Model& m) {
     const Value attended = kind.attention(l, rms_norm(x, l["attn_norm"]), shares_cache);
     x += rms_norm(attended, l["post_attention_norm"]);
     x += rms_norm(feed_forward(l, x), l["post_ffw_norm"]);
-    if (extra > 0)
+    if (extra > 0) {
       x += rms_norm(per_layer_block(l, x, inputs.columns(l.index * extra, extra)), l["post_norm"]);
+    }
     if (const Parameter scale = l["layer_output_scale"]; scale.exists()) x = x * scale.vector(1);
   }
   m.output(gemma_head(m, x, soft_cap_of(m, "final_logit_softcapping", 30)));
@@ -145,15 +152,18 @@ void record(Model& m) {
 
 Metadata::Integers sliding_layers(FolderMapping& mapping) {
   const int64_t count = mapping.config.find_integer("num_hidden_layers").value_or(30);
-  if (count < 1 || count > kMaxLayers)
+  if (count < 1 || count > kMaxLayers) {
     fail("num_hidden_layers is {}, but must be from 1 to {}", count, kMaxLayers);
+  }
   map_sliding_window(mapping, 0);
   Metadata::Integers slides(count);
   for (int i = 0; i < count; ++i) slides[i] = i % 6 < 5 ? 1 : 0;
-  if (mapping.settings.has("attention.sliding_window_pattern"))
+  if (mapping.settings.has("attention.sliding_window_pattern")) {
     slides = mapping.settings.integers("attention.sliding_window_pattern");
-  if (std::ssize(slides) != count)
+  }
+  if (std::ssize(slides) != count) {
     fail("layer_types has {} entries, but num_hidden_layers is {}", slides.size(), count);
+  }
   slides.back() = 0;  // as transformers insists
   return slides;
 }
@@ -176,8 +186,9 @@ void map_layers(FolderMapping& mapping) {
     size_t layer = SIZE_MAX;
     const std::string_view name =
         std::from_chars(key.data() + kPrefix.size(), key.data() + key.size(), layer).ptr;
-    if (layer >= slides.size() || (name != ".head_dim" && name != ".num_key_value_heads"))
+    if (layer >= slides.size() || (name != ".head_dim" && name != ".num_key_value_heads")) {
       fail("setting {} is not supported", quote(key));
+    }
     (name == ".head_dim" ? head_sizes : kv_heads)[layer] = config.integer(key);
     is_listed = true;
   }
@@ -185,14 +196,18 @@ void map_layers(FolderMapping& mapping) {
   const bool doubles = config.find_flag("use_double_wide_mlp").value_or(false);
   const int64_t shared = config.find_integer("num_kv_shared_layers").value_or(0);
   for (size_t i = 0; i < slides.size(); ++i) {
-    if (doubles && int64_t(slides.size() - i) <= shared)
+    if (doubles && int64_t(slides.size() - i) <= shared) {
       widths[i] = 2 * std::clamp<int64_t>(widths[i], 0, INT32_MAX);
-    if (!is_listed && k_eq_v && slides[i] == 0)
+    }
+    if (!is_listed && k_eq_v && slides[i] == 0) {
       kv_heads[i] = config.find_integer("num_global_key_value_heads").value_or(kv_heads[i]);
+    }
   }
 
-  for (const char* key : {"feed_forward_length", "attention.head_count_kv", "attention.key_length"})
+  for (const char* key :
+       {"feed_forward_length", "attention.head_count_kv", "attention.key_length"}) {
     mapping.keys.erase(key);
+  }
   // With neither, the tensors give the global head size: an empty per_layer_config reads as none.
   if (!is_listed) mapping.keys["attention.key_length"] = "global_head_dim";
   mapping.settings.set("attention.key_length", is_listed ? head_sizes : Metadata::Value());
@@ -208,8 +223,9 @@ void map_layers(FolderMapping& mapping) {
 void map_unified(FolderMapping& mapping) {
   const std::string global = "rope_parameters.full_attention.";
   if (!mapping.config.has(global + "rope_type")) {
-    for (const char* flat : {"rope_scaling.rope_type", "rope_parameters.rope_type"})
+    for (const char* flat : {"rope_scaling.rope_type", "rope_parameters.rope_type"}) {
       mapping.require(flat, {});
+    }
     mapping.config.set(global + "rope_type", std::string("proportional"));
     mapping.config.set(global + "partial_rotary_factor", 0.25);
     mapping.config.set(global + "rope_theta", 1e6);
@@ -228,8 +244,9 @@ void map_gemma4(FolderMapping& mapping) {
   map_unified(mapping);
   mapping.settings.set("context_length", int64_t{131072});
   mapping.settings.set("attention.sliding_window", int64_t{512});
-  if (!mapping.config.is_null("hidden_size_per_layer_input"))
+  if (!mapping.config.is_null("hidden_size_per_layer_input")) {
     mapping.settings.set("embedding_length_per_layer_input", int64_t{256});
+  }
   mapping.map_keys({
       {"embedding_length_per_layer_input", "hidden_size_per_layer_input"},
       {"vocab_size_per_layer_input", "vocab_size_per_layer_input"},

@@ -57,8 +57,9 @@ void map_gpt2(FolderMapping& mapping) {
 void map_starcoder(FolderMapping& mapping) {
   map_gpt(mapping);
   mapping.settings.set("attention.interleaved", true);
-  if (mapping.config.find_flag("multi_query").value_or(true))
+  if (mapping.config.find_flag("multi_query").value_or(true)) {
     mapping.settings.set("attention.head_count_kv", int64_t{1});
+  }
 }
 
 }  // namespace

@@ -38,8 +38,9 @@ std::vector<Weights> expert_bank(const Layer& l, const std::string& name, int ro
   if (!l[name + "_blocks"].exists()) return l[name].bank(count, rows, columns);
   const Tensor codes = l[name + "_blocks"].tensor({count, rows, columns / 32, 16});
   const Tensor scales = l[name + "_scales"].tensor({count, rows, columns / 32});
-  if (columns % 32 != 0 || codes.format->name != "U8" || scales.format->name != "U8")
+  if (columns % 32 != 0 || codes.format->name != "U8" || scales.format->name != "U8") {
     fail("tensor {} and its scales are not MXFP4 rows of {} weights", quote(codes.name), columns);
+  }
   const std::vector<float> biases = l[name + "_bias"].values({count, rows});
   std::vector<Weights> bank;
   bank.reserve(count);
@@ -52,8 +53,9 @@ std::vector<Weights> expert_bank(const Layer& l, const std::string& name, int ro
 
 // A folder's gate and up rows alternate in one matrix.
 std::vector<Weights> gates_or_ups(const Layer& l, bool ups, int rows, int columns) {
-  if (!l.model.is_folder())
+  if (!l.model.is_folder()) {
     return expert_bank(l, ups ? "ffn_up_exps" : "ffn_gate_exps", rows, columns);
+  }
   std::vector<Weights> bank = expert_bank(l, "ffn_gate_up_exps", 2 * rows, columns);
   const int first = ups ? 1 : 0;
   for (auto& [matrix, bias] : bank) {
@@ -86,8 +88,9 @@ Value experts(const Layer& l, Value x) {
 
 void record(Model& m) {
   if (const double base = m.number("rope.freq_base", 1e4);
-      m.number("rope.freq_base_swa", base) != base)
+      m.number("rope.freq_base_swa", base) != base) {
     fail("{} is not supported", m.key_in_file("rope.freq_base_swa"));
+  }
   Value x = embed(m);
   const Rotary rope = rotary(m);
   for (const Layer& l : m.layers()) {

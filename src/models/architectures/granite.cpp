@@ -38,8 +38,9 @@ void record(Model& m) {
 
 void map_common(FolderMapping& mapping) {
   map_decoder(mapping, 2048);
-  for (const char* key : {"partial_rotary_factor", "rope_parameters.partial_rotary_factor"})
+  for (const char* key : {"partial_rotary_factor", "rope_parameters.partial_rotary_factor"}) {
     mapping.require(key, {1.0});
+  }
   mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
   mapping.map_keys({{"embedding_scale", "embedding_multiplier"},
                     {"attention.scale", "attention_multiplier"},

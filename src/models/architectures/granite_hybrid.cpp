@@ -12,8 +12,9 @@ namespace {
 Value limit_steps(const Model& m, Value steps) {
   if (!m.has("ssm.time_step_limit")) return steps;
   const Metadata::Numbers limits = m.numbers("ssm.time_step_limit");
-  if (limits.size() != 2 || !(limits[0] <= limits[1] && limits[0] < 1e37 && limits[1] >= 0))
+  if (limits.size() != 2 || !(limits[0] <= limits[1] && limits[0] < 1e37 && limits[1] >= 0)) {
     fail("{} must hold a lower and an upper limit", m.key_in_file("ssm.time_step_limit"));
+  }
   if (limits[0] > 0) steps = apply(Function::maximum, steps, float(limits[0]));
   return limits[1] < 1e37 ? apply(Function::minimum, steps, float(limits[1])) : steps;
 }
@@ -59,8 +60,9 @@ Value feed_forward(const Layer& l, Value x) {
   if (l.integer("expert_count", 0) == 0) return gated_ffn(l, x);
   Value sum = gated_experts(l, x, route_experts(l, x, {.normalise = true}));
   if (constexpr const char* kShared = "expert_shared_feed_forward_length";
-      l.integer(kShared, 0) != 0)
+      l.integer(kShared, 0) != 0) {
     sum += gated_ffn(l, x, {.width = l.size(kShared), .suffix = "_shexp"});
+  }
   return sum;
 }
 
@@ -69,8 +71,9 @@ void record(Model& m) {
   const auto scale = [&](const char* key, float usual) {
     return !m.is_folder() && m.number(key, 0) == 0 ? usual : m.positive(key, 1);
   };
-  if (!m.flag("attention.causal", true))
+  if (!m.flag("attention.causal", true)) {
     fail("{} must be true for this model", m.key_in_file("attention.causal"));
+  }
   Value x = embed(m, scale("embedding_scale", 1));
   const Rotary rope =
       m.flag("rope.scaling.finetuned", true) ? rotary(m, {llama_style(m)}) : Rotary();

@@ -17,8 +17,9 @@ Projection short_convolution(const Layer& l, Value x) {
 }
 
 void record(Model& m) {
-  if (!m.flag("attention.causal", true))
+  if (!m.flag("attention.causal", true)) {
     fail("{} must be true for this model", m.key_in_file("attention.causal"));
+  }
   Value x = embed(m);
   const Rotary rope = rotary(m);
   for (const Layer& l : m.layers()) {
@@ -79,8 +80,9 @@ void map_moe(FolderMapping& mapping) {
       {"ffn_gate_up_exps", "feed_forward.experts.gate_up_proj"},
       {"ffn_down_exps", "feed_forward.experts.{}.w2|feed_forward.experts.down_proj"},
   });
-  if (mapping.config.find_flag("use_expert_bias").value_or(true))
+  if (mapping.config.find_flag("use_expert_bias").value_or(true)) {
     mapping.tensors["exp_probs_b"] = "feed_forward.expert_bias";
+  }
 }
 
 }  // namespace

@@ -31,8 +31,9 @@ std::optional<float> gguf_magnitude(const Model& m) {
 }
 
 void record(Model& m) {
-  if (!m.flag("attention.causal", true))
+  if (!m.flag("attention.causal", true)) {
     fail("{} is false, which is not supported for Mistral 3", m.key_in_file("attention.causal"));
+  }
   Value x = embed(m);
   const Rotary rope = rotary(m, {.style = llama_style(m), .magnitude = gguf_magnitude(m)});
   const std::optional<Value> scale = query_scale(m);
@@ -59,18 +60,21 @@ void map_ministral3(FolderMapping& mapping) {
     mapping.config.set("rope_parameters.llama_4_scaling_beta", 0.1);
   }
   map_decoder(mapping, 262144);
-  for (const char* key : {"partial_rotary_factor", "rope_parameters.partial_rotary_factor"})
+  for (const char* key : {"partial_rotary_factor", "rope_parameters.partial_rotary_factor"}) {
     mapping.require(key, {1.0});
+  }
   mapping.map_keys({
       {"attention.sliding_window", "sliding_window"},
       {"attention.temperature_scale",
        "rope_scaling.llama_4_scaling_beta|rope_parameters.llama_4_scaling_beta"},
   });
   mapping.settings.set("attention.layer_norm_rms_epsilon", 1e-5);
-  if (!mapping.config.is_null("head_dim"))
+  if (!mapping.config.is_null("head_dim")) {
     mapping.settings.set("attention.key_length", int64_t{128});
-  if (!mapping.config.is_null("num_key_value_heads"))
+  }
+  if (!mapping.config.is_null("num_key_value_heads")) {
     mapping.settings.set("attention.head_count_kv", int64_t{8});
+  }
 }
 
 }  // namespace

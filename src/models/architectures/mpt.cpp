@@ -9,8 +9,9 @@ Projection ffn(const Layer& l, Value x) {
   // transformers ignores expansion_ratio, so in a folder the tensor decides.
   const int width = l.size("feed_forward_length", l["ffn_up"].rows());
   Value hidden = apply(Function::gelu_erf, linear(x, l["ffn_up"].weights(width, x.width())));
-  if (const Parameter awq_scales = l["ffn.act.scales"]; awq_scales.exists())
+  if (const Parameter awq_scales = l["ffn.act.scales"]; awq_scales.exists()) {
     hidden = apply(Function::divide, hidden, awq_scales.vector(width));
+  }
   return linear(hidden, l["ffn_down"].weights(x.width(), width));
 }
 
@@ -20,10 +21,11 @@ void record(Model& m) {
   for (const Layer& l : m.layers()) {
     ClassicAttention options{.max_alibi_bias = m.number("attention.max_alibi_bias", 0),
                              .scale = m.positive("softmax_scale", 0)};
-    if (l["attn_q_norm"].exists())
+    if (l["attn_q_norm"].exists()) {
       options.qk_norm = [&](Value all, std::string_view gain, int) {
         return layer_norm(all, l[gain]);
       };
+    }
     x += classic_attention(l, layer_norm(x, l["attn_norm"]), options);
     x += ffn(l, layer_norm(x, l["ffn_norm"]));
   }
@@ -37,8 +39,9 @@ void map_mpt(FolderMapping& mapping) {
   mapping.require("attn_config.alibi_bias_max", {8.0});
   mapping.require("attn_config.attn_type", {std::string("multihead_attention")});
   mapping.require("attn_config.sliding_window_size", {-1.0});
-  for (const char* key : {"attn_config.qk_ln", "attn_config.prefix_lm", "attn_config.rope"})
+  for (const char* key : {"attn_config.qk_ln", "attn_config.prefix_lm", "attn_config.rope"}) {
     mapping.require(key, {false});
+  }
   mapping.require("norm_type", {std::string("layernorm"), std::string("low_precision_layernorm")});
   mapping.require("logit_scale", {1.0});
 

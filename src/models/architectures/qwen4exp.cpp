@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "models/architecture.h"
+#include "models/convolution.h"
 #include "models/ngram_embedding.h"
 #include "models/qwen_hybrid.h"
 
@@ -72,14 +73,7 @@ Value sparse_attention(const Layer& l, Value x, const Rotary& rope) {
     return gated_attention(l, x, rope);
   }
   const int cells = l.size("attention.compress_ratios");
-  const Value blocks = chosen_blocks(l, x, rope, cells);
-  return gated_attention(l, x, rope, [&](const Qkv& qkv, const Heads& heads, Attend settings) {
-    settings.cache = l.model.recorder().add_cache(heads.cache);
-    settings.block_cells = cells;
-    if (settings.scale == 0) settings.scale = float(1 / std::sqrt(double(heads.cache.key_width)));
-    cache_write(settings.cache, qkv.keys, qkv.values);
-    return attend(qkv.queries, std::move(settings), blocks);
-  });
+  return gated_attention(l, x, rope, chosen_blocks(l, x, rope, cells), cells);
 }
 
 // Each stream takes as much of the n-grams' value as it agrees with their key.
@@ -94,9 +88,9 @@ Value ngram_memory(const Layer& l, Value x) {
   const Value root =
       apply(Function::sqrt, apply(Function::maximum, apply(Function::abs, score), 1e-6F));
   const Value taken = spread(value, apply(Function::sigmoid, root * apply(Function::sign, score)));
-  return taken +
-         apply(Function::silu, convolve(rms_norm(taken, l["ple_norm_conv"], width), l["ple_conv1d"],
-                                        l.model.size("ple.conv_kernel"), ngram_size(l.model)));
+  return taken + apply(Function::silu,
+                       depthwise_conv(rms_norm(taken, l["ple_norm_conv"], width), l["ple_conv1d"],
+                                      l.model.size("ple.conv_kernel"), ngram_size(l.model)));
 }
 
 // A folder counts them from 1.

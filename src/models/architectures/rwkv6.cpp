@@ -30,8 +30,9 @@ std::array<Value, 5> blend_tokens(const Layer& l, Value x) {
     const std::vector<float> all = l["time_mix_lerp_fused"].values({5, width});
     for (size_t i = 0; i < 5; ++i) ups[i].bias.assign(&all[i * width], &all[i * width] + width);
   } else {
-    for (size_t i = 0; i < 5; ++i)
+    for (size_t i = 0; i < 5; ++i) {
       ups[i].bias = l[std::string("time_mix_lerp_") + "wkvrg"[i]].vector(width);
+    }
   }
   const Value shares = grouped_linear(apply(Function::tanh, low), std::move(ups));
   std::array<Value, 5> blends;

@@ -21,8 +21,9 @@ void record(Model& m) {
   const Rotary rope = rotary(m);
   for (const Layer& l : m.layers()) {
     ClassicAttention options{rope};
-    if (m.flag("attention.qk_norm", l["attn_q_norm"].exists()))
+    if (m.flag("attention.qk_norm", l["attn_q_norm"].exists())) {
       options.qk_norm = std::bind_front(norm_heads, l);
+    }
     Value normed = layer_norm(x, l["attn_norm"]);
     x += classic_attention(l, normed, options);
     // A GGUF's use_parallel_residual may be true for any model, so there the tensors decide.

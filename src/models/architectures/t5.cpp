@@ -27,15 +27,17 @@ std::vector<std::vector<float>> distance_biases(const Parameter& table, int head
   const int buckets = m.size("attention.relative_buckets_count");
   const int farthest = m.size("attention.relative_max_distance", 128);
   const int each_way = both_ways ? buckets / 2 : buckets;
-  if (each_way < 2 || farthest <= each_way / 2 || farthest > kMaxDistance)
+  if (each_way < 2 || farthest <= each_way / 2 || farthest > kMaxDistance) {
     fail("{} relative attention buckets cannot cover a distance of {}", buckets, farthest);
+  }
   const std::vector<float> values = table.values({buckets, heads});
   std::vector<std::vector<float>> biases(heads);
   for (int ahead = -farthest; ahead <= farthest; ++ahead) {
     const int bucket =
         bucket_of(std::abs(ahead), each_way, farthest) + (both_ways && ahead > 0 ? each_way : 0);
-    for (int head = 0; head < heads; ++head)
+    for (int head = 0; head < heads; ++head) {
       biases[head].push_back(values[size_t(bucket) * heads + head]);
+    }
   }
   return biases;
 }
@@ -102,8 +104,9 @@ template <bool kHasDecoder>
 void record(Model& m) {
   // Copies of the shared table, and a table of biases that no reference uses.
   for (const char* unused :
-       {"coder.embed_tokens.", "cross_attn_rel_b", "EncDecAttention.relative_attention_bias"})
+       {"coder.embed_tokens.", "cross_attn_rel_b", "EncDecAttention.relative_attention_bias"}) {
     m.ignore(unused);
+  }
   Value x = embed(m);
   const std::vector<Layer> layers = m.layers(m.size("block_count"), "enc.blk.");
   const Heads heads = heads_of(layers[0]);
@@ -128,8 +131,9 @@ void map_t5(FolderMapping& mapping) {
   const Metadata& config = mapping.config;
   mapping.require("is_decoder", {false});
   if (config.has("architectures") &&
-      config.strings("architectures") == Metadata::Strings{"T5EncoderModel"})
+      config.strings("architectures") == Metadata::Strings{"T5EncoderModel"}) {
     mapping.settings.set("general.architecture", std::string("t5encoder"));
+  }
   struct Size {
     const char* key;
     const char* spelling;

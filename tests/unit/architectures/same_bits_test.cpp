@@ -41,8 +41,9 @@ class FixtureModel {
     }
     const TemporaryFolder folder;
     checkpoint_.metadata = read_json_settings(folder.write("config.json", settings.dump()));
-    for (const auto& tensor : fixture["shapes"].items())
+    for (const auto& tensor : fixture["shapes"].items()) {
       add(tensor.key(), tensor.value(), fixture["values"]);
+    }
     recorded = record_model(checkpoint_);
   }
 
@@ -98,8 +99,9 @@ TEST_P(EveryArchitecture, BatchMatesCopiesAndCheckpointsChangeNoBit) {
   const FixtureModel model(GetParam());
   std::vector<Token> all(220);
   std::mt19937 random(2);
-  for (Token& token : all)
+  for (Token& token : all) {
     token = Token(random() % model.recorded.plan.entries.at(Role::main).vocabulary);
+  }
   const auto text = std::span<const Token>(all).first(std::min(200, model.recorded.context_length));
   const auto other = std::span<const Token>(all).last(20);
 

@@ -31,8 +31,9 @@ inline F32 sqrt(F32 x) {
 inline I32 look_up(const uint8_t* table, I32 bytes) {
   return each_lane<I32>([&](int i) {
     uint32_t lane = 0;
-    for (int shift = 0; shift < 32; shift += 8)
+    for (int shift = 0; shift < 32; shift += 8) {
       lane |= uint32_t{table[bytes[i] >> shift & 15]} << shift;
+    }
     return int32_t(lane);
   });
 }

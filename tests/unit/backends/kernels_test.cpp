@@ -79,8 +79,9 @@ TEST_P(Kernels, EqualTheReferenceOnRandomShapes) {
 // all 127 or -127: the sums that come closest to overflowing 16 bits.
 TEST_P(Kernels, SurviveExtremeCodesAndActivations) {
   std::vector<float> table;
-  for (const float value : {1.0F, -1.0F, 0.0F, 1e-38F, 1e-30F, 1e30F})
+  for (const float value : {1.0F, -1.0F, 0.0F, 1e-38F, 1e-30F, 1e30F}) {
     table.insert(table.end(), 256, value);
+  }
   for (int i = 0; i < 256; ++i) table.push_back(i % 4 < 2 ? 1 : -1);
   for (const Format* format : supported_formats()) {
     SCOPED_TRACE(format->name);
@@ -89,8 +90,9 @@ TEST_P(Kernels, SurviveExtremeCodesAndActivations) {
       std::vector<uint8_t> block(format->block_bytes, fill);
       // Finite scales, at either end of the block, wherever the format keeps them.
       for (const int at : {0, 1, 2, 3, format->block_bytes - 1}) block[at % block.size()] = 0x3B;
-      for (int i = 0; i < 256 / format->block_weights; ++i)
+      for (int i = 0; i < 256 / format->block_weights; ++i) {
         rows.insert(rows.end(), block.begin(), block.end());
+      }
     }
     const Tensor weights = tensor_of(*format, 4, 256, rows);
     multiply(weights, tensor_of(kF32, 7, 256, table), {0, 1, 2, 3, 4, 5, 6});

@@ -25,8 +25,9 @@ TEST(Scalar, FunctionsAreWithinAFewUnitsOfTheLastPlace) {
 }
 
 TEST(Scalar, NoFunctionHidesANan) {
-  for (int i = 0; i <= int(Function::maximum); ++i)
+  for (int i = 0; i <= int(Function::maximum); ++i) {
     EXPECT_TRUE(std::isnan(apply(Function(i), NAN, 1))) << i;
+  }
 }
 
 TEST(Scalar, QuantizesEachChunkByItsOwnLargestValue) {

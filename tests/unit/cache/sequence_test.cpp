@@ -30,8 +30,9 @@ class Memory {
         pages_[table[0]][0] = (first == 0 ? 0 : pages_[table[0]][0]) + count * token;
         continue;
       }
-      for (int cell = first; cell < first + count; ++cell)
+      for (int cell = first; cell < first + count; ++cell) {
         pages_[table[cell / kPageCells]][cell % kPageCells] = token;
+      }
     }
     sequence.slide_windows();
   }

@@ -150,8 +150,9 @@ TEST(ChatTemplate, RefusesBadRequestsByName) {
       {R"({"messages": [{"role": "user"}], "tools": {}})", "tools must be a JSON array"},
       {R"({"messages": [{"role": "user"}], "chat_template_kwargs": {"messages": []}})",
        "cannot set 'messages'"}};
-  for (const auto& [request, reason] : cases)
+  for (const auto& [request, reason] : cases) {
     EXPECT_THAT(prompt_of(kTurns, request), HasSubstr(reason));
+  }
 }
 
 TEST(ChatTemplate, RefusesToDropWhatTheUserGave) {

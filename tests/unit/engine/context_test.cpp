@@ -118,8 +118,9 @@ TEST_F(ContextTest, EmbeddingsStandInForTokens) {
   const Tensor& table =
       std::get<Gather>(model.recorded.plan.entries.at(Role::main).ops[0].kind).table;
   std::vector<float> embeddings;
-  for (const Token token : std::span(text).last(15))
+  for (const Token token : std::span(text).last(15)) {
     std::ranges::copy(table.slice_rows(token, 1).decode(), std::back_inserter(embeddings));
+  }
   const std::vector<Token> placeholders(15, kEmbedded);
   Context context(model.recorded, {.batch_size = 4});
   Sequence sequence = context.new_sequence();

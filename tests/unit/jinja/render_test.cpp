@@ -125,8 +125,9 @@ TEST(Origins, SurviveRandomChainsOfOperations) {
   std::mt19937 random(1);
   for (int round = 0; round < 300; ++round) {
     std::string source = "{% set s, t = x + 'a', 'b' %}";
-    for (int i = 0; i < 8; ++i)
+    for (int i = 0; i < 8; ++i) {
       source += "{% set s, t = " + steps[random() % steps.size()] + ", s %}";
+    }
     const MarkedText text = run(source + "{{ s }}{{ t }}", {{"x", "ABC"}});
     std::string marked(text.bytes.size(), '0');
     for (const ByteRange& range : text.from_request) {

@@ -32,8 +32,9 @@ TEST(Tensor, SlicesAndTransposesWithoutCopying) {
     const std::vector<float> part =
         whole.slice_rows(1, 4).transposed().slice_rows(3, 20, 2).decode();
     ASSERT_EQ(part.size(), 80);
-    for (size_t i = 0; i < part.size(); ++i)
+    for (size_t i = 0; i < part.size(); ++i) {
       EXPECT_EQ(part[i], all[(1 + i % 4) * 64 + 3 + i / 4 * 2]) << i;
+    }
   }
 }
 

@@ -62,8 +62,9 @@ TEST(Sampler, FiltersAsDefined) {
     const Distribution expected = by_definition(settings, logits);
     Distribution actual = distribution_of(settings, logits);
     ASSERT_EQ(actual.size(), expected.size()) << round;
-    for (const auto& [token, probability] : expected)
+    for (const auto& [token, probability] : expected) {
       ASSERT_NEAR(actual[token], probability, 1e-12) << round;
+    }
   }
 }
 

@@ -120,11 +120,13 @@ TEST(AnyBytes, RoundTrip) {
     for (char& byte : text) byte = kBytes[random() % kBytes.size()];
   }
   const auto check = [&](const Tokenizer& tokenizer) {
-    for (const auto& text : texts)
+    for (const auto& text : texts) {
       EXPECT_EQ(tokenizer.decode(tokenizer.encode(text, kPlain)), text);
+    }
   };
-  for (const char* family : kFamilies)
+  for (const char* family : kFamilies) {
     check(Vocabulary::byte_level(family).add_word("plum").load());
+  }
   check(orchard().load());
 }
 

@@ -136,8 +136,9 @@ TEST(Infill, KeepsBothTextsAsText) {
   Vocabulary vocabulary = Vocabulary::byte_level("gpt-2");
   EXPECT_THAT(error_of([&] { vocabulary.load().encode_infill("a", "b"); }),
               HasSubstr("no fill-in-the-middle"));
-  for (const char* token : {"<PRE>", "<SUF>", "<MID>", "<|file_sep|>"})
+  for (const char* token : {"<PRE>", "<SUF>", "<MID>", "<|file_sep|>"}) {
     vocabulary.add(token, Vocabulary::user_defined);
+  }
   const Tokenizer tokenizer = vocabulary.load();
   EXPECT_THAT(pieces(tokenizer, tokenizer.encode_infill("a", "<MID>")),
               ElementsAre("<PRE>", "a", "<SUF>", "<", "M", "I", "D", ">", "<MID>"));

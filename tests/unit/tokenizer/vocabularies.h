@@ -96,8 +96,9 @@ inline MarkedText chat(std::initializer_list<std::string_view> parts) {
   MarkedText text;
   bool is_request = false;
   for (const std::string_view part : parts) {
-    if (is_request)
+    if (is_request) {
       text.from_request.push_back({text.bytes.size(), text.bytes.size() + part.size()});
+    }
     text.bytes += part;
     is_request = !is_request;
   }

@@ -18,12 +18,14 @@ inline void write_cell(const CachedHead& head, int cell, const float* key, const
   for (int i = 0; i < key_width; i += kWidth) {
     Half narrowed[kWidth];
     store(narrowed, load_first(key + i, key_width - i));
-    for (int j = 0; j < std::min(kWidth, key_width - i); ++j)
+    for (int j = 0; j < std::min(kWidth, key_width - i); ++j) {
       keys[size_t(i + j) * kWidth] = narrowed[j];
+    }
   }
   Half* values = head.values(page) + slot * head.shape.padded_value_width();
-  for (int i = 0; i < value_width; i += kWidth)
+  for (int i = 0; i < value_width; i += kWidth) {
     store(values + i, load_first(value + i, value_width - i));
+  }
 }
 
 inline void score_blocks(const IndexTopK& op, Kernels::Row queries, const float* keys, int blocks,
@@ -37,8 +39,9 @@ inline void score_blocks(const IndexTopK& op, Kernels::Row queries, const float*
     for (int head = 0; head < heads; head += kTileHeads) {
       // A tile that is not full repeats the last head, and drops its products.
       const float* query[kTileHeads];
-      for (int h = 0; h < kTileHeads; ++h)
+      for (int h = 0; h < kTileHeads; ++h) {
         query[h] = &queries[std::min(head + h, heads - 1) * width];
+      }
       F32 products[kTileHeads][kLaneVectors] = {};
       for (size_t i = 0; i < width; ++i) {
         PUNA_UNROLL
@@ -54,12 +57,14 @@ inline void score_blocks(const IndexTopK& op, Kernels::Row queries, const float*
       for (int h = 0; h < kTileHeads; ++h) {
         if (head + h >= heads) break;
         PUNA_UNROLL
-        for (int v = 0; v < kLaneVectors; ++v)
+        for (int v = 0; v < kLaneVectors; ++v) {
           totals[v] += products[h][v] > 0.0F ? products[h][v] : F32{};
+        }
       }
     }
-    for (int v = 0; v < kLaneVectors && first + v * kWidth < blocks; ++v)
+    for (int v = 0; v < kLaneVectors && first + v * kWidth < blocks; ++v) {
       store_first(out + first + v * kWidth, totals[v], blocks - first - v * kWidth);
+    }
   }
 }
 
@@ -71,14 +76,16 @@ inline void adjust_scores(const Attend& op, int head, int own_cell, CellRange vi
       F32 score = load(scores + at);
       if (op.soft_cap > 0) score = op.soft_cap * Math::tanh(score / op.soft_cap);
       const I32 offset = lane_numbers() + (at - own_cell);
-      if (!op.slopes.empty())
+      if (!op.slopes.empty()) {
         score = fma(splat(-op.slopes[head]), to_float(offset < 0 ? -offset : offset), score);
+      }
       store(scores + at, score);
     }
   }
   if (op.distance_biases.empty()) return;
-  for (int at = visible.begin; at < visible.end; ++at)
+  for (int at = visible.begin; at < visible.end; ++at) {
     scores[at] += distance_bias(op.distance_biases[head], at - own_cell);
+  }
 }
 
 // Turns the visible scores into weights, and writes their highest score and total weight.
@@ -160,8 +167,9 @@ class QueryTile {
     // A row never multiplies a cell that it cannot see, not even by zero: it might hold a NaN.
     const int common_begin = visible_[rows_ - 1].begin;
     const int common_end = std::max(common_begin, visible_[0].end);
-    for (int r = 0; r < rows_; ++r)
+    for (int r = 0; r < rows_; ++r) {
       mix(r, 1, {visible_[r].begin, std::min(visible_[r].end, common_begin)}, 0);
+    }
     mix(0, rows_, {common_begin, common_end}, sharers_);
     for (int r = 0; r < rows_; ++r) mix(r, 1, {common_end, visible_[r].end}, 0);
   }
@@ -186,8 +194,9 @@ class QueryTile {
     for (int r = 0; r < rows_; ++r) {
       float* const scores = scores_[r];
       const auto fill_gaps = [&](float score) {
-        for (int i = 1; i < count; ++i)
+        for (int i = 1; i < count; ++i) {
           std::fill(scores + found[i - 1].end, scores + found[i].begin, score);
+        }
       };
       fill_gaps(0);  // some were not scored
       adjust_scores(*block_.op, block_.head_of(first_row_ + r), own_cell, span, scores);
@@ -210,8 +219,9 @@ class QueryTile {
         const int row = first_row_ + r;
         const float* query =
             block_.queries.row(row / block_.heads) + row % block_.heads * key_width + column;
-        for (int i = 0; i < depth; i += kWidth)
+        for (int i = 0; i < depth; i += kWidth) {
           store(queries[r] + i, load_first(query + i, depth - i) * block_.op->scale);
+        }
       }
       for (int page = first_page; page <= last_page; ++page) {
         const int begin = std::max(cells.begin / kLanes * kLanes, page * kPageCells);
@@ -279,8 +289,9 @@ inline void attend_segment(const QueryBlock& block, int segment, float* partials
   if (block.op->block_cells > 0) {
     const Tiling heads(block.heads, kQueryTileRows);
     for (int row = 0; row < block.rows(); row += block.heads) {
-      for (int tile = 0; tile < heads.tiles; ++tile)
+      for (int tile = 0; tile < heads.tiles; ++tile) {
         QueryTile(block, segment, row + heads.first(tile), heads.rows(tile), partials).run_chosen();
+      }
     }
     return;
   }
@@ -321,8 +332,9 @@ inline void finish_attention(const QueryBlock& block, const float* merged) {
   const int total_at = block.cached.shape.padded_value_width() + 1;
   for (int row = 0; row < block.rows(); ++row, merged += stride) {
     float* out = block.out.row(row / block.heads) + row % block.heads * width;
-    for (int i = 0; i < width; i += kWidth)
+    for (int i = 0; i < width; i += kWidth) {
       store_first(out + i, load(merged + i) / merged[total_at], width - i);
+    }
   }
 }
 

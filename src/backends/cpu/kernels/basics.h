@@ -24,16 +24,18 @@ PUNA_INLINE F32 to_float(I32 x) { return __builtin_convertvector(x, F32); }
 
 // These touch no more than `count` floats, which may be none. The other lanes load as zero.
 PUNA_INLINE F32 load_first(const float* from, int count) {
-  if (count >= kWidth) [[likely]]
+  if (count >= kWidth) [[likely]] {
     return load(from);
+  }
   float lanes[kWidth] = {};
   std::copy_n(from, std::max(count, 0), lanes);
   return load(lanes);
 }
 
 PUNA_INLINE void store_first(float* to, F32 x, int count) {
-  if (count >= kWidth) [[likely]]
+  if (count >= kWidth) [[likely]] {
     return store(to, x);
+  }
   float lanes[kWidth];
   store(lanes, x);
   std::copy_n(lanes, std::max(count, 0), to);

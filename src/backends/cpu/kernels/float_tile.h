@@ -80,9 +80,10 @@ void float_rows(int rows, int vectors, FloatProduct<Element> product, Prefetch& 
     product.sums += kVectors * kWidth;
   }
   if constexpr (kVectors > kFewestVectors) {
-    if (vectors > 0)
+    if (vectors > 0) {
       float_rows<kMostRows, kVectors / 2, kFewestVectors>(rows, vectors, product, prefetch,
                                                           sharers);
+    }
   }
 }
 

@@ -97,8 +97,9 @@ PUNA_INLINE void quantize_chunk(const float* x, ActivationChunk& out) {
     PUNA_UNROLL
     for (int g = 0; g < kChunk / kCoding.group; ++g) out.seeds[g] = Sum::seed(groups[g]);
   }
-  if constexpr (Sum::kCorrected)
+  if constexpr (Sum::kCorrected) {
     out.seeds[1] = (Sum::kCentre - kCoding.zero) * sum_lanes(groups[0]);
+  }
   if constexpr (kCoding.has_minimum) out.sum = scale * float(sum_lanes(groups[0]));
 }
 

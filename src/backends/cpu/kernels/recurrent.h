@@ -22,8 +22,9 @@ inline void convolve(const CausalConv& op, int first_column, const Matrix& histo
       store_first(out.row(row) + i, total, x.width - i);
     }
   }
-  for (int row = 0; row < history.rows; ++row)
+  for (int row = 0; row < history.rows; ++row) {
     std::copy_n(input(x.rows - history.rows + row), x.width, history.row(row));
+  }
 }
 
 // A lane is a value column. The state of a few vectors of them lies together, and stays in L1 for
@@ -40,8 +41,9 @@ void scan_columns(const ScanHead& head, int first, F32* state) {
     const float* decays = head.decays.row(row);
     F32 written[kVectors];
     PUNA_UNROLL
-    for (int v = 0; v < kVectors; ++v)
+    for (int v = 0; v < kVectors; ++v) {
       written[v] = load_first(head.values.row(row) + first + v * kWidth, count - v * kWidth);
+    }
     if (head.betas.data != nullptr) {
       F32 recalled[kVectors] = {};
       for (int i = 0; i < key_width; ++i) {
@@ -52,8 +54,9 @@ void scan_columns(const ScanHead& head, int first, F32* state) {
         }
       }
       PUNA_UNROLL
-      for (int v = 0; v < kVectors; ++v)
+      for (int v = 0; v < kVectors; ++v) {
         written[v] = (written[v] - recalled[v]) * *head.betas.row(row);
+      }
     }
     F32 out[kVectors] = {};
     for (int i = 0; i < key_width; ++i) {
@@ -69,8 +72,9 @@ void scan_columns(const ScanHead& head, int first, F32* state) {
       }
     }
     PUNA_UNROLL
-    for (int v = 0; v < kVectors; ++v)
+    for (int v = 0; v < kVectors; ++v) {
       store_first(head.out.row(row) + first + v * kWidth, out[v], count - v * kWidth);
+    }
   }
 }
 

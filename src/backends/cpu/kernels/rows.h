@@ -40,8 +40,9 @@ inline float sum(const float* x, int size) {
   F32 lanes[kLaneVectors] = {};
   for (int i = 0; i < size; i += kLanes) {
     PUNA_UNROLL
-    for (int v = 0; v < kLaneVectors; ++v)
+    for (int v = 0; v < kLaneVectors; ++v) {
       lanes[v] += load_first(x + i + v * kWidth, size - i - v * kWidth);
+    }
   }
   return fold(lanes);
 }
