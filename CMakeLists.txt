@@ -36,12 +36,14 @@ puna_module(engine USES backends/reference backends/cpu models cache sampling ch
 puna_module(hub USES base LINKS CURL::libcurl OpenSSL::Crypto)
 puna_module(cli USES engine hub LINKS CLI11::CLI11 PkgConfig::EDIT)
 
-puna_list_architectures()
+puna_list_architectures(puna_models ${PROJECT_SOURCE_DIR})
 target_compile_definitions(puna_cli PRIVATE PUNA_VERSION="${PROJECT_VERSION}")
 # Parsing takes no time to run, and a long time to optimise.
 set_source_files_properties(src/cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O1)
 add_executable(puna src/cli/main.cpp)
 target_link_libraries(puna PRIVATE puna_cli)
+add_executable(random-model tools/random_model.cpp)
+target_link_libraries(random-model PRIVATE puna_checkpoint)
 
 if(PUNA_TESTS)
   enable_testing()

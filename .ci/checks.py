@@ -1,4 +1,4 @@
-"""Runs the linters and the sanitizers on what has changed.
+"""Runs the linters, the sanitizers and the Arm build on what has changed.
 
 A fresh clone cannot tell which of its commits were checked, so no commit serves as a base. A check
 that passes leaves a stamp outside the checkout, named by a hash of its command, its tool's version
@@ -125,6 +125,15 @@ def sanitizer_checks(files: list[Path]) -> Iterator[Check]:
             folders |= {Path(*path.parts[:2]) for path in inputs if path.parts[0] == "src"}
         command = [".ci/sanitize", folder.name]
         yield Check(f"ASan and UBSan {folder}", command, [*inputs, *settings], tool="c++")
+    inputs = with_includes(below(files, "src/base", "tests/unit/base"))
+    script = ".ci/sanitize-threads"
+    yield Check("TSan", [script], [*inputs, *settings, Path(script)], tool="c++")
+
+
+def arm_checks(files: list[Path]) -> Iterator[Check]:
+    sources = below(files, "src/backends", "src/quant", "src/plan", "src/base", "tests/arm")
+    inputs = [*with_includes(sources), *below(files, ".ci/arm", "tests/e2e/test_arm.py")]
+    yield Check("Arm", [".ci/arm"], inputs + build_files(files), tool="c++")
 
 
 def run_checks(title: str, checks: Iterable[Check], jobs: int, stamps: Path, every: bool) -> bool:
@@ -155,7 +164,8 @@ def run_checks(title: str, checks: Iterable[Check], jobs: int, stamps: Path, eve
 
 
 def main() -> None:
-    stages = {"style": style_checks, "tidy": tidy_checks, "sanitize": sanitizer_checks}
+    linters = {"style": style_checks, "tidy": tidy_checks}
+    stages = linters | {"sanitize": sanitizer_checks, "arm": arm_checks}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--all", action="store_true", help="ignore the stamps")
     parser.add_argument("--jobs", type=int, default=1)
@@ -171,7 +181,7 @@ def main() -> None:
     results = [
         # The sanitizers share one build folder, and each of their builds uses every core.
         run_checks(
-            title, checks(files), 1 if title == "sanitize" else options.jobs, stamps, options.all
+            title, checks(files), options.jobs if title in linters else 1, stamps, options.all
         )
         for title, checks in stages.items()
         if options.only in (None, title)

@@ -14,11 +14,11 @@ function(puna_module folder)
 endfunction()
 
 # Tells the registry which files src/models/architectures holds.
-function(puna_list_architectures)
-  file(GLOB files CONFIGURE_DEPENDS src/models/architectures/*.cpp)
+function(puna_list_architectures target root)
+  file(GLOB files CONFIGURE_DEPENDS ${root}/src/models/architectures/*.cpp)
   list(TRANSFORM files REPLACE ".*/(.*)\\.cpp$" "each(\\1)")
   list(JOIN files " " calls)
   file(CONFIGURE OUTPUT generated/architecture_files.h
        CONTENT "#define PUNA_ARCHITECTURE_FILES(each) ${calls}\n")
-  target_include_directories(puna_models PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 endfunction()

@@ -24,6 +24,11 @@ T load_unaligned(const void* address) {
   return value;
 }
 
+template <class T>
+void store_unaligned(void* address, const T& value) {
+  std::memcpy(address, &value, sizeof value);
+}
+
 // Such as "1.06 GB", in powers of 1000.
 std::string format_bytes(uint64_t bytes);
 

@@ -18,7 +18,7 @@ constexpr uint64_t kMaxEntries = uint64_t{1} << 20;  // of keys, and of tensors
 constexpr int kMaxArrayDepth = 64;
 constexpr uint32_t kMaxDimensions = 8;
 
-enum class Type : uint32_t { u8, i8, u16, i16, u32, i32, f32, flag, string, array, u64, i64, f64 };
+using Type = GgufType;
 
 class Cursor {
  public:

@@ -4,6 +4,23 @@
 
 namespace puna {
 
+// Of a key's value.
+enum class GgufType : uint32_t {
+  u8,
+  i8,
+  u16,
+  i16,
+  u32,
+  i32,
+  f32,
+  flag,
+  string,
+  array,
+  u64,
+  i64,
+  f64
+};
+
 struct GgufFile {
   Metadata metadata;
   Tensors tensors;

@@ -110,6 +110,12 @@ class Command {
          args_.tokenizer_family);
   }
 
+  void cache_format(const std::string& names, const char* help, const Format*& target) {
+    option(names, "TYPE", help, [&target](const std::string& name, const std::string& value) {
+      target = &parse_cache_format(name, value);
+    });
+  }
+
   void placement_options() {
     number("-c,--ctx-size", "Most tokens in a sequence (default: the model's own)",
            args_.context_size, 0, kMaxTokens);
@@ -118,8 +124,10 @@ class Command {
              args.memory = parse_size(name, value);
            });
     device();
-    limited("--cache-type-k", "other cache types are", {"f16"});
-    limited("--cache-type-v", "other cache types are", {"f16"});
+    cache_format("--cache-type-k", "Type of cached keys, also -ctk (default: f16)",
+                 args_.key_format);
+    cache_format("--cache-type-v", "Type of cached values, also -ctv (default: f16)",
+                 args_.value_format);
     limited("--n-gpu-layers,--gpu-layers", "GPUs are", {"0"});
     limited("--lora", "adapters are");
   }

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "quant/format.h"
+
 namespace puna::cli {
 
 // A mistake in the command line, which ends the program with status 2.
@@ -28,6 +30,8 @@ struct Arguments {
   int context_size = 0;
   int batch_size = 0;
   uint64_t memory = 0;
+  const Format* key_format = &kF16;
+  const Format* value_format = &kF16;
   std::string tokenizer_family;
 
   // run

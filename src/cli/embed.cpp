@@ -59,7 +59,7 @@ void print_row(size_t line, std::span<const float> row) {
 void embed(const Arguments& args) {
   if (args.file.empty() && is_terminal(stdin)) throw UsageError("give -f FILE or piped input");
   LineReader reader(args.file);
-  const OpenModel model(args.model, Purpose::embedding, chosen_pooling(args));
+  const OpenModel model(args, Purpose::embedding, chosen_pooling(args));
   const EmbeddingRecipe& recipe = model.recorded.recipe;
   const EmbedOptions options = embed_options(args, recipe);
   const Tokenizer tokenizer = load_tokenizer(model.checkpoint, args.tokenizer_family);

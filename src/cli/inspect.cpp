@@ -132,7 +132,7 @@ void print_as_text(const OpenModel& model, const Description& about) {
 }  // namespace
 
 void inspect(const Arguments& args) {
-  const OpenModel model(args.model, std::nullopt);
+  const OpenModel model(args, std::nullopt);
   Description about{.chat_template = load_chat_template(model.checkpoint),
                     .sampler = load_generation_defaults(model.checkpoint).sampler,
                     .memory = footprint(model.recorded, context_options(args))};

@@ -67,12 +67,13 @@ Path locate_model(const std::string& model, hub::Need need) {
   return hub::resolve(model, need, download_events());
 }
 
-OpenModel::OpenModel(const std::string& name, std::optional<Purpose> purpose,
+OpenModel::OpenModel(const Arguments& args, std::optional<Purpose> purpose,
                      std::optional<Pooling> pooling)
-    : checkpoint(open_checkpoint(locate_model(name))),
-      recorded(record_model(checkpoint, purpose ? *purpose : usual_purpose(checkpoint), pooling)) {
+    : checkpoint(open_checkpoint(locate_model(args.model))),
+      recorded(record_model(checkpoint, purpose ? *purpose : usual_purpose(checkpoint), pooling,
+                            {args.key_format, args.value_format})) {
   if (purpose && purpose != recorded.purpose) {
-    fail("{} is an encoder, which predicts no tokens; use `puna embed`", name);
+    fail("{} is an encoder, which predicts no tokens; use `puna embed`", args.model);
   }
 }
 

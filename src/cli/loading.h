@@ -16,7 +16,7 @@ Path locate_model(const std::string& model, hub::Need need = hub::Need::everythi
 
 struct OpenModel {
   // With no purpose, it is the one that the model's files state.
-  explicit OpenModel(const std::string& name, std::optional<Purpose> purpose = Purpose::generation,
+  explicit OpenModel(const Arguments& args, std::optional<Purpose> purpose = Purpose::generation,
                      std::optional<Pooling> pooling = {});
 
   Checkpoint checkpoint;

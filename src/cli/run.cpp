@@ -152,7 +152,7 @@ void run(const Arguments& args) {
         "the prompt is empty; give a PROMPT, -f FILE or piped input, or chat in a terminal");
   }
 
-  const OpenModel model(args.model);
+  const OpenModel model(args);
   const Tokenizer tokenizer = load_tokenizer(model.checkpoint, args.tokenizer_family);
   const bool has_encoder = model.recorded.has_encoder();
   const bool is_plain = raw || (has_encoder && args.template_file.empty() && !args.template_name);

@@ -14,7 +14,7 @@ void selftest(const Arguments& args) {
   for (const cpu::Isa& isa : cpu::available_isas()) {
     if (isa.kernels == nullptr) continue;
     for (const KernelCheck& check : check_kernels(*isa.kernels, pool, 1)) {
-      print(fmt::format("{:8}{:26}{}\n", isa.name, check.name, check.passed ? "ok" : "DIFFERS"));
+      print(fmt::format("{:8}{:28}{}\n", isa.name, check.name, check.passed ? "ok" : "DIFFERS"));
       ++(check.passed ? passed : failed);
     }
   }

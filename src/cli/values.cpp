@@ -16,6 +16,12 @@ std::string_view trim(std::string_view text, std::string_view unwanted) {
   return text.substr(0, text.find_last_not_of(unwanted) + 1);
 }
 
+std::string upper_case(std::string_view text) {
+  std::string upper(text);
+  for (char& letter : upper) letter = char(std::toupper(uint8_t(letter)));
+  return upper;
+}
+
 }  // namespace
 
 template <class Number>
@@ -50,8 +56,7 @@ std::vector<int> parse_list(std::string_view option, std::string_view text, int 
 uint64_t parse_size(std::string_view option, std::string_view text) {
   double value = 0;
   const char* end = std::from_chars(text.data(), text.data() + text.size(), value).ptr;
-  std::string unit(trim(text.substr(end - text.data()), " "));
-  for (char& letter : unit) letter = char(std::toupper(uint8_t(letter)));
+  std::string unit = upper_case(trim(text.substr(end - text.data()), " "));
   if (unit.ends_with('B')) unit.pop_back();
   const bool binary = unit.size() == 2 && unit[1] == 'I';
   if (binary) unit.pop_back();
@@ -64,6 +69,15 @@ uint64_t parse_size(std::string_view option, std::string_view text) {
         fmt::format("{} takes a size such as 900M, 8G or 8GiB, not {}", option, quote(text)));
   }
   return uint64_t(std::llround(bytes));
+}
+
+const Format& parse_cache_format(std::string_view option, std::string_view text) {
+  std::string names;
+  for (const Format* format : cache_formats()) {
+    if (format->name == upper_case(text)) return *format;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", format->name);
+  }
+  throw UsageError(fmt::format("{} takes one of {}, not {}", option, names, quote(text)));
 }
 
 }  // namespace puna::cli

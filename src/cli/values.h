@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "quant/format.h"
+
 // The values of options. Each throws a UsageError that names `option`.
 namespace puna::cli {
 
@@ -17,5 +19,8 @@ std::vector<int> parse_list(std::string_view option, std::string_view text, int 
 
 // Bytes, or with K, M, G or T for powers of 1000, or with KiB and so on for powers of 1024.
 uint64_t parse_size(std::string_view option, std::string_view text);
+
+// Its name, in any case.
+const Format& parse_cache_format(std::string_view option, std::string_view text);
 
 }  // namespace puna::cli

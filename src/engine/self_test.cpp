@@ -26,7 +26,7 @@ using Schedule = std::vector<std::vector<int>>;
 // A random plan, run on two back ends.
 class Trial {
  public:
-  explicit Trial(uint64_t seed) : random_(seed) {}
+  explicit Trial(uint64_t seed, CacheFormats formats = {}) : random_(seed), recorder_(formats) {}
 
   Recorder& recorder() { return recorder_; }
   int between(int lowest, int highest) { return lowest + int(random_() % (highest - lowest + 1)); }
@@ -38,7 +38,9 @@ class Trial {
   }
   std::vector<float> vector(int size) { return matrix(kF32, 1, size, 2).decode(); }
   Weights weights(const Format& format, int rows, int columns) {
-    return {matrix(format, rows, columns, 0.25), vector(rows)};
+    Weights result{matrix(format, rows, columns, 0.25), vector(rows)};
+    result.matrix.factor = 0.7F;
+    return result;
   }
   Value input(int width, float magnitude = 2) {
     return recorder_.gather({matrix(kF16, kVocabulary, width, magnitude)});
@@ -174,7 +176,7 @@ bool check_score_options(Attend::Sees sees, const cpu::Kernels& kernels, ThreadP
 // Several sequences that cross pages and segments, in chunks and a token at a time.
 bool check_attention(CacheShape shape, int group, int window, const cpu::Kernels& kernels,
                      ThreadPool& pool, uint64_t seed) {
-  Trial trial(seed);
+  Trial trial(seed, shape.formats);
   shape.window = window;
   const int cache = trial.recorder().add_cache(shape);
   const Value keys = trial.input(shape.heads * shape.key_width);
@@ -195,9 +197,9 @@ bool check_attention(CacheShape shape, int group, int window, const cpu::Kernels
 }
 
 // Tokens repeat, so blocks tie. The lists are compared too.
-bool check_sparse_attention(int block_cells, const cpu::Kernels& kernels, ThreadPool& pool,
-                            uint64_t seed) {
-  Trial trial(seed);
+bool check_sparse_attention(int block_cells, CacheFormats formats, const cpu::Kernels& kernels,
+                            ThreadPool& pool, uint64_t seed) {
+  Trial trial(seed, formats);
   const int index_width = trial.between(1, 20);
   const Value index_queries = trial.input(trial.between(1, 6) * index_width);
   const Value index_key = trial.input(index_width);
@@ -245,9 +247,20 @@ std::vector<KernelCheck> check_kernels(const cpu::Kernels& kernels, ThreadPool& 
       {"attention, long window",
        check_attention({3, odd(30), odd(30)}, odd(3), 8 + odd(100), kernels, pool, seeds())});
   checks.push_back(
-      {"attention, small blocks", check_sparse_attention(odd(5), kernels, pool, seeds())});
+      {"attention, small blocks", check_sparse_attention(odd(5), {}, kernels, pool, seeds())});
   checks.push_back(
-      {"attention, large blocks", check_sparse_attention(5 + odd(90), kernels, pool, seeds())});
+      {"attention, large blocks", check_sparse_attention(5 + odd(90), {}, kernels, pool, seeds())});
+  const auto formats = cache_formats();
+  for (size_t i = 0; i < formats.size(); ++i) {
+    const CacheFormats pair{formats[i], formats[(i + 1) % formats.size()]};
+    checks.push_back(
+        {fmt::format("attention, {} and {}", pair.keys->name, pair.values->name),
+         check_attention({1, odd(70), odd(70), 0, pair}, odd(3), 0, kernels, pool, seeds())});
+  }
+  checks.push_back({"attention, latent in Q8_0", check_attention({1, 576, 33, 0, {&kQ8_0, &kQ8_0}},
+                                                                 1, 20, kernels, pool, seeds())});
+  checks.push_back({"attention, blocks in Q4_1",
+                    check_sparse_attention(odd(20), {&kQ4_1, &kQ4_1}, kernels, pool, seeds())});
   return checks;
 }
 

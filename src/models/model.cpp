@@ -35,11 +35,12 @@ int Layer::size(std::string_view key, std::optional<int> fallback) const {
 }
 
 Model::Model(const Checkpoint& checkpoint, std::string_view architecture,
-             std::optional<FolderMapping> mapping, Purpose purpose)
+             std::optional<FolderMapping> mapping, Purpose purpose, CacheFormats cache_formats)
     : checkpoint_(checkpoint),
       architecture_(architecture),
       mapping_(std::move(mapping)),
-      purpose_(purpose) {}
+      purpose_(purpose),
+      recorder_(cache_formats) {}
 
 std::vector<Layer> Model::layers(int count, std::string_view prefix) {
   if (count > kMaxLayers) fail("the model has {} layers, over the limit of {}", count, kMaxLayers);
@@ -139,7 +140,7 @@ Metadata::Numbers Model::numbers(std::string_view key) const {
   return setting.source.numbers(setting.key);
 }
 
-const Tensor& Model::bind(const std::string& name, const Shape& shape) {
+const Tensor& Model::find(const std::string& name, const Shape& shape) const {
   const auto found = checkpoint_.tensors.find(name);
   if (found == checkpoint_.tensors.end()) fail("tensor {} is missing", quote(name));
   const Tensor& tensor = found->second;
@@ -151,8 +152,12 @@ const Tensor& Model::bind(const std::string& name, const Shape& shape) {
     fail("tensor {} has shape {}, but the model's settings call for {}", quote(name),
          format_shape(tensor.shape), format_shape(shape));
   }
-  bound_.insert(name);
   return tensor;
+}
+
+const Tensor& Model::bind(const std::string& name, const Shape& shape) {
+  bound_.insert(name);
+  return find(name, shape);
 }
 
 Plan Model::finish() && {
@@ -161,7 +166,10 @@ Plan Model::finish() && {
     const auto is_in_name = [&](const std::string& text) {
       return name.find(text) != std::string::npos;
     };
-    if (bound_.contains(name) || std::ranges::any_of(ignored_, is_in_name)) continue;
+    if (bound_.contains(name) || beside_weights_.contains(name) ||
+        std::ranges::any_of(ignored_, is_in_name)) {
+      continue;
+    }
     fail(
         "tensor {} has no place in a {} model with these settings, so this variant would run "
         "wrongly",

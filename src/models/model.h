@@ -40,6 +40,7 @@ class Parameter {
   std::string name_in_file(bool bias = false) const;
   bool is_in(const FolderMapping::NameSet FolderMapping::*set) const;
   std::vector<float> bias(const Shape& shape) const;
+  std::vector<float> factors(int count) const;
 
   Model& model_;
   std::string name_;
@@ -62,7 +63,7 @@ struct Layer {
 class Model {
  public:
   Model(const Checkpoint& checkpoint, std::string_view architecture,
-        std::optional<FolderMapping> mapping, Purpose purpose);
+        std::optional<FolderMapping> mapping, Purpose purpose, CacheFormats cache_formats = {});
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   bool is_folder() const { return mapping_.has_value(); }
@@ -102,6 +103,7 @@ class Model {
   };
 
   Setting locate(std::string_view key) const;
+  const Tensor& find(const std::string& name, const Shape& shape) const;
   const Tensor& bind(const std::string& name, const Shape& shape);
 
   const Checkpoint& checkpoint_;
@@ -109,6 +111,7 @@ class Model {
   std::optional<FolderMapping> mapping_;
   Purpose purpose_;
   std::set<std::string> bound_;
+  std::set<std::string> beside_weights_;  // names that are accounted for, if the file has them
   std::vector<std::string> ignored_;
   Recorder recorder_;
 };

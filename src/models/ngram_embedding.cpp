@@ -109,9 +109,10 @@ Value embed_ngrams(const Layer& layer) {
   const int longest = ngram_size(model);
   const int per_order = model.size("ple.heads_per_ngram");
   const int heads = times(longest - 1, per_order);
-  const Tensor table = table_of(layer, heads);
+
   const Parameter stored_scale = model["per_layer_token_embd.scale"];
   const float scale = stored_scale.exists() ? stored_scale.vector(1)[0] : 1;
+  const Tensor table = table_of(layer, heads);
   const auto multipliers =
       hash_constants(layer, "ple.layer_multipliers", "layer_multipliers", longest);
   const auto offsets = hash_constants(layer, "ple.head_offsets", "ngram_heads_offsets", heads);

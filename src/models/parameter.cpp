@@ -6,12 +6,16 @@ namespace {
 
 const Tensor& decodable(const Tensor& tensor) {
   if (tensor.format->is_supported()) return tensor;
-  std::string names;
-  for (const Format* format : supported_formats()) {
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", format->name);
+  if (is_retired(*tensor.format)) {
+    fail(
+        "tensor {} has type {}, which GGUF has retired; quantize the model again, or get a newer "
+        "file",
+        quote(tensor.name), tensor.format->name);
   }
-  fail("tensor {} has type {}, which is not supported yet; use a file of {}", quote(tensor.name),
-       tensor.format->name, names);
+  fail(
+      "tensor {} has type {}, which is not supported for weights; docs/models.md lists the types "
+      "that are",
+      quote(tensor.name), tensor.format->name);
 }
 
 Tensor shaped(const Tensor& tensor, Shape shape) {
@@ -70,11 +74,29 @@ std::vector<float> Parameter::values(const Shape& shape) const {
   return decoded;
 }
 
+// A GGUF gives NVFP4 and F8 weights their range in a tensor beside them. A model that has bound
+// that tensor has a use of its own for it.
+std::vector<float> Parameter::factors(int count) const {
+  std::vector<float> ones(count, 1.0F);
+  if (model_.is_folder()) return ones;
+  const std::string weight = name_in_file();
+  const std::string stem = weight.substr(0, weight.rfind('.'));
+  // These are for rounding activations and caches to eight-bit floats, which we do not.
+  for (const char* unused : {".input_scale", ".k_scale", ".v_scale"})
+    model_.beside_weights_.insert(stem + unused);
+  const std::string name = stem + ".scale";
+  if (!model_.checkpoint_.tensors.contains(name) || model_.bound_.contains(name)) return ones;
+  model_.beside_weights_.insert(name);
+  return decodable(model_.find(name, {count})).decode();
+}
+
 Tensor Parameter::matrix(int rows, int columns) const {
   if (is_in(&FolderMapping::transposed)) {
     return shaped(tensor({columns, rows}), {columns, rows}).transposed();
   }
-  return shaped(tensor({rows, columns}), {rows, columns});
+  Tensor result = shaped(tensor({rows, columns}), {rows, columns});
+  result.factor = factors(1)[0];
+  return result;
 }
 
 std::vector<float> Parameter::bias(const Shape& shape) const {
@@ -101,8 +123,10 @@ std::vector<Weights> Parameter::bank(int count, int rows, int columns) const {
   const bool is_flat = exists() && peek()->shape == flat;
   const Tensor stack = shaped(tensor(is_flat ? flat : Shape{count, outer, inner}), flat);
   const std::vector<float> biases = bias(Shape{count, rows});
+  const std::vector<float> each = factors(count);
   for (int i = 0; i < count; ++i) {
-    const Tensor one = stack.slice_rows(i * outer, outer);
+    Tensor one = stack.slice_rows(i * outer, outer);
+    one.factor = each[i];
     Weights& weights = all.emplace_back(Weights{transposed ? one.transposed() : one});
     if (!biases.empty()) {
       weights.bias.assign(&biases[size_t(i) * rows], &biases[size_t(i) * rows] + rows);

@@ -32,8 +32,8 @@ Architecture architecture_named(const std::string& wanted) {
 
 RecordedModel record(const Checkpoint& checkpoint, const Architecture& architecture,
                      std::optional<FolderMapping> mapping, Purpose purpose,
-                     std::optional<Pooling> pooling) {
-  Model model(checkpoint, architecture.name, std::move(mapping), purpose);
+                     std::optional<Pooling> pooling, CacheFormats cache_formats) {
+  Model model(checkpoint, architecture.name, std::move(mapping), purpose, cache_formats);
   // Tables that early checkpoints saved, and the parts that see and hear.
   for (const char* unused :
        {".rotary_emb.inv_freq", "visual.", "vision_tower.", "multi_modal_projector.",
@@ -80,7 +80,7 @@ Metadata text_settings(const Metadata& config) {
 }
 
 RecordedModel record_folder(const Checkpoint& checkpoint, Purpose purpose,
-                            std::optional<Pooling> pooling) {
+                            std::optional<Pooling> pooling, CacheFormats cache_formats) {
   FolderMapping mapping{text_settings(checkpoint.metadata)};
   const std::string method =
       mapping.config.find_string("quantization_config.quant_method").value_or("mxfp4");
@@ -96,14 +96,14 @@ RecordedModel record_folder(const Checkpoint& checkpoint, Purpose purpose,
       // One model_type may cover several architectures, and its mapping then names the one.
       const auto named = mapping.settings.find_string("general.architecture");
       return record(checkpoint, named ? architecture_named(*named) : architecture,
-                    std::move(mapping), purpose, pooling);
+                    std::move(mapping), purpose, pooling, cache_formats);
     }
   }
   fail("model_type {} is not supported; docs/models.md lists those that are", quote(wanted));
 }
 
 RecordedModel record_gguf(const Checkpoint& checkpoint, Purpose purpose,
-                          std::optional<Pooling> pooling) {
+                          std::optional<Pooling> pooling, CacheFormats cache_formats) {
   const Metadata& metadata = checkpoint.metadata;
   const std::string type = metadata.find_string("general.type").value_or("model");
   if (type == "adapter" || type == "imatrix" || type == "mmproj") {
@@ -111,7 +111,7 @@ RecordedModel record_gguf(const Checkpoint& checkpoint, Purpose purpose,
   }
   if (metadata.has("prism.hadamard.version")) fail("prism.hadamard weights are not supported");
   return record(checkpoint, architecture_named(metadata.string("general.architecture")),
-                std::nullopt, purpose, pooling);
+                std::nullopt, purpose, pooling, cache_formats);
 }
 
 }  // namespace
@@ -133,11 +133,11 @@ Purpose usual_purpose(const Checkpoint& checkpoint) {
 }
 
 RecordedModel record_model(const Checkpoint& checkpoint, Purpose purpose,
-                           std::optional<Pooling> pooling) {
+                           std::optional<Pooling> pooling, CacheFormats cache_formats) {
   const portable::FloatMode float_mode;
   return with_context(checkpoint.path.string(), [&] {
-    return checkpoint.is_folder ? record_folder(checkpoint, purpose, pooling)
-                                : record_gguf(checkpoint, purpose, pooling);
+    return checkpoint.is_folder ? record_folder(checkpoint, purpose, pooling, cache_formats)
+                                : record_gguf(checkpoint, purpose, pooling, cache_formats);
   });
 }
 

@@ -27,6 +27,6 @@ struct RecordedModel {
 Purpose usual_purpose(const Checkpoint& checkpoint);
 
 RecordedModel record_model(const Checkpoint& checkpoint, Purpose purpose = Purpose::generation,
-                           std::optional<Pooling> pooling = {});
+                           std::optional<Pooling> pooling = {}, CacheFormats cache_formats = {});
 
 }  // namespace puna

@@ -46,9 +46,8 @@ class PageStore {
   void copy(PageId from, PageId to);
 
   // One head's keys, and then its values. The back end chooses the order within each.
-  Half* head(PageId page, const CacheShape& shape, int head) const {
-    return reinterpret_cast<Half*>(pages_[page].data()) + shape.page_offset +
-           head * shape.head_page_halves();
+  uint8_t* head(PageId page, const CacheShape& shape, int head) const {
+    return pages_[page].data() + shape.page_offset + head * shape.head_page_bytes();
   }
   float* index_keys(const SequenceRows& sequence, const IndexTopK& op, int page) const {
     return reinterpret_cast<float*>(pages_[sequence.pages[op.stream][page]].data()) +

@@ -62,9 +62,7 @@ void gather_row(const Gather& op, const TokenInput& input, std::span<float> out)
   }
   std::vector<uint8_t> buffer;
   op.table.format->decode(op.table.read_rows(row, 1, buffer), out);
-  if (op.scale != 1) {
-    for (float& value : out) value *= op.scale;
-  }
+  for (float& value : out) value = value * op.table.factor * op.scale;
 }
 
 void rearrange_row(const Rearrange& op, std::span<const Matrix> inputs, int row, float* out) {

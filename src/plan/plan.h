@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/numbers.h"
 #include "base/page.h"
 #include "plan/ops.h"
 
@@ -30,6 +31,11 @@ struct ValueLayout {
   Rows rows = Rows::tokens;
 };
 
+struct CacheFormats {
+  const Format* keys = &kF16;
+  const Format* values = &kF16;
+};
+
 // One layer's keys and values.
 struct CacheShape {
   int heads = 0;
@@ -37,14 +43,18 @@ struct CacheShape {
   int value_width = 0;
   int window = 0;  // how many cells a token sees, its own included; 0 for all
   // The recorder sets these.
+  CacheFormats formats = {};
   int stream = 0;
-  size_t page_offset = 0;  // in halves
+  size_t page_offset = 0;
 
-  // Values are padded to whole vectors.
-  int padded_value_width() const { return (value_width + 15) / 16 * 16; }
-  size_t head_page_halves() const {
-    return size_t(kPageCells) * (key_width + padded_value_width());
+  // Zeros fill the last block of each, and the last vector of a value.
+  int padded_key_width() const { return round_up(key_width, formats.keys->block_weights); }
+  int padded_value_width() const {
+    return round_up(value_width, formats.values->is_integer() ? 32 : 16);
   }
+  size_t key_bytes() const { return formats.keys->bytes_for(padded_key_width()); }
+  size_t value_bytes() const { return formats.values->bytes_for(padded_value_width()); }
+  size_t head_page_bytes() const { return kPageCells * (key_bytes() + value_bytes()); }
 };
 
 // The ways into a plan. They share weights and caches.

@@ -109,8 +109,9 @@ int Recorder::stream_for(int window, bool is_slot) {
 int Recorder::add_cache(CacheShape shape) {
   shape.stream = stream_for(shape.window, false);
   size_t& bytes = plan_.streams[shape.stream].page_bytes;
-  shape.page_offset = bytes / sizeof(Half);
-  bytes += shape.heads * shape.head_page_halves() * sizeof(Half);
+  shape.formats = cache_formats_;
+  shape.page_offset = bytes;
+  bytes += shape.heads * shape.head_page_bytes();
   plan_.caches.push_back(shape);
   return int(plan_.caches.size()) - 1;
 }

@@ -27,6 +27,8 @@ struct Projection {
 
 class Recorder {
  public:
+  explicit Recorder(CacheFormats cache_formats = {}) : cache_formats_(cache_formats) {}
+
   Value gather(Gather op);
   Value host_input(int width, HostInput op);
   // The embedding that a step gives for each row.
@@ -47,6 +49,7 @@ class Recorder {
  private:
   int stream_for(int window, bool is_slot);
 
+  CacheFormats cache_formats_;
   Plan plan_;
   Entry entry_;
 };

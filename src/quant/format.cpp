@@ -5,39 +5,17 @@
 namespace puna {
 namespace {
 
-constexpr std::array kSupported = {&kF32,  &kF16,  &kBF16, &kQ8_0, &kQ4_0,
-                                   &kQ5_0, &kQ4_K, &kQ5_K, &kQ6_K, &kMXFP4};
+constexpr std::array kSupported = {&kF32,   &kF16,     &kBF16,  &kF8_E4M3, &kQ8_0,    &kQ5_1,
+                                   &kQ5_0,  &kQ4_1,    &kQ4_0,  &kQ2_0,    &kQ1_0,    &kQ6_K,
+                                   &kQ5_K,  &kQ4_K,    &kQ3_K,  &kQ2_K,    &kIQ4_NL,  &kIQ4_XS,
+                                   &kIQ3_S, &kIQ3_XXS, &kIQ2_S, &kIQ2_XS,  &kIQ2_XXS, &kIQ1_M,
+                                   &kIQ1_S, &kTQ2_0,   &kTQ1_0, &kMXFP4,   &kNVFP4};
 
-// Their sizes let a file be checked and its vocabulary read, and their names explain the refusal.
-constexpr auto kUnsupported = std::to_array<Format>({
-    {"Q4_1", 3, 32, 20},
-    {"Q5_1", 7, 32, 24},
-    {"Q8_1", 9, 32, 36},
-    {"Q2_K", 10, 256, 84},
-    {"Q3_K", 11, 256, 110},
-    {"Q8_K", 15, 256, 292},
-    {"IQ2_XXS", 16, 256, 66},
-    {"IQ2_XS", 17, 256, 74},
-    {"IQ3_XXS", 18, 256, 98},
-    {"IQ1_S", 19, 256, 50},
-    {"IQ4_NL", 20, 32, 18},
-    {"IQ3_S", 21, 256, 110},
-    {"IQ2_S", 22, 256, 82},
-    {"IQ4_XS", 23, 256, 136},
-    {"I8", 24, 1, 1},
-    {"I16", 25, 1, 2},
-    {"I32", 26, 1, 4},
-    {"I64", 27, 1, 8},
-    {"F64", 28, 1, 8},
-    {"IQ1_M", 29, 256, 56},
-    {"TQ1_0", 34, 256, 54},
-    {"TQ2_0", 35, 256, 66},
+constexpr std::array kForCaches = {&kF16, &kBF16, &kQ8_0, &kQ5_1, &kQ5_0, &kQ4_1, &kQ4_0};
 
-    {"NVFP4", 40, 64, 36},
-    {"Q1_0", 41, 128, 18},
-    {"Q2_0", 42, 64, 18},
-    {"F8_E4M3", 43, 1, 1},
-    // Retired from GGUF.
+// The sizes in these two lists let a file be checked and its vocabulary read, and the names explain
+// the refusal.
+constexpr auto kRetired = std::to_array<Format>({
     {"Q4_2", 4, 16, 10},
     {"Q4_3", 5, 16, 12},
     {"Q4_0_4_4", 31, 32, 18},
@@ -46,6 +24,16 @@ constexpr auto kUnsupported = std::to_array<Format>({
     {"IQ4_NL_4_4", 36, 32, 18},
     {"IQ4_NL_4_8", 37, 32, 18},
     {"IQ4_NL_8_8", 38, 32, 18},
+});
+
+constexpr auto kNotForWeights = std::to_array<Format>({
+    {"Q8_1", 9, 32, 36},
+    {"Q8_K", 15, 256, 292},
+    {"I8", 24, 1, 1},
+    {"I16", 25, 1, 2},
+    {"I32", 26, 1, 4},
+    {"I64", 27, 1, 8},
+    {"F64", 28, 1, 8},
     // In safetensors only.
     {"BOOL", -1, 1, 1},
     {"U8", -1, 1, 1},
@@ -60,13 +48,33 @@ const Format* find(Matches matches) {
   for (const Format* format : kSupported) {
     if (matches(*format)) return format;
   }
-  for (const Format& format : kUnsupported) {
-    if (matches(format)) return &format;
+  for (const std::span<const Format> list :
+       {std::span<const Format>(kRetired), std::span<const Format>(kNotForWeights)}) {
+    for (const Format& format : list) {
+      if (matches(format)) return &format;
+    }
   }
   return nullptr;
 }
 
 }  // namespace
+
+float Block::group_scale(const Coding& coding, int group) const {
+  if (coding.scale_type == ScaleType::exponent) {
+    const auto exponent = uint32_t(scale);
+    return std::bit_cast<float>(exponent < 2 ? 0x00200000U << exponent : (exponent - 1) << 23);
+  }
+  const float base = coding.unit * (coding.scale_type == ScaleType::half ? widen(scale) : 1);
+  if (coding.multiples == Multiples::none) return base;
+  const int8_t multiple = scale_multiples[group];
+  return base *
+         (coding.multiples == Multiples::float8 ? float8_magnitude(multiple) : float(multiple));
+}
+
+float Block::group_minimum(const Coding& coding, int group) const {
+  return widen(minimum) *
+         (coding.multiples == Multiples::none ? 1 : float(minimum_multiples[group]));
+}
 
 void Format::decode(const uint8_t* bytes, std::span<float> out) const {
   PUNA_ASSERT(is_supported() && out.size() % block_weights == 0);
@@ -87,7 +95,22 @@ void Format::decode(const uint8_t* bytes, std::span<float> out) const {
   }
 }
 
+void Format::encode_padded(std::span<const float> values, uint8_t* out) const {
+  const size_t whole = values.size() / block_weights * block_weights;
+  encode(values.first(whole), out);
+  if (whole == values.size()) return;
+  std::array<float, sizeof Block::codes> last{};
+  std::ranges::copy(values.subspan(whole), last.begin());
+  encode(std::span(last).first(block_weights), out + bytes_for(whole));
+}
+
 std::span<const Format* const> supported_formats() { return kSupported; }
+
+std::span<const Format* const> cache_formats() { return kForCaches; }
+
+bool is_retired(const Format& format) {
+  return std::ranges::any_of(kRetired, [&](const Format& retired) { return &retired == &format; });
+}
 
 const Format* find_format(int64_t id) {
   return find([&](const Format& format) { return id >= 0 && format.id == id; });

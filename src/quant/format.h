@@ -6,59 +6,24 @@
 #include <span>
 #include <string_view>
 
+#include "quant/coding.h"
 #include "quant/half.h"
 
 // Weight formats. Their numbers and byte layouts are those of GGUF (ggml.h and ggml-common.h in
 // llama.cpp).
 namespace puna {
 
-// The arithmetic of an integer format: a weight is `scale * (code - zero) - minimum`, with one
-// scale and minimum for each group. Kernels are written for a coding, not for a format.
-struct Coding {
-  int block = 0;  // weights that share a half-precision scale
-  int group = 0;  // weights that share a whole multiple of it; equal to `block` where there is none
-  int bits = 0;
-  int zero = 0;
-  bool has_minimum = false;
-  bool exponent_scale = false;  // the scale is not a half, but a byte e that stands for 2^(e - 128)
-  // With `table_bits`, a code of four bits stands for its entry here.
-  int table_bits = 0;
-  std::array<uint8_t, 16> table = {};
-
-  constexpr int groups() const { return block / group; }
-  constexpr int value_bits() const { return table_bits > 0 ? table_bits : bits; }
-  constexpr int value(uint8_t code) const { return (table_bits > 0 ? table[code] : code) - zero; }
-  constexpr bool operator==(const Coding&) const = default;
-};
-
-// Twice the values of E2M1, in the Open Compute Project's Microscaling specification, plus 12.
-inline constexpr Coding kFp4Coding = {
-    .block = 32,
-    .group = 32,
-    .bits = 4,
-    .zero = 12,
-    .exponent_scale = true,
-    .table_bits = 5,
-    .table = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0}};
-
-// One block of any integer format, spread out.
+// One block of any integer format, spread out. What its coding lacks is unset.
 struct Block {
   std::array<uint8_t, 256> codes;
-  std::array<int8_t, 16> scale_multiples;  // unset where the block is one group
+  std::array<uint16_t, 64> indices;  // of the codes, in a grid
+  std::array<int8_t, 16> scale_multiples;
   std::array<int8_t, 16> minimum_multiples;
   Half scale;
   Half minimum;
 
-  float group_scale(const Coding& coding, int group) const {
-    if (coding.exponent_scale) {
-      const auto exponent = uint32_t(scale);
-      return std::bit_cast<float>(exponent < 2 ? 0x00200000U << exponent : (exponent - 1) << 23);
-    }
-    return widen(scale) * (coding.groups() > 1 ? float(scale_multiples[group]) : 1.0F);
-  }
-  float group_minimum(const Coding& coding, int group) const {
-    return widen(minimum) * (coding.groups() > 1 ? float(minimum_multiples[group]) : 1.0F);
-  }
+  float group_scale(const Coding& coding, int group) const;
+  float group_minimum(const Coding& coding, int group) const;
 };
 
 struct Format {
@@ -71,6 +36,8 @@ struct Format {
   void (*unpack)(const uint8_t* __restrict bytes, Block& __restrict block) = nullptr;
   // a float format has this, and a format that we only know by name and size has neither.
   void (*widen)(const uint8_t* bytes, std::span<float> out) = nullptr;
+  // Only the formats that a cache may use have this. It takes a whole number of blocks.
+  void (*encode)(std::span<const float> values, uint8_t* out) = nullptr;
 
   bool is_integer() const { return unpack != nullptr; }
   bool is_supported() const { return unpack != nullptr || widen != nullptr; }
@@ -78,14 +45,26 @@ struct Format {
 
   // `out` holds a whole number of blocks.
   void decode(const uint8_t* bytes, std::span<float> out) const;
+  // As `encode`, with zeros after the values to fill their last block.
+  void encode_padded(std::span<const float> values, uint8_t* out) const;
 };
 
-extern const Format kF32, kF16, kBF16, kQ8_0, kQ4_0, kQ5_0, kQ4_K, kQ5_K, kQ6_K, kMXFP4;
+extern const Format kF32, kF16, kBF16, kF8_E4M3;
+extern const Format kQ4_0, kQ4_1, kQ5_0, kQ5_1, kQ8_0;
+extern const Format kQ2_K, kQ3_K, kQ4_K, kQ5_K, kQ6_K;
+extern const Format kQ1_0, kQ2_0, kTQ1_0, kTQ2_0;
+extern const Format kMXFP4, kNVFP4, kIQ4_NL, kIQ4_XS;
+extern const Format kIQ1_S, kIQ1_M, kIQ2_XXS, kIQ2_XS, kIQ2_S, kIQ3_XXS, kIQ3_S;
 
 std::span<const Format* const> supported_formats();
+// For keys and values.
+std::span<const Format* const> cache_formats();
 
 // Any format that GGUF defines, supported or not; null for another.
 const Format* find_format(int64_t id);
 const Format* find_format(std::string_view name);
+
+// Whether GGUF has withdrawn it.
+bool is_retired(const Format& format);
 
 }  // namespace puna

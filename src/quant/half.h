@@ -5,9 +5,10 @@
 
 namespace puna {
 
-// The bits of IEEE binary16 and of bfloat16.
+// The bits of IEEE binary16, of bfloat16, and of the Open Compute Project's E4M3.
 enum class Half : uint16_t {};
 enum class BFloat : uint16_t {};
+enum class Float8 : uint8_t {};
 
 inline float widen(float value) { return value; }
 
@@ -21,7 +22,22 @@ inline float widen(Half value) {
   return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(float(rest) * 0x1p-24F));
 }
 
-// Rounds to nearest, ties to even, as the hardware does.
+// Of seven bits, without regard to the one NaN. As a half they stand for 256 times less.
+inline float float8_magnitude(int bits) { return widen(Half(bits << 7)) * 256; }
+
+inline float widen(Float8 value) {
+  const int rest = int(value) & 0x7F;
+  const float magnitude = rest == 0x7F ? widen(Half(0x7E00)) : float8_magnitude(rest);
+  return int(value) == rest ? magnitude : -magnitude;
+}
+
+// These two round to nearest, ties to even, as the hardware does.
+inline BFloat to_bfloat(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  if ((bits & 0x7FFFFFFF) > 0x7F800000) return BFloat(bits >> 16 | 0x40);
+  return BFloat((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
 inline Half to_half(float value) {
   const uint32_t sign = std::bit_cast<uint32_t>(value) >> 16 & 0x8000;
   const uint32_t rest = std::bit_cast<uint32_t>(value) & 0x7FFFFFFF;

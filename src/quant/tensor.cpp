@@ -46,11 +46,12 @@ std::vector<float> Tensor::decode() const {
   std::vector<float> values(weights());
   std::vector<uint8_t> buffer;
   format->decode(make_rows ? read_rows(0, rows(), buffer) : bytes.data(), values);
+  for (float& value : values) value *= factor;
   return values;
 }
 
 Tensor Tensor::reshaped(Shape new_shape) const {
-  Tensor result{name, format, std::move(new_shape), bytes, mapped};
+  Tensor result{name, format, std::move(new_shape), bytes, mapped, {}, factor};
   PUNA_ASSERT(!make_rows && result.weights() == weights());
   tensor_bytes(*format, result.shape);
   return result;
@@ -59,7 +60,7 @@ Tensor Tensor::reshaped(Shape new_shape) const {
 Tensor Tensor::slice_rows(int first, int count, int step) const {
   PUNA_ASSERT(shape.size() == 2 && first >= 0 && count > 0 &&
               first + int64_t{count - 1} * step < rows());
-  Tensor result{name, format, {count, columns()}, bytes, mapped};
+  Tensor result{name, format, {count, columns()}, bytes, mapped, {}, factor};
   if (!make_rows && step == 1) {
     result.bytes = bytes.subspan(first * row_bytes(), count * row_bytes());
     return result;
@@ -77,7 +78,8 @@ Tensor Tensor::slice_rows(int first, int count, int step) const {
 
 Tensor Tensor::transposed() const {
   PUNA_ASSERT(shape.size() == 2);
-  Tensor result{name, format->is_integer() ? &kF32 : format, {columns(), rows()}, bytes, mapped};
+  Tensor result{
+      name, format->is_integer() ? &kF32 : format, {columns(), rows()}, bytes, mapped, {}, factor};
   result.make_rows = [whole = *this](int first, int count, uint8_t* out) {
     const Format& source = *whole.format;
     const size_t size = source.is_integer() ? sizeof(float) : source.block_bytes;

@@ -26,6 +26,7 @@ struct Tensor {
   bool mapped = false;  // whether `bytes` may be given to release_file_pages
   // Writes rows of a made matrix when they are needed, so that it takes no memory of its own.
   std::function<void(int first, int count, uint8_t* out)> make_rows = {};
+  float factor = 1;  // of every weight, where the format's own range is too small
 
   int64_t weights() const;
   uint64_t size() const { return format->bytes_for(weights()); }

@@ -63,3 +63,19 @@ def smol_135m(puna):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     described = puna("inspect", name).stdout
     return Path(described.splitlines()[0].removeprefix("path").strip())
+
+
+@pytest.fixture(scope="session")
+def isas(puna):
+    checked = {line.split()[0] for line in puna("selftest").stdout.splitlines()[:-1]}
+    return ["scalar", *sorted(checked)]
+
+
+@pytest.fixture(scope="session")
+def random_model(puna_path, tmp_path_factory):
+    def write(type_name):
+        path = tmp_path_factory.mktemp("random") / "model.gguf"
+        subprocess.run([puna_path.with_name("random-model"), "tiny", type_name, path], check=True)
+        return path
+
+    return write

@@ -6,7 +6,7 @@ import gguf
 import numpy as np
 import pytest
 from tiny_models import (
-    FIXTURES,
+    TINY,
     fixture,
     gguf_contents,
     log_probability_error,
@@ -18,14 +18,7 @@ from tiny_models import (
     write_stored_gguf,
 )
 
-TINY = sorted(path.stem for path in FIXTURES.glob("*.json"))
 TOLERANCE = 0.01
-
-
-@pytest.fixture(scope="module")
-def isas(puna):
-    checked = {line.split()[0] for line in puna("selftest").stdout.splitlines()[:-1]}
-    return ["scalar", *sorted(checked)]
 
 
 @pytest.mark.parametrize("name", TINY)
@@ -36,7 +29,8 @@ def test_tiny_model_matches_its_reference_with_the_same_bits_every_way(
     expected, model = fixture(name), tiny_model(tmp_path, name)
     ours = logits(model, expected["ids"])
     assert log_probability_error(ours, expected) < TOLERANCE
-    for isa, batch, threads in zip([*isas, isas[-1]], [33, 1, 7, 2], [2, 1, 3, 1], strict=False):
+    ways = zip([*isas, isas[-1]], [33, 1, 7, 2, 5], [2, 1, 3, 1, 2], strict=False)
+    for isa, batch, threads in ways:
         again = logits(model, expected["ids"], "-b", batch, "-t", threads, env={"PUNA_ISA": isa})
         assert again.tobytes() == ours.tobytes()
     assert logits(model, expected["ids"], "--rows", 3).tobytes() == ours[-3:].tobytes()
@@ -79,44 +73,6 @@ def test_same_bits_across_pages_and_segments(logits, isas, tmp_path, name):
     assert logits(model, ids, "--rows", 3).tobytes() == first[-3:].tobytes()
 
 
-def random_blocks(kind, shape, random):
-    """Random codes under small scales, and the weights that the gguf package reads from them."""
-    block_weights, block_bytes = gguf.GGML_QUANT_SIZES[kind]
-    count = shape[0] * shape[1] // block_weights
-    drawn = random.randint(256, size=(40 * count, block_bytes)).astype(np.uint8)
-    with np.errstate(all="ignore"):
-        largest = np.abs(gguf.dequantize(drawn, kind)).max(axis=1)
-    blocks = random.choice(np.flatnonzero((largest > 0.03) & (largest < 0.15)), count)
-    data = drawn[blocks].reshape(shape[0], -1)
-    return data, gguf.dequantize(data, kind)
-
-
-@pytest.mark.parametrize("type_name", ["Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K", "MXFP4"])
-def test_quantized_file_agrees_with_its_decoded_weights(logits, isas, tmp_path, type_name):
-    kind = gguf.GGMLQuantizationType[type_name]
-    stored = fixture("llama2")
-    wider = {64: 256, 96: 512}
-    shapes = {k: [wider.get(n, n) for n in shape] for k, shape in stored["shapes"].items()}
-    config = stored["config"] | {"hidden_size": 256, "intermediate_size": 512}
-    architecture, settings, floats = gguf_contents(
-        write_folder(tmp_path, config, seeded_tensors(shapes))
-    )
-    quantized = dict(floats)
-    random = np.random.RandomState(2)
-    for name, weight in floats.items():
-        if weight.ndim == 2:
-            data, floats[name] = random_blocks(kind, weight.shape, random)
-            quantized[name] = (kind, data)
-
-    model = write_gguf(tmp_path / "q.gguf", architecture, settings, quantized)
-    ours = logits(model, range(40))
-    exact = logits(write_gguf(tmp_path / "f.gguf", architecture, settings, floats), range(40))
-    # Only the rounding of activations to eight bits, about 0.5% at each matrix, lies between them.
-    assert np.linalg.norm(ours - exact) < 0.03 * np.linalg.norm(exact)
-    for isa in isas:
-        assert logits(model, range(40), "-b", 3, env={"PUNA_ISA": isa}).tobytes() == ours.tobytes()
-
-
 def test_smollm2_matches_transformers(puna, logits, smol_135m):
     expected = fixture("real/smollm2-135m")
     assert log_probability_error(logits(smol_135m, expected["ids"]), expected) < TOLERANCE
@@ -152,7 +108,8 @@ def test_weights_that_do_not_fit_give_the_same_bits(puna, logits, smol_135m):
     ],
 )
 def test_a_setting_that_cannot_be_honoured_is_named(refused, tmp_path, changes, named):
-    assert named in refused("inspect", tiny_folder(tmp_path, "llama2", **changes))
+    model = tiny_folder(tmp_path, "llama2", **changes)
+    assert named in refused("logits", model, "--ids", "1", "-o", tmp_path / "out.npy")
 
 
 def test_an_untied_model_needs_its_head(refused, tmp_path):
@@ -165,10 +122,9 @@ def test_an_unsupported_type_or_architecture_is_named(refused, tmp_path):
     assert "'jamba'" in refused(
         "inspect", write_gguf(tmp_path / "a.gguf", "jamba", settings, tensors)
     )
-    kind = gguf.GGMLQuantizationType.Q4_1
-    tensors["output.weight"] = (kind, gguf.quantize(tensors["output.weight"], kind))
+    tensors["output.weight"] = tensors["output.weight"].astype(np.int16)
     message = refused("inspect", write_gguf(tmp_path / "b.gguf", architecture, settings, tensors))
-    assert "Q4_1" in message
+    assert "I16" in message
     assert "output.weight" in message
 
 

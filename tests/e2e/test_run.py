@@ -198,6 +198,7 @@ def test_bench_reports_each_combination(puna, smol_135m):
         (["run", "m", "hi", "--temp"], "--temp"),
         (["logits", "m", "--ids", "1,,2", "-o", "x"], "--ids"),
         (["bench", "m", "-p", "0", "-n", "0"], "-p"),
+        (["run", "m", "-ctk", "q4_k"], "Q8_0, Q5_1"),
     ],
 )
 def test_wrong_usage_is_status_2(refused, arguments, named):
@@ -214,8 +215,7 @@ def test_wrong_usage_is_status_2(refused, arguments, named):
         ["--draft", "ngram"],
         ["--device", "cuda"],
         ["-ngl", "99"],
-        ["-ctk", "q8_0"],
-        ["-ctv", "q4_0"],
+        
     ],
 )
 def test_what_is_not_built_is_refused_by_name(refused, option):
@@ -260,10 +260,12 @@ def test_vector_instructions_stay_inside_their_kernels(puna_path):
         pytest.skip("only x86-64 has more than one instruction set")
     functions = [text.split("\n", 1) for text in listing.split("\n\n") if ">:\n" in text]
     with_avx = [name for name, code in functions if re.search(r":\tv[a-z]", code)]
-    with_avx512 = [name for name, code in functions if re.search(r"%zmm|%k[0-7]|vpdpbusd", code)]
+    with_avx512 = [name for name, code in functions if re.search(r"%zmm|%k[0-7]", code)]
+    with_vnni = [name for name, code in functions if "vpdpbusd" in code]
     assert with_avx512
-    assert [name for name in with_avx if not re.search(r"puna::cpu::avx(2|512)::", name)] == []
+    assert [name for name in with_avx if not re.search(r"puna::cpu::avx(2|vnni|512)::", name)] == []
     assert [name for name in with_avx512 if "puna::cpu::avx512::" not in name] == []
+    assert [name for name in with_vnni if not re.search(r"puna::cpu::avx(vnni|512)::", name)] == []
 
 
 def test_a_built_in_template_serves_a_model_that_has_none(puna, refused, smol_135m, editable):

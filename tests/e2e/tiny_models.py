@@ -9,6 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 FIXTURES = Path(__file__).resolve().parents[1] / "data" / "models"
+TINY = sorted(path.stem for path in FIXTURES.glob("*.json"))
 
 
 def fixture(name):
@@ -18,7 +19,7 @@ def fixture(name):
 def seeded_weight(name, shape, spreads=None):
     # RandomState's stream is frozen, so the stored expectations outlive NumPy's versions.
     noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
-    usual = (0, 1.5 / np.sqrt(shape[-1])) if len(shape) > 1 else (name.endswith("weight"), 0.3)
+    usual = (0, 1.5 / np.sqrt(shape[-1] or 1)) if len(shape) > 1 else (name.endswith("weight"), 0.3)
     given = [
         spread for ending, spread in (spreads or {}).items() if f".{name}".endswith(f".{ending}")
     ]

@@ -18,5 +18,5 @@ endforeach()
 puna_test(architectures puna_engine)
 puna_test(backends puna_engine)
 # The emulated kernels would take minutes to run unoptimised.
-set_source_files_properties(backends/emulated_avx2.cpp backends/emulated_avx512.cpp
-                            PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")
+file(GLOB emulated backends/emulated_*.cpp)
+set_source_files_properties(${emulated} PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")

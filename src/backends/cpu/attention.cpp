@@ -32,7 +32,7 @@ size_t partial_floats(const QueryBlock& block) { return block.rows() * block.par
 
 AttentionRunner::AttentionRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
                                  const PageStore& pages)
-    : plan_(plan), kernels_(kernels), pool_(pool), pages_(pages), thread_partials_(pool.size()) {}
+    : plan_(plan), kernels_(kernels), pool_(pool), pages_(pages), workspaces_(pool.size()) {}
 
 void AttentionRunner::write(const Step& step, const CacheWrite& op, Matrix keys, Matrix values) {
   const CacheShape& shape = plan_.caches[op.cache];
@@ -118,10 +118,11 @@ void AttentionRunner::attend(const Step& step, const Attend& op, Matrix queries,
 void AttentionRunner::attend_by_block() {
   pool_.run(int(blocks_.size()), [&](int item, int thread) {
     const QueryBlock& block = blocks_[item];
-    float* const merged = thread_partials_[thread].reserve<float>(2 * partial_floats(block));
+    float* const merged = workspaces_[thread].partials.reserve<float>(2 * partial_floats(block));
     float* const partials = merged + partial_floats(block);
     for (int i = 0; i < segment_count(block); ++i) {
-      kernels_.attend_segment(block, first_segment(block) + i, partials);
+      kernels_.attend_segment(block, first_segment(block) + i, partials,
+                              workspaces_[thread].queries);
       kernels_.merge_segment(block, partials, i == 0, merged);
     }
     kernels_.finish_attention(block, merged);
@@ -139,16 +140,16 @@ void AttentionRunner::attend_by_segment() {
   const auto partials_of = [&](size_t index, int segment) {
     return memory + first_float[index] + segment * partial_floats(blocks_[index]);
   };
-  pool_.run(first_item.back(), [&](int item, int /*thread*/) {
+  pool_.run(first_item.back(), [&](int item, int thread) {
     const size_t index =
         std::upper_bound(first_item.begin(), first_item.end(), item) - first_item.begin() - 1;
     const int i = item - first_item[index];
     kernels_.attend_segment(blocks_[index], first_segment(blocks_[index]) + i,
-                            partials_of(index, i));
+                            partials_of(index, i), workspaces_[thread].queries);
   });
   pool_.run(int(blocks_.size()), [&](int index, int thread) {
     const QueryBlock& block = blocks_[index];
-    float* const merged = thread_partials_[thread].reserve<float>(partial_floats(block));
+    float* const merged = workspaces_[thread].partials.reserve<float>(partial_floats(block));
     for (int i = 0; i < segment_count(block); ++i) {
       kernels_.merge_segment(block, partials_of(index, i), i == 0, merged);
     }

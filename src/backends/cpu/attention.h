@@ -16,6 +16,11 @@ class AttentionRunner {
   void attend(const Step& step, const Attend& op, Matrix queries, Matrix chosen, Matrix out);
 
  private:
+  struct alignas(128) Workspace {
+    Scratch partials;
+    Scratch queries;
+  };
+
   void attend_by_block();
   void attend_by_segment();
 
@@ -24,7 +29,7 @@ class AttentionRunner {
   ThreadPool& pool_;
   const PageStore& pages_;
   std::vector<QueryBlock> blocks_;
-  std::vector<Scratch> thread_partials_;
+  std::vector<Workspace> workspaces_;
   Scratch shared_partials_;
   Scratch block_scores_;
 };

@@ -1,17 +1,32 @@
 #include "backends/cpu/isa.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 #include <cstdlib>
 
 #include "base/error.h"
 
 namespace puna::cpu {
 
+#ifdef __x86_64__
 namespace avx2 {
+extern const Kernels kKernels;
+}
+namespace avxvnni {
 extern const Kernels kKernels;
 }
 namespace avx512 {
 extern const Kernels kKernels;
 }
+#elif defined(__aarch64__)
+namespace neon {
+extern const Kernels kKernels;
+}
+#endif
 
 std::vector<Isa> available_isas() {
   std::vector<Isa> isas = {{"scalar"}};
@@ -19,10 +34,16 @@ std::vector<Isa> available_isas() {
   // These also check that the system saves the registers. Every CPU with AVX2 has F16C.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return isas;
   isas.push_back({"avx2", &avx2::kKernels});
+  // Clang 14 has no name for this one.
+  unsigned leaf[4] = {};
+  __get_cpuid_count(7, 1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
+  if ((leaf[0] & bit_AVXVNNI) != 0) isas.push_back({"avxvnni", &avxvnni::kKernels});
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni")) {
     isas.push_back({"avx512", &avx512::kKernels});
   }
+#elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) isas.push_back({"neon", &neon::kKernels});
 #endif
   return isas;
 }
@@ -37,10 +58,9 @@ Isa choose_isa() {
     if (isa.name == wanted) return isa;
     names += fmt::format("{}{}", names.empty() ? "" : ", ", isa.name);
   }
-  const char* reason = wanted == "avx2" || wanted == "avx512" ? "this CPU lacks it"
-                       : wanted == "avxvnni" || wanted == "neon"
-                           ? "Puna has no kernels for it yet"
-                           : "there is no such instruction set";
+  const bool exists =
+      wanted == "avx2" || wanted == "avxvnni" || wanted == "avx512" || wanted == "neon";
+  const char* reason = exists ? "this CPU lacks it" : "there is no such instruction set";
   fail("PUNA_ISA is {}, but {}; choose from {}", quote(wanted), reason, names);
 }
 

@@ -22,19 +22,25 @@ struct Family {
   int slab_columns;
   size_t slab_token_bytes;
   size_t (*panel_bytes)(int columns);
-  void (*pack)(const Format& format, const uint8_t* source, int rows, int columns, uint8_t* panel);
+  // Leaves the other rows of the panel as they are.
+  void (*pack)(const Format& format, const uint8_t* source, int first_row, int rows, int columns,
+               uint8_t* panel);
   // Writes the first token of `out`.
   void (*prepare)(const float* row, int columns, Activations out);
-  // Writes sums[tokens][kPanelRows], and prefetches what follows the panel.
-  void (*multiply)(const uint8_t* panel, int columns, Activations x, float* sums);
+  // Writes sums[tokens][kPanelRows], and prefetches the panel `next` or, with none, a slab ahead.
+  void (*multiply)(const uint8_t* panel, int columns, Activations x, float* sums,
+                   const uint8_t* next);
 };
 
-// The rest of a linear op, for one panel. All but `sums` and `out` may be null.
+// The rest of a linear op, for one panel. The gate's sums, the biases and the residual may be null.
 struct Epilogue {
-  const float* sums = nullptr;
-  const float* bias = nullptr;
-  const float* gate_sums = nullptr;
-  const float* gate_bias = nullptr;
+  struct Term {
+    const float* sums = nullptr;
+    float factor = 1;
+    const float* bias = nullptr;
+  };
+  Term main;
+  Term gate;
   Function activation = Function::silu;
   Matrix residual;
   Matrix out;
@@ -47,8 +53,8 @@ struct CachedHead {
   int head = 0;
   CacheShape shape;
 
-  Half* keys(int page) const { return store->head(pages[page], shape, head); }
-  Half* values(int page) const { return keys(page) + size_t(kPageCells) * shape.key_width; }
+  uint8_t* keys(int page) const { return store->head(pages[page], shape, head); }
+  uint8_t* values(int page) const { return keys(page) + kPageCells * shape.key_bytes(); }
 };
 
 // The queries of consecutive tokens that read one cached head. Its rows are (token, query head).
@@ -95,7 +101,7 @@ struct Kernels {
   void (*write_cell)(const CachedHead& head, int cell, const float* key, const float* value);
   // Scores the first `blocks` of those whose keys a page holds.
   void (*score_blocks)(const IndexTopK& op, Row queries, const float* keys, int blocks, float* out);
-  void (*attend_segment)(const QueryBlock& block, int segment, float* partials);
+  void (*attend_segment)(const QueryBlock& block, int segment, float* partials, Scratch& scratch);
   // Merges the next segment's partials into `merged`, which the first segment's began.
   void (*merge_segment)(const QueryBlock& block, const float* partials, bool first, float* merged);
   void (*finish_attention)(const QueryBlock& block, const float* merged);

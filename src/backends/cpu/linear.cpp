@@ -40,7 +40,7 @@ LinearRunner::Factor LinearRunner::add_factor(const Weights& weights) {
   const PanelMatrix& matrix = weights_[weights];
   const Family* family = matrix.family;
   size_t input = 0;
-  while (input < inputs_.size() && inputs_[input].family != family) ++input;
+  while (input < inputs_.size() && inputs_[input].family->prepare != family->prepare) ++input;
   if (input == inputs_.size()) {
     inputs_.push_back({family, input_bytes_});
     input_bytes_ +=
@@ -71,29 +71,25 @@ void LinearRunner::run_panel(const Product& product, int panel, Workspace& works
   const int width = std::min(kPanelRows, product.main.matrix->source->rows() - first_column);
   const size_t sum_count = size_t(product.rows) * kPanelRows;
   float* const sums = workspace.sums.reserve<float>(2 * sum_count);
-  const auto multiply = [&](const Factor& factor, float* out) -> const float* {
-    if (factor.matrix == nullptr) return nullptr;
+  const auto multiply = [&](const Factor& factor, float* out) -> Epilogue::Term {
+    if (factor.matrix == nullptr) return {};
     factor.matrix->family->multiply(factor.matrix->panel(panel, workspace.panel), columns_,
                                     rows_of(inputs_[factor.input], product.first_row, product.rows),
-                                    out);
-    return out;
-  };
-  const auto bias_of = [&](const Factor& factor) {
-    return factor.bias == nullptr ? nullptr : factor.bias + first_column;
+                                    out, nullptr);
+    return {out, factor.matrix->source->factor,
+            factor.bias == nullptr ? nullptr : factor.bias + first_column};
   };
   const auto panel_of = [&](const Matrix& matrix) {
     return matrix.data == nullptr ? Matrix() : matrix.part(0, product.rows, first_column, width);
   };
-  Epilogue epilogue{
-      multiply(product.main, sums), bias_of(product.main), multiply(product.gate, sums + sum_count),
-      bias_of(product.gate),        product.activation,    panel_of(product.residual),
-      panel_of(product.out)};
+  Epilogue epilogue{multiply(product.main, sums), multiply(product.gate, sums + sum_count),
+                    product.activation, panel_of(product.residual), panel_of(product.out)};
   if (product.out.data != nullptr) return kernels_.finish(epilogue);
   for (int row = 0; row < product.rows; ++row) {
     epilogue.out = {destinations_[product.first_row + row] + first_column, 1, width};
     kernels_.finish(epilogue);
-    epilogue.sums += kPanelRows;
-    if (epilogue.gate_sums != nullptr) epilogue.gate_sums += kPanelRows;
+    epilogue.main.sums += kPanelRows;
+    if (epilogue.gate.sums != nullptr) epilogue.gate.sums += kPanelRows;
   }
 }
 
@@ -147,8 +143,8 @@ void LinearRunner::run(const ExpertLinear& op, const Matrix& x, const Matrix& ch
       }
     }
   };
-  std::vector<int> ends(op.experts.size() +
-                        1);  // where each expert's rows begin, until they are filled
+  // Where each expert's rows begin, until they are filled.
+  std::vector<int> ends(op.experts.size() + 1);
   for_each_slot([&](int /*row*/, int /*slot*/, int expert) { ++ends[expert + 1]; });
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
   const Tensor& shape = op.experts[0].weights.matrix;

@@ -33,7 +33,8 @@ struct PackingJob {
 void PanelMatrix::pack(int index, uint8_t* out) const {
   const int rows = std::min(kPanelRows, source->rows() - index * kPanelRows);
   std::vector<uint8_t> buffer;
-  family->pack(*source->format, source->read_rows(index * kPanelRows, rows, buffer), rows,
+  if (rows < kPanelRows) std::fill_n(out, panel_bytes, 0);
+  family->pack(*source->format, source->read_rows(index * kPanelRows, rows, buffer), 0, rows,
                source->columns(), out);
 }
 

@@ -33,10 +33,7 @@ std::vector<float> output_column(const Weights& weights, int index, const Linear
   const uint8_t* bytes = weights.matrix.read_rows(index, 1, buffer);
   std::vector<float> column(x.floats.rows);
   if (format.is_integer()) {
-    std::vector<Block> blocks(x.floats.width / format.block_weights);
-    for (size_t i = 0; i < blocks.size(); ++i) {
-      format.unpack(bytes + i * format.block_bytes, blocks[i]);
-    }
+    const std::vector<Block> blocks = reference::unpack(format, bytes, x.floats.width);
     for (size_t i = 0; i < column.size(); ++i) {
       column[i] = reference::dot(format.coding, blocks, x.quantized[i]);
     }
@@ -45,6 +42,7 @@ std::vector<float> output_column(const Weights& weights, int index, const Linear
     format.decode(bytes, decoded);
     for (int i = 0; i < x.floats.rows; ++i) column[i] = reference::dot(decoded, x.floats[i]);
   }
+  for (float& value : column) value *= weights.matrix.factor;
   if (!weights.bias.empty()) {
     for (float& value : column) value += weights.bias[index];
   }
@@ -163,20 +161,20 @@ class ReferenceBackend final : public Backend {
   }
 
   // A cell's key, with its value right after it.
-  Half* cell_of(const SequenceRows& sequence, const CacheShape& shape, int head, int cell) const {
+  uint8_t* cell_of(const SequenceRows& sequence, const CacheShape& shape, int head,
+                   int cell) const {
     return pages_.head(sequence.pages[shape.stream][cell / kPageCells], shape, head) +
-           size_t(cell % kPageCells) * (shape.key_width + shape.value_width);
+           size_t(cell % kPageCells) * (shape.key_bytes() + shape.value_bytes());
   }
 
   void execute(const CacheWrite& op) {
     const CacheShape& shape = plan_.caches[op.cache];
     for_each_token([&](const SequenceRows& sequence, int row, int cell) {
-      const float* key = in_[0].row(row);
-      const float* value = in_[1].row(row);
       for (int head = 0; head < shape.heads; ++head) {
-        Half* stored = cell_of(sequence, shape, head, cell);
-        for (int j = 0; j < shape.key_width; ++j) *stored++ = to_half(*key++);
-        for (int j = 0; j < shape.value_width; ++j) *stored++ = to_half(*value++);
+        uint8_t* stored = cell_of(sequence, shape, head, cell);
+        shape.formats.keys->encode_padded(share(in_[0][row], head, shape.heads), stored);
+        shape.formats.values->encode_padded(share(in_[1][row], head, shape.heads),
+                                            stored + shape.key_bytes());
       }
     });
   }
@@ -208,11 +206,11 @@ class ReferenceBackend final : public Backend {
     for_each_token([&](const SequenceRows& sequence, int row, int own_cell) {
       const CellRange visible = sequence.visible(op, shape.window, own_cell);
       pool_.run(heads, [&](int head, int /*thread*/) {
-        reference::VisibleCells cells{visible.begin, own_cell};
+        reference::VisibleCells cells{visible.begin, own_cell, shape.formats};
         for (int cell = visible.begin; cell < visible.end; ++cell) {
-          const Half* key = cell_of(sequence, shape, head / (heads / shape.heads), cell);
+          const uint8_t* key = cell_of(sequence, shape, head / (heads / shape.heads), cell);
           cells.keys.push_back(is_chosen(op, row, cell) ? key : nullptr);
-          cells.values.push_back(key + shape.key_width);
+          cells.values.push_back(key + shape.key_bytes());
         }
         reference::attend(op, head, share(in_[0][row], head, heads), cells,
                           share(out_[row], head, heads));

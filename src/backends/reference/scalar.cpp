@@ -89,12 +89,10 @@ QuantizedRow quantize(Row x) {
     }
     const float scale = std::bit_cast<float>(largest) / kLargestCode;
     const bool usable = scale >= kSmallestScale && std::isfinite(scale);
-    int sum = 0;
     for (const float value : chunk) {
-      sum += row.codes.emplace_back(usable ? int8_t(std::nearbyint(value * (1 / scale))) : 0);
+      row.codes.push_back(usable ? int8_t(std::nearbyint(value * (1 / scale))) : 0);
     }
     row.scales.push_back(scale);
-    row.sums.push_back(scale * float(sum));
   }
   return row;
 }
@@ -105,6 +103,13 @@ float dot(Row weights, Row x) {
   return sum;
 }
 
+std::vector<Block> unpack(const Format& format, const uint8_t* bytes, size_t weights) {
+  std::vector<Block> blocks(weights / format.block_weights);
+  for (size_t i = 0; i < blocks.size(); ++i)
+    format.unpack(bytes + i * format.block_bytes, blocks[i]);
+  return blocks;
+}
+
 float dot(const Coding& coding, std::span<const Block> weights, const QuantizedRow& x) {
   float sum = 0;
   size_t column = 0;
@@ -112,21 +117,56 @@ float dot(const Coding& coding, std::span<const Block> weights, const QuantizedR
     for (int group = 0; group < coding.groups(); ++group) {
       const size_t chunk = column / kChunk;
       int whole = 0;
+      int activations = 0;
       for (int i = group * coding.group; i < (group + 1) * coding.group; ++i, ++column) {
         whole += coding.value(block.codes[i]) * x.codes[column];
+        activations += x.codes[column];
       }
       sum = std::fma(float(whole), block.group_scale(coding, group) * x.scales[chunk], sum);
       if (coding.has_minimum) {
-        sum = std::fma(-block.group_minimum(coding, group), x.sums[chunk], sum);
+        sum = std::fma(-block.group_minimum(coding, group), x.scales[chunk] * float(activations),
+                       sum);
       }
     }
   }
   return sum;
 }
 
+namespace {
+
+// A query meets cached keys as an activation meets weights.
+class ScaledQuery {
+ public:
+  ScaledQuery(Row query, float scale, const Format& keys)
+      : format_(keys),
+        scaled_(round_up<size_t>(query.size(), keys.block_weights)),
+        key_(scaled_.size()) {
+    for (size_t i = 0; i < query.size(); ++i) scaled_[i] = query[i] * scale;
+    if (keys.is_integer()) quantized_ = quantize(scaled_);
+  }
+
+  float score(const uint8_t* key) {
+    if (format_.is_integer()) {
+      return dot(format_.coding, unpack(format_, key, scaled_.size()), quantized_);
+    }
+    format_.decode(key, key_);
+    return dot(key_, scaled_);
+  }
+
+ private:
+  const Format& format_;
+  std::vector<float> scaled_;
+  std::vector<float> key_;
+  QuantizedRow quantized_;
+};
+
+}  // namespace
+
 void attend(const Attend& op, int head, Row query, const VisibleCells& cells,
             std::span<float> out) {
   std::fill(out.begin(), out.end(), 0.0F);
+  ScaledQuery scaled(query, op.scale, *cells.formats.keys);
+  std::vector<float> value(round_up<size_t>(out.size(), cells.formats.values->block_weights));
   float highest = op.sinks.empty() ? -INFINITY : op.sinks[head];
   float total = op.sinks.empty() ? 0 : 1;
   const int last = cells.first_cell + int(cells.keys.size());
@@ -141,11 +181,7 @@ void attend(const Attend& op, int head, Row query, const VisibleCells& cells,
 
     std::vector<float> scores;
     for (const int cell : seen) {
-      const Half* key = cells.keys[cell - cells.first_cell];
-      float score = 0;
-      for (size_t i = 0; i < query.size(); ++i) {
-        score = std::fma(widen(key[i]), query[i] * op.scale, score);
-      }
+      const float score = scaled.score(cells.keys[cell - cells.first_cell]);
       scores.push_back(adjust_score(op, head, cell - cells.own_cell, score));
     }
     const float segment_highest = *std::max_element(scores.begin(), scores.end());
@@ -156,9 +192,9 @@ void attend(const Attend& op, int head, Row query, const VisibleCells& cells,
       const int cell = seen[at];
       const float weight = exp(scores[at] - segment_highest);
       lanes[cell % kLanes] += weight;
-      const Half* value = cells.values[cell - cells.first_cell];
+      cells.formats.values->decode(cells.values[cell - cells.first_cell], value);
       for (size_t i = 0; i < out.size(); ++i) {
-        mixed[i] = std::fma(widen(value[i]), weight, mixed[i]);
+        mixed[i] = std::fma(value[i], weight, mixed[i]);
       }
     }
 
@@ -169,7 +205,7 @@ void attend(const Attend& op, int head, Row query, const VisibleCells& cells,
     total = std::fma(total, earlier, fold_lanes(lanes) * later);
     highest = merged_highest;
   }
-  for (float& value : out) value /= total;
+  for (float& sum : out) sum /= total;
 }
 
 float index_score(const IndexTopK& op, Row queries, const float* key, size_t step) {

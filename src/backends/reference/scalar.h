@@ -18,12 +18,12 @@ void rope(Row head, Row angles, RopeStyle style, float* out);
 
 struct QuantizedRow {
   std::vector<int8_t> codes;
-  std::vector<float> scales;  // these two have an entry for each chunk
-  std::vector<float> sums;
+  std::vector<float> scales;  // one for each chunk
 };
 QuantizedRow quantize(Row x);
 
 float dot(Row weights, Row x);
+std::vector<Block> unpack(const Format& format, const uint8_t* bytes, size_t weights);
 float dot(const Coding& coding, std::span<const Block> weights, const QuantizedRow& x);
 
 // One head's cached keys and values, for the cells from `first_cell` on. A cell in a block
@@ -31,8 +31,9 @@ float dot(const Coding& coding, std::span<const Block> weights, const QuantizedR
 struct VisibleCells {
   int first_cell = 0;
   int own_cell = 0;
-  std::vector<const Half*> keys = {};
-  std::vector<const Half*> values = {};
+  CacheFormats formats = {};
+  std::vector<const uint8_t*> keys = {};
+  std::vector<const uint8_t*> values = {};
 };
 void attend(const Attend& op, int head, Row query, const VisibleCells& cells, std::span<float> out);
 

@@ -6,7 +6,7 @@
 namespace puna::cpu::PUNA_ISA {
 constexpr int kWidth = 16;
 constexpr int kRegisters = 32;
-constexpr bool kHasByteDot = true;
+constexpr ByteDot kByteDot = ByteDot::first_unsigned;
 }  // namespace puna::cpu::PUNA_ISA
 
 #include "backends/emulated_vector.h"

@@ -2,7 +2,7 @@
 
 // The vector header in plain loops, from Intel's descriptions of the instructions. With it, any
 // machine runs the kernels as they are tiled and summed for PUNA_ISA. The includer defines kWidth,
-// kRegisters and kHasByteDot.
+// kRegisters and kByteDot.
 namespace puna::cpu::PUNA_ISA {
 
 using F32 = float __attribute__((vector_size(4 * kWidth)));
@@ -22,6 +22,7 @@ inline F32 splat(float x) {
 inline I32 splat(int32_t x) {
   return each_lane<I32>([&](int) { return x; });
 }
+inline F32 splat(Half x) { return splat(widen(x)); }
 inline F32 fma(F32 a, F32 b, F32 c) {
   return each_lane<F32>([&](int i) { return std::fma(a[i], b[i], c[i]); });
 }
@@ -37,15 +38,16 @@ inline I32 look_up(const uint8_t* table, I32 bytes) {
     return int32_t(lane);
   });
 }
+inline U32 gather(const uint32_t* table, const U32* pairs, int half) {
+  return each_lane<U32>([&](int i) { return table[(*pairs)[i] >> 16 * half & 0xFFFF]; });
+}
 inline I32 round_to_int(F32 x) {
   return each_lane<I32>(
       [&](int i) { return std::abs(x[i]) < 0x1p31F ? int32_t(std::nearbyint(x[i])) : INT32_MIN; });
 }
 
-inline F32 load(const Half* from) {
-  return each_lane<F32>([&](int i) { return widen(from[i]); });
-}
-inline F32 load(const BFloat* from) {
+template <class Element>
+requires std::is_enum_v<Element> F32 load(const Element* from) {
   return each_lane<F32>([&](int i) { return widen(from[i]); });
 }
 inline I32 load(const int8_t* from) {
@@ -96,19 +98,6 @@ inline I32 add_pairs(I32 a, I32 b) {
 }
 inline I32 join_pairs(I32 x) {
   return each_lane<I32>([&](int i) { return int16_t(x[i]) + (x[i] >> 16); });
-}
-inline I32 apply_signs(I32 bytes, I32 signs) {
-  return each_lane<I32>([&](int i) {
-    uint32_t lane = 0;
-    for (int shift = 0; shift < 32; shift += 8) {
-      const auto sign = int8_t(signs[i] >> shift);
-      lane |= uint32_t(uint8_t(int8_t(bytes[i] >> shift) * (sign < 0   ? -1
-                                                            : sign > 0 ? 1
-                                                                       : 0)))
-              << shift;
-    }
-    return int32_t(lane);
-  });
 }
 inline void pin(I32& /*x*/) {}
 

@@ -12,6 +12,9 @@ namespace cpu {
 namespace emulated_avx2 {
 extern const Kernels kKernels;
 }
+namespace emulated_avxvnni {
+extern const Kernels kKernels;
+}
 namespace emulated_avx512 {
 extern const Kernels kKernels;
 }
@@ -22,6 +25,7 @@ namespace {
 std::vector<cpu::Isa> vector_isas() {
   std::vector<cpu::Isa> isas = cpu::available_isas();
   isas[0] = {"emulated_avx2", &cpu::emulated_avx2::kKernels};
+  isas.push_back({"emulated_avxvnni", &cpu::emulated_avxvnni::kKernels});
   isas.push_back({"emulated_avx512", &cpu::emulated_avx512::kKernels});
   return isas;
 }

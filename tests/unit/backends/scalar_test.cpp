@@ -39,7 +39,6 @@ TEST(Scalar, QuantizesEachChunkByItsOwnLargestValue) {
   const QuantizedRow row = quantize(x);
   EXPECT_THAT(row.scales, ElementsAre(2, 1));
   EXPECT_THAT(std::vector(row.codes.begin(), row.codes.begin() + 4), ElementsAre(-127, 2, 4, 0));
-  EXPECT_THAT(row.sums, ElementsAre(-242, 127));
 }
 
 TEST(Scalar, SegmentedAttentionEqualsOneSoftmax) {
@@ -50,8 +49,8 @@ TEST(Scalar, SegmentedAttentionEqualsOneSoftmax) {
   for (size_t i = 0; i < halves.size(); i += 2) {
     halves[i] = to_half(float(std::sin(double(i)) * double(i) / 200));
     halves[i + 1] = to_half(float(i % 7));
-    cells.keys.push_back(&halves[i]);
-    cells.values.push_back(&halves[i + 1]);
+    cells.keys.push_back(reinterpret_cast<const uint8_t*>(&halves[i]));
+    cells.values.push_back(reinterpret_cast<const uint8_t*>(&halves[i + 1]));
     const double weight = std::exp(1.5 * widen(halves[i]));
     weighted += weight * widen(halves[i + 1]);
     total += weight;

@@ -24,6 +24,30 @@ TEST(Formats, DecodeExactlyAsTheGgufPackageDoes) {
   }
 }
 
+TEST(Formats, EncodeExactlyAsTheGgufPackageDoes) {
+  for (const Format* format : cache_formats()) {
+    const Mapping file =
+        Mapping::open(fmt::format("{}/quant/{}.encoded.bin", PUNA_TEST_DATA, format->name));
+    const std::span values(reinterpret_cast<const float*>(file.data()), 256);
+    std::vector<uint8_t> encoded(format->bytes_for(values.size()));
+    format->encode(values, encoded.data());
+    const Bytes expected = file.bytes().subspan(values.size_bytes());
+    EXPECT_EQ(encoded, std::vector(expected.begin(), expected.end())) << format->name;
+  }
+}
+
+TEST(Formats, EncodeWhatIsNotFiniteAsNotFinite) {
+  for (const Format* format : cache_formats()) {
+    for (const float odd : {NAN, INFINITY, -INFINITY}) {
+      std::vector<uint8_t> encoded(format->bytes_for(32));
+      format->encode_padded(std::vector<float>{1, 2, odd}, encoded.data());
+      std::vector<float> decoded(32);
+      format->decode(encoded.data(), decoded);
+      EXPECT_FALSE(std::isfinite(decoded[2])) << format->name;
+    }
+  }
+}
+
 TEST(Tensor, SlicesAndTransposesWithoutCopying) {
   for (const Format* format : {&kBF16, &kQ4_0}) {
     const std::vector<uint8_t> bytes = random_weights(*format, size_t{5} * 64, 1, 0);

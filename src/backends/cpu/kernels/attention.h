@@ -1,72 +1,14 @@
 #pragma once
 
+#include "backends/cpu/kernels/cache_pages.h"
 #include "backends/cpu/kernels/float_tile.h"
+#include "backends/cpu/kernels/integer_dot.h"
 
-// Attention as two float products. A page's keys lie as [vector of cells][column][cell], so that a
-// lane is a cell; its values lie as [cell][column], so that a lane is a column.
+// Attention as two products, with a softmax between them.
 namespace puna::cpu::PUNA_ISA {
 
 inline constexpr int kQueryTileRows = 6;
 static_assert(kSegmentCells == kFloatSlab, "a row of scores is the left side of a product");
-
-inline void write_cell(const CachedHead& head, int cell, const float* key, const float* value) {
-  const int page = cell / kPageCells;
-  const size_t slot = cell % kPageCells;
-  const int key_width = head.shape.key_width;
-  const int value_width = head.shape.value_width;
-  Half* keys = head.keys(page) + slot / kWidth * key_width * kWidth + slot % kWidth;
-  for (int i = 0; i < key_width; i += kWidth) {
-    Half narrowed[kWidth];
-    store(narrowed, load_first(key + i, key_width - i));
-    for (int j = 0; j < std::min(kWidth, key_width - i); ++j) {
-      keys[size_t(i + j) * kWidth] = narrowed[j];
-    }
-  }
-  Half* values = head.values(page) + slot * head.shape.padded_value_width();
-  for (int i = 0; i < value_width; i += kWidth) {
-    store(values + i, load_first(value + i, value_width - i));
-  }
-}
-
-inline void score_blocks(const IndexTopK& op, Kernels::Row queries, const float* keys, int blocks,
-                         float* out) {
-  constexpr int kTileHeads = 4;
-  const size_t width = op.key_width;
-  const size_t step = op.page_blocks();
-  const int heads = int(queries.size() / width);
-  for (int first = 0; first < blocks; first += kLanes) {
-    F32 totals[kLaneVectors] = {};
-    for (int head = 0; head < heads; head += kTileHeads) {
-      // A tile that is not full repeats the last head, and drops its products.
-      const float* query[kTileHeads];
-      for (int h = 0; h < kTileHeads; ++h) {
-        query[h] = &queries[std::min(head + h, heads - 1) * width];
-      }
-      F32 products[kTileHeads][kLaneVectors] = {};
-      for (size_t i = 0; i < width; ++i) {
-        PUNA_UNROLL
-        for (int h = 0; h < kTileHeads; ++h) {
-          PUNA_UNROLL
-          for (int v = 0; v < kLaneVectors; ++v) {
-            products[h][v] =
-                fma(load(keys + i * step + first + v * kWidth), splat(query[h][i]), products[h][v]);
-          }
-        }
-      }
-      PUNA_UNROLL
-      for (int h = 0; h < kTileHeads; ++h) {
-        if (head + h >= heads) break;
-        PUNA_UNROLL
-        for (int v = 0; v < kLaneVectors; ++v) {
-          totals[v] += products[h][v] > 0.0F ? products[h][v] : F32{};
-        }
-      }
-    }
-    for (int v = 0; v < kLaneVectors && first + v * kWidth < blocks; ++v) {
-      store_first(out + first + v * kWidth, totals[v], blocks - first - v * kWidth);
-    }
-  }
-}
 
 // Here and below, a range counts cells from the start of a segment. So does `own_cell`.
 inline void adjust_scores(const Attend& op, int head, int own_cell, CellRange visible,
@@ -136,12 +78,15 @@ inline int find_runs(Kernels::Row blocks, int block_cells, int segment, CellRang
 // A few rows of a query block against one segment.
 class QueryTile {
  public:
-  QueryTile(const QueryBlock& block, int segment, int first_row, int rows, float* partials)
+  QueryTile(const QueryBlock& block, int segment, int first_row, int rows, float* partials,
+            Scratch& scratch)
       : block_(block),
+        scratch_(scratch),
         first_page_(segment * (kSegmentCells / kPageCells)),
         first_row_(first_row),
         rows_(rows),
         value_width_(block.cached.shape.padded_value_width()),
+        value_bytes_(block.cached.shape.value_bytes()),
         stride_(block.partial_stride()),
         partials_(partials + first_row * stride_),
         sharers_(first_row == 0 ? 1 : 0) {
@@ -207,31 +152,44 @@ class QueryTile {
   }
 
  private:
+  // Scaled, and with zeros up to a whole chunk.
+  void load_query(int tile_row, int column, int depth, float* out) const {
+    const int row = first_row_ + tile_row;
+    const float* query = block_.queries.row(row / block_.heads) +
+                         row % block_.heads * block_.cached.shape.key_width + column;
+    for (int i = 0; i < round_up(depth, kChunk); i += kWidth) {
+      store(out + i, load_first(query + i, depth - i) * block_.op->scale);
+    }
+  }
+
   void score(CellRange cells) {
-    const CachedHead& cached = block_.cached;
-    const int key_width = cached.shape.key_width;
-    const int first_page = cells.begin / kPageCells;
-    const int last_page = (cells.end - 1) / kPageCells;
+    const Format* format = block_.cached.shape.formats.keys;
+    if (format->is_integer()) return score_integers(family(*format), cells);
+    return format == &kF16 ? score_floats<Half>(cells) : score_floats<BFloat>(cells);
+  }
+
+  // The next keys, or the first values.
+  const uint8_t* read_after_keys(int page, CellRange cells) const {
+    return (page + 1) * kPageCells < cells.end
+               ? block_.cached.keys(first_page_ + page + 1)
+               : block_.cached.values(first_page_ + cells.begin / kPageCells);
+  }
+
+  template <class Element>
+  void score_floats(CellRange cells) {
+    const int key_width = block_.cached.shape.key_width;
     for (int column = 0; column < key_width; column += kFloatSlab) {
       const int depth = std::min(kFloatSlab, key_width - column);
       alignas(kCacheLine) float queries[kQueryTileRows][kFloatSlab];
-      for (int r = 0; r < rows_; ++r) {
-        const int row = first_row_ + r;
-        const float* query =
-            block_.queries.row(row / block_.heads) + row % block_.heads * key_width + column;
-        for (int i = 0; i < depth; i += kWidth) {
-          store(queries[r] + i, load_first(query + i, depth - i) * block_.op->scale);
-        }
-      }
-      for (int page = first_page; page <= last_page; ++page) {
+      for (int r = 0; r < rows_; ++r) load_query(r, column, depth, queries[r]);
+      for (int page = cells.begin / kPageCells; page * kPageCells < cells.end; ++page) {
         const int begin = std::max(cells.begin / kLanes * kLanes, page * kPageCells);
         const int end = std::min(round_up(cells.end, kLanes), (page + 1) * kPageCells);
-        Prefetch prefetch{address_of(page < last_page ? cached.keys(first_page_ + page + 1)
-                                                      : cached.values(first_page_ + first_page))};
-        const FloatProduct<Half> product{
+        Prefetch prefetch{address_of(read_after_keys(page, cells))};
+        const FloatProduct<Element> product{
             .left = queries[0],
-            .right = cached.keys(first_page_ + page) + size_t(begin % kPageCells) * key_width +
-                     size_t(column) * kWidth,
+            .right = reinterpret_cast<const Element*>(block_.cached.keys(first_page_ + page)) +
+                     size_t(begin % kPageCells) * key_width + size_t(column) * kWidth,
             .right_step = kWidth,
             .right_vector_step = size_t(key_width) * kWidth,
             .depth = depth,
@@ -245,59 +203,111 @@ class QueryTile {
     }
   }
 
+  // The keys are weights, and the queries their activations.
+  void score_integers(const Family& own, CellRange cells) {
+    const CacheShape& shape = block_.cached.shape;
+    const int width = shape.padded_key_width();
+    const size_t slab_bytes = rows_ * own.slab_token_bytes;
+    const Activations queries{
+        scratch_.reserve<uint8_t>(slab_bytes * divide_up(width, own.slab_columns)), slab_bytes,
+        rows_};
+    for (int column = 0; column < width; column += own.slab_columns) {
+      const int depth = std::min(own.slab_columns, shape.key_width - column);
+      for (int r = 0; r < rows_; ++r) {
+        alignas(kCacheLine) float query[kIntegerSlab];
+        load_query(r, column, depth, query);
+        own.prepare(
+            query, round_up(depth, kChunk),
+            {queries.data + column / own.slab_columns * slab_bytes + r * own.slab_token_bytes});
+      }
+    }
+    const size_t panel_bytes = kPanelRows * shape.key_bytes();
+    for (int first = cells.begin / kPanelRows * kPanelRows; first < cells.end;
+         first += kPanelRows) {
+      const int page = first / kPageCells;
+      const size_t offset = first % kPageCells / kPanelRows * panel_bytes;
+      alignas(kCacheLine) float sums[kQueryTileRows][kPanelRows];
+      own.multiply(block_.cached.keys(first_page_ + page) + offset, width, queries, sums[0],
+                   read_after_keys(page, cells) + offset);
+      for (int r = 0; r < rows_; ++r) std::copy_n(sums[r], kPanelRows, scores_[r] + first);
+    }
+  }
+
   void mix(int first, int rows, CellRange cells, int sharers) {
+    const CacheShape& shape = block_.cached.shape;
+    const Format* format = shape.formats.values;
     for (int begin = cells.begin, end = 0; begin < cells.end; begin = end) {
       end = std::min(cells.end, round_up(begin + 1, kPageCells));
       const int page = first_page_ + begin / kPageCells;
+      const uint8_t* values = block_.cached.values(page) + begin % kPageCells * value_bytes_;
       Prefetch prefetch{address_of(read_after_values(page, end < cells.end))};
-      const FloatProduct<Half> product{
-          .left = scores_[first] + begin,
-          .right = block_.cached.values(page) + begin % kPageCells * value_width_,
-          .right_step = value_width_,
-          .right_vector_step = kWidth,
-          .depth = end - begin,
-          .sums = partials_ + first * stride_,
-          .sums_stride = stride_,
-          .from_zero = false,
+      const auto add = [&]<class Element>(const Element* right, size_t step, int column,
+                                          int columns, int slowness) {
+        const FloatProduct<Element> product{
+            .left = scores_[first] + begin,
+            .right = right,
+            .right_step = step,
+            .right_vector_step = kWidth,
+            .depth = end - begin,
+            .sums = partials_ + first * stride_ + column,
+            .sums_stride = stride_,
+            .from_zero = false,
+        };
+        float_rows<kQueryTileRows, 4, 1>(rows, divide_up(columns, kWidth), product, prefetch,
+                                         sharers * slowness);
       };
-      const int vectors = divide_up(block_.cached.shape.value_width, kWidth);
-      float_rows<kQueryTileRows, 4, 1>(rows, vectors, product, prefetch, sharers);
+      if (format == &kF16) {
+        add(reinterpret_cast<const Half*>(values), value_width_, 0, shape.value_width, 1);
+      } else if (format == &kBF16) {
+        add(reinterpret_cast<const BFloat*>(values), value_width_, 0, shape.value_width, 1);
+      } else {
+        for (int column = 0; column < shape.value_width;
+             column += kChunk, values += format->block_bytes) {
+          alignas(kCacheLine) float decoded[kPageCells * kChunk];
+          value_decoder (*format)(values, value_bytes_, end - begin, decoded);
+          add(decoded, kChunk, column, kChunk, int(kChunk * sizeof(float)) / format->block_bytes);
+        }
+      }
     }
   }
 
   // The next values, the next segment's keys, or the next head's first keys.
-  const Half* read_after_values(int page, bool segment_goes_on) const {
+  const uint8_t* read_after_values(int page, bool segment_goes_on) const {
     const CachedHead& cached = block_.cached;
     if (segment_goes_on) return cached.values(page + 1);
     if (size_t(page) + 1 < cached.pages.size()) return cached.keys(page + 1);
-    return cached.values(block_.visible(0).begin / kPageCells) + kPageCells * value_width_;
+    return cached.values(block_.visible(0).begin / kPageCells) + kPageCells * value_bytes_;
   }
 
   alignas(kCacheLine) float scores_[kQueryTileRows][kSegmentCells];
   CellRange visible_[kQueryTileRows];
   const QueryBlock& block_;
+  Scratch& scratch_;
   int first_page_;
   int first_row_;
   int rows_;
   size_t value_width_;
+  size_t value_bytes_;
   size_t stride_;
   float* partials_;
   int sharers_;  // of the prefetch: the first tile brings the segment in for the others
 };
 
-inline void attend_segment(const QueryBlock& block, int segment, float* partials) {
+inline void attend_segment(const QueryBlock& block, int segment, float* partials,
+                           Scratch& scratch) {
   if (block.op->block_cells > 0) {
     const Tiling heads(block.heads, kQueryTileRows);
     for (int row = 0; row < block.rows(); row += block.heads) {
       for (int tile = 0; tile < heads.tiles; ++tile) {
-        QueryTile(block, segment, row + heads.first(tile), heads.rows(tile), partials).run_chosen();
+        QueryTile(block, segment, row + heads.first(tile), heads.rows(tile), partials, scratch)
+            .run_chosen();
       }
     }
     return;
   }
   const Tiling tiling(block.rows(), kQueryTileRows);
   for (int tile = 0; tile < tiling.tiles; ++tile) {
-    QueryTile(block, segment, tiling.first(tile), tiling.rows(tile), partials).run();
+    QueryTile(block, segment, tiling.first(tile), tiling.rows(tile), partials, scratch).run();
   }
 }
 

@@ -11,12 +11,11 @@ size_t float_panel_bytes(int columns) {
 }
 
 template <class Element>
-void pack_floats(const Format& /*format*/, const uint8_t* source, int rows, int width,
-                 uint8_t* panel) {
+void pack_floats(const Format& /*format*/, const uint8_t* source, int first_row, int rows,
+                 int width, uint8_t* panel) {
   const size_t columns = width;
-  if (rows < kPanelRows) std::memset(panel, 0, float_panel_bytes<Element>(width));
 
-  auto* packed = reinterpret_cast<Element*>(panel);
+  auto* packed = reinterpret_cast<Element*>(panel) + first_row;
   constexpr size_t kRun = 128;  // columns whose packed form stays in L1
   for (size_t start = 0; start < columns; start += kRun) {
     const size_t end = std::min(columns, start + kRun);
@@ -37,27 +36,45 @@ inline void prepare_floats(const float* row, int columns, Activations out) {
   }
 }
 
+inline constexpr int kFloatTileTokens = kSumRegisters / std::max(2, 16 / kWidth);
+
 template <class Element>
-void multiply_floats(const uint8_t* panel, int columns, Activations x, float* sums) {
-  constexpr int kTileRows = kSumRegisters / 2;
-  const Tiling tiling(x.tokens, kTileRows);
+void multiply_slab(const Element* slab, int depth, Activations x, float* sums, bool from_zero,
+                   Prefetch prefetch, int slowness) {
+  const Tiling tiling(x.tokens, kFloatTileTokens);
+  for (int tile = 0; tile < tiling.tiles; ++tile) {
+    const size_t first = tiling.first(tile);
+    const FloatProduct<Element> product{
+        .left = reinterpret_cast<const float*>(x.data) + first * kFloatSlab,
+        .right = slab,
+        .right_step = kPanelRows,
+        .right_vector_step = kWidth,
+        .depth = depth,
+        .sums = sums + first * kPanelRows,
+        .sums_stride = kPanelRows,
+        .from_zero = from_zero,
+    };
+    float_rows<kFloatTileTokens, kPanelVectors, 2>(tiling.rows(tile), kPanelVectors, product,
+                                                   prefetch, tiling.tiles * slowness);
+  }
+}
+
+template <class Element>
+void multiply_floats(const uint8_t* panel, int columns, Activations x, float* sums,
+                     const uint8_t* next) {
   for (int start = 0; start < columns; start += kFloatSlab, x.data += x.slab_stride) {
     const auto* slab = reinterpret_cast<const Element*>(panel) + size_t(start) * kPanelRows;
-    Prefetch prefetch{address_of(slab) + float_panel_bytes<Element>(kFloatSlab)};
-    for (int tile = 0; tile < tiling.tiles; ++tile) {
-      const size_t first = tiling.first(tile);
-      const FloatProduct<Element> product{
-          .left = reinterpret_cast<const float*>(x.data) + first * kFloatSlab,
-          .right = slab,
-          .right_step = kPanelRows,
-          .right_vector_step = kWidth,
-          .depth = std::min(kFloatSlab, columns - start),
-          .sums = sums + first * kPanelRows,
-          .sums_stride = kPanelRows,
-          .from_zero = start == 0,
-      };
-      float_rows<kTileRows, kPanelVectors, 2>(tiling.rows(tile), kPanelVectors, product, prefetch,
-                                              tiling.tiles);
+    const int depth = std::min(kFloatSlab, columns - start);
+    const Prefetch prefetch{next == nullptr
+                                ? address_of(slab) + float_panel_bytes<Element>(kFloatSlab)
+                                : address_of(next) + float_panel_bytes<Element>(start)};
+    // Eight-bit floats take too long to widen in every tile. A half holds each of them exactly.
+    if (sizeof(Element) == 1 && x.tokens > kFloatTileTokens) {
+      alignas(kCacheLine) Half halves[kFloatSlab * kPanelRows];
+      for (int i = 0; i < depth * kPanelRows; i += kWidth) store(halves + i, load(slab + i));
+      multiply_slab(halves, depth, x, sums, start == 0, prefetch, 2);
+    } else {
+      multiply_slab(slab, depth, x, sums, start == 0, prefetch, 1);
     }
   }
 }

@@ -2,79 +2,117 @@
 
 #include "backends/cpu/kernels/basics.h"
 
-// Quantized activations, and their exact integer sums with a group of codes.
+// Quantized activations, and their exact integer sums with a group of levels, which are unsigned.
 namespace puna::cpu::PUNA_ISA {
 
 inline constexpr int kIntegerSlab = 512;
 inline constexpr int kSlabChunks = kIntegerSlab / kChunk;
 
-struct ActivationChunk {
-  int8_t codes[kChunk];
-  float scale;
-  float sum;
-  // What each group's sum starts from. It takes off the zero point, at no cost in the inner loop.
-  int32_t seeds[2];
+enum class Method {
+  // With a byte dot product.
+  bytes,
+  centred_bytes,  // where it is signed, and the levels too high for that
+  // With products that are summed in pairs, to 16 bits.
+  pairs,    // a whole group adds up there. The sums may wrap on the way, but they end in range
+  widened,  // each pair goes on to 32 bits
+  // Two high levels could saturate a pair. So its activations get opposite signs, and the level
+  // that meets a negated one is inverted: level * x = (255 - level) * -x + 255 * x.
+  flipped,
 };
 
-// Without a byte dot product, a group adds up in two 16-bit sums. They may wrap on the way, but the
-// seed centres the codes, so that they end in range. Eight bits are too many for that.
-template <Coding kCoding>
-struct GroupDot {
-  static constexpr int kBits = kCoding.value_bits();
-  static constexpr bool kInPairs = !kHasByteDot && kBits < 8;
-  static constexpr bool kWithSigns = !kHasByteDot && kBits == 8;
-  static constexpr int kCentre = kInPairs && kBits > 4 ? 1 << (kBits - 1) : kCoding.zero;
-  static constexpr bool kSeeded = kCentre != 0 && !kWithSigns;
-  // Where the centre is not the zero point, the second seed makes up the difference.
-  static constexpr bool kCorrected = kCentre != kCoding.zero;
-  static_assert(!kCorrected || kCoding.group == kChunk);
-  static_assert(!kWithSigns || kCoding.zero == 128);
-  static_assert(!kInPairs ||
-                kCoding.group / 2 * std::max(kCentre, (1 << kBits) - 1 - kCentre) * 127 <=
-                    INT16_MAX);
+// All that a tile of unpacked weights needs to know of their coding.
+struct Dot {
+  Method method;
+  int group;
+  bool has_minimum;
+  bool is_seeded;     // a sum starts from a seed that takes off the centre, at no cost in the loop
+  bool is_corrected;  // the centre is not the zero point, and the difference is added afterwards
+};
 
-  // `codes` is a group's activations, added lane by lane.
-  PUNA_INLINE static int32_t seed(I32 codes) {
-    if constexpr (kInPairs) {
-      // The second sum takes the last two of every four activations. One reduction finds both.
-      const int32_t both = sum_lanes(I32(U32(codes) << U32((lane_numbers() & 2) * 8)));
-      const auto first = int16_t(both);
-      const int32_t second = (both - first) >> 16;
-      return int32_t(uint16_t(-kCentre * first) | uint32_t(-kCentre * second) << 16);
-    } else {
-      return -kCentre * sum_lanes(codes);
+constexpr bool fits_pairs(const Coding& coding, int centre) {
+  return coding.group / 2 * std::max(centre, coding.highest_level() - centre) * 127 <= INT16_MAX;
+}
+
+constexpr Method method_of(const Coding& coding) {
+  const int highest = coding.highest_level();
+  if (kByteDot == ByteDot::none) {
+    if (fits_pairs(coding, (highest + 1) / 2)) return Method::pairs;
+    return highest <= INT8_MAX ? Method::widened : Method::flipped;
+  }
+  return kByteDot == ByteDot::both_signed && highest > INT8_MAX ? Method::centred_bytes
+                                                                : Method::bytes;
+}
+
+constexpr int centre_of(const Coding& coding) {
+  const bool is_moved = method_of(coding) == Method::pairs && !fits_pairs(coding, coding.zero);
+  return is_moved ? (coding.highest_level() + 1) / 2 : coding.zero;
+}
+
+constexpr Dot dot_of(const Coding& coding) {
+  const Method method = method_of(coding);
+  return {method, coding.group, coding.has_minimum,
+          method != Method::centred_bytes && centre_of(coding) != 0,
+          centre_of(coding) != coding.zero};
+}
+
+template <Dot kDot>
+struct ActivationChunk {
+  static_assert(!kDot.is_corrected || kDot.group == kChunk);
+
+  // When flipped, each code's mask for its level follows them.
+  int8_t codes[kDot.method == Method::flipped ? 2 * kChunk : kChunk];
+  float scale;
+  int32_t correction;
+  struct {
+    int32_t seed;
+    float sum;
+  } groups[kChunk / kDot.group];
+
+  PUNA_INLINE I32 start(int group) const {
+    return kDot.is_seeded ? splat(groups[group].seed) : I32{};
+  }
+
+  // A template, so that only this instruction set's branches are compiled.
+  template <class Vector, size_t kVectors>
+  PUNA_INLINE void add(int quad, const Vector (&levels)[kVectors], Vector (&sums)[kVectors]) const {
+    const Vector four = splat(load_unaligned<int32_t>(codes + 4 * quad));
+    Vector flips{};
+    if constexpr (kDot.method == Method::flipped) {
+      flips = splat(load_unaligned<int32_t>(codes + kChunk + 4 * quad));
     }
-  }
-
-  PUNA_INLINE static I32 start(const ActivationChunk& x, int group) {
-    return kSeeded ? splat(x.seeds[group]) : I32{};
-  }
-
-  template <class Vector>  // a template, so that only this instruction set's branch is compiled
-  PUNA_INLINE static void add(Vector& sum, Vector weights, Vector activations) {
-    if constexpr (kHasByteDot) {
-      sum = byte_dot(sum, weights, activations);
-    } else if constexpr (kInPairs) {
-      sum = add_pairs(sum, pair_dot(weights, activations));
-      pin(sum);
-    } else {
-      const Vector centred = weights ^ int32_t(0x80808080);
-      sum += join_pairs(pair_dot(apply_signs(centred, centred), apply_signs(activations, centred)));
-      pin(sum);
+    PUNA_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) {
+      if constexpr (kByteDot != ByteDot::none) {
+        sums[v] = byte_dot(sums[v], levels[v], four);
+      } else {
+        const Vector products = pair_dot(levels[v] ^ flips, four);
+        sums[v] = kDot.method == Method::pairs ? add_pairs(sums[v], products)
+                                               : sums[v] + join_pairs(products);
+        pin(sums[v]);
+      }
     }
   }
 
   template <class Vector>
-  PUNA_INLINE static F32 total(Vector sum, const ActivationChunk& x) {
-    if constexpr (kInPairs) sum = join_pairs(sum);
-    return to_float(kCorrected ? sum + x.seeds[1] : sum);
+  PUNA_INLINE F32 total(Vector sum) const {
+    if constexpr (kDot.method == Method::pairs) sum = join_pairs(sum);
+    return to_float(kDot.is_corrected ? sum + correction : sum);
   }
 };
 
-template <Coding kCoding>
-PUNA_INLINE void quantize_chunk(const float* x, ActivationChunk& out) {
+// `codes` is a group's activations, added lane by lane. The second of a lane's sums takes the last
+// two of every four, and one reduction finds both.
+PUNA_INLINE int32_t seed_in_pairs(I32 codes, int centre) {
+  const int32_t both = sum_lanes(I32(U32(codes) << U32((lane_numbers() & 2) * 8)));
+  const auto first = int16_t(both);
+  const int32_t second = (both - first) >> 16;
+  return int32_t(uint16_t(-centre * first) | uint32_t(-centre * second) << 16);
+}
+
+template <Dot kDot>
+PUNA_INLINE void quantize_chunk(const float* x, int centre, int zero, ActivationChunk<kDot>& out) {
   constexpr int kVectors = kChunk / kWidth;
-  constexpr int kGroupVectors = kCoding.group / kWidth;
+  constexpr int kGroupVectors = kDot.group / kWidth;
   I32 magnitudes{};
   PUNA_UNROLL
   for (int v = 0; v < kVectors; ++v) {
@@ -84,31 +122,40 @@ PUNA_INLINE void quantize_chunk(const float* x, ActivationChunk& out) {
   const float scale = std::bit_cast<float>(highest_lane(magnitudes)) / kLargestCode;
   const bool usable = scale >= kSmallestScale && scale < INFINITY;
   const F32 inverse = splat(1 / scale);
-  I32 groups[kChunk / kCoding.group] = {};
-  PUNA_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    const I32 codes = usable ? round_to_int(load(x + v * kWidth) * inverse) : I32{};
-    store(out.codes + v * kWidth, codes);
-    groups[v / kGroupVectors] += codes;
-  }
   out.scale = scale;
-  using Sum = GroupDot<kCoding>;
-  if constexpr (Sum::kSeeded) {
+  PUNA_UNROLL
+  for (int group = 0; group < kChunk / kDot.group; ++group) {
+    I32 sums{};
+    I32 flipped_sums{};
     PUNA_UNROLL
-    for (int g = 0; g < kChunk / kCoding.group; ++g) out.seeds[g] = Sum::seed(groups[g]);
+    for (int v = group * kGroupVectors; v < (group + 1) * kGroupVectors; ++v) {
+      I32 codes = usable ? round_to_int(load(x + v * kWidth) * inverse) : I32{};
+      sums += codes;
+      if constexpr (kDot.method == Method::flipped) {
+        const I32 flips = (codes < 0) ^ -(lane_numbers() & 1);
+        store(out.codes + kChunk + v * kWidth, flips);
+        flipped_sums += codes & flips;
+        codes = (codes ^ flips) - flips;
+      }
+      store(out.codes + v * kWidth, codes);
+    }
+    if (kDot.is_seeded) {
+      out.groups[group].seed = kDot.method == Method::pairs
+                                   ? seed_in_pairs(sums, centre)
+                                   : sum_lanes(255 * flipped_sums - centre * sums);
+    }
+    if (kDot.is_corrected) out.correction = (centre - zero) * sum_lanes(sums);
+    if (kDot.has_minimum) out.groups[group].sum = scale * float(sum_lanes(sums));
   }
-  if constexpr (Sum::kCorrected) {
-    out.seeds[1] = (Sum::kCentre - kCoding.zero) * sum_lanes(groups[0]);
-  }
-  if constexpr (kCoding.has_minimum) out.sum = scale * float(sum_lanes(groups[0]));
 }
 
-template <Coding kCoding>
+template <Dot kDot, int kCentre, int kZero>
 void prepare_integers(const float* row, int columns, Activations out) {
   for (int start = 0; start < columns; start += kIntegerSlab, out.data += out.slab_stride) {
-    auto* chunks = reinterpret_cast<ActivationChunk*>(out.data);
+    auto* chunks = reinterpret_cast<ActivationChunk<kDot>*>(out.data);
     const int end = std::min(columns, start + kIntegerSlab);
-    for (int at = start; at < end; at += kChunk) quantize_chunk<kCoding>(row + at, *chunks++);
+    for (int at = start; at < end; at += kChunk)
+      quantize_chunk(row + at, kCentre, kZero, *chunks++);
   }
 }
 

@@ -2,33 +2,138 @@
 
 #include "backends/cpu/kernels/basics.h"
 
-// How integer weights lie in a panel, at the size that they have in the file. A panel is a run of
-// blocks, and every field of a block holds its value for each of the panel's rows in turn:
+// How integer weights lie in a panel, at about the size that they have in the file. A panel is a
+// run of blocks, and every field of a block holds its value for each of the panel's rows in turn:
 //
 //   the scale, and the minimum if there is one     16 bits each, or 8 for an exponent
-//   the groups' multiples of them, if any          8 bits each; see `multiple`
-//   for each chunk of 32 columns, `bits` words     32 bits each; see `quad`
+//   the groups' multiples of them, if any          bytes; see `multiple`
+//   the codes                                      32-bit words; see `quad` and the two after it
 //
 // A quad is four neighbouring codes, one in each byte: what a byte dot product takes for a lane.
 namespace puna::cpu::PUNA_ISA {
 
 inline constexpr int kChunkQuads = kChunk / 4;
 inline constexpr size_t kWordBytes = 4 * kPanelRows;
+inline constexpr int kDigitsInByte = 5;
+
+using U8 = uint8_t __attribute__((vector_size(sizeof(I32))));
+using I8 = int8_t __attribute__((vector_size(sizeof(I32))));
 
 template <Coding kCoding>
 struct PanelBlock {
   static constexpr int kChunks = kCoding.block / kChunk;
   static constexpr int kGroups = kCoding.groups();
-  // A coding with minimums has 16 multiples of six bits, and those fit in 12 bytes.
-  static constexpr int kMultipleBytes = kGroups == 1 ? 0 : kCoding.has_minimum ? 12 : kGroups;
-  static_assert(kGroups == 1 || !kCoding.has_minimum || kGroups == 8);
+  static constexpr bool kOnGrid = kCoding.grid.span > 0;
+  // Whether any quad can be read by itself.
+  static constexpr bool kIsPlain = !kOnGrid && !kCoding.is_ternary;
 
-  static constexpr size_t kMinimumAt = kPanelRows * (kCoding.exponent_scale ? 1 : sizeof(Half));
+  static constexpr int kScaleBytes = kCoding.scale_type == ScaleType::half       ? 2
+                                     : kCoding.scale_type == ScaleType::exponent ? 1
+                                                                                 : 0;
+  static constexpr int kMultipleBytes = kCoding.multiples == Multiples::none       ? 0
+                                        : kCoding.multiples == Multiples::six_bits ? 12
+                                        : kCoding.multiples == Multiples::odd      ? kGroups / 2
+                                                                                   : kGroups;
+  // On a grid, the words hold the indices' low bytes, then their high bits, then the signs.
+  static constexpr int kIndices = kOnGrid ? kCoding.block / kCoding.grid.span : 0;
+  static constexpr int kHighBits = kOnGrid ? kCoding.grid.index_bits - 8 : 0;
+  static constexpr int kHighWord = kIndices / 4;
+  static constexpr int kSignWord = kHighWord + kIndices * kHighBits / 32;
+  static constexpr int kWords = kOnGrid ? kSignWord + (kCoding.grid.has_signs ? kChunks : 0)
+                                : kCoding.is_ternary ? divide_up(kCoding.block / 4, kDigitsInByte)
+                                                     : kChunks * kCoding.bits;
+
+  static constexpr size_t kMinimumAt = size_t{kScaleBytes} * kPanelRows;
   static constexpr size_t kMultiplesAt = kMinimumAt * (kCoding.has_minimum ? 2 : 1);
   static constexpr size_t kCodesAt = kMultiplesAt + size_t{kMultipleBytes} * kPanelRows;
   static constexpr size_t kChunkBytes = kCoding.bits * kWordBytes;
-  static constexpr size_t kBytes = kCodesAt + kChunks * kChunkBytes;
+  static constexpr size_t kBytes = kCodesAt + kWords * kWordBytes;
 };
+
+// Moves bits from `from` to `to`, in a word or in each lane.
+template <class Word>
+PUNA_INLINE Word move_bits(Word word, int from, int to) {
+  return to >= from ? word << (to - from) : word >> (from - to);
+}
+
+// A chunk's codes are cut into planes of 8, 4, 2 or 1 bits, the widest lowest. A plane has a word
+// for each of its bits, which hold quad after quad from the bottom of each byte.
+struct Plane {
+  int first_bit;
+  int bits;
+
+  constexpr Plane(int code_bits, int first)
+      : first_bit(first), bits(int(std::bit_floor(unsigned(code_bits - first)))) {}
+  constexpr int end() const { return first_bit + bits; }
+  constexpr int word(int quad) const { return first_bit + quad * bits / 8; }
+  constexpr int position(int quad) const { return quad * bits % 8; }
+  constexpr uint32_t mask() const { return ((1U << bits) - 1) * 0x01010101U; }
+};
+
+// Quad `index` of a chunk, with each code moved up by `kShift` bits.
+template <int kBits, int kShift, int kFirstBit = 0>
+PUNA_INLINE U32 quad(const uint8_t* chunk, int index) {
+  constexpr Plane kPlane(kBits, kFirstBit);
+  const U32 word = load_as<U32>(chunk + kPlane.word(index) * kWordBytes);
+  const U32 part = move_bits(word, kPlane.position(index), kFirstBit + kShift) &
+                   kPlane.mask() << (kFirstBit + kShift);
+  if constexpr (kPlane.end() < kBits) {
+    return part | quad<kBits, kShift, kPlane.end()>(chunk, index);
+  } else {
+    return part;
+  }
+}
+
+// Calls take(index, quad) for each of a block's quads. A byte is a fraction of 256, less 128, whose
+// first ternary digits are five quads' codes.
+template <Coding kCoding, class Take>
+PUNA_INLINE void ternary_quads(const uint8_t* words, Take take) {
+  PUNA_UNROLL
+  for (int word = 0; word < PanelBlock<kCoding>::kWords; ++word) {
+    U8 rest = load_as<U8>(words + word * kWordBytes);
+    PUNA_UNROLL
+    for (int digit = 0; digit < kDigitsInByte; ++digit) {
+      const int index = word * kDigitsInByte + digit;
+      if (index < kCoding.block / 4) take(index, U32(-(I8(rest) > -43) - (I8(rest) > 42)));
+      rest += rest + rest;
+    }
+  }
+}
+
+// The same for a grid. Each half of a word holds the parts of every other index, and a chunk's
+// signs are a word in which bit n / 2 + n % 2 * 4 of each byte belongs to quad n.
+template <Coding kCoding, class Take>
+PUNA_INLINE void grid_quads(const uint8_t* words, Take take) {
+  using Layout = PanelBlock<kCoding>;
+  constexpr Grid kGrid = kCoding.grid;
+  constexpr uint32_t kHighMask = ((1U << Layout::kHighBits) - 1) * 0x01000100U;
+  U32 pairs[Layout::kIndices / 2];
+  PUNA_UNROLL
+  for (int pair = 0; pair < Layout::kIndices / 2; ++pair) {
+    const int position = pair * Layout::kHighBits;
+    pairs[pair] = load_as<U32>(words + pair / 2 * kWordBytes) >> pair % 2 * 8 & 0x00FF00FF;
+    if constexpr (Layout::kHighBits > 0) {
+      const U32 high = load_as<U32>(words + (Layout::kHighWord + position / 16) * kWordBytes);
+      pairs[pair] |= move_bits(high, position % 16, 8) & kHighMask;
+    }
+  }
+  PUNA_PRAGMA(GCC unroll 1)
+  for (int chunk = 0; chunk < Layout::kChunks; ++chunk) {
+    const U32* own = pairs + chunk * (kChunk / kGrid.span / 2);
+    U32 signs{};
+    if constexpr (kGrid.has_signs)
+      signs = load_as<U32>(words + (Layout::kSignWord + chunk) * kWordBytes);
+    PUNA_UNROLL
+    for (int run = 0; run < 4; ++run) {
+      U32 both = kGrid.span == 8 ? gather(kGrid.entries, own + run / 2, run % 2)
+                                 : gather(kGrid.entries, own + run, 0) |
+                                       gather(kGrid.entries, own + run, 1) << 4;
+      both |= signs << (3 - run) & 0x88888888;
+      take(chunk * kChunkQuads + 2 * run, both & 0x0F0F0F0F);
+      take(chunk * kChunkQuads + 2 * run + 1, both >> 4 & 0x0F0F0F0F);
+    }
+  }
+}
 
 // A group's factors, for the rows of one vector.
 struct GroupFactors {
@@ -36,43 +141,42 @@ struct GroupFactors {
   F32 negative_minimum;
 };
 
-// Quad `index` of a chunk. Below eight bits, words 0 to 3 hold the low four bits of two quads each,
-// and the words after them hold the remaining bits, quad after quad from the bottom of each byte.
-template <int kBits>
-PUNA_INLINE I32 quad(const uint8_t* chunk, int index) {
-  if constexpr (kBits == 8) {
-    return load_as<I32>(chunk + index * kWordBytes);
-  } else {
-    U32 codes = load_as<U32>(chunk + index / 2 * kWordBytes) >> index % 2 * 4 & 0x0F0F0F0F;
-    if constexpr (kBits > 4) {
-      constexpr uint32_t kHighBits = ((1 << kBits) - 16) * 0x01010101U;
-      const int position = index * (kBits - 4);
-      const U32 word = load_as<U32>(chunk + (4 + position / 8) * kWordBytes);
-      const int shift = 4 - position % 8;
-      codes |= (shift >= 0 ? word << shift : word >> -shift) & kHighBits;
-    }
-    return I32(codes);
-  }
-}
+struct ByteRows {
+  const int8_t* first;
 
-// Multiple `index` of a block: the scales', then the minimums'. Of 16 in 12 bytes, the first 12
-// have the low six bits of a byte, and each of the others has the top two bits of three bytes.
+  PUNA_INLINE I32 operator()(int index) const { return load(first + index * kPanelRows); }
+};
+
+// Multiple `index` of a block: the scales', then the minimums'.
 template <Coding kCoding>
 PUNA_INLINE F32 multiple(const int8_t* multiples, int index) {
-  if (!kCoding.has_minimum) return to_float(load(multiples + index * kPanelRows));
-  if (index < 12) return to_float(load(multiples + index * kPanelRows) & 63);
-  const int8_t* bytes = multiples + (index - 12) * kPanelRows;
-  return to_float((load(bytes) >> 6 & 3) | (load(bytes + 4 * kPanelRows) >> 4 & 12) |
-                  (load(bytes + 8 * kPanelRows) >> 2 & 48));
+  const ByteRows byte{multiples};
+  constexpr int kGroups = kCoding.groups();
+  switch (kCoding.multiples) {
+    case Multiples::none: return splat(1.0F);
+    case Multiples::byte: return to_float(byte(index));
+    case Multiples::nibble: return to_float(byte(index % kGroups) >> index / kGroups * 4 & 15);
+    case Multiples::odd: return to_float((move_bits(byte(index / 2), index % 2 * 4, 1) & 30) | 1);
+    case Multiples::six_bits:
+      // The first 12 have the low six bits of a byte, and the others the top two bits of three.
+      if (index < 12) return to_float(byte(index) & 63);
+      return to_float((byte(index - 12) >> 6 & 3) | (byte(index - 8) >> 4 & 12) |
+                      (byte(index - 4) >> 2 & 48));
+    case Multiples::float8: break;
+  }
+  const I32 bits = byte(index);
+  return bits < 8 ? to_float(bits) * 0x1p-9F : F32((bits + (120 << 3)) << 20);
 }
 
 template <Coding kCoding>
 PUNA_INLINE F32 read_scale(const uint8_t* block, int row) {
-  if constexpr (kCoding.exponent_scale) {
+  if constexpr (kCoding.scale_type == ScaleType::exponent) {
     const I32 exponent = load(reinterpret_cast<const int8_t*>(block) + row) & 255;
     return F32(exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23);
+  } else if constexpr (kCoding.scale_type == ScaleType::half) {
+    return load(reinterpret_cast<const Half*>(block) + row) * kCoding.unit;
   } else {
-    return load(reinterpret_cast<const Half*>(block) + row);
+    return splat(kCoding.unit);
   }
 }
 
@@ -87,82 +191,15 @@ PUNA_INLINE void read_factors(const uint8_t* block, int first_row, GroupFactors*
     const F32 scale = read_scale<kCoding>(block, row);
     PUNA_UNROLL
     for (int g = 0; g < Layout::kGroups; ++g) {
-      out[g * kVectors + v].scale =
-          Layout::kGroups == 1 ? scale : scale * multiple<kCoding>(multiples, g);
+      out[g * kVectors + v].scale = scale * multiple<kCoding>(multiples, g);
     }
     if constexpr (kCoding.has_minimum) {
       const F32 minimum = -load(reinterpret_cast<const Half*>(block + Layout::kMinimumAt) + row);
       PUNA_UNROLL
       for (int g = 0; g < Layout::kGroups; ++g) {
         out[g * kVectors + v].negative_minimum =
-            Layout::kGroups == 1 ? minimum
-                                 : minimum * multiple<kCoding>(multiples, Layout::kGroups + g);
+            minimum * multiple<kCoding>(multiples, Layout::kGroups + g);
       }
-    }
-  }
-}
-
-template <int kBits>
-PUNA_INLINE void pack_chunk(const uint8_t* codes, uint32_t* out) {
-  uint32_t words[kBits] = {};
-  PUNA_UNROLL
-  for (int index = 0; index < kChunkQuads; ++index) {
-    const auto four = load_unaligned<uint32_t>(codes + 4 * index);
-    if constexpr (kBits == 8) {
-      words[index] = four;
-    } else if constexpr (kBits == 4) {
-      words[index / 2] |= four << index % 2 * 4;
-    } else {
-      const int position = index * (kBits - 4);
-      words[index / 2] |= (four & 0x0F0F0F0F) << index % 2 * 4;
-      words[4 + position / 8] |= (four >> 4 & 0x0F0F0F0F) << position % 8;
-    }
-  }
-  PUNA_UNROLL
-  for (int word = 0; word < kBits; ++word) out[word * kPanelRows] = words[word];
-}
-
-template <Coding kCoding>
-PUNA_INLINE void pack_block(const Block& block, int row, uint8_t* out) {
-  using Layout = PanelBlock<kCoding>;
-  if constexpr (kCoding.exponent_scale) {
-    out[row] = uint8_t(block.scale);
-  } else {
-    reinterpret_cast<Half*>(out)[row] = block.scale;
-  }
-  if (kCoding.has_minimum) reinterpret_cast<Half*>(out + Layout::kMinimumAt)[row] = block.minimum;
-  PUNA_UNROLL
-  for (int i = 0; i < Layout::kMultipleBytes; ++i) {
-    auto byte = uint8_t(kCoding.has_minimum && i >= 8 ? block.minimum_multiples[i - 8]
-                                                      : block.scale_multiples[i]);
-    if (kCoding.has_minimum) byte |= block.minimum_multiples[4 + i % 4] >> i / 4 * 2 << 6;
-    out[Layout::kMultiplesAt + i * kPanelRows + row] = byte;
-  }
-  for (size_t chunk = 0; chunk < Layout::kChunks; ++chunk) {
-    auto* words = reinterpret_cast<uint32_t*>(out + Layout::kCodesAt + chunk * Layout::kChunkBytes);
-    pack_chunk<kCoding.bits>(&block.codes[chunk * kChunk], words + row);
-  }
-}
-
-template <Coding kCoding>
-size_t integer_panel_bytes(int columns) {
-  return columns / kCoding.block * PanelBlock<kCoding>::kBytes;
-}
-
-template <Coding kCoding>
-void pack_integers(const Format& format, const uint8_t* source, int rows, int columns,
-                   uint8_t* panel) {
-  if (rows < kPanelRows) std::memset(panel, 0, integer_panel_bytes<kCoding>(columns));
-  const size_t row_bytes = format.bytes_for(columns);
-  Block block{};
-  for (size_t at = 0; at < row_bytes;
-       at += format.block_bytes, panel += PanelBlock<kCoding>::kBytes) {
-    for (int row = 0; row < rows; ++row) {
-      const uint8_t* bytes = source + row * row_bytes + at;
-      Prefetch{address_of(bytes) + 256}
-          .advance<divide_up(kCoding.block * kCoding.bits, 8 * kCacheLine - 64)>();
-      format.unpack(bytes, block);
-      pack_block<kCoding>(block, row, panel);
     }
   }
 }

@@ -5,19 +5,19 @@
 // Ops that work along one row.
 namespace puna::cpu::PUNA_ISA {
 
-PUNA_INLINE F32 with_bias(const float* sums, const float* bias, int column, int count) {
-  return bias == nullptr ? load(sums + column)
-                         : load(sums + column) + load_first(bias + column, count);
+PUNA_INLINE F32 value_of(const Epilogue::Term& term, int row, int column, int count) {
+  const F32 sums = load(term.sums + row * kPanelRows + column) * term.factor;
+  return term.bias == nullptr ? sums : sums + load_first(term.bias + column, count);
 }
 
 inline void finish(const Epilogue& epilogue) {
-  const auto [sums, bias, gate_sums, gate_bias, activation, residual, out] = epilogue;
+  const auto [main, gate_term, activation, residual, out] = epilogue;
   for (int row = 0; row < out.rows; ++row) {
     for (int column = 0; column < out.width; column += kWidth) {
       const int count = out.width - column;
-      F32 value = with_bias(sums + row * kPanelRows, bias, column, count);
-      if (gate_sums != nullptr) {
-        const F32 gate = with_bias(gate_sums + row * kPanelRows, gate_bias, column, count);
+      F32 value = value_of(main, row, column, count);
+      if (gate_term.sums != nullptr) {
+        const F32 gate = value_of(gate_term, row, column, count);
         value *= Math::apply(activation, gate, gate);
       }
       if (residual.data != nullptr) value += load_first(residual.row(row) + column, count);

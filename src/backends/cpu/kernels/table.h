@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/block_index.h"
 #include "backends/cpu/kernels/float_matmul.h"
 #include "backends/cpu/kernels/integer_matmul.h"
 #include "backends/cpu/kernels/recurrent.h"
@@ -9,29 +10,20 @@
 // Included once for each instruction set, after its vector header, with PUNA_ISA as its name.
 namespace puna::cpu::PUNA_ISA {
 
-inline constexpr Coding kCodings[] = {
-    {.block = 32, .group = 32, .bits = 4, .zero = 8},
-    {.block = 32, .group = 32, .bits = 5, .zero = 16},
-    {.block = 32, .group = 32, .bits = 8, .zero = 128},
-    {.block = 256, .group = 32, .bits = 4, .has_minimum = true},
-    {.block = 256, .group = 32, .bits = 5, .has_minimum = true},
-    {.block = 256, .group = 16, .bits = 6, .zero = 32},
-    kFp4Coding,
-};
-
 template <size_t kIndex = 0>
-const Family& integer_family(const Coding& coding) {
-  if constexpr (kIndex + 1 < std::size(kCodings)) {
-    if (coding != kCodings[kIndex]) return integer_family<kIndex + 1>(coding);
+const Family& integer_family(const Coding& wanted) {
+  if constexpr (kIndex + 1 < coding::kAll.size()) {
+    if (wanted != coding::kAll[kIndex]) return integer_family<kIndex + 1>(wanted);
   }
-  PUNA_ASSERT(coding == kCodings[kIndex]);
-  return kIntegerFamily<kCodings[kIndex]>;
+  PUNA_ASSERT(wanted == coding::kAll[kIndex]);
+  return kIntegerFamily<coding::kAll[kIndex]>;
 }
 
 inline const Family& family(const Format& format) {
   if (&format == &kF32) return kFloatFamily<float>;
   if (&format == &kF16) return kFloatFamily<Half>;
   if (&format == &kBF16) return kFloatFamily<BFloat>;
+  if (&format == &kF8_E4M3) return kFloatFamily<Float8>;
   return integer_family(format.coding);
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-// The vector header for AVX-512 with VNNI. avx2.h documents the functions.
+// The vector header for AVX-512 with VNNI. avx.h documents the functions.
 namespace puna::cpu::PUNA_ISA {
 
 inline constexpr int kWidth = 16;
 inline constexpr int kRegisters = 32;
-inline constexpr bool kHasByteDot = true;
+inline constexpr ByteDot kByteDot = ByteDot::first_unsigned;
 
 using F32 = float __attribute__((vector_size(64)));
 using I32 = int32_t __attribute__((vector_size(64)));
@@ -13,11 +13,15 @@ using U32 = uint32_t __attribute__((vector_size(64)));
 
 PUNA_INLINE F32 splat(float x) { return _mm512_set1_ps(x); }
 PUNA_INLINE I32 splat(int32_t x) { return I32(_mm512_set1_epi32(x)); }
+PUNA_INLINE F32 splat(Half x) { return _mm512_cvtph_ps(_mm256_set1_epi16(int16_t(x))); }
 PUNA_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 PUNA_INLINE F32 sqrt(F32 x) { return _mm512_sqrt_ps(x); }
 PUNA_INLINE I32 look_up(const uint8_t* table, I32 bytes) {
   const __m128i entries = _mm_loadu_si128(reinterpret_cast<const __m128i*>(table));
   return I32(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(entries), __m512i(bytes)));
+}
+PUNA_INLINE U32 gather(const uint32_t* table, const U32* pairs, int half) {
+  return U32(_mm512_i32gather_epi32(__m512i(*pairs >> 16 * half & 0xFFFF), table, 4));
 }
 PUNA_INLINE I32 round_to_int(F32 x) { return I32(_mm512_cvtps_epi32(x)); }
 
@@ -27,6 +31,13 @@ PUNA_INLINE F32 load(const Half* from) {
 PUNA_INLINE F32 load(const BFloat* from) {
   return F32(U32(_mm512_cvtepu16_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from))))
              << 16);
+}
+PUNA_INLINE F32 load(const Float8* from) {
+  using Words = uint16_t __attribute__((vector_size(32)));
+  const Words bits =
+      Words(_mm256_cvtepi8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)))) << 7 &
+      0xBF80;
+  return _mm512_cvtph_ps(__m256i(bits | ((bits + 0x80) & 0x4000))) * 256;
 }
 PUNA_INLINE I32 load(const int8_t* from) {
   return I32(_mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));

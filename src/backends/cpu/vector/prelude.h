@@ -4,6 +4,7 @@
 // switched on, so that no shared inline function is compiled for a CPU that the user may not have.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -13,6 +14,12 @@
 #include "base/numbers.h"
 #include "plan/arithmetic.h"
 #include "plan/host_ops.h"
+#include "quant/small_blocks.h"
+
+namespace puna::cpu {
+// The instruction, if any, that adds four products of bytes to each lane.
+enum class ByteDot { none, first_unsigned, both_signed };
+}  // namespace puna::cpu
 
 #define PUNA_PRAGMA(text) _Pragma(#text)
 #ifdef __clang__

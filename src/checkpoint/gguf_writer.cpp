@@ -1,0 +1,86 @@
+#include "checkpoint/gguf_writer.h"
+
+#include <utility>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "checkpoint/gguf.h"
+
+namespace puna {
+namespace {
+
+class Header {
+ public:
+  std::string bytes = "GGUF";
+
+  template <class T>
+  void put(T value) {
+    bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+  }
+  void put(const std::string& text) {
+    put<uint64_t>(text.size());
+    bytes += text;
+  }
+
+  void operator()(bool flag) { put_value(GgufType::flag, flag); }
+  void operator()(double number) { put_value(GgufType::f32, float(number)); }
+  void operator()(const std::string& text) { put_value(GgufType::string, text); }
+  void operator()(int64_t integer) {
+    if (std::in_range<uint32_t>(integer)) return put_value(GgufType::u32, uint32_t(integer));
+    put_value(GgufType::i64, integer);
+  }
+  void operator()(const Metadata::Numbers& numbers) { put_array<float>(GgufType::f32, numbers); }
+  void operator()(const Metadata::Strings& texts) {
+    put_array<std::string>(GgufType::string, texts);
+  }
+  void operator()(const Metadata::Integers& integers) {
+    if (std::ranges::all_of(integers, std::in_range<int32_t, int64_t>)) {
+      return put_array<int32_t>(GgufType::i32, integers);
+    }
+    put_array<int64_t>(GgufType::i64, integers);
+  }
+  template <class NullOrNested>
+  void operator()(const NullOrNested& /*value*/) {
+    fail("its value cannot be written to a GGUF file");
+  }
+
+ private:
+  template <class T>
+  void put_value(GgufType type, const T& value) {
+    put(type);
+    put(value);
+  }
+
+  template <class Stored, class List>
+  void put_array(GgufType type, const List& list) {
+    put_value(GgufType::array, type);
+    put<uint64_t>(list.size());
+    for (const auto& element : list) put(Stored(element));
+  }
+};
+
+}  // namespace
+
+std::string gguf_header(const Metadata& metadata, std::span<const Tensor> tensors) {
+  Header header;
+  header.put<uint32_t>(3);
+  header.put<uint64_t>(tensors.size());
+  header.put<uint64_t>(metadata.entries().size());
+  for (const auto& entry : metadata.entries()) {
+    header.put(entry.first);
+    with_context("key " + quote(entry.first), [&] { std::visit(header, entry.second); });
+  }
+  uint64_t offset = 0;
+  for (const Tensor& tensor : tensors) {
+    header.put(tensor.name);
+    header.put(uint32_t(tensor.shape.size()));
+    for (auto size = tensor.shape.rbegin(); size != tensor.shape.rend(); ++size) header.put(*size);
+    header.put<uint32_t>(tensor.format->id);
+    header.put(offset);
+    offset += round_up(tensor.size(), kGgufAlignment);
+  }
+  header.bytes.resize(round_up(header.bytes.size(), kGgufAlignment));
+  return std::move(header.bytes);
+}
+
+}  // namespace puna

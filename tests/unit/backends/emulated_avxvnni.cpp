@@ -1,0 +1,14 @@
+#undef PUNA_COMPACT_KERNELS
+#define PUNA_COMPACT_KERNELS
+#include "backends/cpu/vector/prelude.h"
+
+#define PUNA_ISA emulated_avxvnni
+namespace puna::cpu::PUNA_ISA {
+constexpr int kWidth = 8;
+constexpr int kRegisters = 16;
+constexpr ByteDot kByteDot = ByteDot::first_unsigned;
+}  // namespace puna::cpu::PUNA_ISA
+
+#include "backends/emulated_vector.h"
+
+#include "backends/cpu/kernels/table.h"
