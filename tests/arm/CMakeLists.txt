@@ -20,9 +20,11 @@ foreach(name context footprint scheduler self_test)
   list(APPEND others ${root}/src/engine/${name}.cpp)
 endforeach()
 
+# It needs utf8proc, and bits.cpp stands in for it.
+list(FILTER others EXCLUDE REGEX "/utf8\\.cpp$")
+
 add_executable(bits bits.cpp ${computing} ${others})
 puna_list_architectures(bits ${root})
 target_include_directories(bits PRIVATE ${root}/src)
 target_compile_definitions(bits PRIVATE FMT_HEADER_ONLY)
-# Only error messages call utf8proc.
-target_link_options(bits PRIVATE -static -Wl,--unresolved-symbols=ignore-all)
+target_link_options(bits PRIVATE -static)

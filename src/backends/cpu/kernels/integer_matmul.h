@@ -7,7 +7,12 @@
 // A few tokens unpack the weights as they go. Many unpack each slab into L1 once, and share it.
 namespace puna::cpu::PUNA_ISA {
 
-inline constexpr int kMostPackedTokens = 8;
+// With few registers, only the simplest codings are cheap enough to unpack in two tiles.
+template <Coding kCoding>
+inline constexpr int kMostPackedTokens = kRegisters == 32 ||
+                                                 (kCoding.block == kChunk && kCoding.bits != 5)
+                                             ? 8
+                                             : 4;
 
 template <Dot kDot>
 struct IntegerTile {
@@ -129,7 +134,7 @@ void multiply_integers(const uint8_t* panel, int columns, Activations x, float* 
   using Unpacked = UnpackedSlab<Packed::kDot>;
   constexpr bool kIsPlain = PanelBlock<kCoding>::kIsPlain;
   constexpr size_t kSlabBytes = kIntegerSlab / kCoding.block * PanelBlock<kCoding>::kBytes;
-  const bool unpack = !kIsPlain || x.tokens > kMostPackedTokens;
+  const bool unpack = !kIsPlain || x.tokens > kMostPackedTokens<kCoding>;
   const Tiling tiling(x.tokens, unpack ? Unpacked::kMostTokens : Packed::kMostTokens);
   // What comes next arrives during the whole of a slab's work.
   const size_t prefetch_step =
