@@ -33,6 +33,7 @@ constexpr ModelShape kShapes[] = {
     {"llama-1b", "llama", 16, 2048, 8192, 32, 8, 64, 128256, true},
     {"llama-8b", "llama", 32, 4096, 14336, 32, 8, 128, 128256, false},
     {"qwen3-0.6b", "qwen3", 28, 1024, 3072, 16, 8, 128, 151936, true},
+    {"qwen3-2-layers", "qwen3", 2, 1024, 3072, 16, 8, 128, 4096, true},
     // Qwen3-30B-A3B, cut from 48 layers to 6.
     {"qwen3-moe", "qwen3moe", 6, 2048, 768, 32, 4, 128, 151936, false, 128},
     {"qwen35-0.8b", "qwen35", 24, 1024, 3584, 8, 2, 256, 248320, true, 0, 16},

@@ -134,8 +134,8 @@ class Command {
 
   void compute_options() {
     threads();
-    number("-b,--batch-size", "Most tokens in a step (default: 512)", args_.batch_size, 1,
-           kMaxBatch);
+    number("-b,--batch-size", "Most tokens in a step (default: 512; less for a small model)",
+           args_.batch_size, 1, kMaxBatch);
     placement_options();
   }
 

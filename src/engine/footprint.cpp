@@ -10,7 +10,8 @@
 namespace puna {
 namespace {
 
-constexpr int kDefaultBatchSize = 512;
+constexpr int kLargestDefaultBatch = 512;
+constexpr int kSmallestDefaultBatch = 128;  // that still runs the kernels at full speed
 // The program, its libraries and a vocabulary.
 constexpr uint64_t kProgramBytes = uint64_t{32} << 20;
 // Unless -c asks for more, weights stay packed for as long as this many tokens fit beside them.
@@ -18,6 +19,13 @@ constexpr int kUsualTokens = 2048;
 
 uint64_t bytes_of(const Linear& op) {
   return op.weights.matrix.size() + (op.gate ? op.gate->matrix.size() : 0);
+}
+
+// A step's values should stay small beside the weights.
+int default_batch_size(uint64_t weights, uint64_t token_bytes) {
+  int size = kLargestDefaultBatch;
+  while (size > kSmallestDefaultBatch && size * token_bytes > weights / 16) size /= 2;
+  return size;
 }
 
 }  // namespace
@@ -38,7 +46,7 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
   }
   Footprint needs{
       .context_size = options.context_size > 0 ? options.context_size : model.context_length,
-      .batch_size = options.batch_size > 0 ? options.batch_size : kDefaultBatchSize,
+
       .streams = plan.streams};
   needs.held_tokens = needs.context_size * (model.has_encoder() ? 2 : 1);
   uint64_t widest_input = 0;
@@ -62,12 +70,16 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
     needs.weights_per_token -= (bank->experts.size() - bank->slots) * bytes_of(expert);
     widest_input = std::max(widest_input, uint64_t(bank->slots) * expert.weights.matrix.columns());
   }
+  const uint64_t token_bytes = (plan.arena_stride + widest_input) * sizeof(float);
+  needs.batch_size = options.batch_size > 0 ? options.batch_size
+                     : model.purpose == Purpose::embedding
+                         ? kLargestDefaultBatch
+                         : default_batch_size(needs.weights, token_bytes);
   const uint64_t step_tokens = takes_whole_texts ? std::max(needs.batch_size, needs.context_size)
                                                  : std::min(needs.batch_size, needs.context_size);
   const uint64_t results = model.purpose == Purpose::embedding ? step_tokens : 1;
-  const uint64_t floats =
-      step_tokens * (plan.arena_stride + widest_input) + results * plan.result_width();
-  needs.working = kProgramBytes + floats * sizeof(float);
+  needs.working =
+      kProgramBytes + step_tokens * token_bytes + results * plan.result_width() * sizeof(float);
   return needs;
 }
 

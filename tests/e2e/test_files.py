@@ -46,7 +46,11 @@ def test_any_shard_opens_the_model(logits, whole, shards):
 
 
 def test_the_output_never_replaces_a_file_of_the_model(refused, shards, folder):
-    for model, file in [shards, (folder, folder / "model.safetensors"), (folder, folder / "config.json")]:
+    for model, file in [
+        shards,
+        (folder, folder / "model.safetensors"),
+        (folder, folder / "config.json"),
+    ]:
         before = file.read_bytes()
         assert "-o" in refused("logits", model, "--ids", 1, "-o", file, status=2)
         assert file.read_bytes() == before

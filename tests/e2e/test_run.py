@@ -43,8 +43,13 @@ def test_blank_piped_input_adds_nothing(puna, smol_135m):
 
 @pytest.mark.parametrize("text", ["++", "-5 degrees", "- item", "run"])
 def test_text_is_never_taken_for_syntax(puna, smol_135m, text):
-    assert puna("tokenize", smol_135m, text).stdout == puna("tokenize", smol_135m, input=text).stdout
-    assert puna("tokenize", smol_135m, "-p", "-np").stdout == puna("tokenize", smol_135m, input="-np").stdout
+    assert (
+        puna("tokenize", smol_135m, text).stdout == puna("tokenize", smol_135m, input=text).stdout
+    )
+    assert (
+        puna("tokenize", smol_135m, "-p", "-np").stdout
+        == puna("tokenize", smol_135m, input="-np").stdout
+    )
     empty = puna("run", smol_135m, "--system=", text, "-n", 1)
     assert counts(empty) == counts(puna("run", smol_135m, "--system", "", text, "-n", 1))
 
@@ -215,7 +220,6 @@ def test_wrong_usage_is_status_2(refused, arguments, named):
         ["--draft", "ngram"],
         ["--device", "cuda"],
         ["-ngl", "99"],
-        
     ],
 )
 def test_what_is_not_built_is_refused_by_name(refused, option):

@@ -74,9 +74,19 @@ def test_a_new_turn_computes_only_its_new_tokens(chat, puna, smol_135m):
         ("\x1b[200~one\r\ttwo\r\nthree\x1b[201~", "one\n\ttwo\nthree"),
         ("\x1b[200~" + "word\r" * 300 + "\x1b[201~end", "word\n" * 300 + "end"),
         ("/etc/hosts is what?", "/etc/hosts is what?"),
- ('"""Doc""" is what?', '"""Doc""" is what?'),
+        ('"""Doc""" is what?', '"""Doc""" is what?'),
     ],
-    ids=["editing", "unicode", "alt-enter", "backslash", "fence", "paste", "long-paste", "slash", "quoted"],
+    ids=[
+        "editing",
+        "unicode",
+        "alt-enter",
+        "backslash",
+        "fence",
+        "paste",
+        "long-paste",
+        "slash",
+        "quoted",
+    ],
 )
 def test_typed_keys_give_the_message(chat, puna, smol_135m, keys, message):
     session = chat("-n", 8).ask(keys)

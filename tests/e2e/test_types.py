@@ -26,17 +26,25 @@ def test_each_weight_type_has_the_same_bits_every_way(puna, logits, isas, random
     ours = logits(model, range(20))
     assert ours.std() > 0
     for isa, batch in zip(isas, [20, 1, 3, 7], strict=False):
-        assert logits(model, range(20), "-b", batch, env={"PUNA_ISA": isa}).tobytes() == ours.tobytes()
+        assert (
+            logits(model, range(20), "-b", batch, env={"PUNA_ISA": isa}).tobytes() == ours.tobytes()
+        )
 
 
 @pytest.mark.parametrize(
     "type_name", [name for name in WEIGHT_TYPES if name not in ("Q1_0", "Q2_0", "F8_E4M3")]
 )
-def test_a_file_agrees_with_the_gguf_packages_decoding_of_it(logits, random_model, tmp_path, type_name):
+def test_a_file_agrees_with_the_gguf_packages_decoding_of_it(
+    logits, random_model, tmp_path, type_name
+):
     model = random_model(type_name)
     file = gguf.GGUFReader(model)
-    settings = {key: field.contents() for key, field in file.fields.items() if key.startswith("llama.")}
-    floats = {t.name: gguf.dequantize(t.data, t.tensor_type).astype(np.float32) for t in file.tensors}
+    settings = {
+        key: field.contents() for key, field in file.fields.items() if key.startswith("llama.")
+    }
+    floats = {
+        t.name: gguf.dequantize(t.data, t.tensor_type).astype(np.float32) for t in file.tensors
+    }
     exact = logits(write_gguf(tmp_path / "f.gguf", "llama", settings, floats), range(40))
     # Only the rounding of activations to eight bits, about 0.5% at each matrix, lies between them.
     assert distance(logits(model, range(40)), exact) < 0.03
@@ -56,11 +64,15 @@ def test_a_scale_beside_a_weight_multiplies_it(logits, tmp_path, name):
             tensors[weight] = values / scales.reshape(-1, *[1] * (values.ndim - 1))
             tensors[weight.replace(".weight", ".scale")] = scales
             tensors[weight.replace(".weight", ".input_scale")] = scales
-    scaled = logits(write_gguf(tmp_path / "scaled.gguf", architecture, settings, tensors), range(20))
+    scaled = logits(
+        write_gguf(tmp_path / "scaled.gguf", architecture, settings, tensors), range(20)
+    )
     assert scaled.tobytes() == logits(tiny_model(tmp_path, name), range(20)).tobytes()
 
 
-@pytest.mark.parametrize(("number", "named"), [(31, "Q4_0_4_4.*retired"), (200, "unknown weight type 200")])
+@pytest.mark.parametrize(
+    ("number", "named"), [(31, "Q4_0_4_4.*retired"), (200, "unknown weight type 200")]
+)
 def test_a_retired_or_unknown_type_is_named(refused, tmp_path, number, named):
     architecture, settings, tensors = gguf_contents(tiny_folder(tmp_path, "llama2"))
     kind = gguf.GGMLQuantizationType.Q4_0

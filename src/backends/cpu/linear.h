@@ -9,6 +9,8 @@ class LinearRunner {
  public:
   LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool, uint64_t weight_budget);
 
+  const PackedWeights& weights() const { return weights_; }
+
   // The ops all read the same input.
   void run(std::span<const Op> ops, const Arena& arena);
   // Each expert takes all of its tokens together. `choices` may have no data.

@@ -74,7 +74,9 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
   pool.run(int(jobs.size()), [&](int job, int /*thread*/) { jobs[job].run(); });
   // The system maps the neighbours of each page that is read, and some of those were done already.
   for (const PanelMatrix* matrix : resident) {
-    if (matrix->source->mapped) release_file_pages(matrix->source->bytes);
+    if (!matrix->source->mapped) continue;
+    release_file_pages(matrix->source->bytes);
+    copied_.insert(matrix->source->bytes.data());
   }
 }
 

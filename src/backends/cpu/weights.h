@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "backends/cpu/kernels.h"
 #include "base/thread_pool.h"
@@ -28,8 +29,13 @@ class PackedWeights {
 
   const PanelMatrix& operator[](const Weights& weights) const { return matrices_.at(&weights); }
 
+  // Whether the tensor is a packed matrix too, as an embedding table is when the head is tied to
+  // it.
+  bool has_copy_of(const Tensor& tensor) const { return copied_.contains(tensor.bytes.data()); }
+
  private:
   std::unordered_map<const Weights*, PanelMatrix> matrices_;
+  std::unordered_set<const uint8_t*> copied_;
   Mapping memory_;
 };
 

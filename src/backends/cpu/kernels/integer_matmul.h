@@ -29,18 +29,18 @@ PUNA_INLINE void add_chunk(Chunk chunk, const GroupFactors* factors, const Activ
   constexpr int kGroupQuads = kDot.group / 4;
   PUNA_UNROLL
   for (int group = 0; group < kChunk / kDot.group; ++group) {
-    I32 dots[kTokens][kTileVectors];
+    I32 dots[kTokens][Slab::kVectors];
     PUNA_UNROLL
     for (int t = 0; t < kTokens; ++t) {
       PUNA_UNROLL
-      for (int v = 0; v < kTileVectors; ++v) dots[t][v] = x[t * kSlabChunks].start(group);
+      for (int v = 0; v < Slab::kVectors; ++v) dots[t][v] = x[t * kSlabChunks].start(group);
     }
     PUNA_UNROLL
     for (int step = 0; step < kGroupQuads; ++step) {
       const int index = group * kGroupQuads + step;
-      I32 levels[kTileVectors];
+      I32 levels[Slab::kVectors];
       PUNA_UNROLL
-      for (int v = 0; v < kTileVectors; ++v) levels[v] = Slab::levels(chunk, index, v);
+      for (int v = 0; v < Slab::kVectors; ++v) levels[v] = Slab::levels(chunk, index, v);
       PUNA_UNROLL
       for (int t = 0; t < kTokens; ++t) x[t * kSlabChunks].add(index, levels, dots[t]);
     }
@@ -50,8 +50,8 @@ PUNA_INLINE void add_chunk(Chunk chunk, const GroupFactors* factors, const Activ
       const F32 token_scale = splat(token.scale);
       const F32 token_sum = kDot.has_minimum ? splat(token.groups[group].sum) : F32{};
       PUNA_UNROLL
-      for (int v = 0; v < kTileVectors; ++v) {
-        const GroupFactors& factor = factors[group * kTileVectors + v];
+      for (int v = 0; v < Slab::kVectors; ++v) {
+        const GroupFactors& factor = factors[group * Slab::kVectors + v];
         F32 sum = fma(token.total(dots[t][v]), factor.scale * token_scale, sums[t * kStride + v]);
         if constexpr (kDot.has_minimum) sum = fma(factor.negative_minimum, token_sum, sum);
         sums[t * kStride + v] = sum;
@@ -63,7 +63,7 @@ PUNA_INLINE void add_chunk(Chunk chunk, const GroupFactors* factors, const Activ
 template <int kTokens, int kStride, class Slab>
 PUNA_INLINE void add_slab(const Slab& slab, const IntegerTile<Slab::kDot>& tile, Prefetch& prefetch,
                           F32* sums) {
-  constexpr int kChunkFactors = kChunk / Slab::kDot.group * kTileVectors;
+  constexpr int kChunkFactors = kChunk / Slab::kDot.group * Slab::kVectors;
   Prefetch ahead = prefetch;
   const auto* x = tile.x;
   const int runs = tile.chunks / Slab::kRunChunks;
@@ -85,45 +85,67 @@ template <int kTokens, class Slab>
   auto* const stored = reinterpret_cast<F32*>(tile.sums);
   // The float sums stay in memory when the integer sums need the registers.
   constexpr bool kInRegisters =
-      2 * kTokens * kTileVectors <= kRegisters * 3 / 4 - (kByteDot == ByteDot::none ? 4 : 0);
+      2 * kTokens * Slab::kVectors <= kRegisters * 3 / 4 - (kByteDot == ByteDot::none ? 4 : 0);
   if constexpr (kInRegisters) {
-    F32 sums[kTokens * kTileVectors];
+    F32 sums[kTokens * Slab::kVectors];
     PUNA_UNROLL
-    for (int i = 0; i < kTokens * kTileVectors; ++i) {
+    for (int i = 0; i < kTokens * Slab::kVectors; ++i) {
       sums[i] =
-          tile.from_zero ? F32{} : stored[i / kTileVectors * kPanelVectors + i % kTileVectors];
+          tile.from_zero ? F32{} : stored[i / Slab::kVectors * kPanelVectors + i % Slab::kVectors];
     }
-    add_slab<kTokens, kTileVectors>(slab, tile, prefetch, sums);
+    add_slab<kTokens, Slab::kVectors>(slab, tile, prefetch, sums);
     PUNA_UNROLL
-    for (int i = 0; i < kTokens * kTileVectors; ++i) {
-      stored[i / kTileVectors * kPanelVectors + i % kTileVectors] = sums[i];
+    for (int i = 0; i < kTokens * Slab::kVectors; ++i) {
+      stored[i / Slab::kVectors * kPanelVectors + i % Slab::kVectors] = sums[i];
     }
   } else {
     PUNA_UNROLL
-    for (int i = 0; i < kTokens * kTileVectors; ++i) {
-      if (tile.from_zero) stored[i / kTileVectors * kPanelVectors + i % kTileVectors] = F32{};
+    for (int i = 0; i < kTokens * Slab::kVectors; ++i) {
+      if (tile.from_zero) stored[i / Slab::kVectors * kPanelVectors + i % Slab::kVectors] = F32{};
     }
     add_slab<kTokens, kPanelVectors>(slab, tile, prefetch, stored);
   }
 }
 
-template <int kMostTokens, class Slab>
+template <int kMostTokens, int kFewestTokens, class Slab>
 PUNA_INLINE void integer_tile(int tokens, const Slab& slab, const IntegerTile<Slab::kDot>& tile,
                               Prefetch& prefetch) {
-  if constexpr (kMostTokens > 1) {
-    if (tokens < kMostTokens) return integer_tile<kMostTokens - 1>(tokens, slab, tile, prefetch);
+  if constexpr (kMostTokens > kFewestTokens) {
+    if (tokens < kMostTokens)
+      return integer_tile<kMostTokens - 1, kFewestTokens>(tokens, slab, tile, prefetch);
   }
   integer_tile<kMostTokens>(slab, tile, prefetch);
 }
 
-template <class Slab>
+template <int kFewestTokens, class Slab>
 PUNA_INLINE void integer_tiles(const Slab& slab, const Tiling& tiling, IntegerTile<Slab::kDot> tile,
                                Prefetch& prefetch) {
   for (int i = 0; i < tiling.tiles; ++i) {
     const int tokens = tiling.rows(i);
-    integer_tile<Slab::kMostTokens>(tokens, slab, tile, prefetch);
+    integer_tile<Slab::kMostTokens, kFewestTokens>(tokens, slab, tile, prefetch);
     tile.x += tokens * kSlabChunks;
     tile.sums += tokens * kPanelRows;
+  }
+}
+
+// One token waits for memory, which is fastest when it is read in order and asked for not too
+// early. So its tile takes all of the panel's rows.
+template <Coding kCoding>
+void multiply_one_token(const uint8_t* panel, int columns, Activations x, float* sums,
+                        const uint8_t* next) {
+  using Layout = PanelBlock<kCoding>;
+  using Packed = PackedSlab<kCoding, kPanelVectors>;
+  // The first is as measured on Zen 5, and the others on Zen 3.
+  const size_t ahead = kWidth == 16          ? integer_panel_bytes<kCoding>(kIntegerSlab)
+                       : Layout::kChunks > 1 ? 2048
+                                             : 1024;
+  Prefetch prefetch{next == nullptr ? address_of(panel) + ahead : address_of(next),
+                    Layout::kBytes / Layout::kChunks};
+  for (int start = 0; start < columns; start += kIntegerSlab, x.data += x.slab_stride) {
+    integer_tile<1>(Packed{panel + integer_panel_bytes<kCoding>(start), 0},
+                    {reinterpret_cast<const ActivationChunk<Packed::kDot>*>(x.data),
+                     std::min(kIntegerSlab, columns - start) / kChunk, sums, start == 0},
+                    prefetch);
   }
 }
 
@@ -134,6 +156,9 @@ void multiply_integers(const uint8_t* panel, int columns, Activations x, float* 
   using Unpacked = UnpackedSlab<Packed::kDot>;
   constexpr bool kIsPlain = PanelBlock<kCoding>::kIsPlain;
   constexpr size_t kSlabBytes = kIntegerSlab / kCoding.block * PanelBlock<kCoding>::kBytes;
+  if constexpr (kIsPlain) {
+    if (x.tokens == 1) return multiply_one_token<kCoding>(panel, columns, x, sums, next);
+  }
   const bool unpack = !kIsPlain || x.tokens > kMostPackedTokens<kCoding>;
   const Tiling tiling(x.tokens, unpack ? Unpacked::kMostTokens : Packed::kMostTokens);
   // What comes next arrives during the whole of a slab's work.
@@ -155,9 +180,9 @@ void multiply_integers(const uint8_t* panel, int columns, Activations x, float* 
       if (unpack) {
         Unpacked unpacked;
         unpack_slab(packed, tile.chunks, unpacked);
-        integer_tiles(unpacked, tiling, tile, prefetch);
+        integer_tiles<1>(unpacked, tiling, tile, prefetch);
       } else if constexpr (kIsPlain) {
-        integer_tiles(packed, tiling, tile, prefetch);
+        integer_tiles<2>(packed, tiling, tile, prefetch);
       }
     }
   }

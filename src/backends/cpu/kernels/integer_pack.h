@@ -61,15 +61,26 @@ PUNA_INLINE void pack_grid(const Block& block, uint32_t* out) {
 }
 
 template <Coding kCoding>
-PUNA_INLINE uint8_t multiples_byte(const Block& block, int i) {
+PUNA_INLINE void pack_multiples(const Block& block, int row, uint8_t* out) {
   const int8_t* scales = block.scale_multiples.data();
   const int8_t* minimums = block.minimum_multiples.data();
-  switch (kCoding.multiples) {
-    case Multiples::nibble: return scales[i] | minimums[i] << 4;
-    case Multiples::odd: return scales[2 * i] >> 1 | scales[2 * i + 1] >> 1 << 4;
-    case Multiples::six_bits:
-      return (i < 8 ? scales[i] : minimums[i - 8]) | minimums[4 + i % 4] >> i / 4 * 2 << 6;
-    default: return scales[i];
+  if constexpr (kCoding.multiples == Multiples::six_bits) {
+    PUNA_UNROLL
+    for (int word = 0; word < 3; ++word) {
+      uint32_t bits = uint32_t(minimums[7] >> 2 * word) << 30;
+      PUNA_UNROLL
+      for (int i = 5 * word; i < 5 * word + 5; ++i)
+        bits |= (i < 8 ? scales[i] : minimums[i - 8]) << i % 5 * 6;
+      store_unaligned(out + word * kWordBytes + 4 * row, bits);
+    }
+  } else {
+    PUNA_UNROLL
+    for (int i = 0; i < PanelBlock<kCoding>::kMultipleBytes; ++i) {
+      out[i * kPanelRows + row] =
+          kCoding.multiples == Multiples::nibble ? scales[i] | minimums[i] << 4
+          : kCoding.multiples == Multiples::odd  ? scales[2 * i] >> 1 | scales[2 * i + 1] >> 1 << 4
+                                                 : scales[i];
+    }
   }
 }
 
@@ -79,10 +90,7 @@ PUNA_INLINE void pack_block(const Block& block, int row, uint8_t* out) {
   if (Layout::kScaleBytes == 1) out[row] = uint8_t(block.scale);
   if (Layout::kScaleBytes == 2) reinterpret_cast<Half*>(out)[row] = block.scale;
   if (kCoding.has_minimum) reinterpret_cast<Half*>(out + Layout::kMinimumAt)[row] = block.minimum;
-  PUNA_UNROLL
-  for (int i = 0; i < Layout::kMultipleBytes; ++i) {
-    out[Layout::kMultiplesAt + i * kPanelRows + row] = multiples_byte<kCoding>(block, i);
-  }
+  pack_multiples<kCoding>(block, row, out + Layout::kMultiplesAt);
   uint32_t* const codes = reinterpret_cast<uint32_t*>(out + Layout::kCodesAt) + row;
   if constexpr (Layout::kOnGrid) {
     pack_grid<kCoding>(block, codes);

@@ -6,7 +6,7 @@
 // run of blocks, and every field of a block holds its value for each of the panel's rows in turn:
 //
 //   the scale, and the minimum if there is one     16 bits each, or 8 for an exponent
-//   the groups' multiples of them, if any          bytes; see `multiple`
+//   the groups' multiples of them, if any          bytes or words; see `multiple`
 //   the codes                                      32-bit words; see `quad` and the two after it
 //
 // A quad is four neighbouring codes, one in each byte: what a byte dot product takes for a lane.
@@ -141,30 +141,40 @@ struct GroupFactors {
   F32 negative_minimum;
 };
 
-struct ByteRows {
-  const int8_t* first;
-
-  PUNA_INLINE I32 operator()(int index) const { return load(first + index * kPanelRows); }
-};
-
-// Multiple `index` of a block: the scales', then the minimums'.
 template <Coding kCoding>
-PUNA_INLINE F32 multiple(const int8_t* multiples, int index) {
-  const ByteRows byte{multiples};
+PUNA_INLINE I32 multiples_byte(const uint8_t* block, int row, int index) {
+  return load(reinterpret_cast<const int8_t*>(block) + PanelBlock<kCoding>::kMultiplesAt +
+              index * kPanelRows + row);
+}
+
+template <Coding kCoding>
+PUNA_INLINE U32 multiples_word(const uint8_t* block, int row, int index) {
+  return load_as<U32>(block + PanelBlock<kCoding>::kMultiplesAt + index * kWordBytes + 4 * row);
+}
+
+// Multiple `index` of a block, for the rows from `row` on: the scales', then the minimums'.
+template <Coding kCoding>
+PUNA_INLINE F32 multiple(const uint8_t* block, int row, int index) {
   constexpr int kGroups = kCoding.groups();
   switch (kCoding.multiples) {
     case Multiples::none: return splat(1.0F);
-    case Multiples::byte: return to_float(byte(index));
-    case Multiples::nibble: return to_float(byte(index % kGroups) >> index / kGroups * 4 & 15);
-    case Multiples::odd: return to_float((move_bits(byte(index / 2), index % 2 * 4, 1) & 30) | 1);
+    case Multiples::byte: return to_float(multiples_byte<kCoding>(block, row, index));
+    case Multiples::nibble:
+      return to_float(multiples_byte<kCoding>(block, row, index % kGroups) >> index / kGroups * 4 &
+                      15);
+    case Multiples::odd:
+      return to_float(
+          (move_bits(multiples_byte<kCoding>(block, row, index / 2), index % 2 * 4, 1) & 30) | 1);
     case Multiples::six_bits:
-      // The first 12 have the low six bits of a byte, and the others the top two bits of three.
-      if (index < 12) return to_float(byte(index) & 63);
-      return to_float((byte(index - 12) >> 6 & 3) | (byte(index - 8) >> 4 & 12) |
-                      (byte(index - 4) >> 2 & 48));
+      // Three words have five each, and the last has the top two bits of all three.
+      if (index < 15)
+        return to_float(I32(multiples_word<kCoding>(block, row, index / 5) >> index % 5 * 6 & 63));
+      return to_float(I32(multiples_word<kCoding>(block, row, 0) >> 30 |
+                          multiples_word<kCoding>(block, row, 1) >> 30 << 2 |
+                          multiples_word<kCoding>(block, row, 2) >> 30 << 4));
     case Multiples::float8: break;
   }
-  const I32 bits = byte(index);
+  const I32 bits = multiples_byte<kCoding>(block, row, index);
   return bits < 8 ? to_float(bits) * 0x1p-9F : F32((bits + (120 << 3)) << 20);
 }
 
@@ -187,18 +197,17 @@ PUNA_INLINE void read_factors(const uint8_t* block, int first_row, GroupFactors*
   PUNA_UNROLL
   for (int v = 0; v < kVectors; ++v) {
     const int row = first_row + v * kWidth;
-    const auto* multiples = reinterpret_cast<const int8_t*>(block + Layout::kMultiplesAt) + row;
     const F32 scale = read_scale<kCoding>(block, row);
     PUNA_UNROLL
     for (int g = 0; g < Layout::kGroups; ++g) {
-      out[g * kVectors + v].scale = scale * multiple<kCoding>(multiples, g);
+      out[g * kVectors + v].scale = scale * multiple<kCoding>(block, row, g);
     }
     if constexpr (kCoding.has_minimum) {
       const F32 minimum = -load(reinterpret_cast<const Half*>(block + Layout::kMinimumAt) + row);
       PUNA_UNROLL
       for (int g = 0; g < Layout::kGroups; ++g) {
         out[g * kVectors + v].negative_minimum =
-            minimum * multiple<kCoding>(multiples, Layout::kGroups + g);
+            minimum * multiple<kCoding>(block, row, Layout::kGroups + g);
       }
     }
   }

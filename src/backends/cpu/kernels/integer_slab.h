@@ -19,20 +19,21 @@ PUNA_INLINE I32 levels_of(U32 codes) {
 }
 
 // As they lie in the panel.
-template <Coding kCoding>
+template <Coding kCoding, int kItsVectors = kTileVectors>
 struct PackedSlab {
+  static constexpr int kVectors = kItsVectors;
   using Layout = PanelBlock<kCoding>;
   static constexpr Dot kDot = dot_of(kCoding);
   static constexpr int kMostTokens = 4;
   static constexpr int kRunChunks = Layout::kChunks;
   static constexpr int kPrefetchLines =
-      divide_up<int>(Layout::kBytes / kRunChunks * kTileWidth / kPanelRows, kCacheLine);
+      divide_up<int>(Layout::kBytes / kRunChunks * kVectors * kWidth / kPanelRows, kCacheLine);
 
   const uint8_t* blocks;
   int first_row;
 
   PUNA_INLINE const GroupFactors* factors(int run, GroupFactors* buffer) const {
-    read_factors<kCoding, kTileVectors>(blocks + run * Layout::kBytes, first_row, buffer);
+    read_factors<kCoding, kVectors>(blocks + run * Layout::kBytes, first_row, buffer);
     return buffer;
   }
   PUNA_INLINE const uint8_t* chunk(int run, int index) const {
@@ -49,6 +50,7 @@ struct PackedSlab {
 template <Dot kItsDot>
 struct UnpackedSlab {
   static constexpr Dot kDot = kItsDot;
+  static constexpr int kVectors = kTileVectors;
   static constexpr int kMostTokens = kRegisters == 32 && kTileVectors == 2 ? 6 : 4;
   static constexpr int kRunChunks = 1;
   static constexpr int kPrefetchLines = 3 * kTileWidth / 16;
