@@ -125,9 +125,9 @@ def sanitizer_checks(files: list[Path]) -> Iterator[Check]:
             folders |= {Path(*path.parts[:2]) for path in inputs if path.parts[0] == "src"}
         command = [".ci/sanitize", folder.name]
         yield Check(f"ASan and UBSan {folder}", command, [*inputs, *settings], tool="c++")
-    inputs = with_includes(below(files, "src/base", "tests/unit/base"))
-    script = ".ci/sanitize-threads"
-    yield Check("TSan", [script], [*inputs, *settings, Path(script)], tool="c++")
+    if Path("tests/unit/base") in {test.parent for test in tests}:
+        inputs = with_includes(below(files, "src/base", "tests/unit/base", ".ci/sanitize-threads"))
+        yield Check("TSan", [".ci/sanitize-threads"], [*inputs, *settings], tool="c++")
 
 
 def arm_checks(files: list[Path]) -> Iterator[Check]:

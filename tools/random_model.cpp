@@ -200,7 +200,9 @@ void write_model(const ModelShape& shape, const Format& body, const Format& head
 
 const Format& format_named(std::string_view name) {
   const Format* format = find_format(name);
-  if (format == nullptr || !format->is_supported()) fail("there is no type {}", quote(name));
+  if (format == nullptr || !format->is_supported()) {
+    fail("there is no type {}; types are in capitals, such as Q4_0", quote(name));
+  }
   return *format;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "base/error.h"
 #include "base/numbers.h"
@@ -102,10 +103,12 @@ std::vector<Token> Embedder::tokens_of(std::string_view text) const {
   const std::string whole = prompt_ + cased(std::string(text));
   std::vector<Token> tokens = tokenizer_.encode(whole);
   if (!prompt_has_control_) return tokens;
-  const auto plain = std::ranges::search(tokens, tokenizer_.encode(whole, {.add_ends = false}));
+  const std::vector<Token> plain = tokenizer_.encode(whole, {.add_ends = false});
+  const auto [first, last] =
+      std::default_searcher(plain.begin(), plain.end())(tokens.begin(), tokens.end());
   const std::vector<Token> marked =
       tokenizer_.encode_chat({whole, {{prompt_.size(), whole.size()}}});
-  tokens.insert(tokens.erase(plain.begin(), plain.end()), marked.begin(), marked.end());
+  tokens.insert(tokens.erase(first, last), marked.begin(), marked.end());
   return tokens;
 }
 

@@ -81,9 +81,7 @@ std::vector<float> Parameter::factors(int count) const {
   if (model_.is_folder()) return ones;
   const std::string weight = name_in_file();
   const std::string stem = weight.substr(0, weight.rfind('.'));
-  // These are for rounding activations and caches to eight-bit floats, which we do not.
-  for (const char* unused : {".input_scale", ".k_scale", ".v_scale"})
-    model_.beside_weights_.insert(stem + unused);
+  model_.beside_weights_.insert(stem + ".input_scale");  // for rounding activations to small floats
   const std::string name = stem + ".scale";
   if (!model_.checkpoint_.tensors.contains(name) || model_.bound_.contains(name)) return ones;
   model_.beside_weights_.insert(name);

@@ -34,10 +34,11 @@ RecordedModel record(const Checkpoint& checkpoint, const Architecture& architect
                      std::optional<FolderMapping> mapping, Purpose purpose,
                      std::optional<Pooling> pooling, CacheFormats cache_formats) {
   Model model(checkpoint, architecture.name, std::move(mapping), purpose, cache_formats);
-  // Tables that early checkpoints saved, and the parts that see and hear.
+  // Tables that early checkpoints saved, scales for a cache of eight-bit floats, and the parts that
+  // see and hear.
   for (const char* unused :
-       {".rotary_emb.inv_freq", "visual.", "vision_tower.", "multi_modal_projector.",
-        "audio_tower.", "embed_vision.", "embed_audio."}) {
+       {".rotary_emb.inv_freq", ".attn_k.k_scale", ".attn_v.v_scale", "visual.", "vision_tower.",
+        "multi_modal_projector.", "audio_tower.", "embed_vision.", "embed_audio."}) {
     model.ignore(unused);
   }
   architecture.record(model);

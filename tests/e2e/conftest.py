@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+collect_ignore = [] if "PUNA_ARM_BITS" in os.environ else ["test_arm.py"]  # .ci/arm sets it
 
 
 @pytest.fixture(scope="session")

@@ -6,8 +6,7 @@ import subprocess
 import pytest
 from tiny_models import TINY, fixture, tiny_model
 
-BITS = os.environ.get("PUNA_ARM_BITS")
-pytestmark = pytest.mark.skipif(not BITS, reason=".ci/arm runs these")
+BITS = os.environ["PUNA_ARM_BITS"]
 
 
 def on_arm(*arguments, cpu="neoverse-n1"):

@@ -7,7 +7,15 @@ from pathlib import Path
 import gguf
 import numpy as np
 import pytest
-from tiny_models import fixture, gguf_contents, tensors_of, tiny_folder, tiny_model, write_gguf
+from tiny_models import (
+    fixture,
+    gguf_contents,
+    tensors_of,
+    tiny_folder,
+    tiny_model,
+    write_gguf,
+    write_stored_gguf,
+)
 
 QUANT = Path(__file__).resolve().parents[1] / "data" / "quant"
 WEIGHT_TYPES = sorted(path.stem for path in QUANT.glob("*.bin") if "." not in path.stem)
@@ -50,11 +58,9 @@ def test_a_file_agrees_with_the_gguf_packages_decoding_of_it(
     assert distance(logits(model, range(40)), exact) < 0.03
 
 
-@pytest.mark.parametrize("name", ["qwen2.gguf", "qwen3moe.gguf"])
+@pytest.mark.parametrize("name", ["qwen2.gguf", "qwen3moe.gguf", "phi3-short.gguf"])
 def test_a_scale_beside_a_weight_multiplies_it(logits, tmp_path, name):
     stored = fixture(name)
-    settings = {key: value for key, (_, value) in stored["keys"].items()}
-    architecture = settings.pop("general.architecture")
     tensors = tensors_of(stored)
     for weight, values in list(tensors.items()):
         if values.ndim > 1 and weight.startswith("blk."):
@@ -64,9 +70,8 @@ def test_a_scale_beside_a_weight_multiplies_it(logits, tmp_path, name):
             tensors[weight] = values / scales.reshape(-1, *[1] * (values.ndim - 1))
             tensors[weight.replace(".weight", ".scale")] = scales
             tensors[weight.replace(".weight", ".input_scale")] = scales
-    scaled = logits(
-        write_gguf(tmp_path / "scaled.gguf", architecture, settings, tensors), range(20)
-    )
+    tensors["blk.0.attn_k.k_scale"] = tensors["blk.0.attn_v.v_scale"] = np.float32([3])
+    scaled = logits(write_stored_gguf(tmp_path / "scaled.gguf", stored, tensors), range(20))
     assert scaled.tobytes() == logits(tiny_model(tmp_path, name), range(20)).tobytes()
 
 

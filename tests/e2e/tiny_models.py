@@ -54,12 +54,12 @@ def tiny_folder(folder, name, **config_changes):
     return write_folder(folder, stored["config"] | config_changes, tensors_of(stored))
 
 
-def write_stored_gguf(path, stored):
+def write_stored_gguf(path, stored, tensors=None):
     keys = dict(stored["keys"])
     writer = gguf.GGUFWriter(path, keys.pop("general.architecture")[1])
     for key, (kinds, value) in keys.items():
         writer.add_key_value(key, value, *(gguf.GGUFValueType[kind] for kind in kinds))
-    return write_tensors(writer, path, tensors_of(stored))
+    return write_tensors(writer, path, tensors or tensors_of(stored))
 
 
 def tiny_model(folder, name):

@@ -20,6 +20,10 @@ import gguf  # noqa: E402
 import llama_cpp  # noqa: E402
 
 
+def model_class(architecture: str) -> Any:
+    return conversion.get_model_class(architecture)
+
+
 def convert(folder: Path, output: Path, **options: Any) -> None:
     """Converts a folder that has no tokenizer."""
     config = json.loads((folder / "config.json").read_text())

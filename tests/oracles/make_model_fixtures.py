@@ -2,9 +2,10 @@
 
     LLAMA_CPP=path/to/llama.cpp python make_model_fixtures.py [NAME or MODULE]...
 
-NAME.json has a folder's settings and shapes, and transformers' results in float32. NAME.gguf.json has
-the keys and shapes that llama.cpp's converter writes for that folder, and llama.cpp's results. Weights
-come from a seed in both. The converted folder itself is also run, and its errors are printed.
+NAME.json has a folder's settings and shapes, and transformers' results in float32. NAME.gguf.json
+has the keys and shapes that llama.cpp's converter writes for that folder, and llama.cpp's results.
+Weights come from a seed in both. The converted folder itself is also run, and its errors are
+printed.
 
 Needs: pip install torch transformers llama-cpp-python
 """

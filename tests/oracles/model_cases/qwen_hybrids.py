@@ -56,7 +56,7 @@ def with_vision(kind: str, text: Settings) -> Settings:
 def convert_without_mtp(folder: Path, output: Path) -> None:
     """As the converter's --no-mtp does: transformers saves no layer for further tokens."""
     config = json.loads((folder / "config.json").read_text())
-    llama_cpp_oracle.conversion.get_model_class(config["architectures"][0]).no_mtp = True
+    llama_cpp_oracle.model_class(config["architectures"][0]).no_mtp = True
     # transformers renames qwen4exp's layer types, and the converter then finds no sparse layer.
     raw = {"hparams": config} if config["model_type"] == "qwen4_exp" else {}
     llama_cpp_oracle.convert(folder, output, **raw)

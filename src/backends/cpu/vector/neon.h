@@ -51,8 +51,12 @@ PUNA_INLINE int32_t sum_lanes(I32 x) { return vaddvq_s32(x); }
 
 // Adds to each lane the products of its two sets of four signed bytes.
 PUNA_INLINE I32 byte_dot(I32 sums, I32 a, I32 b) {
+#ifdef __ARM_FEATURE_DOTPROD
+  return vdotq_s32(sums, int8x16_t(a), int8x16_t(b));
+#else
   asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
   return sums;
+#endif
 }
 
 }  // namespace puna::cpu::PUNA_ISA
