@@ -120,7 +120,7 @@ class Translator {
       } else if (take("]")) {
         --depth;
       } else {
-        if (rest_.starts_with("-]") || rest_[0] == '^') out_ += '\\';
+        if (rest_.starts_with("-]") || rest_.starts_with('^')) out_ += '\\';
         out_ += take_character();
       }
     }
