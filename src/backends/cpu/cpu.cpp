@@ -75,8 +75,9 @@ class CpuBackend final : public Backend {
   void make_row(const Gather& op, const RowTask& task) {
     gather_row(op, step_->tokens[task.row], task.out);
     // The system maps a row's neighbours with it, which would soon make a second copy resident.
-    if (task.row % 4 == 0 && linear_.weights().has_copy_of(op.table))
+    if (task.row % 4 == 0 && linear_.weights().has_copy_of(op.table)) {
       release_file_pages(op.table.bytes);
+    }
   }
   void make_row(const HostInput& op, const RowTask& task) {
     op.fill(step_->tokens[task.row], task.out);

@@ -27,7 +27,8 @@ struct Family {
                uint8_t* panel);
   // Writes the first token of `out`.
   void (*prepare)(const float* row, int columns, Activations out);
-  // Writes sums[tokens][kPanelRows], and prefetches the panel `next` or, with none, a slab ahead.
+  // Writes sums[tokens][kPanelRows], and prefetches what follows in memory. Quantized keys give the
+  // panel `next`, since theirs lie in separate pages.
   void (*multiply)(const uint8_t* panel, int columns, Activations x, float* sums,
                    const uint8_t* next);
 };

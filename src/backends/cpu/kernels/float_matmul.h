@@ -61,13 +61,11 @@ void multiply_slab(const Element* slab, int depth, Activations x, float* sums, b
 
 template <class Element>
 void multiply_floats(const uint8_t* panel, int columns, Activations x, float* sums,
-                     const uint8_t* next) {
+                     const uint8_t* /*next*/) {
   for (int start = 0; start < columns; start += kFloatSlab, x.data += x.slab_stride) {
     const auto* slab = reinterpret_cast<const Element*>(panel) + size_t(start) * kPanelRows;
     const int depth = std::min(kFloatSlab, columns - start);
-    const Prefetch prefetch{next == nullptr
-                                ? address_of(slab) + float_panel_bytes<Element>(kFloatSlab)
-                                : address_of(next) + float_panel_bytes<Element>(start)};
+    const Prefetch prefetch{address_of(slab) + float_panel_bytes<Element>(kFloatSlab)};
     // Eight-bit floats take too long to widen in every tile. A half holds each of them exactly.
     if (sizeof(Element) == 1 && x.tokens > kFloatTileTokens) {
       alignas(kCacheLine) Half halves[kFloatSlab * kPanelRows];

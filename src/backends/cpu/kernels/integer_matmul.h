@@ -8,11 +8,10 @@
 namespace puna::cpu::PUNA_ISA {
 
 // With few registers, only the simplest codings are cheap enough to unpack in two tiles.
-template <Coding kCoding>
-inline constexpr int kMostPackedTokens = kRegisters == 32 ||
-                                                 (kCoding.block == kChunk && kCoding.bits != 5)
-                                             ? 8
-                                             : 4;
+constexpr int most_packed_tokens(const Coding& coding) {
+  const bool is_simple = coding.block == kChunk && coding.bits != 5;
+  return kRegisters == 32 || is_simple ? 8 : 4;
+}
 
 template <Dot kDot>
 struct IntegerTile {
@@ -111,8 +110,9 @@ template <int kMostTokens, int kFewestTokens, class Slab>
 PUNA_INLINE void integer_tile(int tokens, const Slab& slab, const IntegerTile<Slab::kDot>& tile,
                               Prefetch& prefetch) {
   if constexpr (kMostTokens > kFewestTokens) {
-    if (tokens < kMostTokens)
+    if (tokens < kMostTokens) {
       return integer_tile<kMostTokens - 1, kFewestTokens>(tokens, slab, tile, prefetch);
+    }
   }
   integer_tile<kMostTokens>(slab, tile, prefetch);
 }
@@ -159,7 +159,7 @@ void multiply_integers(const uint8_t* panel, int columns, Activations x, float* 
   if constexpr (kIsPlain) {
     if (x.tokens == 1) return multiply_one_token<kCoding>(panel, columns, x, sums, next);
   }
-  const bool unpack = !kIsPlain || x.tokens > kMostPackedTokens<kCoding>;
+  const bool unpack = !kIsPlain || x.tokens > most_packed_tokens(kCoding);
   const Tiling tiling(x.tokens, unpack ? Unpacked::kMostTokens : Packed::kMostTokens);
   // What comes next arrives during the whole of a slab's work.
   const size_t prefetch_step =
