@@ -1,6 +1,7 @@
 // The choice of model, the settings dialog, and the request that they shape.
 "use strict";
 
+const RANDOM_SEED = 0xffffffff;
 const modelMenu = byId("model");
 const settingsForm = byId("settings-form");
 const settingsFields = [...settingsForm.querySelectorAll("[name]")];
@@ -39,6 +40,18 @@ function buildRequest(history) {
   return request;
 }
 
+/**
+ * @param {string} name
+ * @param {number} [value]
+ * @returns {string}
+ */
+function describeDefault(name, value) {
+  if (typeof value !== "number") return "";
+  if (name === "seed" && (value < 0 || value === RANDOM_SEED)) return "random";
+  // Six digits hide the error of a 32-bit float.
+  return String(Number.isInteger(value) ? value : Number(value.toPrecision(6)));
+}
+
 async function showModelDefaults() {
   const model = modelMenu.value;
   const facts = byId("model-facts");
@@ -50,9 +63,7 @@ async function showModelDefaults() {
     if (model !== modelMenu.value) return;
     facts.textContent = `The context holds ${contextSize.toLocaleString("en")} tokens.`;
     for (const field of samplerFields) {
-      const value = params[field.name];
-      // Six digits hide the error of a 32-bit float.
-      if (typeof value === "number") field.placeholder = String(Number(value.toPrecision(6)));
+      field.placeholder = describeDefault(field.name, params[field.name]);
     }
   } catch (error) {
     facts.textContent = `Its defaults could not be read: ${error.message}`;
