@@ -126,7 +126,9 @@ def sanitizer_checks(files: list[Path]) -> Iterator[Check]:
         command = [".ci/sanitize", folder.name]
         yield Check(f"ASan and UBSan {folder}", command, [*inputs, *settings], tool="c++")
     if Path("tests/unit/base") in {test.parent for test in tests}:
-        inputs = with_includes(below(files, "src/base", "tests/unit/base", ".ci/sanitize-threads"))
+        threaded = ("base", "cache", "engine")
+        places = [f"{top}/{name}" for top in ("src", "tests/unit") for name in threaded]
+        inputs = with_includes(below(files, *places, ".ci/sanitize-threads"))
         yield Check("TSan", [".ci/sanitize-threads"], [*inputs, *settings], tool="c++")
 
 

@@ -8,9 +8,17 @@ build_needs=(
   'g++=hash g++' 'cmake=hash cmake' 'ninja-build=hash ninja' 'ccache=hash ccache'
   'pkg-config=hash pkg-config' 'libcurl4-openssl-dev=pkg-config libcurl'
   ca-certificates libcli11-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev
-  nlohmann-json3-dev
+  libxxhash-dev nlohmann-json3-dev
 )
+# Debian 12 has a later Boost than its default one.
+if grep -qs bookworm /etc/os-release; then
+  build_needs+=(libboost1.81-dev)
+else
+  build_needs+=(libboost-dev)
+fi
 test_needs=(libgmock-dev libgtest-dev 'openssl=hash openssl' 'python3-venv=has_python_venv')
+# Ubuntu has Chromium only as a snap, so there the chat page's tests use one if it is installed.
+if grep -qsx ID=debian /etc/os-release; then test_needs+=('chromium=hash chromium'); fi
 
 die() {
   echo "$*" >&2

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <memory>
 #include <random>
 #include <utility>
 
@@ -11,6 +10,10 @@
 namespace puna {
 
 using namespace std::string_view_literals;
+
+Descriptor::~Descriptor() {
+  if (number >= 0) close(number);
+}
 
 std::string read_text(std::FILE* stream, std::string_view name, size_t max_bytes) {
   std::string text;
@@ -32,8 +35,7 @@ std::string read_text(std::FILE* stream, std::string_view name, size_t max_bytes
 }
 
 std::string read_text(const Path& path, size_t max_bytes) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream(std::fopen(path.c_str(), "rbe"),
-                                                               std::fclose);
+  const OpenFile stream(std::fopen(path.c_str(), "rbe"));
   if (!stream) fail("cannot open {}: {}", path.string(), system_reason());
   return read_text(stream.get(), path.string(), max_bytes);
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <unordered_map>
 
 #include "base/error.h"
 
@@ -25,11 +26,76 @@ void check_depth(std::string_view text, std::string_view name) {
   }
 }
 
-template <class Result>
-Result parse(std::string_view text, std::string_view name) {
+// The library's own way takes time with the square of an object's size, and copies its members
+// whenever it grows.
+class OrderedBuilder : public nlohmann::json_sax<OrderedJson> {
+ public:
+  static OrderedJson parse(std::string_view text) {
+    OrderedBuilder builder;
+    OrderedJson::sax_parse(text, &builder);
+    return std::move(builder.levels_[0].values.at(0));
+  }
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(int64_t value) override { return add(value); }
+  bool number_unsigned(uint64_t value) override { return add(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return add(value); }
+  bool string(std::string& value) override { return add(std::move(value)); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_array(size_t /*size*/) override { return levels_.emplace_back().values.empty(); }
+  bool start_object(size_t size) override { return start_array(size); }
+  bool end_array() override { return add(close().values); }
+
+  bool key(std::string& name) override {
+    levels_.back().keys.push_back(std::move(name));
+    return true;
+  }
+
+  // A repeated key keeps its first place and its last value.
+  bool end_object() override {
+    Level level = close();
+    OrderedJson::object_t members;
+    members.reserve(level.keys.size());
+    std::unordered_map<std::string_view, OrderedJson*> places;
+    for (size_t i = 0; i < level.keys.size(); ++i) {
+      OrderedJson*& place = places[level.keys[i]];
+      if (place == nullptr) place = &members.emplace_back(level.keys[i], nullptr).second;
+      *place = std::move(level.values[i]);
+    }
+    return add(std::move(members));
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& error) override {
+    throw error;
+  }
+
+ private:
+  struct Level {
+    std::vector<std::string> keys;
+    OrderedJson::array_t values;
+  };
+
+  bool add(OrderedJson value) {
+    levels_.back().values.push_back(std::move(value));
+    return true;
+  }
+
+  Level close() {
+    Level level = std::move(levels_.back());
+    levels_.pop_back();
+    return level;
+  }
+
+  std::vector<Level> levels_{1};
+};
+
+template <class Parser>
+auto parse(std::string_view text, std::string_view name) {
   check_depth(text, name);
   try {
-    return Result::parse(text);
+    return Parser::parse(text);
   } catch (const Json::exception& error) {
     // The library's message begins with a tag, and may end with any amount of the input.
     std::string_view reason = error.what();
@@ -81,7 +147,11 @@ void untag_non_finite(Json& json) {
 Json parse_json(std::string_view text, std::string_view name) { return parse<Json>(text, name); }
 
 OrderedJson parse_ordered_json(std::string_view text, std::string_view name) {
-  return parse<OrderedJson>(text, name);
+  return parse<OrderedBuilder>(text, name);
+}
+
+std::string to_text(const OrderedJson& json) {
+  return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 Json read_json_object(const Path& path) {

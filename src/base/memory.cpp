@@ -20,13 +20,6 @@ void advise(Bytes range, int advice) {
   madvise(const_cast<uint8_t*>(range.data()) - head, range.size() + head, advice);
 }
 
-struct Descriptor {
-  int number;
-  ~Descriptor() {
-    if (number >= 0) close(number);
-  }
-};
-
 }  // namespace
 
 Mapping Mapping::allocate(size_t size) {
@@ -50,7 +43,7 @@ Mapping Mapping::allocate(size_t size) {
 
 Mapping Mapping::open(const Path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for its writer.
-  const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status {};
   if (file.number < 0 || fstat(file.number, &status) != 0) {
     fail("cannot open {}: {}", path.string(), system_reason());

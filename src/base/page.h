@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace puna {
 
@@ -17,6 +18,18 @@ struct StreamShape {
   size_t page_bytes = 0;
   int window = 0;
   bool is_slot = false;
+};
+
+// The contents of pages, wherever a back end keeps them.
+class PageMemory {
+ public:
+  virtual ~PageMemory() = default;
+
+  virtual void copy_page(PageId from, PageId to) = 0;
+  virtual void read_page(PageId page, std::span<uint8_t> out) const = 0;
+  virtual void write_page(PageId page, std::span<const uint8_t> bytes) = 0;
+  // Gives its memory back. The id may return, for a page of another size.
+  virtual void discard_page(PageId page) noexcept = 0;
 };
 
 }  // namespace puna

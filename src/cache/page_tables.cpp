@@ -6,18 +6,14 @@
 #include "base/numbers.h"
 
 namespace puna {
-namespace {
 
 size_t pages_for(const StreamShape& stream, int64_t cells) {
   return stream.is_slot ? std::min<int64_t>(cells, 1) : divide_up<int64_t>(cells, kPageCells);
 }
 
-// The page of the first cell that cell `next` sees.
 size_t first_visible_page(const StreamShape& stream, int next) {
   return stream.window == 0 ? 0 : std::max(0, next - stream.window + 1) / kPageCells;
 }
-
-}  // namespace
 
 size_t peak_pages(const StreamShape& stream, int64_t cells, int step) {
   // A window may start late in one page and end early in another, and keeps one spare.
@@ -26,8 +22,8 @@ size_t peak_pages(const StreamShape& stream, int64_t cells, int step) {
                                : std::min(cells, int64_t{stream.window} + step + 2 * kPageCells));
 }
 
-PageTables::PageTables(const PageTables& other)
-    : pool_(other.pool_), cells_(other.cells_), tables_(other.tables_) {
+PageTables::PageTables(PagePool& pool, int cells, std::vector<std::vector<PageId>> tables)
+    : pool_(&pool), cells_(cells), tables_(std::move(tables)) {
   for (const std::vector<PageId>& table : tables_) {
     for (const PageId page : table) pool_->share(page);
   }
@@ -55,12 +51,12 @@ void PageTables::add_demand(int count, int step, std::span<size_t> pages) const 
   }
 }
 
-void PageTables::grow(int count, const CopyPage& copy) {
+void PageTables::grow(int count) {
   for (size_t i = 0; i < tables_.size(); ++i) {
     if (const PageId* shared = shared_last_page(i)) {
       PageTables holder(*pool_);  // of whichever page is left over, even if the copy fails
       holder.tables_[i] = {pool_->take(i)};
-      copy(*shared, holder.tables_[i][0]);
+      pool_->memory().copy_page(*shared, holder.tables_[i][0]);
       std::swap(tables_[i].back(), holder.tables_[i][0]);
     }
   }

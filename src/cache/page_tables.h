@@ -1,12 +1,12 @@
 #pragma once
 
-#include <functional>
-
 #include "cache/page_pool.h"
 
 namespace puna {
 
-using CopyPage = std::function<void(PageId from, PageId to)>;
+size_t pages_for(const StreamShape& stream, int64_t cells);
+// The page of the first cell that cell `next` sees.
+size_t first_visible_page(const StreamShape& stream, int next);
 
 // The most pages of one stream that `cells` take at once, when they are computed `step` at a time.
 size_t peak_pages(const StreamShape& stream, int64_t cells, int step);
@@ -16,7 +16,9 @@ size_t peak_pages(const StreamShape& stream, int64_t cells, int step);
 class PageTables {
  public:
   explicit PageTables(PagePool& pool) : pool_(&pool), tables_(pool.streams().size()) {}
-  PageTables(const PageTables& other);
+  // Shares pages that someone else holds.
+  PageTables(PagePool& pool, int cells, std::vector<std::vector<PageId>> tables);
+  PageTables(const PageTables& other) : PageTables(*other.pool_, other.cells_, other.tables_) {}
   PageTables& operator=(PageTables other) noexcept;
   ~PageTables() { cut(0); }
 
@@ -25,7 +27,7 @@ class PageTables {
 
   // Adds to `pages`, by stream, the most that it takes to grow by `count`, `step` at a time.
   void add_demand(int count, int step, std::span<size_t> pages) const;
-  void grow(int count, const CopyPage& copy);
+  void grow(int count);
   // Frees the pages that the next cell cannot see.
   void slide_windows();
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <list>
-
 #include "base/token.h"
 #include "cache/page_tables.h"
 
@@ -11,21 +9,19 @@ namespace puna {
 class Sequence {
  public:
   explicit Sequence(PagePool& pool) : pages_(pool) {}
+  Sequence(std::span<const Token> tokens, const PageTables& pages)
+      : tokens_(tokens.begin(), tokens.end()), pages_(pages) {}
 
   int size() const { return int(tokens_.size()); }
   std::span<const Token> tokens() const { return tokens_; }
   const PageTables& pages() const { return pages_; }
 
   // The caller computes the new cells, and then slides the windows.
-  void append(std::span<const Token> tokens, const CopyPage& copy);
+  void append(std::span<const Token> tokens);
   void slide_windows() { pages_.slide_windows(); }
 
-  // Goes back to at most `size` tokens. Where the state cannot stop there, it goes on to the
-  // nearest checkpoint, or to the start.
+  // Goes back to at most `size` tokens. Where the state cannot stop there, it goes to the start.
   void rewind(int size);
-  // Lets a windowed or recurrent model come back here. Only the last few are kept.
-  void save_checkpoint();
-  void drop_checkpoints() { checkpoints_.clear(); }
 
   int prefix_size = 0;   // how many of the first tokens are an encoder's
   bool is_long = false;  // as TokenInput::is_long was for all its tokens
@@ -33,7 +29,6 @@ class Sequence {
  private:
   std::vector<Token> tokens_;
   PageTables pages_;
-  std::list<PageTables> checkpoints_;
 };
 
 }  // namespace puna

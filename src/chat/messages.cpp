@@ -68,28 +68,6 @@ Value merged(const Value& into, const Value& from) {
 
 Value copy_of(const Value& dict) { return merged(Value::dict(), dict); }
 
-std::string read_content(const OrderedJson& message, const std::string& where) {
-  const OrderedJson* content = find_field(message, "content");
-  if (!content) return {};
-  if (content->is_string()) return content->get<std::string>();
-  if (!content->is_array()) {
-    fail("{}.content must be a string or a list of parts, not {}", where, content->type_name());
-  }
-  std::string text;
-  for (size_t i = 0; i < content->size(); ++i) {
-    const OrderedJson& part = (*content)[i];
-    const std::string name = fmt::format("{}.content[{}]", where, i);
-    require_type(part, JsonType::object, name);
-    const auto type = field(part, "type", JsonType::string, name + ".").get<std::string>();
-    if (type != "text") {
-      fail("{} has the type {}; only text parts are supported", name, quote(type));
-    }
-    if (i > 0) text += '\n';
-    text += field(part, "text", JsonType::string, name + ".").get_ref<const std::string&>();
-  }
-  return text;
-}
-
 // Templates read reasoning under two names, and clients send it under three.
 void alias_reasoning(jinja::Dict& fields) {
   for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
@@ -112,6 +90,28 @@ OrderedJson parse_arguments(const std::string& text) {
 }
 
 }  // namespace
+
+std::string message_text(const OrderedJson& message, const std::string& where) {
+  const OrderedJson* content = find_field(message, "content");
+  if (!content) return {};
+  if (content->is_string()) return content->get<std::string>();
+  if (!content->is_array()) {
+    fail("{}.content must be a string or a list of parts, not {}", where, content->type_name());
+  }
+  std::string text;
+  for (size_t i = 0; i < content->size(); ++i) {
+    const OrderedJson& part = (*content)[i];
+    const std::string name = fmt::format("{}.content[{}]", where, i);
+    require_type(part, JsonType::object, name);
+    const auto type = field(part, "type", JsonType::string, name + ".").get<std::string>();
+    if (type != "text") {
+      fail("{} has the type {}; only text parts are supported", name, quote(type));
+    }
+    if (i > 0) text += '\n';
+    text += field(part, "text", JsonType::string, name + ".").get_ref<const std::string&>();
+  }
+  return text;
+}
 
 Conversation::Conversation(const OrderedJson& request) : parts_(kOptional + 1) {
   require_type(request, JsonType::object, "the request");
@@ -163,7 +163,7 @@ Conversation::Turn Conversation::read_turn(const OrderedJson& message, const std
           read_call(call, fmt::format("{}.tool_calls[{}]", where, turn.calls.size())));
     }
   }
-  const std::string content = read_content(message, where);
+  const std::string content = message_text(message, where);
   // Many formats have no place for what an assistant says beside its calls.
   if (!content.empty() && turn.calls.empty()) {
     turn.origin = add_part(fmt::format("the {} message {}", role, where), true);

@@ -10,6 +10,9 @@
 
 namespace puna {
 
+// A message's content, with its parts joined. `where` is what an error calls the message.
+std::string message_text(const nlohmann::ordered_json& message, const std::string& where);
+
 // A chat request, checked and normalised, as values for a template. Needs a jinja::Sandbox.
 class Conversation {
  public:

@@ -39,12 +39,16 @@ ReplyStream::ReplyStream(std::vector<std::string> stops) : stops_(std::move(stop
 }
 
 void ReplyStream::add_character(std::string_view character) {
-  if (stopped_) return;
+  if (stopped()) {
+    dropped_ += character.size();
+    return;
+  }
   text_ += character;
   for (const std::string& stop : stops_) {
     if (!text_.ends_with(stop)) continue;
     text_.resize(text_.size() - stop.size());
-    stopped_ = true;
+    stop_ = stop;
+    dropped_ = stop.size();
     return;
   }
 }
@@ -69,7 +73,7 @@ std::string ReplyStream::push(std::string_view bytes) {
   }
   bytes_.erase(0, bytes_.size() - rest.size());
 
-  std::string certain = text_.substr(0, text_.size() - (stopped_ ? 0 : possible_stop_length()));
+  std::string certain = text_.substr(0, text_.size() - (stopped() ? 0 : possible_stop_length()));
   text_.erase(0, certain.size());
   return certain;
 }

@@ -16,7 +16,10 @@ class ReplyStream {
   std::string push(std::string_view bytes);
   std::string finish();
 
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !stop_.empty(); }
+  const std::string& stop() const { return stop_; }
+  // How many of the last bytes that were pushed have not come out.
+  size_t withheld() const { return text_.size() + bytes_.size() + dropped_; }
 
  private:
   void add_character(std::string_view character);
@@ -25,7 +28,8 @@ class ReplyStream {
   std::vector<std::string> stops_;  // the longest first
   std::string bytes_;
   std::string text_;
-  bool stopped_ = false;
+  std::string stop_;  // the one that was met
+  size_t dropped_ = 0;
 };
 
 }  // namespace puna

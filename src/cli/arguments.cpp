@@ -2,13 +2,13 @@
 
 #include <utf8proc.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
 #include <map>
 #include <span>
 
 #include "base/error.h"
+#include "cli/command_options.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
@@ -16,133 +16,13 @@
 namespace puna::cli {
 namespace {
 
-constexpr int kMaxThreads = 4096;
-constexpr int kMaxTokens = 1 << 28;
-constexpr int kMaxBatch = 1 << 20;
-
 // llama.cpp's spellings with one dash, which the parser would take for runs of letters.
 const std::map<std::string_view, std::string_view> kOneDashNames = {
     {"-ctk", "--cache-type-k"}, {"-ctv", "--cache-type-v"}, {"-ngl", "--n-gpu-layers"},
     {"-dev", "--device"},       {"-sys", "--system"},       {"-np", "--parallel"},
 };
 
-constexpr std::array kLaterCommands = {"serve", "batch", "quantize", "imatrix", "perplexity"};
-
-// The options of one command.
-class Command {
- public:
-  Command(CLI::App& program, Arguments& arguments, const char* name, const char* help,
-          void (*function)(const Arguments&))
-      : app_(*program.add_subcommand(name, help)), args_(arguments) {
-    app_.callback([&arguments, function] { arguments.command = function; });
-  }
-
-  CLI::App& app() { return app_; }
-
-  // `take` gets the option's name as a message should show it, and each value that is given.
-  CLI::Option* option(const std::string& names, const char* type, const char* help,
-                      const std::function<void(const std::string&, const std::string&)>& take) {
-    const std::string shown = names.substr(0, names.find(','));
-    const auto take_all = [=](const CLI::results_t& values) {
-      for (const std::string& value : values) take(shown, value);
-      return true;
-    };
-    return app_.add_option(names, take_all, help)->type_name(type)->take_all();
-  }
-
-  template <class Target>
-  CLI::Option* text(const std::string& names, const char* type, const char* help, Target& target) {
-    const bool is_name = std::string_view(type) == "FILE" || std::string_view(type) == "NAME";
-    const auto take = [=, &target](const std::string& name, const std::string& value) {
-      if (is_name && value.empty()) throw UsageError(name + " was given an empty name");
-      target = value;
-    };
-    return option(names, type, help, take)->multi_option_policy(CLI::MultiOptionPolicy::Throw);
-  }
-
-  template <class Target, class Number>
-  CLI::Option* number(const std::string& names, const char* help, Target& target, Number lowest,
-                      Number highest) {
-    return option(names, "N", help,
-                  [=, &target](const std::string& name, const std::string& value) {
-                    target = parse_number(name, value, lowest, highest);
-                  });
-  }
-
-  // Given again, it adds to the list.
-  CLI::Option* list(const std::string& names, const char* help, std::vector<int>& target,
-                    int lowest, int highest) {
-    return option(
-        names, "N,...", help,
-        [=, &target, given = false](const std::string& name, const std::string& value) mutable {
-          if (!std::exchange(given, true)) target.clear();
-          for (const int number : parse_list(name, value, lowest, highest)) {
-            target.push_back(number);
-          }
-        });
-  }
-
-  // An option that is known, but for which only the `allowed` values are built.
-  void limited(const std::string& names, const char* feature,
-               const std::vector<std::string>& allowed = {}) {
-    const auto check = [=](const std::string& name, const std::string& value) {
-      if (std::ranges::count(allowed, CLI::detail::to_lower(value)) > 0) return;
-      fail("{} {}: {} not supported yet{}", name, quote(value), feature,
-           allowed.empty() ? "" : "; use " + allowed[0]);
-    };
-    option(names, "", "", check)->group("");
-  }
-
-  void model() {
-    text("MODEL", "", "A GGUF file, a Hugging Face folder, or owner/repo[:TYPE] on the hub",
-         args_.model)
-        ->required();
-  }
-  void device() { limited("--device", "devices other than the CPU are", {"cpu", "none"}); }
-  void threads() {
-    number("-t,--threads", "Threads (default: every CPU that Puna may use)", args_.threads, -1,
-           kMaxThreads);
-  }
-  void tokenizer_family() {
-    text("--tokenizer-pre", "NAME",
-         "For a GGUF that does not say: its BPE family, such as qwen2, or where SentencePiece adds "
-         "a space: legacy|first|always|never",
-         args_.tokenizer_family);
-  }
-
-  void cache_format(const std::string& names, const char* help, const Format*& target) {
-    option(names, "TYPE", help, [&target](const std::string& name, const std::string& value) {
-      target = &parse_cache_format(name, value);
-    });
-  }
-
-  void placement_options() {
-    number("-c,--ctx-size", "Most tokens in a sequence (default: the model's own)",
-           args_.context_size, 0, kMaxTokens);
-    option("--memory", "SIZE", "Most memory to use, such as 8G (default: what is available)",
-           [&args = args_](const std::string& name, const std::string& value) {
-             args.memory = parse_size(name, value);
-           });
-    device();
-    cache_format("--cache-type-k", "Type of cached keys, also -ctk (default: f16)",
-                 args_.key_format);
-    cache_format("--cache-type-v", "Type of cached values, also -ctv (default: f16)",
-                 args_.value_format);
-    limited("--n-gpu-layers,--gpu-layers", "GPUs are", {"0"});
-    limited("--lora", "adapters are");
-  }
-
-  void compute_options() {
-    threads();
-    number("-b,--batch-size", "Most tokens in a step (default: 512; less for a small model)",
-           args_.batch_size, 1, kMaxBatch);
-    placement_options();
-  }
-
- private:
-  CLI::App& app_;
-  Arguments& args_;
-};
+constexpr std::array kLaterCommands = {"quantize", "imatrix", "perplexity"};
 
 void add_run(Command command, Arguments& args) {
   command.model();
@@ -155,34 +35,7 @@ void add_run(Command command, Arguments& args) {
                               "Fill in the middle, between the prompt and this text", args.suffix);
   command.text("--system,--system-prompt", "TEXT", "The system message", args.system)
       ->excludes(raw, suffix);
-  auto* named = command
-                    .text("--chat-template", "NAME",
-                          "Use a built-in template, such as chatml or llama3", args.template_name)
-                    ->excludes(raw, suffix);
-  command
-      .text("--chat-template-file", "FILE", "Use this Jinja template, not the model's",
-            args.template_file)
-      ->excludes(raw, suffix, named);
-  command.number("-n,--n-predict,--predict", "Most tokens in a reply; -1 for no limit",
-                 args.max_tokens, -1, kMaxTokens);
-  command.number("--temp,--temperature", "0 always takes the likeliest token", args.temperature,
-                 0.0, 1e6);
-  command.number("--top-k", "Keep this many of the likeliest tokens; 0 keeps all", args.top_k, -1,
-                 INT32_MAX);
-  command.number("--top-p", "Keep the likeliest tokens up to this probability; 1 keeps all",
-                 args.top_p, 0.0, 1.0);
-  command.number("--min-p", "Keep tokens this likely, relative to the likeliest; 0 keeps all",
-                 args.min_p, 0.0, 1.0);
-  command.number("--repeat-penalty", "Penalise tokens that have appeared; 1 is off",
-                 args.repeat_penalty, 1e-6, 1e6);
-  command.number("--repeat-last-n", "How far back the penalty looks; -1 for all",
-                 args.repeat_last_n, -1, kMaxTokens);
-  command.option("-s,--seed", "N", "The same seed gives the same reply (default: -1, a random one)",
-                 [&args](const std::string& name, const std::string& value) {
-                   if (value != "-1") {
-                     args.seed = parse_number<uint64_t>(name, value, 0, UINT64_MAX);
-                   }
-                 });
+  for (CLI::Option* option : command.generation_options()) option->excludes(raw, suffix);
   command.option("--stop,-r,--reverse-prompt", "TEXT",
                  "End the reply before this text; may be repeated",
                  [&args](const std::string& name, const std::string& value) {
@@ -191,15 +44,67 @@ void add_run(Command command, Arguments& args) {
                  });
   command.app().add_flag("--ignore-eos", args.ignore_eos,
                          "Never sample a token that ends the reply");
-  command.app().add_flag("--special", args.special, "Show control tokens in the reply");
-  command.tokenizer_family();
-  command.compute_options();
+
   command.limited("--grammar-file,--grammar", "grammars are");
   command.limited("--json-schema-file,--json-schema", "JSON schemas are");
   command.limited("--regex", "regular expressions are");
-  command.limited("--draft", "speculation is", {"none"});
+
   command.app().footer(
       "Samplers that are not given take the model's own defaults, which `puna inspect` shows.");
+}
+
+void add_engine_options(Command& command, Arguments& args) {
+  command.number("--parallel", "Most requests that a model runs at once (default: 16)", args.seats,
+                 1, 4096);
+  command.number("--kv-tokens", "Tokens in the pool that they share (default: by the memory)",
+                 args.kv_tokens, 1, INT32_MAX);
+  command
+      .text("--cache-dir", "FILE", "Keep computed prefixes in this folder too", args.cache_folder)
+      ->type_name("FOLDER");
+  command.size("--cache-size", "Most that the folder holds (default: 10G)", args.cache_size);
+  command.app().add_flag("--embedding,--embeddings,--rerank,--reranking", args.embeds,
+                         "Serve every model for embedding or ranking, whatever its files say");
+  command.text("--pooling", "NAME", "The same, with this pooling", args.pooling);
+  command.generation_options();
+}
+
+void add_serve(Command command, Arguments& args) {
+  command.app()
+      .add_option("MODEL,-m,--model", args.names,
+                  "GGUF files, Hugging Face folders, or names on the hub")
+      ->required();
+  command.words("-a,--alias", "NAME", "What clients call the models, in order", args.aliases);
+  command.text("--host", "NAME", "The address to listen on (default: 127.0.0.1)", args.http.host);
+  command.number("--port", "0 takes any free one (default: 8080)", args.http.port, 0, 65535);
+  command.words("--api-key", "KEY", "Require this key, or any of several; also PUNA_API_KEY",
+                args.gate.keys);
+  command.text("--api-key-file", "FILE", "The same, with a key on each line", args.key_file);
+  command.app().add_flag("--no-api-key", args.needs_no_key,
+                         "Listen beyond this machine with no key");
+  command.words("--allow-host", "NAME", "A name that clients may reach the server by",
+                args.gate.hosts);
+  command.words("--allow-origin", "URL", "A site whose pages may call the server",
+                args.gate.origins);
+  command.size("--max-body", "Largest request (default: 16MiB)", args.http.max_body_bytes);
+  command.number("--max-queue", "Most requests that wait (default: 1024)", args.max_queue, 0,
+                 1 << 20);
+  command.number("--idle-timeout", "Seconds that a client may stall (default: 60)",
+                 args.http.idle_seconds, 1, 1 << 24);
+  command.number("--drain-timeout", "Seconds that requests get after SIGTERM (default: 60)",
+                 args.http.drain_seconds, 0, 1 << 24);
+  // llama-server's switches for what is always on.
+  command.app().add_flag("--jinja,--metrics,--cont-batching")->group("");
+  add_engine_options(command, args);
+}
+
+void add_batch(Command command, Arguments& args) {
+  command.model();
+  command.text("-f,--file", "FILE", "The requests, one JSON object on each line", args.file)
+      ->required();
+  command
+      .text("-o,--output", "FILE", "The results; if it has some, the rest are added", args.output)
+      ->required();
+  add_engine_options(command, args);
 }
 
 void add_embed(Command command, Arguments& args) {
@@ -275,6 +180,8 @@ void add_commands(CLI::App& program, Arguments& args) {
     return Command(program, args, name, help, function);
   };
   add_run(command("run", "Chat in the terminal, or answer one prompt", run), args);
+  add_serve(command("serve", "Serve models over HTTP, with a chat page", serve), args);
+  add_batch(command("batch", "Answer a file of requests", batch), args);
   add_embed(command("embed", "Print an embedding, or a score, for each line", embed), args);
   command("pull", "Download models, or bring them up to date", pull)
       .app()

@@ -7,6 +7,9 @@
 #include <vector>
 
 #include "quant/format.h"
+#include "sampling/settings.h"
+#include "server/gate.h"
+#include "server/http.h"
 
 namespace puna::cli {
 
@@ -21,7 +24,7 @@ struct Arguments {
   void (*command)(const Arguments&) = nullptr;  // null when --help or --version has been answered
 
   std::string model;
-  std::vector<std::string> names;  // pull, rm
+  std::vector<std::string> names;  // pull, rm, serve
   std::optional<std::string> text;
   std::string file;
   bool json = false;
@@ -41,12 +44,27 @@ struct Arguments {
   std::optional<std::string> template_name;
   std::optional<std::string> suffix;
   std::optional<int> max_tokens;
-  std::optional<double> temperature, top_p, min_p, repeat_penalty;
-  std::optional<int> top_k, repeat_last_n;
+  SamplerValues sampler_values;
+  std::optional<std::vector<SamplerStep>> sampler_order;
+  std::optional<std::vector<std::string>> dry_breakers;
+  std::vector<std::pair<Token, double>> biases;
   std::optional<uint64_t> seed;
   std::vector<std::string> stops;
   bool ignore_eos = false;
   bool special = false;
+
+  // serve, batch
+  server::HttpOptions http;
+  server::GateOptions gate;
+  std::string key_file;
+  bool needs_no_key = false;
+  std::vector<std::string> aliases;
+  bool embeds = false;
+  int seats = 16;
+  int max_queue = 1024;
+  int kv_tokens = 0;
+  std::string cache_folder;
+  uint64_t cache_size = 10'000'000'000;
 
   // embed
   std::optional<std::string> pooling, query, prefix, prompt_name;

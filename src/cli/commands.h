@@ -5,6 +5,8 @@
 namespace puna::cli {
 
 void run(const Arguments& args);
+void serve(const Arguments& args);
+void batch(const Arguments& args);
 void embed(const Arguments& args);
 void pull(const Arguments& args);
 void list(const Arguments& args);

@@ -12,14 +12,6 @@
 namespace puna::cli {
 namespace {
 
-std::optional<Pooling> chosen_pooling(const Arguments& args) {
-  try {
-    return args.pooling ? std::optional(pooling_named(*args.pooling)) : std::nullopt;
-  } catch (const Error& error) {
-    throw UsageError(error.what());
-  }
-}
-
 EmbedOptions embed_options(const Arguments& args, const EmbeddingRecipe& recipe) {
   if (args.query && !recipe.ranks()) fail("--query needs a model that ranks, and this one embeds");
   if (args.normalise == true && recipe.ranks()) fail("--normalize does not apply to scores");

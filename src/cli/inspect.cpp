@@ -43,10 +43,7 @@ OrderedJson describe_embedding(const RecordedModel& model) {
   for (const Pooling one : recipe.poolings) {
     pooling += fmt::format("{}{}", pooling.empty() ? "" : "+", pooling_name(one));
   }
-  const int width = model.plan.entries.contains(Role::head)
-                        ? model.plan.result_width(Role::head)
-                        : model.plan.result_width() * int(recipe.poolings.size());
-  return {{"width", width},
+  return {{"width", model.embedding_size()},
           {"pooling", recipe.refusal.empty() ? pooling : "unknown"},
           {"normalized", recipe.normalises},
           {"prompts", recipe.prompts},

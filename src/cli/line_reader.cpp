@@ -36,7 +36,7 @@ std::vector<std::string> LineReader::read_some() {
   }
   if (!lines.empty() && !std::exchange(started_, true)) {
     // The loader of every text file deals with its byte-order mark.
-    const decltype(file_) first(fmemopen(lines[0].data(), lines[0].size(), "r"), std::fclose);
+    const OpenFile first(fmemopen(lines[0].data(), lines[0].size(), "r"));
     if (!first) fail("cannot read {}: {}", name_, system_reason());
     lines[0] = read_text(first.get(), name_);
     if (lines[0].empty()) lines.clear();

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdio>
-#include <memory>
 #include <string>
 #include <vector>
+
+#include "base/files.h"
 
 namespace puna::cli {
 
@@ -17,7 +17,7 @@ class LineReader {
 
  private:
   std::string name_ = "the standard input";
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
+  OpenFile file_;
   std::string partial_;
   bool started_ = false;
   bool ended_ = false;

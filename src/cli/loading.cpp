@@ -1,7 +1,6 @@
 #include "cli/loading.h"
 
-#include <chrono>
-
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "cli/terminal.h"
@@ -42,8 +41,6 @@ class DownloadProgress {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   std::string file_;
   uint64_t first_byte_ = 0;
   Clock::time_point started_;
@@ -65,6 +62,14 @@ Path locate_model(const std::string& model, hub::Need need) {
          model.empty() ? "''" : model);
   }
   return hub::resolve(model, need, download_events());
+}
+
+std::optional<Pooling> chosen_pooling(const Arguments& args) {
+  try {
+    return args.pooling ? std::optional(pooling_named(*args.pooling)) : std::nullopt;
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
 }
 
 OpenModel::OpenModel(const Arguments& args, std::optional<Purpose> purpose,

@@ -14,6 +14,8 @@ hub::Events download_events();
 // A path if there is one, and otherwise a name on the hub.
 Path locate_model(const std::string& model, hub::Need need = hub::Need::everything);
 
+std::optional<Pooling> chosen_pooling(const Arguments& args);
+
 struct OpenModel {
   // With no purpose, it is the one that the model's files state.
   explicit OpenModel(const Arguments& args, std::optional<Purpose> purpose = Purpose::generation,

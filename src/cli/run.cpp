@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/generation_options.h"
 #include "cli/line_editor.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
@@ -39,48 +40,16 @@ std::string gather_prompt(const Arguments& args) {
   return prompt;
 }
 
-GenerateOptions generate_options(const Arguments& args, const Checkpoint& checkpoint,
-                                 const Tokenizer& tokenizer) {
-  const GenerationDefaults defaults = load_generation_defaults(checkpoint);
-  for (const std::string& key : defaults.unsupported) {
-    note(fmt::format("The model suggests a value for {}, which Puna does not support yet.", key));
-  }
-  GenerateOptions options{.sampler = defaults.sampler,
-                          .stops = args.stops,
-                          .show_control_tokens = args.special,
-                          .on_text = print};
-  options.stops.insert(options.stops.end(), defaults.stops.begin(), defaults.stops.end());
-  options.max_tokens = args.max_tokens ? args.max_tokens : defaults.max_tokens;
-  if (options.max_tokens && *options.max_tokens < 0) options.max_tokens.reset();
-
-  SamplerSettings& sampler = options.sampler;
-  sampler.temperature = args.temperature.value_or(sampler.temperature);
-  sampler.top_k = args.top_k.value_or(sampler.top_k);
-  sampler.top_p = args.top_p.value_or(sampler.top_p);
-  sampler.min_p = args.min_p.value_or(sampler.min_p);
-  sampler.repeat_penalty = args.repeat_penalty.value_or(sampler.repeat_penalty);
-  sampler.repeat_last_n = args.repeat_last_n.value_or(sampler.repeat_last_n);
-  sampler.seed = args.seed.value_or(std::random_device()());
-  if (args.ignore_eos) {
-    sampler.banned.insert(sampler.banned.end(), tokenizer.end_tokens().begin(),
-                          tokenizer.end_tokens().end());
-  }
-  // The options were checked as they were parsed, so a bad value is the model's.
-  try {
-    check_settings(sampler);
-  } catch (const Error& error) {
-    fail("in the sampling defaults of {}, {}; give that option to override it", args.model,
-         error.what());
-  }
-  return options;
-}
-
 std::string rate(size_t tokens, double seconds) {
   return tokens > 0 && seconds > 0 ? fmt::format(" at {:.1f}/s", double(tokens) / seconds) : "";
 }
 
-void end_reply(const Reply& reply, const Context& context) {
-  if (!reply.text.empty() && !reply.text.ends_with('\n')) print("\n");
+void print_event(const Event& event) {
+  if (!event.pieces.empty()) print(event.text());
+}
+
+void end_reply(const Event& reply, const Context& context) {
+  if (!reply.pieces.empty() && !reply.text().ends_with('\n')) print("\n");
   std::string ending;
   if (reply.finish == Finish::cancelled) ending = "; interrupted";
   if (reply.finish == Finish::max_tokens) ending = "; cut at the length that -n allows";
@@ -88,11 +57,12 @@ void end_reply(const Reply& reply, const Context& context) {
     ending =
         fmt::format("; cut at the context length of {}, which -c raises", context.context_size());
   }
-  const size_t computed = reply.prompt_tokens - reply.cached_tokens;
-  const size_t generated = reply.tokens.size();
+  const Usage& usage = reply.usage;
+  const size_t computed = usage.prompt_tokens - usage.cached_tokens;
+  const size_t generated = usage.reply_tokens;
   note(fmt::format("[prompt: {} new tokens{}, {} cached; reply: {} tokens{}{}]", computed,
-                   rate(computed, reply.prompt_seconds), reply.cached_tokens, generated,
-                   rate(std::max<size_t>(generated, 1) - 1, reply.reply_seconds), ending));
+                   rate(computed, usage.prompt_seconds), usage.cached_tokens, generated,
+                   rate(std::max<size_t>(generated, 1) - 1, usage.reply_seconds), ending));
 }
 
 void chat(ChatSession& session, const Context& context, const Tokenizer& tokenizer,
@@ -112,10 +82,10 @@ void chat(ChatSession& session, const Context& context, const Tokenizer& tokeniz
       if (!seed_is_fixed) options.sampler.seed = std::random_device()();
       note("The conversation starts again.");
     } else {
-      options.cancel = &catch_interrupts(true);
+      const Listener listener{print_event, {CancelFlag(), &catch_interrupts(true)}};
       try {
         if (const auto notice = left_out_notice(tokenizer, *message)) note(*notice);
-        end_reply(session.answer(*message, options), context);
+        end_reply(session.answer(*message, options, listener), context);
       } catch (const Error& error) {
         report_error(
             fmt::format("{}\nThat message was not added; /clear starts again.", error.what()));
@@ -126,8 +96,7 @@ void chat(ChatSession& session, const Context& context, const Tokenizer& tokeniz
 
 ChatTemplate required_template(const Arguments& args, const Checkpoint& checkpoint,
                                const Tokenizer& tokenizer) {
-  if (args.template_name) return built_in_chat_template(*args.template_name, tokenizer);
-  std::optional<ChatTemplate> found = load_chat_template(checkpoint, args.template_file);
+  std::optional<ChatTemplate> found = chosen_template(args, checkpoint, tokenizer);
   if (!found) {
     fail(
         "{} has no chat template; use --raw to continue text, or give --chat-template NAME, such "
@@ -193,9 +162,9 @@ void run(const Arguments& args) {
     ChatSession session(*context, tokenizer, *chat_template, opening);
     chat(session, *context, tokenizer, options, args.seed.has_value());
   } else {
-    Sequence sequence = context->new_sequence();
+    Batcher batcher(*context, tokenizer, {.sharing = {.is_on = false}});
     options.starts_text = !raw || has_encoder || (prompt.empty() && !args.suffix);
-    end_reply(generate(*context, sequence, tokenizer, tokens, options), *context);
+    end_reply(generate(batcher, tokens, options, {print_event}), *context);
   }
 }
 

@@ -1,10 +1,12 @@
 #include "cli/terminal.h"
 
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
+#include <mutex>
 #include <string>
 #include <utility>
 
@@ -14,6 +16,7 @@
 namespace puna::cli {
 namespace {
 
+std::recursive_mutex stderr_mutex;
 bool status_is_shown = false;
 std::atomic<bool> interrupted = false;
 
@@ -39,6 +42,7 @@ bool obeys_escapes() {
 }
 
 void write_line(std::string_view text, const char* colour) {
+  const std::lock_guard lock(stderr_mutex);
   show_status("");
   const char* no_colour = std::getenv("NO_COLOR");
   std::string line = without_control_codes(text);
@@ -74,7 +78,14 @@ void note(std::string_view text) { write_line(text, "\033[2m"); }
 
 void report_error(std::string_view text) { write_line(fmt::format("puna: {}", text), "\033[31m"); }
 
+void log_line(std::string_view text) {
+  const std::lock_guard lock(stderr_mutex);
+  pollfd output{fileno(stderr), POLLOUT, 0};
+  if (poll(&output, 1, 0) > 0) note(text);
+}
+
 void show_status(std::string_view text) {
+  const std::lock_guard lock(stderr_mutex);
   if ((text.empty() && !status_is_shown) || !obeys_escapes()) return;
   winsize window{};
   ioctl(fileno(stderr), TIOCGWINSZ, &window);

@@ -21,6 +21,10 @@ void print(std::string_view text);
 void note(std::string_view text);
 void report_error(std::string_view text);
 
+// A note from any thread. It is dropped if stderr is full, since a server must not wait for its
+// log.
+void log_line(std::string_view text);
+
 // A line that the next one replaces, shown only on a terminal. An empty text clears it.
 void show_status(std::string_view text);
 

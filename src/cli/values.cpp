@@ -41,6 +41,16 @@ template int parse_number(std::string_view, std::string_view, int, int);
 template uint64_t parse_number(std::string_view, std::string_view, uint64_t, uint64_t);
 template double parse_number(std::string_view, std::string_view, double, double);
 
+std::pair<int, double> parse_bias(std::string_view option, std::string_view text) {
+  const size_t sign = text.find_first_of("+-");
+  if (sign == std::string_view::npos) {
+    throw UsageError(fmt::format("{} takes ID+N or ID-N, not {}", option, quote(text)));
+  }
+  const double size = parse_number(option, text.substr(sign + 1), 0.0, HUGE_VAL);
+  return {parse_number(option, text.substr(0, sign), 0, INT32_MAX),
+          text[sign] == '-' ? -size : size};
+}
+
 std::vector<int> parse_list(std::string_view option, std::string_view text, int lowest,
                             int highest) {
   text = trim(text, "[] \t\r\n");

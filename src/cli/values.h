@@ -20,6 +20,9 @@ std::vector<int> parse_list(std::string_view option, std::string_view text, int 
 // Bytes, or with K, M, G or T for powers of 1000, or with KiB and so on for powers of 1024.
 uint64_t parse_size(std::string_view option, std::string_view text);
 
+// A token id, a sign, and a number or "inf".
+std::pair<int, double> parse_bias(std::string_view option, std::string_view text);
+
 // Its name, in any case.
 const Format& parse_cache_format(std::string_view option, std::string_view text);
 

@@ -35,17 +35,22 @@ class RandomFeeder {
   }
 
   void save() {
-    for (Sequence& sequence : sequences_) sequence.save_checkpoint();
+    const PagePool& pages = context_.pages();
+    if (sequences_[0].pages().forgets() && pages.held_bytes() < pages.limit() / 4) {
+      saved_ = sequences_;
+    }
   }
 
   void rewind(int size) {
+    if (!saved_.empty()) sequences_ = saved_;
     for (Sequence& sequence : sequences_) sequence.rewind(size);
-    feed(size - sequences_[0].size());  // in case memory was too short for the checkpoints
+    feed(size - sequences_[0].size());  // in case memory was too short for the copies
   }
 
  private:
   Context& context_;
   std::vector<Sequence> sequences_;
+  std::vector<Sequence> saved_;  // where the state cannot simply go back
   std::mt19937 random_{1};
 };
 

@@ -35,23 +35,22 @@ std::vector<Token> keep_held_spelling(const Tokenizer& tokenizer, std::span<cons
 
 ChatSession::ChatSession(Context& context, const Tokenizer& tokenizer,
                          const ChatTemplate& chat_template, std::vector<Message> opening)
-    : context_(context),
+    : batcher_(context, tokenizer,
+               {.sharing = {.kept_bytes = context.footprint().pool(4 * kPageCells, 3)}}),
       tokenizer_(tokenizer),
       template_(chat_template),
       opening_size_(opening.size()),
-      messages_(std::move(opening)),
-      sequence_(context.new_sequence()) {}
+      messages_(std::move(opening)) {}
 
-Reply ChatSession::answer(std::string question, GenerateOptions options) {
+Event ChatSession::answer(std::string question, GenerateOptions options, const Listener& listener) {
   std::vector<Message> messages = messages_;
   messages.push_back({"user", std::move(question)});
   std::vector<Token> prompt =
       keep_held_spelling(tokenizer_, tokens_, tokenizer_.encode_chat(template_.render(messages)));
   options.starts_text = true;
-  options.keeps_checkpoint = true;
-  Reply reply = generate(context_, sequence_, tokenizer_, prompt, options);
-  if (reply.finish == Finish::cancelled && reply.text.empty()) return reply;
-  messages.push_back({"assistant", reply.text});
+  Event reply = generate(batcher_, prompt, options, listener);
+  if (reply.finish == Finish::cancelled && reply.pieces.empty()) return reply;
+  messages.push_back({"assistant", reply.text()});
   messages_ = std::move(messages);
   tokens_ = std::move(prompt);
   tokens_.insert(tokens_.end(), reply.tokens.begin(), reply.tokens.end());

@@ -17,17 +17,16 @@ class ChatSession {
               std::vector<Message> opening);
 
   // If it throws, or is cancelled before any text, the conversation stays as it was.
-  Reply answer(std::string question, GenerateOptions options);
+  Event answer(std::string question, GenerateOptions options, const Listener& listener = {});
   void clear();
 
  private:
-  Context& context_;
+  Batcher batcher_;
   const Tokenizer& tokenizer_;
   const ChatTemplate& template_;
   size_t opening_size_;
   std::vector<Message> messages_;
   std::vector<Token> tokens_;  // the last prompt and its reply
-  Sequence sequence_;
 };
 
 }  // namespace puna

@@ -20,10 +20,14 @@ Context::Context(const RecordedModel& model, const ContextOptions& options)
       footprint_(puna::footprint(model, options)),
       budget_(divide_memory(footprint_, options)),
       pool_(options.threads > 0 ? options.threads : usable_cpus()),
-      pages_(plan_.streams, budget_.cache),
       backend_(isa_.kernels == nullptr
                    ? make_reference_backend(plan_, pool_)
-                   : cpu::make_backend(plan_, *isa_.kernels, pool_, budget_.packed_weights)) {}
+                   : cpu::make_backend(plan_, *isa_.kernels, pool_, budget_.packed_weights)),
+      pages_(plan_.streams, budget_.cache, backend_->pages()) {
+  if (options.fits_context_to_cache) {
+    footprint_.context_size = footprint_.longest_sequence(budget_.cache);
+  }
+}
 
 void Context::check(const Feed& feed, Role role) const {
   const Entry& entry = plan_.entries.at(role);
@@ -53,30 +57,29 @@ void Context::check(const Feed& feed, Role role) const {
   }
 }
 
-void Context::admit(std::span<const Feed> feeds, Role role) {
-  const auto bytes_needed = [&] {
-    std::vector<size_t> pages(plan_.streams.size());
-    for (const Feed& feed : feeds) {
-      const auto count = int(feed.tokens.size());
-      feed.sequence->pages().add_demand(
-          count, plan_.entries.at(role).is_bidirectional ? count : footprint_.batch_size, pages);
-    }
-    return pages_.bytes_with(pages);
-  };
-  if (bytes_needed() <= pages_.limit()) return;
-  for (const Feed& feed : feeds) feed.sequence->drop_checkpoints();
-  if (bytes_needed() <= pages_.limit()) return;
+uint64_t Context::bytes_held_after(std::span<const Feed> feeds, Role role) const {
+  std::vector<size_t> pages(plan_.streams.size());
+  for (const Feed& feed : feeds) {
+    const auto count = int(feed.tokens.size());
+    feed.sequence->pages().add_demand(
+        count, plan_.entries.at(role).is_bidirectional ? count : footprint_.batch_size, pages);
+  }
+  return pages_.held_bytes() + pages_.bytes_of(pages);
+}
+
+void Context::admit(std::span<const Feed> feeds, Role role) const {
+  const uint64_t needed = bytes_held_after(feeds, role);
+  if (needed <= pages_.limit()) return;
   fail(
       "the cache needs {}, but the memory limit of {} leaves it {}; raise --memory, or give the "
       "size with -c",
-      format_bytes(bytes_needed()), format_bytes(budget_.limit), format_bytes(pages_.limit()));
+      format_bytes(needed), format_bytes(budget_.limit), format_bytes(pages_.limit()));
 }
 
 void Context::add_chunk(const Feed& feed, int first, int count, Step& step) {
   Sequence& sequence = *feed.sequence;
   const int first_cell = sequence.size();
-  sequence.append(feed.tokens.subspan(first, count),
-                  [&](PageId from, PageId to) { backend_->copy_page(from, to); });
+  sequence.append(feed.tokens.subspan(first, count));
   step.sequences.push_back({step.rows(Rows::tokens), count, first_cell, sequence.pages().tables(),
                             sequence.prefix_size});
   const size_t width = plan_.entries.at(step.role).embedding_width;
@@ -104,7 +107,7 @@ bool Context::run_step(std::span<const Feed> feeds, std::span<int> waiting, cons
   if (options.cancel != nullptr && *options.cancel) return false;
   const std::vector<int> chosen =
       schedule(waiting, footprint_.batch_size, plan_.entries.at(options.role).is_bidirectional);
-  // A step that stops part way costs recurrent state all since its checkpoint, so a short one ends.
+  // A step that stops part way costs a sequence its recurrent state, so a short one ends.
   const bool is_short = *std::max_element(chosen.begin(), chosen.end()) == 1;
   Step step{.role = options.role, .cancel = is_short ? nullptr : options.cancel};
   std::vector<int> sizes;
@@ -135,7 +138,7 @@ bool Context::run_step(std::span<const Feed> feeds, std::span<int> waiting, cons
 
   for (size_t i = 0; i < feeds.size(); ++i) {
     Sequence& sequence = *feeds[i].sequence;
-    sequence.slide_windows();
+    if (options.slides_windows) sequence.slide_windows();
     if (options.role == Role::encoder) sequence.prefix_size = sequence.size();
     waiting[i] -= chosen[i];
   }
@@ -160,7 +163,7 @@ bool Context::decode(std::span<const Feed> feeds, const ResultSink& sink,
   for (Feed& feed : work) {
     Sequence& sequence = *feed.sequence;
     const size_t size = sequence.size() + feed.tokens.size() + feed.to_follow;
-    const bool is_long = plan_.long_after > 0 && size > size_t(plan_.long_after);
+    const bool is_long = plan_.is_long(size);
     if (is_long != sequence.is_long && sequence.size() > 0) {
       std::vector<Token>& whole =
           whole_texts.emplace_back(sequence.tokens().begin(), sequence.tokens().end());
@@ -172,7 +175,6 @@ bool Context::decode(std::span<const Feed> feeds, const ResultSink& sink,
             plan_.long_after);
       }
       feed = {feed.sequence, whole, feed.wanted};
-      sequence.drop_checkpoints();
       sequence.rewind(0);
     }
     sequence.is_long = is_long;

@@ -32,6 +32,7 @@ using ResultSink = std::function<void(size_t feed, std::span<const float> result
 struct DecodeOptions {
   Role role = Role::main;
   const std::atomic<bool>* cancel = nullptr;
+  bool slides_windows = true;  // if not, the caller does, and the feeds must be of one step each
 };
 
 // A model loaded and ready to compute, with one pool of pages for all its sequences. The model and
@@ -48,8 +49,11 @@ class Context {
   const cpu::Isa& isa() const { return isa_; }
   ThreadPool& pool() { return pool_; }
 
-  uint64_t cache_bytes_held() const { return pages_.held_bytes(); }
+  PagePool& pages() { return pages_; }
   Sequence new_sequence() { return Sequence(pages_); }
+
+  // The most that the pool will hold while it computes these.
+  uint64_t bytes_held_after(std::span<const Feed> feeds, Role role) const;
 
   // Computes the feeds together, in as many steps as it takes. It refuses them all, before any
   // work, if one does not fit. If it is cancelled, it returns false, and keeps the steps that
@@ -61,7 +65,7 @@ class Context {
 
  private:
   void check(const Feed& feed, Role role) const;
-  void admit(std::span<const Feed> feeds, Role role);
+  void admit(std::span<const Feed> feeds, Role role) const;
   void add_chunk(const Feed& feed, int first, int count, Step& step);
   std::span<const float> run(const Step& step, bool& finished);
   bool run_step(std::span<const Feed> feeds, std::span<int> waiting, const ResultSink& sink,
@@ -73,8 +77,8 @@ class Context {
   Footprint footprint_;
   Budget budget_;
   ThreadPool pool_;
-  PagePool pages_;
   std::unique_ptr<Backend> backend_;
+  PagePool pages_;
   Scratch results_;
 };
 

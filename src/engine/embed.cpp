@@ -48,14 +48,14 @@ class RowPool {
   double total_ = 0;
 };
 
+}  // namespace
+
 void scale_to_unit_length(std::span<float> row) {
   double squares = 0;
   for (const double value : row) squares += value * value;
   const double length = std::max(std::sqrt(squares), 1e-12);
   for (float& value : row) value = float(value / length);
 }
-
-}  // namespace
 
 Embedder::Embedder(Context& context, const EmbeddingRecipe& recipe, const Tokenizer& tokenizer,
                    const EmbedOptions& options)
@@ -120,7 +120,7 @@ TokenPair Embedder::checked(TokenPair text) const {
   }
   const int vocabulary = context_.plan().entries.at(Role::main).vocabulary;
   for (const Token token : text.ids) {
-    if (token >= vocabulary) {
+    if (token < 0 || token >= vocabulary) {
       fail("token id {} is outside the model's vocabulary of {}", token, vocabulary);
     }
   }
@@ -128,6 +128,16 @@ TokenPair Embedder::checked(TokenPair text) const {
 }
 
 TokenPair Embedder::encode(std::string_view text) const { return checked({tokens_of(text), {}}); }
+
+TokenPair Embedder::encode_start(std::string_view text) const {
+  std::vector<Token> ids = tokens_of(text);
+  const std::vector<Token> frame = tokenizer_.encode("");
+  const auto closing = std::mismatch(frame.rbegin(), frame.rend(), ids.rbegin(), ids.rend());
+  const auto end = closing.second.base();
+  const ptrdiff_t excess = std::ssize(ids) - context_.context_size();
+  ids.erase(end - std::clamp<ptrdiff_t>(excess, 0, end - ids.begin()), end);
+  return checked({std::move(ids), {}});
+}
 
 TokenPair Embedder::encode(std::string_view query, std::string_view document) const {
   return checked(

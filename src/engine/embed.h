@@ -14,15 +14,21 @@ struct EmbedOptions {
   std::optional<bool> normalise = {};
 };
 
+void scale_to_unit_length(std::span<float> row);
+
 // Texts to embeddings, or pairs of texts to scores. Its first three arguments must outlive it.
 class Embedder {
  public:
   Embedder(Context& context, const EmbeddingRecipe& recipe, const Tokenizer& tokenizer,
            const EmbedOptions& options = {});
 
-  // Both refuse what does not fit the context.
+  // These three refuse what does not fit the context.
+  TokenPair checked(TokenPair text) const;
   TokenPair encode(std::string_view text) const;
   TokenPair encode(std::string_view query, std::string_view document) const;
+
+  // Leaves out the end of a text that does not fit, but not the tokens that close every text.
+  TokenPair encode_start(std::string_view text) const;
 
   // Computes many texts at a time, and gives the results in order.
   void embed(std::span<const TokenPair> texts, const ResultSink& sink);
@@ -31,7 +37,6 @@ class Embedder {
   std::string cased(std::string text) const;
   std::string cased_prompt(std::string_view prompt) const;
   std::vector<Token> tokens_of(std::string_view text) const;
-  TokenPair checked(TokenPair text) const;
   size_t batch_size(std::span<const TokenPair> texts) const;
   std::vector<float> pool(std::span<const TokenPair> texts);
 

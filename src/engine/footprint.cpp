@@ -21,6 +21,24 @@ uint64_t bytes_of(const Linear& op) {
   return op.weights.matrix.size() + (op.gate ? op.gate->matrix.size() : 0);
 }
 
+std::map<int, double> cell_costs(const Plan& plan) {
+  constexpr double kFloatCost = 4;  // of a product in attention, beside one of integer weights
+  std::map<int, double> costs;
+  double products = 1;
+  for (const Op& op : plan.entries.at(Role::main).ops) {
+    const auto* bank = std::get_if<ExpertLinear>(&op.kind);
+    if (const auto* linear = bank ? bank->experts.data() : std::get_if<Linear>(&op.kind)) {
+      products += double(linear->weights.matrix.weights()) * (linear->gate ? 2 : 1) *
+                  (bank ? bank->slots : 1);
+    } else if (const auto* attend = std::get_if<Attend>(&op.kind)) {
+      costs[plan.caches[attend->cache].window] +=
+          kFloatCost * (plan.values[op.inputs[0]].width + plan.values[op.output].width);
+    }
+  }
+  for (auto& [window, cost] : costs) cost /= products;
+  return costs;
+}
+
 // A step's values should stay small beside the weights.
 int default_batch_size(uint64_t weights, uint64_t token_bytes) {
   int size = kLargestDefaultBatch;
@@ -38,6 +56,33 @@ uint64_t Footprint::cache(int64_t tokens) const {
   return bytes;
 }
 
+int Footprint::longest_sequence(uint64_t pool_bytes) const {
+  int fits = 0;
+  for (int step = 1 << 29; step > 0; step /= 2) {
+    const int size = fits + step;
+    if (size <= context_size && cache(int64_t{size} * (held_tokens / context_size)) <= pool_bytes) {
+      fits = size;
+    }
+  }
+  return fits;
+}
+
+uint64_t Footprint::pool(int64_t tokens, int64_t slots) const {
+  uint64_t bytes = 0;
+  for (const StreamShape& stream : streams) {
+    bytes += (stream.is_slot ? slots : pages_for(stream, tokens)) * stream.page_bytes;
+  }
+  return bytes;
+}
+
+double Footprint::token_cost(int depth) const {
+  double cost = 1;
+  for (const auto& [window, each] : cell_costs) {
+    cost += each * (window > 0 ? std::min(depth, window) : depth);
+  }
+  return cost;
+}
+
 Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
   const Plan& plan = model.plan;
   if (model.position_limit > 0 && options.context_size > model.position_limit) {
@@ -46,8 +91,8 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
   }
   Footprint needs{
       .context_size = options.context_size > 0 ? options.context_size : model.context_length,
-
-      .streams = plan.streams};
+      .streams = plan.streams,
+      .cell_costs = cell_costs(plan)};
   needs.held_tokens = needs.context_size * (model.has_encoder() ? 2 : 1);
   uint64_t widest_input = 0;
   for (const Weights* weights : plan.linear_weights()) {
@@ -99,7 +144,8 @@ Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
   const uint64_t for_cache =
       std::max(std::min(needs.cache(expected), spare), std::min(needs.cache(hoped), spare / 2));
   const uint64_t packed = std::min(needs.weights, spare - for_cache);
-  return {limit, packed, spare - packed};
+  return {limit, packed,
+          std::min(spare - packed, options.cache_limit > 0 ? options.cache_limit : spare)};
 }
 
 }  // namespace puna

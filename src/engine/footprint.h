@@ -13,6 +13,8 @@ struct ContextOptions {
   int batch_size = 0;    // tokens in a step
   uint64_t memory = 0;
   size_t expected_tokens = 0;  // that the cache is known to need, before any weight is packed
+  uint64_t cache_limit = 0;    // in bytes, where it is to be less than the memory allows
+  bool fits_context_to_cache = false;  // so that no sequence can run out of memory alone
 };
 
 // The memory that a model needs, known before any weight is read.
@@ -25,7 +27,17 @@ struct Footprint {
   std::vector<StreamShape> streams = {};
   int held_tokens = 0;  // in a full sequence, an encoder's included
 
+  // For each window, 0 for none: what a cell in view costs a token, where the weights cost 1.
+  std::map<int, double> cell_costs = {};
+
+  // The most that one sequence holds.
   uint64_t cache(int64_t tokens) const;
+  // The longest sequence, up to the context size, that fits a pool of this size.
+  int longest_sequence(uint64_t pool_bytes) const;
+  // A pool in which nothing falls out of a window, with this many recurrent states.
+  uint64_t pool(int64_t tokens, int64_t slots) const;
+  // A guess at the time that a prompt's token takes at this depth, where the first takes 1.
+  double token_cost(int depth) const;
   uint64_t total() const { return weights + working + cache(held_tokens); }
 };
 Footprint footprint(const RecordedModel& model, const ContextOptions& options);

@@ -50,9 +50,9 @@ class Trial {
               uint64_t weight_budget = UINT64_MAX) {
     recorder_.end_entry(Role::main, result);
     const Plan plan = std::move(recorder_).finish();
-    PagePool pages(plan.streams, UINT64_MAX);
-    std::vector<PageTables> sequences(3, PageTables(pages));
     const auto reference = make_reference_backend(plan, pool);
+    PagePool pages(plan.streams, UINT64_MAX, reference->pages());
+    std::vector<PageTables> sequences(3, PageTables(pages));
     const auto vectors = cpu::make_backend(plan, kernels, pool, weight_budget);
     return std::all_of(schedule.begin(), schedule.end(), [&](const std::vector<int>& counts) {
       const Step step = next_step(counts, sequences);
@@ -72,7 +72,7 @@ class Trial {
     for (size_t i = 0; i < counts.size(); ++i) {
       const int first_cell = sequences[i].cells();
       sequences[i].slide_windows();
-      sequences[i].grow(counts[i], {});
+      sequences[i].grow(counts[i]);
       step.sequences.push_back(
           {step.rows(Rows::tokens), counts[i], first_cell, sequences[i].tables()});
       for (int j = 0; j < counts[i]; ++j) {

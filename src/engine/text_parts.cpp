@@ -40,18 +40,39 @@ GenerationDefaults read_defaults(const Metadata& settings, const SamplingKeys& k
   return defaults;
 }
 
+void read_fields(const Metadata& settings, const std::string& prefix,
+                 std::initializer_list<std::string_view> names, SamplerSettings& sampler) {
+  SamplerValues values;
+  for (const SamplerField& field : sampler_fields()) {
+    if (std::ranges::count(names, field.name) == 0) continue;
+    if (const auto value = settings.find_number(prefix + field.name)) {
+      values.emplace_back(&field, std::clamp<double>(*value, INT32_MIN, INT32_MAX));
+    }
+  }
+  sampler = overridden(sampler, values);
+}
+
 GenerationDefaults gguf_defaults(const Metadata& metadata) {
   const std::string prefix = "general.sampling.";
-  GenerationDefaults defaults =
-      read_defaults(metadata, {prefix + "temp",
-                               prefix + "top_k",
-                               prefix + "top_p",
-                               prefix + "min_p",
-                               prefix + "penalty_repeat",
-                               {{prefix + "xtc_probability", 0}, {prefix + "mirostat", 0}}});
-  defaults.sampler.repeat_last_n =
+  GenerationDefaults defaults = read_defaults(metadata, {prefix + "temp",
+                                                         prefix + "top_k",
+                                                         prefix + "top_p",
+                                                         prefix + "min_p",
+                                                         prefix + "penalty_repeat",
+                                                         {}});
+  SamplerSettings& sampler = defaults.sampler;
+  sampler.repeat_last_n =
       clamp_to_int(metadata.find_integer(prefix + "penalty_last_n").value_or(-1));
-  if (metadata.has(prefix + "sequence")) defaults.unsupported.push_back(prefix + "sequence");
+  read_fields(metadata, prefix,
+              {"xtc_probability", "xtc_threshold", "mirostat", "mirostat_tau", "mirostat_eta"},
+              sampler);
+  if (const auto names = metadata.find_string(prefix + "sequence")) {
+    try {
+      sampler.order = sampler_order(*names);
+    } catch (const Error&) {
+      defaults.unsupported.push_back(prefix + "sequence");
+    }
+  }
   return defaults;
 }
 
@@ -61,15 +82,13 @@ GenerationDefaults folder_defaults(const Metadata& config) {
                                                        "top_p",
                                                        "min_p",
                                                        "repetition_penalty",
-                                                       {{"typical_p", 1},
-                                                        {"epsilon_cutoff", 0},
+                                                       {{"epsilon_cutoff", 0},
                                                         {"eta_cutoff", 0},
                                                         {"num_beams", 1},
                                                         {"no_repeat_ngram_size", 0},
                                                         {"min_new_tokens", 0},
-                                                        {"min_length", 0},
-                                                        {"presence_penalty", 0},
-                                                        {"frequency_penalty", 0}}});
+                                                        {"min_length", 0}}});
+  read_fields(config, "", {"typical_p", "presence_penalty", "frequency_penalty"}, defaults.sampler);
   if (!config.find_flag("do_sample").value_or(true)) defaults.sampler.temperature = 0;
   if (const auto most = config.find_integer("max_new_tokens")) {
     defaults.max_tokens = clamp_to_int(*most);

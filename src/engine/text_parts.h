@@ -6,7 +6,7 @@
 
 #include "chat/template.h"
 #include "checkpoint/checkpoint.h"
-#include "sampling/sampler.h"
+#include "sampling/settings.h"
 #include "tokenizer/tokenizer.h"
 
 // The parts of a checkpoint that deal with text, wherever its kind keeps them.

@@ -21,6 +21,11 @@ struct RecordedModel {
   Token decoder_start = 0;  // the first token after an encoder's
 
   bool has_encoder() const { return plan.entries.contains(Role::encoder); }
+  // How many numbers a text, or a pair of texts, comes to.
+  int embedding_size() const {
+    return plan.entries.contains(Role::head) ? plan.result_width(Role::head)
+                                             : plan.result_width() * int(recipe.poolings.size());
+  }
 };
 
 // What a checkpoint's files say that it is for.

@@ -53,7 +53,7 @@ class Backend {
   // Writes a row of `result` for each wanted output. False if the step was cancelled part way,
   // which leaves its slots unusable.
   virtual bool run(const Step& step, std::span<float> result) = 0;
-  virtual void copy_page(PageId from, PageId to) = 0;
+  virtual PageMemory& pages() = 0;
 };
 
 }  // namespace puna

@@ -48,9 +48,17 @@ void PageStore::begin(const Step& step) {
   }
 }
 
-void PageStore::copy(PageId from, PageId to) {
-  provide(to, pages_.at(from).size());
-  std::copy_n(pages_[from].data(), pages_[from].size(), pages_[to].data());
+void PageStore::read_page(PageId page, std::span<uint8_t> out) const {
+  std::copy_n(pages_.at(page).data(), out.size(), out.data());
+}
+
+void PageStore::write_page(PageId page, Bytes bytes) {
+  provide(page, bytes.size());
+  std::ranges::copy(bytes, pages_[page].data());
+}
+
+void PageStore::discard_page(PageId page) noexcept {
+  if (size_t(page) < pages_.size()) pages_[page] = {};
 }
 
 }  // namespace puna

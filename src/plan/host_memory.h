@@ -37,13 +37,16 @@ class Arena {
   float* result_ = nullptr;
 };
 
-class PageStore {
+class PageStore final : public PageMemory {
  public:
   explicit PageStore(const Plan& plan) : plan_(plan) {}
 
   // Gives memory to each page of the step that has none yet, and clears the slots of new sequences.
   void begin(const Step& step);
-  void copy(PageId from, PageId to);
+  void copy_page(PageId from, PageId to) override { write_page(to, pages_.at(from).bytes()); }
+  void read_page(PageId page, std::span<uint8_t> out) const override;
+  void write_page(PageId page, Bytes bytes) override;
+  void discard_page(PageId page) noexcept override;
 
   // One head's keys, and then its values. The back end chooses the order within each.
   uint8_t* head(PageId page, const CacheShape& shape, int head) const {

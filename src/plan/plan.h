@@ -83,6 +83,7 @@ struct Plan {
   // never.
   int long_after = 0;
 
+  bool is_long(size_t tokens) const { return long_after > 0 && tokens > size_t(long_after); }
   int result_width(Role role = Role::main) const;
   std::vector<const Weights*> linear_weights() const;
 };

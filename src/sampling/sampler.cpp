@@ -3,24 +3,16 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <numbers>
 
 #include "base/error.h"
 #include "base/portable_math.h"
+#include "sampling/filters.h"
 
 namespace puna {
 namespace {
 
-using Candidate = Sampler::Candidate;
-
-bool is_likelier(const Candidate& a, const Candidate& b) {
-  return a.weight > b.weight || (a.weight == b.weight && a.token < b.token);
-}
-
-double total_weight(std::span<const Candidate> candidates) {
-  double total = 0;
-  for (const Candidate& candidate : candidates) total += candidate.weight;
-  return total;
-}
+constexpr uint64_t kXtcDraws = 0x787463;  // sets them apart from the draws of tokens
 
 // The output function of SplitMix64 (Steele, Lea and Flood, 2014).
 uint64_t scramble(uint64_t x) {
@@ -33,10 +25,14 @@ double uniform(uint64_t seed, uint64_t position) {
   return double(scramble(scramble(seed) + (position + 1) * 0x9E3779B97F4A7C15) >> 11) * 0x1p-53;
 }
 
-void check_range(std::string_view name, double value, double lowest, double highest) {
-  if (!(value >= lowest && value <= highest)) {
-    fail("{} is {}, but must be from {} to {}", name, value, lowest, highest);
+const Candidate& draw(std::span<const Candidate> list, double fraction) {
+  double total = 0;
+  for (const Candidate& one : list) total += one.probability;
+  double rest = fraction * total;
+  for (const Candidate& one : list) {
+    if ((rest -= one.probability) < 0) return one;
   }
+  return *std::ranges::min_element(list, is_likelier);
 }
 
 }  // namespace
@@ -51,98 +47,87 @@ void check_logits(std::span<const float> logits) {
   }
 }
 
-void check_settings(const SamplerSettings& settings) {
-  check_range("repeat-penalty", settings.repeat_penalty, 1e-6, 1e6);
-  check_range("temp", settings.temperature, 0, 1e6);
-  check_range("top-p", settings.top_p, 0, 1);
-  check_range("min-p", settings.min_p, 0, 1);
-}
-
-Sampler::Sampler(SamplerSettings settings) : settings_(std::move(settings)) {
+Sampler::Sampler(SamplerSettings settings)
+    : settings_(std::move(settings)), mirostat_bound_(2 * settings_.mirostat_tau) {
   check_settings(settings_);
 }
 
-void Sampler::adjust(std::span<const float> logits, std::span<const Token> history) {
-  logits_.assign(logits.begin(), logits.end());
-  if (settings_.repeat_penalty != 1) {
-    if (settings_.repeat_last_n >= 0) {
-      history = history.last(std::min<size_t>(history.size(), settings_.repeat_last_n));
-    }
-    for (const Token token : history) {
-      const double logit = logits[token];
-      const double penalised =
-          logit < 0 ? logit * settings_.repeat_penalty : logit / settings_.repeat_penalty;
-      logits_[token] = float(std::clamp<double>(penalised, -FLT_MAX, FLT_MAX));
-    }
+void Sampler::apply(SamplerKind kind, const History& history) {
+  switch (kind) {
+    case SamplerKind::penalties: return penalise_tokens(candidates_, settings_, history);
+    case SamplerKind::dry: return penalise_sequences(candidates_, settings_, history);
+    case SamplerKind::temperature: return filters::temperature(candidates_, settings_);
+    case SamplerKind::top_n_sigma: return filters::top_n_sigma(candidates_, settings_);
+    case SamplerKind::top_k:
+      return settings_.top_k > 0 ? candidates_.keep_likeliest(settings_.top_k) : void();
+    case SamplerKind::top_p: return filters::top_p(candidates_, settings_);
+    case SamplerKind::min_p: return filters::min_p(candidates_, settings_);
+    case SamplerKind::typical: return filters::typical(candidates_, settings_);
+    case SamplerKind::xtc:
+      return filters::xtc(candidates_, settings_,
+                          uniform(scramble(settings_.seed) ^ kXtcDraws, history.tokens.size()));
+  }
+}
+
+Token Sampler::sample(std::span<const float> logits, const History& history,
+                      std::span<const uint32_t> allowed) {
+  const portable::FloatMode float_mode;
+  check_logits(logits);
+  candidates_.reset(logits, allowed);
+  for (const auto& bias : settings_.biases) {
+    candidates_.change(bias.first, [&](double logit) { return logit + bias.second; });
   }
   for (const Token token : settings_.banned) {
-    if (size_t(token) < logits_.size()) logits_[token] = -INFINITY;
+    candidates_.change(token, [](double /*logit*/) { return -HUGE_VAL; });
   }
+  for (const SamplerStep& step : settings_.order) {
+    if (const auto* custom = std::get_if<CustomSampler>(&step)) {
+      (*custom)(candidates_, history.tokens);
+    } else {
+      apply(std::get<SamplerKind>(step), history);
+    }
+  }
+  const double fraction = uniform(settings_.seed, history.tokens.size());
+  if (settings_.mirostat == 0) return draw(candidates_.normalise(), fraction).token;
+
+  filters::mirostat(candidates_, settings_.mirostat, mirostat_bound_);
+  const Candidate& chosen = draw(candidates_.list(), fraction);
+  const double surprise = -portable::log(chosen.probability) / std::numbers::ln2;
+  mirostat_bound_ -= settings_.mirostat_eta * (surprise - settings_.mirostat_tau);
+  return chosen.token;
 }
 
-// Leaves logits in the weights. A heap of the best so far turns nearly every token away at once.
-void Sampler::keep_top_k(size_t count) {
-  candidates_.clear();
-  const bool limited = count < logits_.size();
-  float bar = -INFINITY;
-  for (size_t token = 0; token < logits_.size(); ++token) {
-    if (logits_[token] <= bar) continue;
-    candidates_.push_back({Token(token), logits_[token]});
-    if (!limited) continue;
-    std::push_heap(candidates_.begin(), candidates_.end(), is_likelier);
-    if (candidates_.size() <= count) continue;
-    std::pop_heap(candidates_.begin(), candidates_.end(), is_likelier);
-    candidates_.pop_back();
-    bar = float(candidates_.front().weight);
-  }
-  if (limited) std::sort(candidates_.begin(), candidates_.end(), is_likelier);
-}
-
-void Sampler::keep_top_p() {
-  const double total = total_weight(candidates_);
-  // The tokens under this cannot reach 1 - p between them, so they need not be sorted.
-  const double negligible =
-      std::min(1.0, (1 - settings_.top_p) * total / double(candidates_.size()));
-  std::erase_if(candidates_,
-                [&](const Candidate& candidate) { return candidate.weight < negligible; });
-  std::sort(candidates_.begin(), candidates_.end(), is_likelier);
-  size_t kept = 1;
-  for (double sum = candidates_[0].weight;
-       kept < candidates_.size() && sum < settings_.top_p * total; ++kept) {
-    sum += candidates_[kept].weight;
-  }
-  candidates_.resize(kept);
-}
-
-std::span<const Candidate> Sampler::candidates(std::span<const float> logits,
-                                               std::span<const Token> history) {
-  check_logits(logits);
-  adjust(logits, history);
-  const bool greedy = settings_.temperature == 0;
-  keep_top_k(greedy ? 1 : settings_.top_k > 0 ? settings_.top_k : logits.size());
-  if (candidates_.empty()) fail("every token is banned");
-
-  const double highest =
-      std::min_element(candidates_.begin(), candidates_.end(), is_likelier)->weight;
-  for (Candidate& candidate : candidates_) {
-    candidate.weight =
-        greedy ? 1 : portable::exp((candidate.weight - highest) / settings_.temperature);
-  }
-  if (settings_.top_p < 1) keep_top_p();
-  std::erase_if(candidates_, [&](const Candidate& candidate) {
-    return candidate.weight < settings_.min_p || candidate.weight == 0;
-  });
-  return candidates_;
-}
-
-Token Sampler::sample(std::span<const float> logits, std::span<const Token> history) {
+ScoredToken score_token(std::span<const float> logits, Token token, int alternatives) {
+  constexpr double kNegligible = -40;  // a million such terms do not reach a float's last bit
   const portable::FloatMode float_mode;
-  double rest = uniform(settings_.seed, history.size()) * total_weight(candidates(logits, history));
-  for (const Candidate& candidate : candidates_) {
-    rest -= candidate.weight;
-    if (rest < 0) return candidate.token;
+  check_logits(logits);
+  const double highest = std::ranges::max(logits);
+  double total = 0;
+  for (const float logit : logits) {
+    if (logit - highest > kNegligible) total += portable::exp(logit - highest);
   }
-  return candidates_.back().token;
+  const double log_total = portable::log(total);
+  const auto score = [&](Token of) {
+    return TokenScore{of, float(logits[of] - highest - log_total)};
+  };
+  ScoredToken result{score(token)};
+  if (alternatives == 0) return result;
+  Candidates best;
+  best.reset(logits);
+  best.keep_likeliest(alternatives);
+  for (const Candidate& one : best.list()) result.likeliest.push_back(score(one.token));
+  return result;
+}
+
+ScoredToken score_token(std::span<const Candidate> distribution, Token token, int alternatives) {
+  const auto score = [](const Candidate& one) {
+    return TokenScore{one.token, float(portable::log(std::max(one.probability, DBL_MIN)))};
+  };
+  ScoredToken result{score(*std::ranges::find(distribution, token, &Candidate::token))};
+  std::vector<Candidate> best(std::min<size_t>(alternatives, distribution.size()));
+  std::ranges::partial_sort_copy(distribution, best, is_likelier);
+  for (const Candidate& one : best) result.likeliest.push_back(score(one));
+  return result;
 }
 
 }  // namespace puna

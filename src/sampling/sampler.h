@@ -1,55 +1,44 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
-#include <vector>
-
-#include "base/token.h"
+#include "sampling/penalties.h"
 
 namespace puna {
-
-// The steps apply in this order, as in transformers. As they stand, they change nothing.
-struct SamplerSettings {
-  double repeat_penalty = 1;
-  int repeat_last_n = -1;  // how many of the last tokens are penalised; -1 for all
-  double temperature = 1;  // 0 takes the likeliest token
-  int top_k = 0;           // 0 for no limit
-  double top_p = 1;
-  double min_p = 0;
-  uint64_t seed = 0;
-  std::vector<Token> banned = {};
-};
-
-// Throws if a value is out of range.
-void check_settings(const SamplerSettings& settings);
 
 // Throws if a logit is infinite or NaN.
 void check_logits(std::span<const float> logits);
 
-// Its choice depends only on the settings, the logits and the tokens so far: the random number is a
-// function of the seed and the position.
+// Its choice depends only on the settings, the logits and the tokens so far: the random numbers are
+// a function of the seed and the position.
 class Sampler {
  public:
   explicit Sampler(SamplerSettings settings);
 
-  Token sample(std::span<const float> logits, std::span<const Token> history);
+  // `allowed` is as for Candidates::reset.
+  Token sample(std::span<const float> logits, const History& history,
+               std::span<const uint32_t> allowed = {});
 
-  struct Candidate {
-    Token token;
-    double weight;
-  };
-  // The tokens that may be chosen, with weights in proportion to their probabilities.
-  std::span<const Candidate> candidates(std::span<const float> logits,
-                                        std::span<const Token> history);
+  // What the last token was drawn from.
+  std::span<const Candidate> distribution() { return candidates_.normalise(); }
 
  private:
-  void adjust(std::span<const float> logits, std::span<const Token> history);
-  void keep_top_k(size_t count);
-  void keep_top_p();
+  void apply(SamplerKind kind, const History& history);
 
   SamplerSettings settings_;
-  std::vector<float> logits_;
-  std::vector<Candidate> candidates_;
+  Candidates candidates_;
+  double mirostat_bound_;
 };
+
+struct TokenScore {
+  Token token = 0;
+  float logprob = 0;
+};
+
+struct ScoredToken : TokenScore {
+  std::vector<TokenScore> likeliest = {};
+};
+
+// By the model's own distribution, before any sampler.
+ScoredToken score_token(std::span<const float> logits, Token token, int alternatives);
+ScoredToken score_token(std::span<const Candidate> distribution, Token token, int alternatives);
 
 }  // namespace puna

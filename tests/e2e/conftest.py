@@ -80,3 +80,46 @@ def random_model(puna_path, tmp_path_factory):
         return path
 
     return write
+
+
+def servers(puna_path, tmp_path_factory):
+    from serving import Server
+
+    started = []
+
+    def start(*arguments, **popen):
+        command = [puna_path, "serve", *arguments, "--port", 0]
+        started.append(Server(command, tmp_path_factory.mktemp("serve") / "log", **popen))
+        return started[-1]
+
+    yield start
+    running = [server for server in started if server.process.returncode is None]
+    assert [server.log() for server in running if server.stop() != 0] == []
+
+
+@pytest.fixture
+def serve(puna_path, tmp_path_factory):
+    """Starts `puna serve` with these arguments. It must end well, unless the test ends it."""
+    yield from servers(puna_path, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def serve_for_all(puna_path, tmp_path_factory):
+    yield from servers(puna_path, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def smol_server(serve_for_all, smol_135m):
+    return serve_for_all(smol_135m, "--alias", "smol")
+
+
+@pytest.fixture(scope="session")
+def tiny_chat(tmp_path_factory):
+    from serving import chat_model
+
+    return chat_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def tiny_server(serve_for_all, tiny_chat):
+    return serve_for_all(tiny_chat)

@@ -61,7 +61,7 @@ class CpuBackend final : public Backend {
     return true;
   }
 
-  void copy_page(PageId from, PageId to) override { pages_.copy(from, to); }
+  PageMemory& pages() override { return pages_; }
 
  private:
   struct RowTask {

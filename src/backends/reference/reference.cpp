@@ -69,7 +69,7 @@ class ReferenceBackend final : public Backend {
     return true;
   }
 
-  void copy_page(PageId from, PageId to) override { pages_.copy(from, to); }
+  PageMemory& pages() override { return pages_; }
 
  private:
   template <class RowOp>

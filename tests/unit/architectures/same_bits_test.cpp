@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "checkpoint/json_settings.h"
 #include "engine/context.h"
+#include "support/requests.h"
 #include "support/testing.h"
 
 namespace puna {
@@ -95,7 +96,7 @@ std::vector<Bits> decode(Context& context, const std::vector<Feed>& feeds) {
 
 class EveryArchitecture : public ::testing::TestWithParam<Path> {};
 
-TEST_P(EveryArchitecture, BatchMatesCopiesAndCheckpointsChangeNoBit) {
+TEST_P(EveryArchitecture, BatchMatesAndCopiesChangeNoBit) {
   const FixtureModel model(GetParam());
   std::vector<Token> all(220);
   std::mt19937 random(2);
@@ -116,7 +117,6 @@ TEST_P(EveryArchitecture, BatchMatesCopiesAndCheckpointsChangeNoBit) {
   Sequence second = crowd.new_sequence();
   EXPECT_EQ(decode(crowd, {{&second, other.first(19)}, {&first, text.first(30)}})[1],
             alone(text.first(30)));
-  first.save_checkpoint();
   Sequence copy = first;
   const std::vector<Bits> together =
       decode(crowd, {{&copy, other}, {&first, text.subspan(30)}, {&second, other.last(1)}});
@@ -125,9 +125,42 @@ TEST_P(EveryArchitecture, BatchMatesCopiesAndCheckpointsChangeNoBit) {
   EXPECT_EQ(together[2], alone(other));
 
   first.rewind(35);
-  EXPECT_TRUE(first.size() >= 30 || model.recorded.plan.long_after > 0);
+  EXPECT_TRUE(first.size() == 35 || first.pages().forgets());
   const Bits again = decode(crowd, {{&first, other}})[0];
   EXPECT_EQ(again, alone(first.tokens()));
+}
+
+TEST_P(EveryArchitecture, SharedPrefixesPausesAndRestartsChangeNoBit) {
+  const FixtureModel model(GetParam());
+  const int size = std::min(120, model.recorded.context_length / 2);
+  const GenerateOptions options = scored_options(std::min(30, size / 3));
+  std::mt19937 random(2);
+  std::vector<std::vector<Token>> prompts(3, std::vector<Token>(size));
+  for (int i = 0; i < size; ++i) {
+    for (auto& prompt : prompts) {
+      const bool is_shared = i < size * 3 / 4 && &prompt != prompts.data();
+      prompt[i] = is_shared ? prompts[0][i] : Token(kA + random() % 8);
+    }
+  }
+  Requests alone(model.recorded, {.threads = 1}, {.sharing = {.is_on = false}});
+  const TemporaryFolder folder;
+  DiskCache disk(folder.path(), UINT64_MAX, {});
+  const BatcherOptions sharing{.parallel = 3, .sharing = {.kept_bytes = 1 << 30, .disk = &disk}};
+  const uint64_t tight = alone.context.footprint().pool(5 * kPageCells, 3);
+  Requests crowd(model.recorded, {.threads = 2, .batch_size = 23, .cache_limit = tight}, sharing);
+  std::vector<const Event*> replies;
+  for (const auto& prompt : prompts) replies.push_back(crowd.add(prompt, options).data());
+  crowd.finish();
+  Requests restarted(model.recorded, {.threads = 1}, sharing);
+  for (size_t i = 0; i < prompts.size(); ++i) {
+    const std::vector<double> expected = outcome(alone.run(prompts[i], options));
+    ASSERT_EQ(replies[i]->finish, Finish::max_tokens) << replies[i]->detail;
+    EXPECT_EQ(outcome(*replies[i]), expected);
+    EXPECT_GE(replies[i]->usage.cached_tokens, i == 0 ? 0 : size * 3 / 4);
+    const Event& again = restarted.run(prompts[i], options);
+    EXPECT_EQ(outcome(again), expected);
+    EXPECT_GE(again.usage.cached_tokens, size - 8);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, EveryArchitecture, ::testing::ValuesIn(fixtures()),

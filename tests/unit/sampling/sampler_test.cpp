@@ -22,9 +22,9 @@ void normalise(Distribution& distribution) {
 Distribution distribution_of(const SamplerSettings& settings, const std::vector<float>& logits,
                              const std::vector<Token>& history = {}) {
   Sampler sampler(settings);
+  sampler.sample(logits, {history});
   Distribution result;
-  for (const auto& [token, weight] : sampler.candidates(logits, history)) result[token] = weight;
-  normalise(result);
+  for (const Candidate& one : sampler.distribution()) result[one.token] = one.probability;
   return result;
 }
 
@@ -75,7 +75,7 @@ TEST(Sampler, DrawsInProportionOverSeedsAndOverPositions) {
   std::vector<int> by_position(3);
   for (size_t i = 0; i < history.size(); ++i) {
     ++by_seed[Sampler({.seed = i}).sample(logits, {})];
-    ++by_position[Sampler({}).sample(logits, std::span(history).first(i))];
+    ++by_position[Sampler({}).sample(logits, {std::span(history).first(i)})];
   }
   for (size_t token = 0; token < 3; ++token) {
     EXPECT_NEAR(by_seed[token], 10000 * std::exp(logits[token]), 200);  // four deviations

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <optional>
+
+#include "base/clock.h"
+
+namespace puna {
+
+// A queue from any threads to one reader.
+template <class T>
+class Channel {
+ public:
+  void send(T value) {
+    const std::lock_guard lock(mutex_);
+    values_.push_back(std::move(value));
+    arrived_.notify_one();
+  }
+
+  // Empty if nothing came in time.
+  std::optional<T> receive(Clock::duration patience) {
+    std::unique_lock lock(mutex_);
+    const auto has_value = [&] { return !values_.empty(); };
+    if (!has_value() && (patience.count() == 0 || !arrived_.wait_for(lock, patience, has_value))) {
+      return std::nullopt;
+    }
+    std::optional<T> value = std::move(values_.front());
+    values_.pop_front();
+    return value;
+  }
+
+  T receive() {
+    while (true) {
+      if (std::optional<T> value = receive(std::chrono::hours(1))) return std::move(*value);
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::deque<T> values_;
+};
+
+}  // namespace puna

@@ -1,0 +1,201 @@
+#pragma once
+
+// A heavy header, for arguments.cpp alone.
+#include <CLI/CLI.hpp>
+
+#include "base/error.h"
+#include "cli/arguments.h"
+#include "cli/values.h"
+
+namespace puna::cli {
+
+inline constexpr int kMaxThreads = 4096;
+inline constexpr int kMaxTokens = 1 << 28;
+inline constexpr int kMaxBatch = 1 << 20;
+
+// The options of one command.
+class Command {
+ public:
+  Command(CLI::App& program, Arguments& arguments, const char* name, const char* help,
+          void (*function)(const Arguments&))
+      : app_(*program.add_subcommand(name, help)), args_(arguments) {
+    app_.callback([&arguments, function] { arguments.command = function; });
+  }
+
+  CLI::App& app() { return app_; }
+
+  // `take` gets the option's name as a message should show it, and each value that is given.
+  CLI::Option* option(const std::string& names, const char* type, const char* help,
+                      const std::function<void(const std::string&, const std::string&)>& take) {
+    const std::string shown = names.substr(0, names.find(','));
+    const auto take_all = [=](const CLI::results_t& values) {
+      for (const std::string& value : values) take(shown, value);
+      return true;
+    };
+    return app_.add_option(names, take_all, help)->type_name(type)->take_all();
+  }
+
+  template <class Target>
+  CLI::Option* text(const std::string& names, const char* type, const char* help, Target& target) {
+    const bool is_name = std::string_view(type) == "FILE" || std::string_view(type) == "NAME";
+    const auto take = [=, &target](const std::string& name, const std::string& value) {
+      if (is_name && value.empty()) throw UsageError(name + " was given an empty name");
+      target = value;
+    };
+    return option(names, type, help, take)->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+  }
+
+  template <class Target, class Number>
+  CLI::Option* number(const std::string& names, const char* help, Target& target, Number lowest,
+                      Number highest) {
+    return option(names, "N", help,
+                  [=, &target](const std::string& name, const std::string& value) {
+                    target = parse_number(name, value, lowest, highest);
+                  });
+  }
+
+  void size(const std::string& names, const char* help, uint64_t& target) {
+    option(names, "SIZE", help, [&target](const std::string& name, const std::string& value) {
+      target = parse_size(name, value);
+    });
+  }
+
+  // Given again, or with commas, it adds to the list.
+  void words(const std::string& names, const char* type, const char* help,
+             std::vector<std::string>& target) {
+    option(names, type, help, [&target](const std::string& name, const std::string& value) {
+      for (const std::string& word : CLI::detail::split(value, ',')) {
+        if (word.empty()) throw UsageError(name + " was given an empty value");
+        target.push_back(word);
+      }
+    });
+  }
+
+  // Given again, it adds to the list.
+  CLI::Option* list(const std::string& names, const char* help, std::vector<int>& target,
+                    int lowest, int highest) {
+    return option(
+        names, "N,...", help,
+        [=, &target, given = false](const std::string& name, const std::string& value) mutable {
+          if (!std::exchange(given, true)) target.clear();
+          for (const int number : parse_list(name, value, lowest, highest)) {
+            target.push_back(number);
+          }
+        });
+  }
+
+  // An option that is known, but for which only the `allowed` values are built.
+  void limited(const std::string& names, const char* feature,
+               const std::vector<std::string>& allowed = {}) {
+    const auto check = [=](const std::string& name, const std::string& value) {
+      if (std::ranges::count(allowed, CLI::detail::to_lower(value)) > 0) return;
+      fail("{} {}: {} not supported yet{}", name, quote(value), feature,
+           allowed.empty() ? "" : "; use " + allowed[0]);
+    };
+    option(names, "", "", check)->group("");
+  }
+
+  void model() {
+    text("MODEL", "", "A GGUF file, a Hugging Face folder, or owner/repo[:TYPE] on the hub",
+         args_.model)
+        ->required();
+  }
+  void device() { limited("--device", "devices other than the CPU are", {"cpu", "none"}); }
+  void threads() {
+    number("-t,--threads", "Threads (default: every CPU that Puna may use)", args_.threads, -1,
+           kMaxThreads);
+  }
+  void tokenizer_family() {
+    text("--tokenizer-pre", "NAME",
+         "For a GGUF that does not say: its BPE family, such as qwen2, or where SentencePiece adds "
+         "a space: legacy|first|always|never",
+         args_.tokenizer_family);
+  }
+
+  void cache_format(const std::string& names, const char* help, const Format*& target) {
+    option(names, "TYPE", help, [&target](const std::string& name, const std::string& value) {
+      target = &parse_cache_format(name, value);
+    });
+  }
+
+  void placement_options() {
+    number("-c,--ctx-size", "Most tokens in a sequence (default: the model's own)",
+           args_.context_size, 0, kMaxTokens);
+    size("--memory", "Most memory to use, such as 8G (default: what is available)", args_.memory);
+    device();
+    cache_format("--cache-type-k", "Type of cached keys, also -ctk (default: f16)",
+                 args_.key_format);
+    cache_format("--cache-type-v", "Type of cached values, also -ctv (default: f16)",
+                 args_.value_format);
+    limited("--n-gpu-layers,--gpu-layers", "GPUs are", {"0"});
+    limited("--lora", "adapters are");
+  }
+
+  void compute_options() {
+    threads();
+    number("-b,--batch-size", "Most tokens in a step (default: 512; less for a small model)",
+           args_.batch_size, 1, kMaxBatch);
+    placement_options();
+  }
+
+  void sampler_options() {
+    Arguments& args = args_;
+    for (const SamplerField& field : sampler_fields()) {
+      const auto take = [&](const std::string& name, const std::string& value) {
+        args.sampler_values.emplace_back(
+            &field, field.is_whole()
+                        ? parse_number(name, value, int(field.lowest), int(field.highest))
+                        : parse_number(name, value, field.lowest, field.highest));
+      };
+      option(field.options, "N", field.help, take)->group("Sampling");
+    }
+    option("--samplers", "NAME;...", "The samplers to use, in order",
+           [&](const std::string& name, const std::string& value) {
+             try {
+               args.sampler_order = sampler_order(value);
+             } catch (const Error& error) {
+               throw UsageError(name + ": " + error.what());
+             }
+           })
+        ->group("Sampling");
+    option("--dry-sequence-breaker", "TEXT", "Where DRY stops looking; may be repeated, or `none`",
+           [&](const std::string& /*name*/, const std::string& value) {
+             if (!args.dry_breakers) args.dry_breakers.emplace();
+             if (value != "none") args.dry_breakers->push_back(value);
+           })
+        ->group("Sampling");
+    option("-l,--logit-bias", "ID+N", "Add to a token's logit, as in 15043+1 or 15043-inf",
+           [&](const std::string& name, const std::string& value) {
+             args.biases.push_back(parse_bias(name, value));
+           })
+        ->group("Sampling");
+    option("-s,--seed", "N", "The same seed gives the same reply (default: -1, a random one)",
+           [&](const std::string& name, const std::string& value) {
+             if (value != "-1") args.seed = parse_number<uint64_t>(name, value, 0, UINT64_MAX);
+           })
+        ->group("Sampling");
+  }
+
+  // Returns the two options that choose a template.
+  std::array<CLI::Option*, 2> generation_options() {
+    auto* named = text("--chat-template", "NAME",
+                       "Use a built-in template, such as chatml or llama3", args_.template_name);
+    auto* file = text("--chat-template-file", "FILE", "Use this Jinja template, not the model's",
+                      args_.template_file)
+                     ->excludes(named);
+    number("-n,--n-predict,--predict", "Most tokens in a reply; -1 for no limit", args_.max_tokens,
+           -1, kMaxTokens);
+    app_.add_flag("--special", args_.special, "Show control tokens in the reply");
+    sampler_options();
+    tokenizer_family();
+    compute_options();
+    limited("--draft", "speculation is", {"none"});
+    return {named, file};
+  }
+
+ private:
+  CLI::App& app_;
+  Arguments& args_;
+};
+
+}  // namespace puna::cli

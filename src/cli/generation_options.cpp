@@ -1,0 +1,51 @@
+#include "cli/generation_options.h"
+
+#include <random>
+
+#include "base/error.h"
+#include "cli/terminal.h"
+
+namespace puna::cli {
+
+GenerateOptions generate_options(const Arguments& args, const Checkpoint& checkpoint,
+                                 const Tokenizer& tokenizer) {
+  const GenerationDefaults defaults = load_generation_defaults(checkpoint);
+  for (const std::string& key : defaults.unsupported) {
+    note(fmt::format("The model suggests a value for {}, which Puna does not support yet.", key));
+  }
+  GenerateOptions options{.sampler = overridden(defaults.sampler, args.sampler_values),
+                          .stops = args.stops,
+                          .show_control_tokens = args.special};
+  options.stops.insert(options.stops.end(), defaults.stops.begin(), defaults.stops.end());
+  options.max_tokens = args.max_tokens ? args.max_tokens : defaults.max_tokens;
+  if (options.max_tokens && *options.max_tokens < 0) options.max_tokens.reset();
+
+  SamplerSettings& sampler = options.sampler;
+  sampler.order = args.sampler_order.value_or(sampler.order);
+  sampler.dry_breakers = args.dry_breakers.value_or(sampler.dry_breakers);
+  sampler.seed = args.seed.value_or(std::random_device()());
+  sampler.biases = args.biases;
+  for (const auto& [token, bias] : args.biases) {
+    if (token >= tokenizer.size()) {
+      fail("--logit-bias: token id {} is outside the vocabulary of {}", token, tokenizer.size());
+    }
+  }
+  if (args.ignore_eos)
+    std::ranges::copy(tokenizer.end_tokens(), std::back_inserter(sampler.banned));
+  // The options were checked as they were parsed, so a bad value is the model's.
+  try {
+    check_settings(sampler);
+  } catch (const Error& error) {
+    fail("in the sampling defaults of {}, {}; give that option to override it", args.model,
+         error.what());
+  }
+  return options;
+}
+
+std::optional<ChatTemplate> chosen_template(const Arguments& args, const Checkpoint& checkpoint,
+                                            const Tokenizer& tokenizer) {
+  if (args.template_name) return built_in_chat_template(*args.template_name, tokenizer);
+  return load_chat_template(checkpoint, args.template_file);
+}
+
+}  // namespace puna::cli

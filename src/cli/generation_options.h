@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cli/arguments.h"
+#include "engine/generation.h"
+#include "engine/text_parts.h"
+
+// What the command line and a model's own files say about generating.
+namespace puna::cli {
+
+GenerateOptions generate_options(const Arguments& args, const Checkpoint& checkpoint,
+                                 const Tokenizer& tokenizer);
+
+std::optional<ChatTemplate> chosen_template(const Arguments& args, const Checkpoint& checkpoint,
+                                            const Tokenizer& tokenizer);
+
+}  // namespace puna::cli

@@ -1,0 +1,82 @@
+#include "cli/served_models.h"
+
+#include <csignal>
+
+#include "base/error.h"
+#include "cli/generation_options.h"
+#include "cli/loading.h"
+#include "cli/terminal.h"
+
+namespace puna::cli {
+namespace {
+
+using server::ServedModel;
+
+// A hub name as it is, and otherwise the file's or the folder's own.
+std::string short_name(const std::string& source) {
+  if (!std::filesystem::exists(source)) return source;
+  Path path = std::filesystem::absolute(source).lexically_normal();
+  if (!path.has_filename()) path = path.parent_path();
+  return path.extension() == ".gguf" ? path.stem() : path.filename();
+}
+
+std::unique_ptr<ServedModel> open_model(Arguments args, const std::string& source) {
+  args.model = source;
+  const std::optional<Pooling> pooling = chosen_pooling(args);
+  OpenModel open(args, args.embeds || pooling ? std::optional(Purpose::embedding) : std::nullopt,
+                 pooling);
+  const EmbeddingRecipe& recipe = open.recorded.recipe;
+  const bool generates = open.recorded.purpose == Purpose::generation;
+  if (!generates && !recipe.refusal.empty()) fail("{}: {}", source, recipe.refusal);
+  if (!generates && recipe.pooling_is_assumed) {
+    note(fmt::format("{} names no pooling, so this is {}; --pooling chooses another.", source,
+                     pooling_name(recipe.poolings[0])));
+  }
+  Tokenizer tokenizer = load_tokenizer(open.checkpoint, args.tokenizer_family);
+  auto chat_template = generates ? chosen_template(args, open.checkpoint, tokenizer) : std::nullopt;
+  auto defaults =
+      generates ? generate_options(args, open.checkpoint, tokenizer) : GenerateOptions();
+  defaults.sampler.seed = args.seed.value_or(server::kRandomSeed);
+  return std::make_unique<ServedModel>(
+      ServedModel{short_name(source), source, std::move(open.checkpoint), std::move(open.recorded),
+                  std::move(tokenizer), std::move(chat_template), std::move(defaults)});
+}
+
+std::vector<std::unique_ptr<ServedModel>> open_models(const Arguments& args,
+                                                      const std::vector<std::string>& sources) {
+  if (args.aliases.size() > sources.size())
+    throw UsageError("--alias has more names than there are models");
+  std::vector<std::unique_ptr<ServedModel>> models;
+  std::map<std::string, int> uses;
+  for (const std::string& source : sources)
+    ++uses[models.emplace_back(open_model(args, source))->name];
+  std::set<std::string> names;
+  for (size_t i = 0; i < models.size(); ++i) {
+    std::string& name = models[i]->name;
+    if (uses[name] > 1) name = sources[i];
+    if (i < args.aliases.size()) name = args.aliases[i];
+    if (!names.insert(name).second) {
+      throw UsageError(
+          fmt::format("two models have the name {}; --alias gives others", quote(name)));
+    }
+  }
+  return models;
+}
+
+std::unique_ptr<DiskCache> open_disk_cache(const Arguments& args) {
+  // A write past a limit on file size should fail as one to a full disk does, not end the process.
+  std::signal(SIGXFSZ, SIG_IGN);
+  if (args.cache_folder.empty()) return nullptr;
+  return std::make_unique<DiskCache>(args.cache_folder, args.cache_size, log_line);
+}
+
+}  // namespace
+
+ServedModels::ServedModels(const Arguments& args, const std::vector<std::string>& sources,
+                           bool paces_prompts)
+    : disk_(open_disk_cache(args)),
+      catalog_(open_models(args, sources),
+               {context_options(args), args.seats, args.kv_tokens, paces_prompts, disk_.get()},
+               log_line) {}
+
+}  // namespace puna::cli

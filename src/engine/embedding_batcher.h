@@ -1,0 +1,52 @@
+#pragma once
+
+#include <list>
+
+#include "engine/counters.h"
+#include "engine/embed.h"
+#include "engine/generation.h"
+
+namespace puna {
+
+struct Embeddings {
+  std::vector<std::vector<float>> rows;  // one for each text, not normalised
+  Finish finish = Finish::end_token;
+  std::string detail;  // why it failed
+};
+
+struct EmbeddingRequest {
+  std::vector<TokenPair> texts;
+  CancelFlag cancel;  // may be null
+  std::function<void(Embeddings)> on_done;
+};
+
+// Computes the texts of many requests together. They take turns, so a large request holds up no
+// other. One thread uses it, and the arguments must outlive it.
+class EmbeddingBatcher {
+ public:
+  EmbeddingBatcher(Context& context, const Tokenizer& tokenizer, Counters& counters);
+
+  // Any thread may encode with it.
+  const Embedder& embedder() const { return embedder_; }
+
+  void add(EmbeddingRequest request) { jobs_.push_back({std::move(request)}); }
+  bool is_idle() const { return jobs_.empty(); }
+  void step();
+
+ private:
+  struct Job {
+    EmbeddingRequest request;
+    size_t taken = 0;
+    Embeddings result = {};
+  };
+
+  void compute();
+  void report();
+
+  int batch_size_;
+  Embedder embedder_;
+  Counters& counters_;
+  std::list<Job> jobs_;  // the next turn first
+};
+
+}  // namespace puna

@@ -1,0 +1,49 @@
+#include "engine/engine.h"
+
+#include "engine/fingerprint.h"
+
+namespace puna {
+
+Engine::Engine(const Checkpoint& checkpoint, const RecordedModel& model, const Tokenizer& tokenizer,
+               const ContextOptions& context, BatcherOptions batching, Counters& counters)
+    : context_(model, context) {
+  if (model.purpose == Purpose::embedding) {
+    embeddings_.emplace(context_, tokenizer, counters);
+    thread_ = std::thread([this] { serve(*embeddings_); });
+    return;
+  }
+  if (batching.sharing.disk != nullptr && !model.has_encoder()) {
+    batching.sharing.fingerprint = fingerprint(checkpoint, context_);
+  }
+  batching.counters = &counters;
+  generations_.emplace(context_, tokenizer, batching);
+  thread_ = std::thread([this] { serve(*generations_); });
+}
+
+Engine::~Engine() {
+  inbox_.send([this] { stopping_ = true; });
+  thread_.join();
+}
+
+template <class Work>
+void Engine::serve(Work& work) {
+  while (!stopping_ || !work.is_idle()) {
+    if (work.is_idle()) inbox_.receive()();
+    while (const auto task = inbox_.receive({})) (*task)();
+    work.step();
+  }
+}
+
+void Engine::submit(std::vector<Generation> requests) {
+  const auto jobs = std::make_shared<std::vector<Job>>();
+  for (Generation& request : requests) jobs->push_back(generations_->prepare(std::move(request)));
+  inbox_.send([this, jobs] {
+    for (Job& job : *jobs) generations_->add(std::move(job));
+  });
+}
+
+void Engine::submit(EmbeddingRequest request) {
+  inbox_.send([this, own = std::move(request)]() mutable { embeddings_->add(std::move(own)); });
+}
+
+}  // namespace puna

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <thread>
+
+#include "base/channel.h"
+#include "engine/batcher.h"
+#include "engine/embedding_batcher.h"
+
+namespace puna {
+
+// A loaded model with a thread of its own, which batches what any threads submit. Answers come on
+// that thread, so their receivers must be quick and must not throw. The arguments must outlive it.
+class Engine {
+ public:
+  Engine(const Checkpoint& checkpoint, const RecordedModel& model, const Tokenizer& tokenizer,
+         const ContextOptions& context, BatcherOptions batching, Counters& counters);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();  // after all that was submitted has ended
+
+  const Context& context() const { return context_; }
+
+  // For a model that generates. It throws, and submits none, if one cannot be run.
+  void submit(std::vector<Generation> requests);
+
+  // For a model that embeds or ranks.
+  const Embedder& embedder() const { return embeddings_->embedder(); }
+  void submit(EmbeddingRequest request);
+
+ private:
+  template <class Work>
+  void serve(Work& work);
+
+  Context context_;
+  std::optional<Batcher> generations_;
+  std::optional<EmbeddingBatcher> embeddings_;
+  Channel<std::function<void()>> inbox_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace puna

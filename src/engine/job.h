@@ -1,0 +1,60 @@
+#pragma once
+
+#include <set>
+
+#include "base/clock.h"
+#include "base/digest.h"
+#include "cache/sequence.h"
+#include "engine/reply_writer.h"
+#include "models/registry.h"
+
+namespace puna {
+
+// One choice of a request, from the queue to its last event. All its progress is in its tokens and
+// its writer, so it can give up its sequence and go on later with the same result.
+class Job {
+ public:
+  // The first choice, which stands for all of them until the prompt has been computed.
+  Job(Generation request, const RecordedModel& model, const Tokenizer& tokenizer, int context_size);
+
+  const Generation& request() const { return *request_; }
+  // The prompt, an encoder's start token, and the reply so far.
+  std::span<const Token> tokens() const { return tokens_; }
+  int to_compute() const { return int(tokens_.size()) - (sequence ? sequence->size() : 0); }
+  // The most that may be computed after those.
+  int to_generate() const;
+  // How many of the first tokens need no logits, and so may come from a cache.
+  int reusable() const;
+  bool scores_prompt() const;
+  bool has_replied() const { return event_.usage.reply_tokens > 0; }
+  bool is_finished() const { return event_.finish.has_value(); }
+
+  // Returns how many of the prompt's tokens count as cached from now on.
+  int start(const Sequence& from);
+  // Takes the logits that follow tokens()[position]. The prompt's last give the other choices.
+  std::vector<Job> take(int position, std::span<const float> logits);
+  void finish(Finish reason, std::string detail = {});
+  // Sends what has happened since the last time, if anything has.
+  void report();
+
+  std::optional<Sequence> sequence;
+  Digest root = {};
+  std::set<int> marks;  // sizes at which the whole state goes into the cache
+  int kept = 0;         // how many of its tokens the cache has been given
+
+ private:
+  Job(const Job& first, int choice);
+  void add_token(std::span<const float> logits);
+
+  std::shared_ptr<const Generation> request_;
+  const Tokenizer& tokenizer_;
+  std::vector<Token> tokens_;
+  int encoder_tokens_;
+  int context_size_;
+  int choices_ = 1;  // that it stands for
+  std::optional<Clock::time_point> phase_start_;
+  ReplyWriter writer_;
+  Event event_;
+};
+
+}  // namespace puna

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "server/exchange.h"
+
+namespace puna::server {
+
+// One document, under a policy that lets only its own scripts run and reach only this server.
+HttpResponse chat_page(int status);
+
+}  // namespace puna::server
