@@ -15,7 +15,7 @@ namespace puna {
 // Counts steps of about one look-up in a hash table, so a refusal does not depend on the machine.
 class Budget {
  public:
-  static constexpr int64_t kSteps = 10'000'000;
+  static constexpr int64_t kSteps = 20'000'000;
 
   // `task` must be a literal.
   void renew(const char* task) {

@@ -34,21 +34,21 @@ class Interner {
       refuse_grammar("its states are past the memory budget");
     }
     slots_[at] = {hash, uint32_t(size())};
-    for (const uint32_t word : words) words_.push_back(word);
-    starts_.push_back(uint32_t(words_.size()));
+    places_.push_back({uint32_t(words_.size()), uint32_t(words.size())});
+    words_.insert(words_.end(), words.begin(), words.end());
     return {slots_[at].id, true};
   }
   Entry add(std::initializer_list<uint32_t> words) { return add(Words(words)); }
 
   // Valid until the next `add`.
   Words operator[](uint32_t id) const {
-    return {words_.data() + starts_[id], words_.data() + starts_[id + 1]};
+    return {words_.data() + places_[id].start, places_[id].size};
   }
-  size_t size() const { return starts_.size() - 1; }
+  size_t size() const { return places_.size(); }
 
   void clear() {
     words_.clear();
-    starts_.resize(1);
+    places_.clear();
     slots_.assign(kFewestSlots, {});
   }
 
@@ -58,6 +58,10 @@ class Interner {
   static constexpr size_t kMaxLists = size_t{1} << 22;
   static constexpr size_t kMaxWords = size_t{1} << 25;
 
+  struct Place {
+    uint32_t start;
+    uint32_t size;
+  };
   struct Slot {
     uint32_t hash = 0;
     uint32_t id = kFree;
@@ -81,7 +85,7 @@ class Interner {
   }
 
   std::vector<uint32_t> words_;
-  std::vector<uint32_t> starts_ = {0};
+  std::vector<Place> places_;
   std::vector<Slot> slots_;
 };
 

@@ -133,7 +133,7 @@ size_t Masks::walk(Earley& parser, State state, uint8_t plain_length) {
 }
 
 uint32_t Masks::add_row(Earley& parser, State state) {
-  parser.expressions().store().budget.spend(64 + parser.scan_count(state) / 4);
+  parser.expressions().store().budget.spend(128 + parser.scan_count(state) / 4);
   const Front front = parser.front(state);
   const size_t row = cuts_.size();
   cuts_.push_back(front.cuts);

@@ -1,0 +1,86 @@
+// An input is a grammar, a NUL, and choices. The grammar is GBNF if it has "::=", and otherwise a
+// pattern. Each choice picks a token from the mask, which must agree with `take` and never be
+// empty.
+
+#include "base/error.h"
+#include "checkpoint/metadata.h"
+#include "grammar/gbnf.h"
+#include "grammar/matcher.h"
+#include "grammar/regex.h"
+
+namespace puna {
+namespace {
+
+constexpr Token kEnd = 2;
+constexpr size_t kMaxChoices = 12;
+
+Tokenizer make_tokenizer() {
+  Metadata::Strings tokens = {"<unk>", "<s>", "</s>", "<m>"};
+  Metadata::Integers types(tokens.size(), 3);
+  for (int byte = 0; byte < 256; ++byte) tokens.push_back(fmt::format("<0x{:02X}>", byte));
+  types.resize(tokens.size(), 6);
+  tokens.insert(tokens.end(), {"a", "aa", "ab", "ba", "aaaa", "abab", "00", "a0", "a\"", "\",",
+                               "a\n", "é", "aé", "a\xc3", "\xa9z", "\xe2\x80", "a\u2028", "😀"});
+  types.resize(tokens.size(), 1);
+  Metadata metadata;
+  metadata.set("tokenizer.ggml.model", std::string("llama"));
+  metadata.set("tokenizer.ggml.tokens", tokens);
+  metadata.set("tokenizer.ggml.token_type", types);
+  metadata.set("tokenizer.ggml.scores", Metadata::Numbers(tokens.size(), 0));
+  metadata.set("tokenizer.ggml.add_space_prefix", false);
+  metadata.set("tokenizer.ggml.eos_token_id", int64_t{kEnd});
+  return Tokenizer::from_gguf(metadata);
+}
+
+Grammar compile(std::string_view source, uint8_t flags, const Tokenizer& tokenizer) {
+  Grammar grammar;
+  if (source.find("::=") != std::string_view::npos) {
+    grammar.start = add_gbnf(grammar, source, tokenizer);
+    return grammar;
+  }
+  Expressions& make = grammar.expressions;
+  Expr set =
+      parse_regex(make, source, {.searches = bool(flags & 1), .is_generous = bool(flags & 2)});
+  if (flags & 4) {
+    set =
+        make.both(set, make.repeat(make.character_of({{0, 0x10ffff}}), flags >> 3 & 1, flags >> 3));
+  }
+  grammar.start = grammar.text(set);
+  return grammar;
+}
+
+void walk(Matcher matcher, std::string_view choices, const Tokenizer& tokenizer,
+          bool names_tokens) {
+  for (const char choice : choices.substr(0, kMaxChoices)) {
+    const std::span<const uint32_t> mask = matcher.mask();
+    std::vector<Token> allowed;
+    for (Token id = 0; id < tokenizer.size(); ++id) {
+      if (mask[size_t(id) / 32] >> id % 32 & 1) {
+        allowed.push_back(id);
+      } else {
+        PUNA_ASSERT(!matcher.take(id));
+      }
+    }
+    // A grammar that names a byte's only token has no way left to spell that byte.
+    if (allowed.empty() && names_tokens) return;
+    PUNA_ASSERT(!allowed.empty());
+    PUNA_ASSERT(matcher.take(allowed[allowed.size() - 1 - uint8_t(choice) % allowed.size()]));
+  }
+}
+
+}  // namespace
+}  // namespace puna
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  static const puna::TokenTrie tokens(puna::make_tokenizer());
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  const std::string_view source = input.substr(0, input.find('\0'));
+  const std::string_view choices = input.substr(source.size());
+  const uint8_t flags = choices.empty() ? 0 : uint8_t(choices.back());
+  try {
+    puna::walk({puna::compile(source, flags, tokens.tokenizer()), tokens}, choices,
+               tokens.tokenizer(), source.find("<[") != std::string_view::npos);
+  } catch (const puna::Refusal&) {
+  }
+  return 0;
+}
