@@ -11,6 +11,11 @@ struct ByteSet {
 
   bool has(int byte) const { return words[byte / 32] >> byte % 32 & 1; }
   void add(int byte) { words[byte / 32] |= 1u << byte % 32; }
+  int count() const {
+    int total = 0;
+    for (const uint32_t word : words) total += std::popcount(word);
+    return total;
+  }
   bool operator==(const ByteSet&) const = default;
 
   ByteSet& operator|=(const ByteSet& other) {

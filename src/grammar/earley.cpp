@@ -9,6 +9,8 @@ namespace {
 constexpr uint32_t kThisRow = UINT32_MAX;
 // The first two positions are before and after the start symbol.
 constexpr uint32_t kMatched = 1;
+// In the first row, the symbol that no grammar can match stands for a whole text.
+constexpr uint32_t kLoneRow = 0;
 
 }  // namespace
 
@@ -52,7 +54,7 @@ Earley::Earley(Grammar grammar, const TokenTrie& tokens)
   rules_ = rules;
   std::vector<bool> can_match;
   for (const Grammar::Definition& symbol : rules->definitions) {
-    can_match.push_back(symbol.kind == Grammar::Definition::tokens
+    can_match.push_back(symbol.kind == Grammar::Definition::of_tokens
                             ? tokens.has_any_of(symbol.token_set)
                             : !expressions_.is_empty(symbol.bytes));
     rules->is_nullable.push_back(expressions_.contains(symbol.bytes, ""));
@@ -73,6 +75,7 @@ Earley::Earley(Grammar grammar, const TokenTrie& tokens)
   }
 
   state_of(scans_, false);
+  rows_.add({uint32_t(Symbol{}), kMatched, kLoneRow});
   if (!can_match.at(size_t(grammar.start))) return;
   add_item({0, kThisRow});
   start_ = close_row();
@@ -119,7 +122,10 @@ State Earley::after_byte(State from, uint8_t byte) {
     if (store.node(rest).is_nullable) endings_.insert(endings_.end(), {uint32_t(terminal), row});
     if (rest != Expr::empty_text) scans_.push_back({rest, terminal, row});
   }
-  return finish_step();
+  const State opened = endings_.empty() ? State::dead : after_terminals();
+  if (scans_.empty()) return opened;
+  append_scans(opened, scans_);
+  return state_of(scans_, is_match(opened));
 }
 
 State Earley::after_token(State from, Token token) {
@@ -145,11 +151,14 @@ State Earley::after_token(State from, Token token) {
   return state_of(scans_, is_match(as_text) || is_match(as_token));
 }
 
-State Earley::finish_step() {
-  const State opened = endings_.empty() ? State::dead : after_terminals();
-  if (scans_.empty()) return opened;
-  append_scans(opened, scans_);
-  return state_of(scans_, is_match(opened));
+State Earley::after_end_of(const Scan& scan) {
+  endings_ = {uint32_t(scan.terminal), scan.row};
+  return after_terminals();
+}
+
+State Earley::alone(Expr set) {
+  scans_ = {{set, Symbol{}, kLoneRow}};
+  return state_of(scans_, false);
 }
 
 template <class Visit>

@@ -28,6 +28,10 @@ class Earley {
   State start() const { return start_; }
   State after_byte(State from, uint8_t byte);
   State after_token(State from, Token token);
+  // The state that opens where this scan ends.
+  State after_end_of(const Scan& scan);
+  // A state that reads `set` with nothing around it.
+  State alone(Expr set);
 
   bool is_match(State state) const { return states_[uint32_t(state)][0] != 0; }
   size_t scan_count(State state) const { return states_[uint32_t(state)].size() / 3; }
@@ -77,7 +81,6 @@ class Earley {
 
   static std::vector<bool> spread_to_rules(const Rules& rules, std::vector<bool> marked);
   void append_scans(State state, std::vector<Scan>& scans) const;
-  State finish_step();
   State after_terminals();
   template <class Visit>
   void each_waiter(Symbol symbol, uint32_t row, Visit visit);

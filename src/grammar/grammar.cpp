@@ -12,7 +12,8 @@ Symbol Grammar::define(Definition definition) {
 }
 
 Symbol Grammar::text(Expr set) {
-  if (!texts_.contains(set)) texts_.emplace(set, define({.kind = Definition::text, .bytes = set}));
+  if (!texts_.contains(set))
+    texts_.emplace(set, define({.kind = Definition::of_bytes, .bytes = set}));
   return texts_.at(set);
 }
 
@@ -23,7 +24,7 @@ Symbol Grammar::token(Token id) { return tokens({.ids = {{id, id}}}); }
 Symbol Grammar::any_token_but(Token id) { return tokens({.ids = {{id, id}}, .is_negated = true}); }
 
 Symbol Grammar::tokens(TokenSet set) {
-  return define({.kind = Definition::tokens, .token_set = std::move(set)});
+  return define({.kind = Definition::of_tokens, .token_set = std::move(set)});
 }
 
 void Grammar::reserve_tokens(const CodeRanges& ids) { reserved_ = union_of(reserved_, ids); }
@@ -56,7 +57,7 @@ Symbol Grammar::either(const std::vector<Symbol>& options) {
 
 Symbol Grammar::repeat(Symbol part, int least, int most) {
   PUNA_ASSERT(least >= 0 && most >= kUnbounded);
-  if (const Definition& known = definitions_.at(size_t(part)); known.kind == Definition::text) {
+  if (const Definition& known = definitions_.at(size_t(part)); known.kind == Definition::of_bytes) {
     return text(expressions.repeat(known.bytes, least, most));
   }
   if (most != kUnbounded && most < least) return new_rule();

@@ -46,7 +46,7 @@ class Grammar {
   friend class Earley;
 
   struct Definition {
-    enum Kind { rule, text, tokens } kind = rule;
+    enum Kind { rule, of_bytes, of_tokens } kind = rule;
     Expr bytes = Expr::nothing;
     TokenSet token_set = {};
     std::vector<std::vector<Symbol>> alternatives = {};

@@ -5,10 +5,16 @@
 namespace puna {
 namespace {
 
-constexpr auto kUnknown = State(UINT32_MAX);
-constexpr size_t kCacheBytes = size_t{16} << 20;  // for the transitions, and again for the masks
-// A mask that took fewer visits is as quick to find again as to store.
-constexpr size_t kVisitsWorthKeeping = 400;
+constexpr size_t kCacheBytes = size_t{32} << 20;
+// A mask that took fewer visits is about as quick to find again as to store.
+constexpr size_t kVisitsWorthKeeping = 2000;
+// A terminal with this many next bytes is walked by itself, unless there are more than a few such.
+constexpr int kWideFront = 20;
+constexpr size_t kMaxWideScans = 4;
+
+void add_all(TokenBits& bits, const TokenBits& more) {
+  for (size_t word = 0; word < more.size(); ++word) bits[word] |= more[word];
+}
 
 template <class Visit>
 size_t each_token(const CodeRanges& ids, const TokenTrie& tokens, Visit visit) {
@@ -23,24 +29,32 @@ size_t each_token(const CodeRanges& ids, const TokenTrie& tokens, Visit visit) {
 }  // namespace
 
 Masks::Masks(Earley& parser, const TokenTrie& tokens)
-    : tokens_(&tokens), horizon_(parser.expressions(), tokens.longest_piece()) {}
+    : tokens_(&tokens), horizon_(parser.expressions(), tokens.longest_piece()), walker_(tokens) {}
 
 const TokenBits& Masks::after(Earley& parser, State state) {
   state = blurred(parser, state);
+  if (state == state_of_bits_) return bits_;
   if (const auto found = known_.find(state); found != known_.end()) return *found->second;
-  if (known_.size() * bits_.size() * sizeof(uint32_t) > kCacheBytes) known_.clear();
-  if (transitions_.empty() || transitions_.size() * sizeof(State) > kCacheBytes) {
-    row_of_.clear();
-    transitions_.assign(256, State::dead);
-    cuts_.resize(1);
+  if (cached_bytes_ > kCacheBytes) {
+    known_.clear();
+    interiors_.clear();
+    cached_bytes_ = 0;
   }
 
-  size_t visits = add_text_tokens(parser, state);
+  state_of_bits_ = State::dead;
+  size_t visits = find_text_tokens(parser, state);
+  for (const auto& [twin, named] : tokens_->twins()) set_bit(bits_, twin, has_bit(bits_, named));
+  visits +=
+      each_token(parser.reserved_tokens(), *tokens_, [&](Token id) { set_bit(bits_, id, false); });
   visits += add_named_tokens(parser, state);
   for (const Token end : tokens_->tokenizer().end_tokens()) {
     set_bit(bits_, end, parser.is_match(state));
   }
-  if (visits >= kVisitsWorthKeeping) known_[state] = std::make_shared<const TokenBits>(bits_);
+  state_of_bits_ = state;
+  if (visits >= kVisitsWorthKeeping) {
+    known_[state] = std::make_shared<const TokenBits>(bits_);
+    cached_bytes_ += bits_.size() * sizeof(uint32_t);
+  }
   return bits_;
 }
 
@@ -55,11 +69,17 @@ State Masks::blurred(Earley& parser, State state) {
   return differs ? parser.state_of(scans, parser.is_match(state)) : state;
 }
 
-size_t Masks::add_text_tokens(Earley& parser, State state) {
+// Returns how many nodes it visited, not counting those that an interior now saves.
+size_t Masks::find_text_tokens(Earley& parser, State state) {
+  ExpressionStore& store = parser.expressions().store();
+  std::vector<Earley::Scan> wide, others;
   uint32_t run = 0;
   for (size_t i = 0; i < parser.scan_count(state); ++i) {
-    run =
-        std::max(run, horizon_.plain_run(parser.expressions().store(), parser.scan(state, i).rest));
+    const Earley::Scan scan = parser.scan(state, i);
+    const bool is_wide =
+        wide.size() < kMaxWideScans && store.front(scan.rest).bytes.count() >= kWideFront;
+    (is_wide ? wide : others).push_back(scan);
+    run = std::max(run, horizon_.plain_run(store, scan.rest));
   }
   const TokenTrie::Slice& slice = tokens_->largest_slice_within(run);
   if (slice.length == 0) {
@@ -67,10 +87,34 @@ size_t Masks::add_text_tokens(Earley& parser, State state) {
   } else {
     bits_ = slice.tokens;
   }
-  const size_t visits = walk(parser, state, slice.length);
-  for (const auto& [twin, named] : tokens_->twins()) set_bit(bits_, twin, has_bit(bits_, named));
-  return visits + each_token(parser.reserved_tokens(), *tokens_,
-                             [&](Token id) { set_bit(bits_, id, false); });
+
+  std::vector<TrieWalker::Visit> starts;
+  for (const Earley::Scan& scan : wide) {
+    const Interior* interior = interior_of(parser, scan.rest, slice.length);
+    if (interior == nullptr) {
+      others.push_back(scan);
+      continue;
+    }
+    add_all(bits_, interior->tokens);
+    const State opened = parser.after_end_of(scan);
+    for (const uint32_t node : interior->exits.nodes) starts.push_back({node, opened});
+  }
+  if (others.size() < parser.scan_count(state)) state = parser.state_of(others, false);
+  if (state != State::dead) starts.push_back({0, state});
+  return walker_.walk(parser, starts, slice.length, bits_);
+}
+
+// Null where the terminal can end in so many places that this would save nothing.
+const Masks::Interior* Masks::interior_of(Earley& parser, Expr rest, uint8_t plain_length) {
+  const uint64_t key = uint64_t(rest) << 8 | plain_length;
+  if (const auto found = interiors_.find(key); found != interiors_.end())
+    return found->second.get();
+  auto interior = std::make_shared<Interior>(Interior{.tokens = TokenBits(bits_.size())});
+  const TrieWalker::Visit root = {0, parser.alone(rest)};
+  walker_.walk(parser, {&root, 1}, plain_length, interior->tokens, &interior->exits);
+  cached_bytes_ += (bits_.size() + interior->exits.nodes.size()) * sizeof(uint32_t);
+  if (interior->exits.nodes.size() > TrieWalker::Exits::kMost) interior = nullptr;
+  return (interiors_[key] = interior).get();
 }
 
 size_t Masks::add_named_tokens(Earley& parser, State state) {
@@ -84,7 +128,7 @@ size_t Masks::add_named_tokens(Earley& parser, State state) {
       TokenBits others = tokens_->text_tokens();
       work = others.size() +
              each_token(set.ids, *tokens_, [&](Token id) { set_bit(others, id, false); });
-      for (size_t word = 0; word < others.size(); ++word) bits_[word] |= others[word];
+      add_all(bits_, others);
     } else {
       work = each_token(set.ids, *tokens_, [&](Token id) { set_bit(bits_, id, true); });
     }
@@ -92,67 +136,6 @@ size_t Masks::add_named_tokens(Earley& parser, State state) {
     visits += work;
   }
   return visits;
-}
-
-// Adds the tokens that the slice of `plain_length` lacks, and returns how many nodes it visited.
-// A level at a time, the trie is read in order, and no branch depends on whether a byte fits.
-size_t Masks::walk(Earley& parser, State state, uint8_t plain_length) {
-  const TokenTrie::Node* nodes = tokens_->nodes().data();
-  uint32_t* bits = bits_.data();
-  size_t visits = 0;
-  if (level_.empty()) level_.resize(1);
-  level_[0] = {0, state};
-  for (size_t count = 1; count > 0;) {
-    size_t next_count = 0;
-    for (size_t i = 0; i < count; ++i) {
-      const auto [parent, from] = level_[i];
-      if (next_level_.size() < next_count + 256) next_level_.resize(2 * next_count + 256);
-      const bool has_row = size_t(from) < row_of_.size() && row_of_[size_t(from)] != 0;
-      const size_t row = has_row ? row_of_[size_t(from)] : add_row(parser, from);
-      const State* after_byte = &transitions_[row * 256];
-      Visit* next = next_level_.data();
-      const uint32_t first = nodes[parent].first_child, end = first + nodes[parent].children;
-      uint32_t at = first;
-      for (; at < end && nodes[at].plain_length > plain_length; ++at) {
-        const TokenTrie::Node child = nodes[at];
-        State to = after_byte[child.byte];
-        if (to == kUnknown) [[unlikely]] {
-          to = add_transition(parser, from, child.byte);
-        }
-        const bool fits = to != State::dead;
-        bits[uint32_t(child.token) / 32] |= uint32_t{fits} << uint32_t(child.token) % 32;
-        next[next_count] = {at, to};
-        next_count += fits & (child.children != 0);
-      }
-      visits += at - first;
-    }
-    level_.swap(next_level_);
-    count = next_count;
-  }
-  return visits;
-}
-
-uint32_t Masks::add_row(Earley& parser, State state) {
-  parser.expressions().store().budget.spend(128 + parser.scan_count(state) / 4);
-  const Front front = parser.front(state);
-  const size_t row = cuts_.size();
-  cuts_.push_back(front.cuts);
-  transitions_.resize((row + 1) * 256);
-  for (int byte = front.bytes.next_from(0); byte < 256;) {
-    const int end = front.end_of_run(byte);
-    std::fill_n(&transitions_[row * 256 + size_t(byte)], end - byte, kUnknown);
-    byte = front.bytes.next_from(end);
-  }
-  if (row_of_.size() <= size_t(state)) row_of_.resize(size_t(state) + 1);
-  return row_of_[size_t(state)] = uint32_t(row);
-}
-
-State Masks::add_transition(Earley& parser, State from, uint8_t byte) {
-  const State to = parser.after_byte(from, byte);
-  const size_t row = row_of_[size_t(from)];
-  const int first = cuts_[row].last_to(byte);
-  std::fill_n(&transitions_[row * 256 + size_t(first)], cuts_[row].next_from(byte + 1) - first, to);
-  return to;
 }
 
 }  // namespace puna

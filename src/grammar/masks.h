@@ -1,7 +1,7 @@
 #pragma once
 
-#include "grammar/earley.h"
 #include "grammar/horizon.h"
+#include "grammar/trie_walker.h"
 
 namespace puna {
 
@@ -15,28 +15,25 @@ class Masks {
   const TokenBits& after(Earley& parser, State state);
 
  private:
-  struct Visit {
-    uint32_t node;
-    State state;
+  // What tokens do inside a terminal. It is the same wherever the terminal stands in the grammar.
+  struct Interior {
+    TokenBits tokens;
+    TrieWalker::Exits exits = {};
   };
 
   State blurred(Earley& parser, State state);
-  size_t add_text_tokens(Earley& parser, State state);
+  size_t find_text_tokens(Earley& parser, State state);
+  const Interior* interior_of(Earley& parser, Expr rest, uint8_t plain_length);
   size_t add_named_tokens(Earley& parser, State state);
-  size_t walk(Earley& parser, State state, uint8_t plain_length);
-  uint32_t add_row(Earley& parser, State state);
-  State add_transition(Earley& parser, State from, uint8_t byte);
 
   const TokenTrie* tokens_;
   Horizon horizon_;
-  // These caches are dropped between masks, once they are large.
-  std::vector<uint32_t> row_of_;    // for each state: 0 until it has a row
-  std::vector<State> transitions_;  // a row has one for each byte
-  std::vector<ByteSet> cuts_;       // for each row
+  TrieWalker walker_;
   std::unordered_map<State, std::shared_ptr<const TokenBits>> known_;
-
+  std::unordered_map<uint64_t, std::shared_ptr<const Interior>> interiors_;
+  size_t cached_bytes_ = 0;  // of both, which are dropped between masks once they are large
   TokenBits bits_;
-  std::vector<Visit> level_, next_level_;
+  State state_of_bits_ = State::dead;
 };
 
 }  // namespace puna

@@ -71,7 +71,9 @@ inline std::vector<Token> allowed(Matcher& matcher) {
 struct Dice {
   int below(size_t count) { return int(engine() % count); }
 
-  std::mt19937 engine{7};
+  // Only --gtest_shuffle changes the seed, so add --gtest_repeat for a longer search.
+  std::mt19937 engine{
+      GTEST_FLAG_GET(shuffle) ? uint32_t(testing::UnitTest::GetInstance()->random_seed()) : 7};
 };
 
 enum class Standing { dead, open, whole };

@@ -84,6 +84,36 @@ TEST(Matcher, FreeTextLastsUntilATrigger) {
   }
 }
 
+// `take` follows bytes, and uses none of the slices, interiors and caches that masks do.
+TEST(Matcher, MasksAgreeWithTakingWhereTerminalsAreWide) {
+  const TokenTrie many = vocabulary_of(texts_over({"a", "b", "c", "\n"}, 8));
+  Dice dice;
+  for (const char* gbnf : {
+           R"(root ::= [^"]{0,3} "\"" root "<" | "\n")",
+           R"(root ::= [a-z]+ root [^a]* | [^\n]{2} | "<" root [^<]{50,60})",
+           "root ::= [^a] root | [^<] x | [^c] x [<] | [^\\n]+ x [b] | [^b] x [c]\nx ::= [a] x?",
+           R"(root ::= [a-z]{1,7} "\n"? root "c" | [a-z]*)",
+       }) {
+    SCOPED_TRACE(gbnf);
+    for (const TokenTrie* tokens : {&mixed_vocabulary(), &many}) {
+      Matcher matcher = matcher_of(gbnf, *tokens);
+      Matcher unmasked = matcher;  // which stays small, and so is quick to copy
+      for (int step = 0; step < 8; ++step) {
+        std::vector<Token> ids = allowed(matcher);
+        for (int i = 0; i < 100; ++i) {
+          const Token id = dice.below(size_t(tokens->tokenizer().size()));
+          Matcher copy = unmasked;
+          ASSERT_EQ(copy.take(id), std::binary_search(ids.begin(), ids.end(), id)) << id;
+        }
+        std::erase(ids, kEnd);
+        if (ids.empty()) break;
+        const Token next = ids[dice.below(ids.size())];
+        ASSERT_TRUE(matcher.take(next) && unmasked.take(next));
+      }
+    }
+  }
+}
+
 TEST(Matcher, LongLimitsAreExactInsideRecursion) {
   for (const size_t most : {1999, 2000, 2001, 100000}) {
     Matcher matcher = matcher_of(

@@ -7,8 +7,6 @@
 namespace puna {
 namespace {
 
-const int kScale = std::getenv("PUNA_TEST_SCALE") ? std::atoi(std::getenv("PUNA_TEST_SCALE")) : 1;
-
 struct Language {
   Expr expression;
   Automaton reference;
@@ -60,7 +58,7 @@ Standing standing(bool is_whole, bool is_open) {
 
 TEST(Property, MasksOfExpressionsAreThoseOfTheirAutomata) {
   Dice dice;
-  for (int round = 0; round < 400 * kScale && !HasFailure(); ++round) {
+  for (int round = 0; round < 400 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     Grammar grammar;
     const Language language = random_language(grammar.expressions, dice, 1 + round % 4);
@@ -122,7 +120,7 @@ struct SlowGrammar {
 
 TEST(Property, MasksOfGrammarsAreThoseOfAFixedPoint) {
   Dice dice;
-  for (int round = 0; round < 120 * kScale && !HasFailure(); ++round) {
+  for (int round = 0; round < 120 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     Grammar grammar;
     SlowGrammar slow;
@@ -207,7 +205,7 @@ TEST(Property, PatternsMatchAsTheirDefinitionsSay) {
   Dice dice;
   Texts texts = texts_over({"a", "b"}, 5);
   texts.emplace_back();
-  for (int round = 0; round < 400 * kScale; ++round) {
+  for (int round = 0; round < 400; ++round) {
     const Pattern pattern = random_pattern(dice, 1 + round % 4, true);
     Expressions make;
     const Expr whole = parse_regex(make, pattern.source);
