@@ -2,7 +2,8 @@
 // line in reply. Only "schema" is needed.
 //
 //   {"schema": {...}, "texts": ["1"], "walks": 10, "seed": 0, "relaxes": false, "any_order": false}
-//   {"compile_us": 80, "relaxed": [], "admitted": [true], "walks": ["7", ...], "dead_ends": []}
+//   {"compile_us": 80, "relaxed": [], "admitted": [true], "bytes_taken": [1], "walks": ["7"],
+//    "dead_ends": []}
 //   {"error": "..."}
 //
 // A walk that does not end within its limit is null.
@@ -82,11 +83,16 @@ OrderedJson answer(const OrderedJson& request, const TokenTrie& tokens) {
   OrderedJson reply = {{"compile_us", time / std::chrono::microseconds(1)},
                        {"relaxed", rules.relaxed()},
                        {"admitted", none},
+                       {"bytes_taken", none},
                        {"walks", none},
                        {"dead_ends", none}};
   for (const OrderedJson& text : request.value("texts", none)) {
     Matcher copy = matcher;
-    reply["admitted"].push_back(copy.take(text.get<std::string>()) && copy.is_match());
+    const std::string_view bytes = text.get_ref<const std::string&>();
+    size_t taken = 0;
+    while (taken < bytes.size() && copy.take(Token(uint8_t(bytes[taken])))) ++taken;
+    reply["admitted"].push_back(taken == bytes.size() && copy.is_match());
+    reply["bytes_taken"].push_back(taken);
   }
   std::mt19937_64 random(request.value("seed", uint64_t{0}));
   for (int i = 0; i < request.value("walks", 0); ++i) walk(matcher, random, reply);

@@ -135,7 +135,9 @@ bool Writer::add_unique_array(Symbol rule, const ArrayShape& array) {
   if (states > kMaxStates) return false;
 
   std::vector<Symbol> items;
-  for (const Shape& shape : *values) fill(items.emplace_back(grammar_.new_rule()), {shape});
+  for (const Shape& shape : *values) {
+    if (!fill(items.emplace_back(grammar_.new_rule()), {shape})) return false;
+  }
   std::map<uint64_t, Symbol> rules{{0, rule}};
   // A state leads only to larger ones, so the loop comes to each that it adds.
   for (const auto& [used, here] : rules) {

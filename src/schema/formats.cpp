@@ -12,7 +12,7 @@ using std::string;
 const string kHex = "[0-9a-fA-F]";
 const string kEscape = "%" + kHex + "{2}";
 
-string optional(const string& pattern) { return "(?:" + pattern + ")?"; }
+string optional(const string& pattern) { return fmt::format("(?:{})?", pattern); }
 
 // RFC 3339, without the year 0 and leap seconds, which most readers refuse.
 string date() {

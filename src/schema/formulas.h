@@ -30,6 +30,7 @@ class Formulas {
   Formulas() {
     add({});
     any_string_ = add({Formula::Kind::shape, {}, StringShape{}});
+    any_object_ = add({Formula::Kind::shape, {}, ObjectShape{}});
   }
 
   Term add(Formula formula);
@@ -42,6 +43,9 @@ class Formulas {
   Term both(Term a, Term b);
   Term one_of_names(Names names);
   Term any_string() const { return any_string_; }
+  Term any_object() const { return any_object_; }
+  // What stands in for a term that is given up. An object that was asked for stays one.
+  Term stand_in(Term term);
 
   // These live as long as the formulas.
   const Names* keep(Names names);
@@ -54,6 +58,7 @@ class Formulas {
   std::deque<Names> names_;
   std::deque<std::string> texts_;
   Term any_string_;
+  Term any_object_;
 };
 
 inline bool is_negated(Term term) { return uint32_t(term) % 2 == 1; }

@@ -107,7 +107,8 @@ void Writer::add_members(Symbol rule, const ObjectShape& object,
   std::erase_if(members, [&](const auto& member) {
     return !member.is_required && formulas_.unwrapped(member.value) == Term::nothing;
   });
-  std::ranges::stable_partition(members, &ObjectShape::Member::is_declared);
+  std::stable_partition(members.begin(), members.end(),
+                        [](const auto& member) { return member.is_declared; });
   if (options_.raw_strings) std::ranges::stable_sort(members, is_before);
   std::vector<Symbol> written;
   for (const auto& member : members) {
@@ -157,8 +158,6 @@ void Writer::add_members(Symbol rule, const ObjectShape& object,
   };
 
   const bool shuffles = options_.any_order && members.size() <= kMaxShuffled;
-  // Where the order is free and nothing is counted, other keys may come between the members too.
-  const bool mixes = options_.any_order && is_open && !last && size == Count{};
   size_t needed = 0;
   for (size_t i = 0; shuffles && i < members.size(); ++i) {
     needed |= size_t(members[i].is_required) << i;
@@ -172,8 +171,6 @@ void Writer::add_members(Symbol rule, const ObjectShape& object,
     return found->second;
   };
   add(rule, {state(0, 0)});
-  const Symbol between = mixes ? repeat(sequence({other, comma_}), 0, kUnbounded) : Symbol{};
-  for (size_t i = 0; mixes && i < written.size(); ++i) written[i] = sequence({between, written[i]});
   for (const auto& [key, here] : rules) {
     const auto [past, count] = key;
     const auto add_member = [&, here = here, count = count](size_t i, size_t then) {

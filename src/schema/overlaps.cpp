@@ -52,8 +52,16 @@ std::optional<StringShape> Solver::meet(StringShape a, const StringShape& b) {
     if (shared.empty()) return {};
     if (shared.size() < a.choices->size()) a.choices = formulas_.keep(std::move(shared));
   }
-  if (a.choices != nullptr) spend(a.choices->size());
   add_missing(a.excluded, b.excluded);
+  if (a.choices != nullptr) {
+    spend(a.choices->size() * (1 + a.excluded.size() + a.matches.size()));
+    // Most exclusions miss, and a shape that stays as it was makes no new cases.
+    std::erase_if(a.excluded, [&](const Names* names) {
+      return std::ranges::none_of(*a.choices, [&](std::string_view name) {
+        return std::ranges::binary_search(*names, name);
+      });
+    });
+  }
   add_missing(a.matches, b.matches);
   if (strings_.is_surely_empty(a)) return {};
   return a;

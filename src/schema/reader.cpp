@@ -2,10 +2,9 @@
 
 #include <unordered_set>
 
-#include "base/json.h"
+#include "schema/coverage.h"
 #include "schema/formats.h"
 #include "schema/numbers.h"
-#include "schema/references.h"
 
 namespace puna::schema {
 namespace {
@@ -16,50 +15,10 @@ constexpr size_t kMaxFormulas = 400'000;
 constexpr size_t kMaxPrefix = 256;
 constexpr size_t kMaxPlace = 200;
 
-const Node::object_t& as_object(const Node& node) {
-  if (!node.is_object()) fail("it must be an object");
-  return node.get_ref<const Node::object_t&>();
-}
-
-const Node::array_t& as_array(const Node& node) {
-  if (!node.is_array()) fail("it must be an array");
-  return node.get_ref<const Node::array_t&>();
-}
-
-const std::string& as_text(const Node& node) {
-  if (!node.is_string()) fail("a string is needed, not a JSON {}", node.type_name());
-  return node.get_ref<const std::string&>();
-}
-
-long double as_number(const Node& node) {
-  if (node.is_number_unsigned()) return node.get<uint64_t>();
-  if (node.is_number_integer()) return node.get<int64_t>();
-  if (!node.is_number() || !std::isfinite(node.get<double>())) fail("it must be a number");
-  return node.get<double>();
-}
-
-// No reply is long enough to tell larger counts apart.
-int as_count(const Node& node) {
-  const long double count = as_number(node);
-  if (count < 0 || count != std::floor(count)) fail("it must be a whole number, and not negative");
-  return int(std::min(count, 1e9L));
-}
-
-bool is_true(const Node* node) { return node != nullptr && node->is_boolean() && bool(*node); }
-
-// The keys and items that a schema's own keywords apply to.
-struct Covered {
-  Names names;
-  std::vector<Term> patterns;
-  size_t items = 0;
-  bool all_keys = false;
-  bool all_items = false;
-};
-
 class Reader {
  public:
-  Reader(const Node& root, Formulas& formulas, Strings& strings, Gaps& gaps)
-      : references_(root), formulas_(formulas), strings_(strings), gaps_(gaps) {}
+  Reader(const Node& root, Effort effort, Formulas& formulas, Strings& strings, Gaps& gaps)
+      : references_(root), effort_(effort), formulas_(formulas), strings_(strings), gaps_(gaps) {}
 
   // Subschemas wait in a queue, so neither nesting nor references use the stack.
   Term read(const Node& root) {
@@ -80,7 +39,11 @@ class Reader {
         const Term part = guarded_keyword(key, value);
         if (part != Term::anything) formula.parts.push_back(part);
       }
-      // The type comes first, as it leaves the other keywords less to do.
+      // The type leaves the others less to do, and alternatives should not set the order of keys.
+      const auto is_plain = [&](Term part) {
+        return formulas_[part].kind != Kind::any && formulas_[part].kind != Kind::one;
+      };
+      std::stable_partition(formula.parts.begin(), formula.parts.end(), is_plain);
       std::stable_partition(formula.parts.begin(), formula.parts.end(),
                             [&](Term part) { return part == type_; });
     }
@@ -102,7 +65,7 @@ class Reader {
     if (key == "type") return type_ = types(value);
     if (key == "const") return constant(value, 0);
     if (key == "enum") return choices(value);
-    if (key == "$ref") return schema(target(*node_), below("", as_text(value)));
+    if (key == "$ref") return schema(references_.target(*node_), below("", as_text(value)));
     if (key == "allOf") return add(Kind::all, schemas(value));
     if (key == "anyOf") return add(Kind::any, schemas(value));
     if (key == "oneOf") return add(Kind::one, schemas(value));
@@ -133,11 +96,12 @@ class Reader {
       return limit(NumberShape{.high = {as_number(value), true}});
     }
     if (key == "multipleOf" || (key == "divisibleBy" && references_.draft() == 3)) {
+      check_effort();
       return limit(NumberShape{.steps = {step_of(as_number(value), place_)}});
     }
     if (key == "minLength") return limit(StringShape{{as_count(value)}});
     if (key == "maxLength") return limit(StringShape{{0, as_count(value)}});
-    if (key == "pattern") return matching(strings_.pattern(as_text(value)));
+    if (key == "pattern") return matching(language(as_text(value)));
     if (key == "format") return matching(find_format(as_text(value)));
     return Term::anything;
   }
@@ -146,14 +110,14 @@ class Reader {
     if (key == "minItems") return limit(ArrayShape{.size = {as_count(value)}});
     if (key == "maxItems") return limit(ArrayShape{.size = {0, as_count(value)}});
     if (key == "prefixItems" || (key == "items" && value.is_array())) return tuple(schemas(value));
-    if (key == "items") return items_from(covered(*node_).items, value);
+    if (key == "items") return items_from(covered_by(*node_, Part::items).items, value);
     if (key == "additionalItems") {
       const Node* items = beside("items");
       if (items != nullptr && items->is_array()) return items_from(items->size(), value);
     }
     if (key == "unevaluatedItems") {
-      const Covered seen = evaluated(false);
-      if (!seen.all_items) return items_from(seen.items, value);
+      const Covered seen = evaluated_by(*node_, Part::items, references_);
+      if (!seen.is_all) return items_from(seen.items, value);
     }
     if (key == "uniqueItems") {
       if (!value.is_boolean()) fail("it must be true or false");
@@ -171,15 +135,15 @@ class Reader {
   Term object_keyword(std::string_view key, const Node& value) {
     if (key == "properties") return properties(value);
     if (key == "required" && !value.is_boolean()) return limit(requiring(value));
-    if (key == "additionalProperties") return other_keys(covered_keys(*node_, {}), value);
+    if (key == "additionalProperties") return other_keys(covered_by(*node_, Part::keys), value);
     if (key == "unevaluatedProperties") {
-      const Covered seen = evaluated(true);
-      if (!seen.all_keys) return other_keys(seen, value);
+      const Covered seen = evaluated_by(*node_, Part::keys, references_);
+      if (!seen.is_all) return other_keys(seen, value);
     }
     if (key == "patternProperties") {
       std::vector<Term> rules;
       for (const auto& [pattern, child] : as_object(value)) {
-        const Term keys = matching(strings_.pattern(pattern));
+        const Term keys = matching(language(pattern));
         rules.push_back(rule(keys, schema(child, below(place_, pattern))));
       }
       return add(Kind::all, rules);
@@ -316,61 +280,10 @@ class Reader {
   }
 
   Term other_keys(Covered seen, const Node& value) {
-    seen.patterns.push_back(formulas_.one_of_names(std::move(seen.names)));
-    const Term keys = seen.patterns.size() == 1 ? seen.patterns[0] : add(Kind::any, seen.patterns);
+    std::vector<Term> parts{formulas_.one_of_names(std::move(seen.names))};
+    for (const std::string* pattern : seen.patterns) parts.push_back(matching(language(*pattern)));
+    const Term keys = parts.size() == 1 ? parts[0] : add(Kind::any, parts);
     return rule(!keys, schema(value, place_));
-  }
-
-  static Covered covered(const Node& node) {
-    const Node* prefix = find_key(node, "prefixItems");
-    return {.items = prefix == nullptr ? 0 : as_array(*prefix).size()};
-  }
-
-  Covered covered_keys(const Node& node, Covered seen) {
-    if (const Node* declared = find_key(node, "properties")) {
-      for (const auto& member : as_object(*declared)) seen.names.push_back(member.first);
-    }
-    if (const Node* patterns = find_key(node, "patternProperties")) {
-      for (const auto& member : as_object(*patterns)) {
-        seen.patterns.push_back(matching(strings_.pattern(member.first)));
-      }
-    }
-    return seen;
-  }
-
-  // What is evaluated must not depend on the value, so only allOf and $ref may add to it.
-  Covered evaluated(bool of_keys) {
-    Covered seen;
-    std::vector<std::pair<const Node*, bool>> open{{node_, true}};  // and whether it always applies
-    for (size_t i = 0; i < open.size(); ++i) {
-      if (open.size() > kMaxPrefix) fail("too many subschemas stand beside it");
-      const auto [node, is_sure] = open[i];
-      if (!node->is_object()) continue;
-      for (const auto& [key, value] : as_object(*node)) {
-        if (key == "$ref") open.emplace_back(&target(*node), is_sure);
-        if (key == "if" || key == "then" || key == "else") open.emplace_back(&value, false);
-        if (key.ends_with("Of") || key == "dependentSchemas" || key == "dependencies") {
-          for (const Node& part : value) open.emplace_back(&part, is_sure && key == "allOf");
-        }
-        const bool is_rest =
-            key == (of_keys ? "additionalProperties" : "items") ||
-            (i > 0 && key == (of_keys ? "unevaluatedProperties" : "unevaluatedItems"));
-        const bool is_part = of_keys ? key == "properties" || key == "patternProperties"
-                                     : key == "prefixItems" || key == "contains";
-        if (!is_rest && !is_part) continue;
-        if (!is_sure || key == "contains" || (is_rest && value.is_array())) {
-          fail("what is evaluated depends on the value, which is not supported");
-        }
-        if (is_rest) seen.all_keys = seen.all_items = true;
-      }
-      if (of_keys) seen = covered_keys(*node, std::move(seen));
-      seen.items = std::max(seen.items, covered(*node).items);
-    }
-    return seen;
-  }
-
-  const Node& target(const Node& node) {
-    return references_.resolve(node, as_text(*find_key(node, "$ref")));
   }
 
   Term schema(const Node& node, std::string_view place) {
@@ -415,11 +328,19 @@ class Reader {
   Term only(Shape shape) { return formulas_.add({Kind::shape, {}, std::move(shape), place_}); }
   Term limit(Shape shape) { return formulas_.add({Kind::keyword, {}, std::move(shape), place_}); }
   Term rule(Term keys, Term value) { return limit(ObjectShape{.rules = {{keys, value, place_}}}); }
-  Term matching(const Language* language) {
-    return language == nullptr ? Term::anything : limit(StringShape{.matches = {{language}}});
+  Term matching(const Language* texts) {
+    return texts == nullptr ? Term::anything : limit(StringShape{.matches = {{texts}}});
+  }
+  const Language* language(const std::string& pattern) {
+    check_effort();
+    return strings_.pattern(pattern);
+  }
+  void check_effort() const {
+    if (effort_ != Effort::full) fail("the schema's patterns and multiples take too much work");
   }
 
   References references_;
+  Effort effort_;
   Formulas& formulas_;
   Strings& strings_;
   Gaps& gaps_;
@@ -434,8 +355,13 @@ class Reader {
 
 }  // namespace
 
-Term read_schema(const Node& root, Formulas& formulas, Strings& strings, Gaps& gaps) {
-  return Reader(root, formulas, strings, gaps).read(root);
+Term read_schema(const Node& root, Effort effort, Formulas& formulas, Strings& strings,
+                 Gaps& gaps) {
+  if (effort == Effort::none) {
+    gaps.report({}, "the schema takes too much work to compile");
+    return Term::anything;
+  }
+  return Reader(root, effort, formulas, strings, gaps).read(root);
 }
 
 }  // namespace puna::schema

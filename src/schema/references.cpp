@@ -1,15 +1,28 @@
 #include "schema/references.h"
 
 #include <charconv>
-
-#include "base/error.h"
-#include "base/json.h"
+#include <set>
 
 namespace puna::schema {
 namespace {
 
 constexpr size_t kMaxAddress = 2048;
 constexpr size_t npos = std::string::npos;
+const std::set<std::string_view> kApplicators = {"allOf",
+                                                 "anyOf",
+                                                 "oneOf",
+                                                 "not",
+                                                 "if",
+                                                 "then",
+                                                 "else",
+                                                 "items",
+                                                 "prefixItems",
+                                                 "additionalItems",
+                                                 "unevaluatedItems",
+                                                 "contains",
+                                                 "propertyNames",
+                                                 "additionalProperties",
+                                                 "unevaluatedProperties"};
 
 const std::string* find_text(const Node& node, std::string_view key) {
   const Node* found = find_key(node, key);
@@ -27,8 +40,8 @@ std::string join(const std::string& base, std::string address) {
   const size_t path = host == npos ? 0 : std::min(base.find('/', host + 2), base.size());
   if (address[0] != '/') {
     const std::string folder = base.substr(path, base.find('?', path) - path);
-    address =
-        (folder.starts_with('/') ? "" : "/") + folder.substr(0, folder.rfind('/') + 1) + address;
+    address = fmt::format("{}{}{}", folder.starts_with('/') ? "" : "/",
+                          folder.substr(0, folder.rfind('/') + 1), address);
   }
   std::string clean;
   for (size_t start = 0; start < address.size();) {
@@ -68,14 +81,6 @@ std::string without_tildes(std::string_view text) {
 
 }  // namespace
 
-const Node* find_key(const Node& node, std::string_view key) {
-  if (!node.is_object()) return nullptr;
-  for (const auto& [name, value] : node.get_ref<const Node::object_t&>()) {
-    if (name == key) return &value;
-  }
-  return nullptr;
-}
-
 References::References(const Node& root) : root_(root) {
   if (const std::string* dialect = find_text(root, "$schema")) {
     for (int draft = 3; draft <= 7; ++draft) {
@@ -83,6 +88,12 @@ References::References(const Node& root) : root_(root) {
     }
   }
   index(root, &named_.emplace("", &root).first->first, 0);
+  // A $ref may point into these, but their ids must not hide those of real subschemas.
+  while (!strays_.empty()) {
+    const Visit stray = strays_.back();
+    strays_.pop_back();
+    index(*stray.node, stray.base, stray.depth);
+  }
 }
 
 void References::index(const Node& node, const std::string* base, int depth) {
@@ -112,8 +123,10 @@ void References::index(const Node& node, const std::string* base, int depth) {
                              key == "definitions" || key.starts_with("dependen");
     if (holds_names && value.is_object()) {
       for (const Node& child : value) index(child, base, depth + 2);
-    } else {
+    } else if (kApplicators.contains(key)) {
       index(value, base, depth + 1);
+    } else if (value.is_structured()) {
+      strays_.push_back({&value, base, depth + 1});
     }
   }
 }
@@ -143,7 +156,8 @@ const Node* References::follow(const Node* node, std::string_view pointer) {
   return node;
 }
 
-const Node& References::resolve(const Node& schema, const std::string& reference) {
+const Node& References::target(const Node& schema) {
+  const std::string& reference = as_text(*find_key(schema, "$ref"));
   const size_t hash = std::min(reference.find('#'), reference.size());
   const auto base = bases_.find(&schema);
   const std::string address =

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "grammar/expression_store.h"
 #include "schema/reader.h"
 #include "schema/writer.h"
 
@@ -10,14 +11,15 @@ namespace puna {
 using namespace schema;
 
 struct SchemaRules::Parts {
-  Parts(Grammar& grammar, const nlohmann::ordered_json& json, SchemaOptions options)
+  Parts(Grammar& grammar, const nlohmann::ordered_json& json, SchemaOptions options, Effort effort)
       : expressions(grammar.expressions),
         gaps(options.relaxes),
         strings(grammar.expressions),
         solver(formulas, strings, gaps),
         writer(grammar, std::move(options), formulas, strings, solver, gaps),
-        root(read_schema(json, formulas, strings, gaps)),
-        any_object(formulas.add({Formula::Kind::shape, {}, ObjectShape{}})) {}
+        root(read_schema(json, effort, formulas, strings, gaps)) {}
+
+  static Effort affordable_effort(const nlohmann::ordered_json& json, SchemaOptions options);
 
   // The values of `wider` that the schema admits.
   Symbol write(Term wider, std::string_view what) {
@@ -36,8 +38,26 @@ struct SchemaRules::Parts {
   Solver solver;
   Writer writer;
   Term root;
-  Term any_object;
 };
+
+// A grammar that has spent its budget takes nothing more, and other schemas may share it. So a
+// schema that must not be refused is first tried in a grammar of its own, on part of a budget.
+Effort SchemaRules::Parts::affordable_effort(const nlohmann::ordered_json& json,
+                                             SchemaOptions options) {
+  if (!options.relaxes) return Effort::full;
+  for (const Effort effort : {Effort::full, Effort::no_patterns_or_multiples}) {
+    Grammar trial;
+    trial.expressions.store().budget.spend(Budget::kSteps / 4 * 3);
+    if (options.raw_strings) options.raw_strings->quote = trial.text("\"");
+    try {
+      Parts(trial, json, options, effort).write(Term::anything, "value");
+      return effort;
+    } catch (const Refusal&) {
+      continue;
+    }
+  }
+  return Effort::none;
+}
 
 std::vector<ObjectShape::Member> SchemaRules::Parts::loose_members(const Shapes& objects) {
   struct Uses {
@@ -61,26 +81,29 @@ std::vector<ObjectShape::Member> SchemaRules::Parts::loose_members(const Shapes&
     member.is_required = use.required == objects.size();
     if (use.values.size() > 1) member.value = formulas.add({Formula::Kind::any, use.values});
   }
-  std::ranges::stable_partition(members, &ObjectShape::Member::is_declared);
+  std::stable_partition(members.begin(), members.end(),
+                        [](const auto& member) { return member.is_declared; });
   return members;
 }
 
 SchemaRules::SchemaRules(Grammar& grammar, const nlohmann::ordered_json& schema,
-                         SchemaOptions options)
-    : parts_(std::make_unique<Parts>(grammar, schema, std::move(options))) {}
+                         SchemaOptions options) {
+  const Effort effort = Parts::affordable_effort(schema, options);
+  parts_ = std::make_unique<Parts>(grammar, schema, std::move(options), effort);
+}
+
 SchemaRules::SchemaRules(SchemaRules&& other) noexcept = default;
 SchemaRules& SchemaRules::operator=(SchemaRules&& other) noexcept = default;
 SchemaRules::~SchemaRules() = default;
 
 Symbol SchemaRules::value() { return parts_->write(Term::anything, "value"); }
 
-Symbol SchemaRules::object() { return parts_->write(parts_->any_object, "object"); }
+Symbol SchemaRules::object() { return parts_->write(parts_->formulas.any_object(), "object"); }
 
 std::vector<SchemaRules::Property> SchemaRules::properties() {
   Parts& parts = *parts_;
-  Shapes objects = parts.solver.shapes(parts.formulas.both(parts.any_object, parts.root));
-  std::erase_if(objects,
-                [](const Shape& shape) { return !std::holds_alternative<ObjectShape>(shape); });
+  const Shapes& objects =
+      parts.solver.shapes(parts.formulas.both(parts.formulas.any_object(), parts.root));
   if (objects.empty()) parts.gaps.report({}, "the schema admits no object");
 
   std::vector<Property> properties;

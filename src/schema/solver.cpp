@@ -72,7 +72,7 @@ const Shapes& Solver::shapes(Term term) {
     return solve(term);
   } catch (const TooHard& limit) {
     gaps_.report(limit.place, limit.reason);
-    return all_values();
+    return solve(formulas_.stand_in(term));
   }
 }
 

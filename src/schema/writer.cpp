@@ -41,6 +41,11 @@ Writer::Writer(Grammar& grammar, SchemaOptions options, Formulas& formulas, Stri
   square_ = brackets("[", "]");
   curly_ = brackets("{", "}");
   if (options_.raw_strings) mark_live(options_.raw_strings->quote);
+  // The stand-ins are written while there is budget for them.
+  if (options_.relaxes) {
+    write(Term::anything);
+    write(formulas_.any_object());
+  }
 }
 
 std::optional<Symbol> Writer::write(Term term) {
@@ -48,12 +53,9 @@ std::optional<Symbol> Writer::write(Term term) {
   for (; !waiting_.empty(); waiting_.pop_front()) {
     const Term next = waiting_.front();
     const Symbol rule = values_.at(next);
-    const bool is_full = values_.size() > kMaxValues || pending_.size() > kMaxAlternatives;
-    if (is_full && next != Term::anything) {
+    if (!fill(rule, solver_.shapes(next))) {
       gaps_.report({}, "the schema is too large");
-      add(rule, {value(Term::anything)});
-    } else {
-      fill(rule, solver_.shapes(next));
+      add(rule, {value(formulas_.stand_in(next))});
     }
   }
   return live_.contains(symbol) ? std::optional(symbol) : std::nullopt;
@@ -69,10 +71,11 @@ Symbol Writer::value(Term term) {
   return found->second;
 }
 
-void Writer::fill(Symbol rule, const Shapes& shapes) {
+bool Writer::fill(Symbol rule, const Shapes& shapes) {
   std::vector<Expr> bare;
   std::vector<Expr> strings;
   for (const Shape& shape : shapes) {
+    if (values_.size() > kMaxValues || pending_.size() > kMaxAlternatives) return false;
     if (const auto* constant = std::get_if<Constant>(&shape)) {
       bare.push_back(expressions_.bytes(constant->text));
     } else if (const auto* number = std::get_if<NumberShape>(&shape)) {
@@ -94,16 +97,13 @@ void Writer::fill(Symbol rule, const Shapes& shapes) {
         add_object(rule, std::get<ObjectShape>(shape));
       } catch (const Solver::TooHard& limit) {
         gaps_.report(limit.place, limit.reason);
-        add(rule, {value(Term::anything)});
+        add(rule, {value(formulas_.any_object())});
       }
-    }
-    if (pending_.size() > kMaxAlternatives && &shapes != &solver_.shapes(Term::anything)) {
-      gaps_.report({}, "the schema is too large");
-      return add(rule, {value(Term::anything)});
     }
   }
   if (!bare.empty()) add(rule, {text(expressions_.either(bare))});
   if (!strings.empty()) add(rule, {quoted(expressions_.either(strings))});
+  return true;
 }
 
 Expr Writer::strings(Term term, Spelling spelling) {

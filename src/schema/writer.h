@@ -25,7 +25,8 @@ class Writer {
 
   // Its alternatives are written later, so that recursion in a schema is none here.
   Symbol value(Term term);
-  void fill(Symbol rule, const Shapes& shapes);
+  // False if the grammar has grown too large.
+  bool fill(Symbol rule, const Shapes& shapes);
   Symbol quoted(Expr strings);
   Spelling spelling() const { return options_.raw_strings ? Spelling::plain : Spelling::json; }
 
