@@ -92,6 +92,8 @@ TEST(Matcher, MasksAgreeWithTakingWhereTerminalsAreWide) {
            R"(root ::= [^"]{0,3} "\"" root "<" | "\n")",
            R"(root ::= [a-z]+ root [^a]* | [^\n]{2} | "<" root [^<]{50,60})",
            "root ::= [^a] root | [^<] x | [^c] x [<] | [^\\n]+ x [b] | [^b] x [c]\nx ::= [a] x?",
+           R"(root ::= [^<c]+ "c"? root "<" | "<" | [^<a]+ "a"?)",
+           R"(root ::= [^<]+ root "<" | "<")",
            R"(root ::= [a-z]{1,7} "\n"? root "c" | [a-z]*)",
        }) {
     SCOPED_TRACE(gbnf);
@@ -140,6 +142,24 @@ TEST(Matcher, APatternWithALengthHasNoDeadEnd) {
       ASSERT_EQ(matcher.mask()[at / 32] >> at % 32 & 1, length + 3 >= least) << length;
     }
     EXPECT_THAT(allowed(matcher), ElementsAre(at));
+  }
+}
+
+TEST(Matcher, ALengthLeavesRoomForThePatternsEnd) {
+  const std::string end = "bbbbbbbbbb";
+  Grammar grammar;
+  Expressions& make = grammar.expressions;
+  grammar.start =
+      grammar.text(make.both(parse_regex(make, "a*" + end), parse_regex(make, ".{0,20}")));
+  for (size_t taken = 0; taken <= 10; ++taken) {
+    Matcher matcher(grammar, small_vocabulary());
+    ASSERT_TRUE(matcher.take(std::string(taken, 'a')));
+    Dice dice;
+    expect_masks(matcher, small_vocabulary(), dice, 1, [&](const std::string& text) {
+      const size_t more = std::min(text.find_first_not_of('a'), text.size());
+      return taken + more <= 10 && end.starts_with(text.substr(more)) ? Standing::open
+                                                                      : Standing::dead;
+    });
   }
 }
 
