@@ -79,6 +79,8 @@ void alias_reasoning(jinja::Dict& fields) {
   }
 }
 
+}  // namespace
+
 // Models do write arguments that are not JSON, and clients send them back.
 OrderedJson parse_arguments(const std::string& text) {
   if (text.empty()) return OrderedJson::object();
@@ -89,7 +91,9 @@ OrderedJson parse_arguments(const std::string& text) {
   }
 }
 
-}  // namespace
+bool has_role(const OrderedJson& message, const char* role) {
+  return message.contains("role") && message["role"] == role;
+}
 
 std::string message_text(const OrderedJson& message, const std::string& where) {
   const OrderedJson* content = find_field(message, "content");

@@ -10,6 +10,9 @@
 
 namespace puna {
 
+bool has_role(const nlohmann::ordered_json& message, const char* role);
+// Null unless they are JSON.
+nlohmann::ordered_json parse_arguments(const std::string& text);
 // A message's content, with its parts joined. `where` is what an error calls the message.
 std::string message_text(const nlohmann::ordered_json& message, const std::string& where);
 

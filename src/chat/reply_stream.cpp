@@ -24,8 +24,8 @@ size_t unfinished_length(std::string_view bytes) {
 
 }  // namespace
 
-ReplyStream::ReplyStream(std::vector<std::string> stops) : stops_(std::move(stops)) {
-  for (const std::string& stop : stops_) {
+void check_stops(const std::vector<std::string>& stops) {
+  for (const std::string& stop : stops) {
     if (stop.empty() || stop.size() > kMaxStopBytes) {
       fail("a stop string must have 1 to {} bytes", kMaxStopBytes);
     }
@@ -34,6 +34,10 @@ ReplyStream::ReplyStream(std::vector<std::string> stops) : stops_(std::move(stop
       if (first_character(rest).code < 0) fail("stop string {} is not valid UTF-8", quote(stop));
     }
   }
+}
+
+ReplyStream::ReplyStream(std::vector<std::string> stops) : stops_(std::move(stops)) {
+  check_stops(stops_);
   std::sort(stops_.begin(), stops_.end(),
             [](const auto& a, const auto& b) { return a.size() > b.size(); });
 }

@@ -6,6 +6,9 @@
 
 namespace puna {
 
+// Throws if one is empty, too long or not UTF-8.
+void check_stops(const std::vector<std::string>& stops);
+
 // Turns a reply's bytes into valid UTF-8 that ends before the first stop string. It holds back only
 // what might still be part of a character or of a stop, so the text is the same however it is cut.
 class ReplyStream {

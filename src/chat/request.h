@@ -3,17 +3,9 @@
 #include <optional>
 
 #include "base/json.h"
+#include "chat/constraint.h"
 
 namespace puna {
-
-// What a reply's text must match.
-struct Constraint {
-  enum class Kind { grammar, regex, choices, schema };
-
-  Kind kind;
-  std::string source;                      // choices and a schema are JSON
-  std::vector<std::string> triggers = {};  // if any, the text is free until one of them
-};
 
 // A conversation and what is asked of its next turn, whichever API it came by.
 struct ChatRequest {

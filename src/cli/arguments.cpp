@@ -18,11 +18,41 @@ namespace {
 
 // llama.cpp's spellings with one dash, which the parser would take for runs of letters.
 const std::map<std::string_view, std::string_view> kOneDashNames = {
-    {"-ctk", "--cache-type-k"}, {"-ctv", "--cache-type-v"}, {"-ngl", "--n-gpu-layers"},
-    {"-dev", "--device"},       {"-sys", "--system"},       {"-np", "--parallel"},
+    {"-ctk", "--cache-type-k"},    {"-ctv", "--cache-type-v"}, {"-ngl", "--n-gpu-layers"},
+    {"-dev", "--device"},          {"-sys", "--system"},       {"-np", "--parallel"},
+    {"-jf", "--json-schema-file"}, {"-rea", "--reasoning"},
 };
 
 constexpr std::array kLaterCommands = {"quantize", "imatrix", "perplexity"};
+
+void add_constraints(Command& command, Arguments& args) {
+  using Kind = Constraint::Kind;
+  const auto add = [&](const char* names, const char* type, const char* help, Kind kind) {
+    const auto take = [&args, kind, type](const std::string& name, const std::string& value) {
+      if (args.constraint && (kind != Kind::choices || args.constraint->kind != kind)) {
+        throw UsageError(name + ": give only one of a grammar, a schema, a regex and choices");
+      }
+      args.constraint = {kind, value};
+      if (kind == Kind::choices) args.choices.push_back(value);
+      if (type != std::string_view("FILE")) return;
+      if (value.empty()) throw UsageError(name + " was given an empty name");
+      args.constraint_file = value;
+    };
+    command.option(names, type, help, take)->group("Constraints");
+  };
+  add("--grammar", "GBNF", "The reply must match this grammar", Kind::grammar);
+  add("--grammar-file", "FILE", "The same, from a file", Kind::grammar);
+  add("--json-schema,-j", "JSON", "The reply must be JSON that this schema admits", Kind::schema);
+  add("--json-schema-file", "FILE", "The same, from a file", Kind::schema);
+  add("--regex", "PATTERN", "The whole reply must match this", Kind::regex);
+  add("--choice", "TEXT", "The reply must be one of these; give it for each", Kind::choices);
+  command
+      .option("--grammar-trigger", "TEXT", "The reply is free until this text; may be repeated",
+              [&args](const std::string& /*name*/, const std::string& value) {
+                args.triggers.push_back(value);
+              })
+      ->group("Constraints");
+}
 
 void add_run(Command command, Arguments& args) {
   command.model();
@@ -45,10 +75,7 @@ void add_run(Command command, Arguments& args) {
   command.app().add_flag("--ignore-eos", args.ignore_eos,
                          "Never sample a token that ends the reply");
 
-  command.limited("--grammar-file,--grammar", "grammars are");
-  command.limited("--json-schema-file,--json-schema", "JSON schemas are");
-  command.limited("--regex", "regular expressions are");
-
+  add_constraints(command, args);
   command.app().footer(
       "Samplers that are not given take the model's own defaults, which `puna inspect` shows.");
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "chat/constraint.h"
 #include "quant/format.h"
 #include "sampling/settings.h"
 #include "server/gate.h"
@@ -50,6 +51,11 @@ struct Arguments {
   std::vector<std::pair<Token, double>> biases;
   std::optional<uint64_t> seed;
   std::vector<std::string> stops;
+  std::optional<Constraint> constraint;
+  std::string constraint_file;  // which has its source
+  std::vector<std::string> choices, triggers;
+  std::optional<bool> reasons;
+  std::optional<int> reasoning_budget;
   bool ignore_eos = false;
   bool special = false;
 

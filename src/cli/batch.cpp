@@ -5,8 +5,8 @@
 #include "cli/line_reader.h"
 #include "cli/served_models.h"
 #include "cli/terminal.h"
-#include "server/api_error.h"
-#include "server/fields.h"
+#include "engine/fingerprint.h"
+#include "server/apis/llama_server.h"
 #include "server/router.h"
 
 namespace puna::cli {
@@ -43,12 +43,32 @@ std::vector<Line> read_lines(const std::string& file) {
   return lines;
 }
 
-// It stands for the model and the request, wherever in the file that has moved to.
-std::vector<std::string> ids_of(const std::vector<Line>& lines, const std::string& model) {
+// All but a request's own line that decides its result.
+Digest digest_of_setup(const Arguments& args, const server::ServedModel& model) {
+  OrderedJson settings = server::llama::settings_json(model, model.defaults);
+  settings["n_ctx"] = args.context_size;  // as it was asked for, since the memory may differ
+  const std::optional<ChatTemplate>& chat_template = model.prompter.chat_template();
+  const OrderedJson all = {settings,
+                           chat_template ? chat_template->source() : "",
+                           args.biases,
+                           args.key_format->name,
+                           args.value_format->name,
+                           args.tokenizer_family,
+                           args.pooling.value_or(""),
+                           args.embeds,
+                           args.special,
+                           args.reasons ? OrderedJson(*args.reasons) : nullptr,
+                           model.reasoning_budget.value_or(-1)};
+  ThreadPool threads(1);
+  return digest_of(to_text(all), digest_of_files(model.checkpoint, threads));
+}
+
+// It stands for the set-up and the request, wherever in the file that has moved to.
+std::vector<std::string> ids_of(const std::vector<Line>& lines, const Digest& setup) {
   std::map<Digest, int> copies;
   std::vector<std::string> ids;
   for (const Line& line : lines) {
-    const Digest own = digest_of(line.text, digest_of(model));
+    const Digest own = digest_of(line.text, setup);
     ids.push_back("batch_req_" + to_hex(digest_of(std::to_string(copies[own]++), own)));
   }
   return ids;
@@ -179,7 +199,7 @@ void batch(const Arguments& args) {
   const std::vector<Line> lines = read_lines(args.file);
   ServedModels served(args, {args.model}, false);
   const server::ServedModel& model = *served.catalog().models()[0];
-  const std::vector<std::string> ids = ids_of(lines, model.name);
+  const std::vector<std::string> ids = ids_of(lines, digest_of_setup(args, model));
   BatchResults results(args.output, ids);
   std::vector<size_t> todo;
   for (size_t i = 0; i < lines.size(); ++i) {

@@ -35,18 +35,22 @@ void BatchResults::read_earlier(const std::vector<std::string>& ids) {
   size_t number = 1;
   for (std::string line; std::getline(lines, line); end_ += line.size() + 1, ++number) {
     // An interruption may have cut the last line.
-    if (lines.eof() && (line.starts_with(kLineStart) || kLineStart.starts_with(line))) return;
+    const bool is_ours = line.starts_with(kLineStart) || kLineStart.starts_with(line);
+    if (lines.eof() && is_ours && !Json::accept(line)) return;
     if (!lines.eof() && line.find_first_not_of(" \r") == std::string::npos) continue;
     const std::string name = fmt::format("line {} of {}", number, path_.string());
     const Json result = line.find(kLineStart) <= 3 ? parse_json(line, name) : Json::object();
-    if (!result.value("error", Json()).is_null()) continue;  // it is tried again
+    const bool has_failed = !result.value("error", Json()).is_null();
     const auto request = requests.find(result.value("id", ""));
-    if (request == requests.end()) {
+    if (!has_failed && request == requests.end()) {
       fail(
-          "{} is not the result of one of these requests with this model; give another -o, or "
+          "{} is not the result of one of these requests with this model and these options; give "
+          "another -o, or "
           "delete that file",
           name);
     }
+    if (lines.eof()) return;
+    if (has_failed) continue;  // it is tried again
     places_[request->second] = {end_ + line.find(kLineStart),
                                 line.size() + 1 - line.find(kLineStart)};
   }

@@ -185,6 +185,17 @@ class Command {
                      ->excludes(named);
     number("-n,--n-predict,--predict", "Most tokens in a reply; -1 for no limit", args_.max_tokens,
            -1, kMaxTokens);
+    option(
+        "--reasoning", "on|off|auto",
+        "Whether a model that can reason does (default: auto, as its template has it)",
+        [&args = args_](const std::string& name, const std::string& value) {
+          if (value != "on" && value != "off" && value != "auto") {
+            throw UsageError(fmt::format("{} takes on, off or auto, not {}", name, quote(value)));
+          }
+          if (value != "auto") args.reasons = value == "on";
+        });
+    number("--reasoning-budget", "Most tokens of reasoning; -1 for no limit",
+           args_.reasoning_budget, -1, kMaxTokens);
     app_.add_flag("--special", args_.special, "Show control tokens in the reply");
     sampler_options();
     tokenizer_family();

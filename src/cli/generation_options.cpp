@@ -3,6 +3,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "cli/terminal.h"
 
 namespace puna::cli {
@@ -40,6 +41,30 @@ GenerateOptions generate_options(const Arguments& args, const Checkpoint& checkp
          error.what());
   }
   return options;
+}
+
+std::optional<int> reasoning_budget(const Arguments& args) {
+  return args.reasoning_budget == -1 ? std::nullopt : args.reasoning_budget;
+}
+
+std::optional<Constraint> chosen_constraint(const Arguments& args) {
+  if (!args.constraint && !args.triggers.empty())
+    throw UsageError("--grammar-trigger needs a grammar");
+  std::optional<Constraint> constraint = args.constraint;
+  if (!constraint) return std::nullopt;
+  constraint->triggers = args.triggers;
+  if (!args.choices.empty()) constraint->source = to_text(args.choices);
+  if (!args.constraint_file.empty()) constraint->source = read_user_text(args.constraint_file);
+  return constraint;
+}
+
+std::string read_user_text(const std::string& file) {
+  const char* name = file == "-" ? "the standard input" : file.c_str();
+  std::string text = file == "-" ? read_text(stdin, name) : read_text(file);
+  if (text.find('\0') != std::string::npos) {
+    fail("{} holds zero bytes, as UTF-16 does; save it as UTF-8 text", name);
+  }
+  return text;
 }
 
 std::optional<ChatTemplate> chosen_template(const Arguments& args, const Checkpoint& checkpoint,

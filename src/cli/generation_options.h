@@ -10,6 +10,12 @@ namespace puna::cli {
 GenerateOptions generate_options(const Arguments& args, const Checkpoint& checkpoint,
                                  const Tokenizer& tokenizer);
 
+// A prompt, a grammar or a schema. "-" is the standard input.
+std::string read_user_text(const std::string& file);
+
+std::optional<int> reasoning_budget(const Arguments& args);
+std::optional<Constraint> chosen_constraint(const Arguments& args);
+
 std::optional<ChatTemplate> chosen_template(const Arguments& args, const Checkpoint& checkpoint,
                                             const Tokenizer& tokenizer);
 

@@ -24,19 +24,15 @@ std::string_view trimmed(std::string_view text) {
 // PROMPT, the file and piped input, with a blank line between those that have any text.
 std::string gather_prompt(const Arguments& args) {
   std::string prompt = args.text.value_or("");
-  const auto add = [&](const std::string& part, std::string_view name) {
-    if (part.find('\0') != std::string::npos) {
-      fail("{} holds zero bytes, as UTF-16 does; save it as UTF-8 text", name);
-    }
+  const auto add = [&](const std::string& part) {
     if (prompt.empty()) {
       prompt = part;
     } else if (!trimmed(part).empty()) {
       prompt += "\n\n" + part;
     }
   };
-  constexpr std::string_view kStdin = "the standard input";
-  if (!args.file.empty() && args.file != "-") add(read_text(args.file), args.file);
-  if (args.file == "-" || !is_terminal(stdin)) add(read_text(stdin, kStdin), kStdin);
+  if (!args.file.empty() && args.file != "-") add(read_user_text(args.file));
+  if (args.file == "-" || !is_terminal(stdin)) add(read_user_text("-"));
   return prompt;
 }
 
@@ -45,11 +41,13 @@ std::string rate(size_t tokens, double seconds) {
 }
 
 void print_event(const Event& event) {
-  if (!event.pieces.empty()) print(event.text());
+  for (const Piece& piece : event.pieces) {
+    (piece.kind == Piece::Kind::reasoning ? print_aside : print)(piece.text);
+  }
 }
 
 void end_reply(const Event& reply, const Context& context) {
-  if (!reply.pieces.empty() && !reply.text().ends_with('\n')) print("\n");
+  if (!reply.text().empty() && !reply.text().ends_with('\n')) print("\n");
   std::string ending;
   if (reply.finish == Finish::cancelled) ending = "; interrupted";
   if (reply.finish == Finish::max_tokens) ending = "; cut at the length that -n allows";
@@ -94,6 +92,15 @@ void chat(ChatSession& session, const Context& context, const Tokenizer& tokeniz
   }
 }
 
+ChatRequest opening_of(const Arguments& args, const std::optional<Constraint>& constraint) {
+  ChatRequest opening{.reasons = args.reasons,
+                      .reasoning_budget = reasoning_budget(args),
+                      .separates_reasoning = !args.special,
+                      .constraint = constraint};
+  if (args.system) opening.messages.push_back({{"role", "system"}, {"content", *args.system}});
+  return opening;
+}
+
 ChatTemplate required_template(const Arguments& args, const Checkpoint& checkpoint,
                                const Tokenizer& tokenizer) {
   std::optional<ChatTemplate> found = chosen_template(args, checkpoint, tokenizer);
@@ -110,8 +117,12 @@ ChatTemplate required_template(const Arguments& args, const Checkpoint& checkpoi
 
 void run(const Arguments& args) {
   const bool interactive = !args.text && args.file.empty() && is_terminal(stdin);
+  const std::optional<Constraint> constraint = chosen_constraint(args);
   const std::string prompt = gather_prompt(args);
   const bool raw = args.raw || args.suffix;
+  if (raw && (args.reasons || args.reasoning_budget)) {
+    throw UsageError("--reasoning and --reasoning-budget need a chat template");
+  }
   if (interactive && raw) {
     throw UsageError(
         fmt::format("{} needs a PROMPT, -f FILE or piped input", args.raw ? "--raw" : "--suffix"));
@@ -134,17 +145,25 @@ void run(const Arguments& args) {
   if (chat_template && !chat_template->end_of_turn().empty() && !args.ignore_eos) {
     options.stops.push_back(chat_template->end_of_turn());
   }
-  std::vector<Message> opening;
-  if (args.system) opening.push_back({"system", *args.system});
+  const Prompter prompter(tokenizer, chat_template);
+  const ChatRequest opening = opening_of(args, constraint);
 
-  // A broken template or an oversized prompt is refused before the weights are read.
-  std::vector<Message> messages = opening;
-  messages.push_back({"user", interactive ? "Hello" : prompt});
-  const std::vector<Token> tokens =
-      chat_template ? tokenizer.encode_chat(chat_template->render(messages))
-      : args.suffix
-          ? with_context("--suffix", [&] { return tokenizer.encode_infill(prompt, *args.suffix); })
-          : tokenizer.encode(prompt, {.special = raw});
+  // A broken template or grammar, or an oversized prompt, is refused before the weights are read.
+  std::vector<Token> tokens;
+  if (chat_template) {
+    ChatRequest first = opening;
+    first.messages.push_back({{"role", "user"}, {"content", interactive ? "Hello" : prompt}});
+    PreparedChat prepared = prompter.prepare(first);
+    for (const std::string& warning : prepared.warnings) note("Note: " + warning);
+    tokens = std::move(prepared.prompt);
+    options.rules = prepared.rules;
+  } else {
+    tokens = args.suffix
+                 ? with_context("--suffix",
+                                [&] { return tokenizer.encode_infill(prompt, *args.suffix); })
+                 : tokenizer.encode(prompt, {.special = raw});
+    if (constraint) options.rules = prompter.constrain(*constraint);
+  }
   const std::string given = args.system.value_or("") + prompt + args.suffix.value_or("");
   if (const auto notice = left_out_notice(tokenizer, given)) note(*notice);
   check_prompt_size(tokens.size(), footprint(model.recorded, context_options(args)).context_size,
@@ -159,7 +178,7 @@ void run(const Arguments& args) {
   if (interactive && chat_template) {
     note(fmt::format("{} on {} threads with {} kernels", args.model, context->pool().size(),
                      context->isa().name));
-    ChatSession session(*context, tokenizer, *chat_template, opening);
+    ChatSession session(*context, tokenizer, prompter, opening);
     chat(session, *context, tokenizer, options, args.seed.has_value());
   } else {
     Batcher batcher(*context, tokenizer, {.sharing = {.is_on = false}});

@@ -21,7 +21,9 @@ std::vector<std::string> words_of(const std::string& text) {
 server::GateOptions gate_options(const Arguments& args) {
   server::GateOptions gate = args.gate;
   if (!args.key_file.empty()) {
-    std::istringstream lines(read_text(args.key_file));
+    std::string text = read_text(args.key_file);
+    std::ranges::replace(text, '\r', '\n');
+    std::istringstream lines(text);
     for (std::string line; std::getline(lines, line);) {
       const std::vector<std::string> words = words_of(line);
       if (words.empty() || words[0].starts_with('#')) continue;
@@ -56,8 +58,8 @@ void serve(const Arguments& args) {
   // By default, each large request would raise the size below which freed memory is kept.
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
 #endif
-  ServedModels served(args, args.names, true);
-  server::Catalog& catalog = served.catalog();
+  std::optional<ServedModels> served(std::in_place, args, args.names, true);
+  server::Catalog& catalog = served->catalog();
   server::Router router(catalog, gate, log_line);
   server::HttpOptions options = args.http;
   options.max_requests = args.seats + args.max_queue;
@@ -77,6 +79,11 @@ void serve(const Arguments& args) {
   });
   http.run();
   loading.get();
+  // The cache is saved while signals are still caught, and a late one does not spoil the status.
+  served.reset();
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
 }
 
 }  // namespace puna::cli

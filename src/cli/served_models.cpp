@@ -39,7 +39,8 @@ std::unique_ptr<ServedModel> open_model(Arguments args, const std::string& sourc
   defaults.sampler.seed = args.seed.value_or(server::kRandomSeed);
   return std::make_unique<ServedModel>(
       ServedModel{short_name(source), source, std::move(open.checkpoint), std::move(open.recorded),
-                  std::move(tokenizer), std::move(chat_template), std::move(defaults)});
+                  tokenizer, Prompter(tokenizer, std::move(chat_template)), std::move(defaults),
+                  args.reasons, reasoning_budget(args)});
 }
 
 std::vector<std::unique_ptr<ServedModel>> open_models(const Arguments& args,

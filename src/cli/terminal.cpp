@@ -18,6 +18,7 @@ namespace {
 
 std::recursive_mutex stderr_mutex;
 bool status_is_shown = false;
+bool aside_is_open = false;
 std::atomic<bool> interrupted = false;
 
 std::string without_control_codes(std::string_view text) {
@@ -41,15 +42,19 @@ bool obeys_escapes() {
   return is_terminal(stderr) && (kind == nullptr || std::string_view(kind) != "dumb");
 }
 
-void write_line(std::string_view text, const char* colour) {
-  const std::lock_guard lock(stderr_mutex);
-  show_status("");
+void write_in_colour(std::string_view text, const char* colour, const char* ending) {
   const char* no_colour = std::getenv("NO_COLOR");
   std::string line = without_control_codes(text);
   if (obeys_escapes() && (no_colour == nullptr || *no_colour == '\0')) {
     line = colour + line + "\033[0m";
   }
-  std::fputs((line + "\n").c_str(), stderr);
+  std::fputs((line + ending).c_str(), stderr);
+}
+
+void write_line(std::string_view text, const char* colour) {
+  const std::lock_guard lock(stderr_mutex);
+  show_status("");
+  write_in_colour(text, colour, "\n");
 }
 
 }  // namespace
@@ -74,6 +79,12 @@ void print(std::string_view text) {
   }
 }
 
+void print_aside(std::string_view text) {
+  if (!aside_is_open) show_status("");
+  write_in_colour(text, "\033[2m", "");
+  aside_is_open = true;
+}
+
 void note(std::string_view text) { write_line(text, "\033[2m"); }
 
 void report_error(std::string_view text) { write_line(fmt::format("puna: {}", text), "\033[31m"); }
@@ -86,6 +97,7 @@ void log_line(std::string_view text) {
 
 void show_status(std::string_view text) {
   const std::lock_guard lock(stderr_mutex);
+  if (std::exchange(aside_is_open, false)) std::fputs("\n\n", stderr);
   if ((text.empty() && !status_is_shown) || !obeys_escapes()) return;
   winsize window{};
   ioctl(fileno(stderr), TIOCGWINSZ, &window);

@@ -17,6 +17,9 @@ const std::atomic<bool>& catch_interrupts(bool restart);
 // Throws if the text cannot be written.
 void print(std::string_view text);
 
+// Running text that is not the result. Whatever is written next starts on a new line.
+void print_aside(std::string_view text);
+
 // Each writes one line, in place of any status.
 void note(std::string_view text);
 void report_error(std::string_view text);

@@ -25,8 +25,15 @@ Batcher::Batcher(Context& context, const Tokenizer& tokenizer, const BatcherOpti
       counters_(options.counters != nullptr ? *options.counters : own_counters_),
       sharing_(context, tokenizer, options.sharing) {}
 
-Job Batcher::prepare(Generation request) const {
-  return {std::move(request), context_.model(), tokenizer_, context_.context_size()};
+std::list<Job> Batcher::prepare(Generation request) const {
+  check_settings(request.options.sampler);
+  check_stops(request.options.stops);
+  const auto shared = std::make_shared<const Generation>(std::move(request));
+  std::list<Job> jobs;
+  for (size_t i = 0; i < shared->prompts.size(); ++i) {
+    jobs.emplace_back(shared, i, context_.model(), tokenizer_, context_.context_size());
+  }
+  return jobs;
 }
 
 int Batcher::replies() const { return int(std::ranges::count_if(running_, is_replying)); }
@@ -43,25 +50,35 @@ bool Batcher::has_room(const Job& job, const PrefixSharing::Start& start) {
          pool.limit() + sharing_.cache().busy_bytes(start.prefix, start.match.cells);
 }
 
+bool Batcher::try_to_start(std::list<Job>::iterator job, double seconds) {
+  const std::optional<PrefixSharing::Start> start = sharing_.find_start(*job, running_);
+  if (!start) return true;
+  if (!running_.empty() && !has_room(*job, *start)) return false;
+  if (!sharing_.cache().fetch(start->prefix, start->match.cells, seconds)) return false;
+  counters_.cached_tokens += job->start(sharing_.cache().resume(start->prefix, start->match.cells));
+  job->sequence->is_long = context_.plan().is_long(job->tokens().size());
+  sharing_.add_marks(*job, *start);
+  running_.splice(running_.end(), waiting_, job);
+  return true;
+}
+
+// In order of arrival, but every request gets one seat before any gets another.
 void Batcher::admit() {
   const Clock::time_point began = Clock::now();
-  auto next = waiting_.begin();
-  for (int seats = options_.parallel - int(running_.size()); seats > 0 && next != waiting_.end();
-       --seats) {
-    const auto job = next++;
-    try {
-      const std::optional<PrefixSharing::Start> start = sharing_.find_start(*job, running_);
-      if (!start) continue;
-      if (!running_.empty() && !has_room(*job, *start)) return;
-      const double seconds = pacer_.spare_seconds(replies()) - seconds_since(began);
-      if (!sharing_.cache().fetch(start->prefix, start->match.cells, seconds)) return;
-      counters_.cached_tokens +=
-          job->start(sharing_.cache().resume(start->prefix, start->match.cells));
-      job->sequence->is_long = context_.plan().is_long(job->tokens().size());
-      sharing_.add_marks(*job, *start);
-      running_.splice(running_.end(), waiting_, job);
-    } catch (const std::exception& error) {
-      job->finish(Finish::failed, error.what());
+  for (const bool first_seats : {true, false}) {
+    for (auto next = waiting_.begin();
+         next != waiting_.end() && std::ssize(running_) < options_.parallel;) {
+      const auto job = next++;
+      const auto is_of_it = [&](const Job& other) { return &other.request() == &job->request(); };
+      if (job->is_finished() || !job->awaited.expired() ||
+          (first_seats && std::ranges::any_of(running_, is_of_it))) {
+        continue;
+      }
+      try {
+        if (!try_to_start(job, pacer_.spare_seconds(replies()) - seconds_since(began))) return;
+      } catch (const std::exception& error) {
+        job->finish(Finish::failed, error.what());
+      }
     }
   }
 }
@@ -70,6 +87,7 @@ void Batcher::admit() {
 void Batcher::pause(std::list<Job>::iterator job) {
   sharing_.keep_all(*job);
   job->sequence.reset();
+  job->marks.clear();
   waiting_.splice(waiting_.begin(), running_, job);
 }
 
@@ -77,7 +95,7 @@ std::vector<Batcher::Chunk> Batcher::choose_chunks() {
   std::vector<Chunk> chunks;
   for (Job& job : running_) {
     if (context_.model().has_encoder() && job.sequence->size() == 0) {
-      return {{&job, int(job.request().prompt.size())}};
+      return {{&job, job.prompt_size()}};
     }
     if (is_replying(job)) chunks.push_back({&job, 1});
   }
@@ -100,7 +118,7 @@ void Batcher::add_prompt_chunks(std::vector<Chunk>& chunks) {
     const int size = job.sequence->size();
     int most = std::min(job.to_compute(), job.scores_prompt() ? kMostScoredRows : INT32_MAX);
     if (const auto mark = job.marks.upper_bound(size); mark != job.marks.end()) {
-      most = std::min(most, *mark - size);
+      most = std::min(most, mark->first - size);
     }
     const double cost = needs.token_cost(size);
     const double affordable = std::ceil(share * std::clamp<double>(work / cost, 0, tokens));
@@ -172,7 +190,7 @@ void Batcher::count(std::span<const Chunk> chunks, double seconds) {
   for (const auto& [job, tokens] : chunks) {
     const int size = job->sequence->size();
     counters_.longest_sequence = std::max<int64_t>(counters_.longest_sequence, size);
-    if (tokens == 1 && size > std::ssize(job->request().prompt)) {
+    if (tokens == 1 && size > job->prompt_size()) {
       ++replies;
     } else {
       prompt_tokens += tokens;

@@ -20,8 +20,8 @@ class Batcher {
   Batcher(Context& context, const Tokenizer& tokenizer, const BatcherOptions& options);
 
   // Throws if the request cannot be run. Any thread may call it.
-  Job prepare(Generation request) const;
-  void add(Job job) { waiting_.push_back(std::move(job)); }
+  std::list<Job> prepare(Generation request) const;
+  void add(std::list<Job> jobs) { waiting_.splice(waiting_.end(), jobs); }
 
   bool is_idle() const { return waiting_.empty() && running_.empty(); }
   // Sends each job's events. It throws only what their receivers throw.
@@ -35,6 +35,8 @@ class Batcher {
 
   int replies() const;
   void admit();
+  // False if no later job should start either.
+  bool try_to_start(std::list<Job>::iterator job, double seconds);
   bool has_room(const Job& job, const PrefixSharing::Start& start);
   void pause(std::list<Job>::iterator job);
   std::vector<Chunk> choose_chunks();

@@ -33,32 +33,36 @@ std::vector<Token> keep_held_spelling(const Tokenizer& tokenizer, std::span<cons
   return tokens;
 }
 
-ChatSession::ChatSession(Context& context, const Tokenizer& tokenizer,
-                         const ChatTemplate& chat_template, std::vector<Message> opening)
+ChatSession::ChatSession(Context& context, const Tokenizer& tokenizer, const Prompter& prompter,
+                         ChatRequest opening)
     : batcher_(context, tokenizer,
                {.sharing = {.kept_bytes = context.footprint().pool(4 * kPageCells, 3)}}),
       tokenizer_(tokenizer),
-      template_(chat_template),
-      opening_size_(opening.size()),
-      messages_(std::move(opening)) {}
+      prompter_(prompter),
+      opening_(std::move(opening)),
+      chat_(opening_) {}
 
 Event ChatSession::answer(std::string question, GenerateOptions options, const Listener& listener) {
-  std::vector<Message> messages = messages_;
-  messages.push_back({"user", std::move(question)});
-  std::vector<Token> prompt =
-      keep_held_spelling(tokenizer_, tokens_, tokenizer_.encode_chat(template_.render(messages)));
+  ChatRequest chat = chat_;
+  chat.messages.push_back({{"role", "user"}, {"content", std::move(question)}});
+  const PreparedChat prepared = prompter_.prepare(chat);
+  std::vector<Token> prompt = keep_held_spelling(tokenizer_, tokens_, prepared.prompt);
+  options.rules = prepared.rules;
   options.starts_text = true;
   Event reply = generate(batcher_, prompt, options, listener);
   if (reply.finish == Finish::cancelled && reply.pieces.empty()) return reply;
-  messages.push_back({"assistant", reply.text()});
-  messages_ = std::move(messages);
+  chat.messages.push_back({{"role", "assistant"}, {"content", reply.text()}});
+  if (const std::string reasoning = reply.text(Piece::Kind::reasoning); !reasoning.empty()) {
+    chat.messages.back()["reasoning_content"] = reasoning;
+  }
+  chat_ = std::move(chat);
   tokens_ = std::move(prompt);
   tokens_.insert(tokens_.end(), reply.tokens.begin(), reply.tokens.end());
   return reply;
 }
 
 void ChatSession::clear() {
-  messages_.resize(opening_size_);
+  chat_ = opening_;
   tokens_.clear();
 }
 

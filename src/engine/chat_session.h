@@ -1,6 +1,7 @@
 #pragma once
 
-#include "chat/template.h"
+#include "chat/prompter.h"
+#include "chat/request.h"
 #include "engine/generate.h"
 
 namespace puna {
@@ -13,8 +14,9 @@ std::vector<Token> keep_held_spelling(const Tokenizer& tokenizer, std::span<cons
 // A chat in which each turn computes only what is new. The first three arguments must outlive it.
 class ChatSession {
  public:
-  ChatSession(Context& context, const Tokenizer& tokenizer, const ChatTemplate& chat_template,
-              std::vector<Message> opening);
+  // `opening` has the first messages, and what is asked of every reply.
+  ChatSession(Context& context, const Tokenizer& tokenizer, const Prompter& prompter,
+              ChatRequest opening);
 
   // If it throws, or is cancelled before any text, the conversation stays as it was.
   Event answer(std::string question, GenerateOptions options, const Listener& listener = {});
@@ -23,9 +25,9 @@ class ChatSession {
  private:
   Batcher batcher_;
   const Tokenizer& tokenizer_;
-  const ChatTemplate& template_;
-  size_t opening_size_;
-  std::vector<Message> messages_;
+  const Prompter& prompter_;
+  const ChatRequest opening_;
+  ChatRequest chat_;
   std::vector<Token> tokens_;  // the last prompt and its reply
 };
 

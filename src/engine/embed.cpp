@@ -129,12 +129,13 @@ TokenPair Embedder::checked(TokenPair text) const {
 
 TokenPair Embedder::encode(std::string_view text) const { return checked({tokens_of(text), {}}); }
 
-TokenPair Embedder::encode_start(std::string_view text) const {
+TokenPair Embedder::encode_start(std::string_view text, int limit) const {
+  limit = std::min(context_.context_size(), limit > 0 ? limit : INT32_MAX);
   std::vector<Token> ids = tokens_of(text);
   const std::vector<Token> frame = tokenizer_.encode("");
   const auto closing = std::mismatch(frame.rbegin(), frame.rend(), ids.rbegin(), ids.rend());
   const auto end = closing.second.base();
-  const ptrdiff_t excess = std::ssize(ids) - context_.context_size();
+  const ptrdiff_t excess = std::ssize(ids) - limit;
   ids.erase(end - std::clamp<ptrdiff_t>(excess, 0, end - ids.begin()), end);
   return checked({std::move(ids), {}});
 }

@@ -27,8 +27,9 @@ class Embedder {
   TokenPair encode(std::string_view text) const;
   TokenPair encode(std::string_view query, std::string_view document) const;
 
-  // Leaves out the end of a text that does not fit, but not the tokens that close every text.
-  TokenPair encode_start(std::string_view text) const;
+  // Leaves out the end of a text that does not fit, or `limit` if that is not 0, but not the
+  // tokens that close every text.
+  TokenPair encode_start(std::string_view text, int limit) const;
 
   // Computes many texts at a time, and gives the results in order.
   void embed(std::span<const TokenPair> texts, const ResultSink& sink);

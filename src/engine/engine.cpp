@@ -34,15 +34,12 @@ void Engine::serve(Work& work) {
   }
 }
 
-void Engine::submit(std::vector<Generation> requests) {
-  const auto jobs = std::make_shared<std::vector<Job>>();
-  for (Generation& request : requests) jobs->push_back(generations_->prepare(std::move(request)));
-  inbox_.send([this, jobs] {
-    for (Job& job : *jobs) generations_->add(std::move(job));
-  });
+void Engine::generate(Generation request) {
+  const auto jobs = std::make_shared<std::list<Job>>(generations_->prepare(std::move(request)));
+  inbox_.send([this, jobs] { generations_->add(std::move(*jobs)); });
 }
 
-void Engine::submit(EmbeddingRequest request) {
+void Engine::embed(EmbeddingRequest request) {
   inbox_.send([this, own = std::move(request)]() mutable { embeddings_->add(std::move(own)); });
 }
 

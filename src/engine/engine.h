@@ -20,12 +20,12 @@ class Engine {
 
   const Context& context() const { return context_; }
 
-  // For a model that generates. It throws, and submits none, if one cannot be run.
-  void submit(std::vector<Generation> requests);
+  // For a model that generates. It throws if the request cannot be run.
+  void generate(Generation request);
 
   // For a model that embeds or ranks.
   const Embedder& embedder() const { return embeddings_->embedder(); }
-  void submit(EmbeddingRequest request);
+  void embed(EmbeddingRequest request);
 
  private:
   template <class Work>

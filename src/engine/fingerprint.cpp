@@ -1,7 +1,6 @@
 #include "engine/fingerprint.h"
 
 namespace puna {
-namespace {
 
 Digest digest_of_files(const Checkpoint& checkpoint, ThreadPool& threads) {
   constexpr size_t kPieceBytes = size_t{8} << 20;
@@ -25,8 +24,6 @@ Digest digest_of_files(const Checkpoint& checkpoint, ThreadPool& threads) {
   return checkpoint.is_folder ? digest_of(read_text(checkpoint.path / "config.json"), weights)
                               : weights;
 }
-
-}  // namespace
 
 // The pages of a few tokens show the cache's types, its layout on this hardware and the arithmetic
 // of this release, so no list of those can fall out of date. The pool must be unused, for the rest

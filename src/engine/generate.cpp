@@ -9,8 +9,10 @@ Event generate(Batcher& batcher, std::vector<Token> prompt, const GenerateOption
   PUNA_ASSERT(options.choices == 1);
   // The job outlives this call if the listener throws.
   const auto events = std::make_shared<std::vector<Event>>();
-  batcher.add(batcher.prepare({std::move(prompt), options, listener.cancel,
-                               [events](Event event) { events->push_back(std::move(event)); }}));
+  batcher.add(
+      batcher.prepare({{std::move(prompt)}, options, listener.cancel, [events](Event event) {
+                         events->push_back(std::move(event));
+                       }}));
   Event reply;
   while (!reply.finish) {
     batcher.step();

@@ -12,6 +12,8 @@
 // The one request for text, and the one stream of events that answers it.
 namespace puna {
 
+struct ReplyRules;
+
 struct ScoreOptions {
   int alternatives = 0;
   bool of_prompt = false;       // as well as of the reply
@@ -24,8 +26,9 @@ struct GenerateOptions {
   std::optional<int> max_tokens;
   // Gets each new text, and may say where in it the reply is cut. Each choice has its own copy.
   std::function<std::optional<size_t>(std::string_view)> find_cut;
-  int context_size = 0;  // if less than the context's own
-  int choices = 1;       // each with the next seed
+  int context_size = 0;                     // if less than the context's own
+  int choices = 1;                          // of each prompt, each with the next seed
+  std::shared_ptr<const ReplyRules> rules;  // null for plain text
   std::optional<ScoreOptions> scores;
   bool show_control_tokens = false;
   // The reply is a text of its own, and so loses the space that the tokenizer puts before one.
@@ -65,8 +68,9 @@ struct Event {
 
 using CancelFlag = std::shared_ptr<const std::atomic<bool>>;
 
+// Choices are numbered on through the prompts.
 struct Generation {
-  std::vector<Token> prompt;
+  std::vector<std::vector<Token>> prompts;
   GenerateOptions options;
   CancelFlag cancel;  // may be null
   std::function<void(Event)> on_event;

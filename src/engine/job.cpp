@@ -4,17 +4,17 @@
 
 namespace puna {
 
-Job::Job(Generation request, const RecordedModel& model, const Tokenizer& tokenizer,
-         int context_size)
-    : request_(std::make_shared<Generation>(std::move(request))),
+Job::Job(std::shared_ptr<const Generation> request, size_t prompt, const RecordedModel& model,
+         const Tokenizer& tokenizer, int context_size)
+    : request_(std::move(request)),
       tokenizer_(tokenizer),
-      tokens_(request_->prompt),
+      tokens_(request_->prompts[prompt]),
       encoder_tokens_(model.has_encoder() ? int(tokens_.size()) : 0),
       context_size_(request_->options.context_size > 0
                         ? std::min(context_size, request_->options.context_size)
                         : context_size),
       choices_(request_->options.choices),
-      writer_(tokenizer, request_->options, 0) {
+      event_{.choice = int(prompt) * choices_, .usage = {.prompt_tokens = int(tokens_.size())}} {
   check_prompt_size(tokens_.size(), context_size_, model.has_encoder());
   const int vocabulary = model.plan.entries.at(Role::main).vocabulary;
   for (const Token token : tokens_) {
@@ -26,7 +26,6 @@ Job::Job(Generation request, const RecordedModel& model, const Tokenizer& tokeni
     fail("this model reads its prompt with an encoder, so it cannot echo it with logprobs");
   }
   if (model.has_encoder()) tokens_.push_back(model.decoder_start);
-  event_.usage.prompt_tokens = int(request_->prompt.size());
 }
 
 Job::Job(const Job& first, int choice)
@@ -37,9 +36,9 @@ Job::Job(const Job& first, int choice)
       encoder_tokens_(first.encoder_tokens_),
       context_size_(first.context_size_),
       phase_start_(first.phase_start_),
-      writer_(tokenizer_, request_->options, choice),
+
       event_(first.event_) {
-  event_.choice = choice;
+  event_.choice += choice;
 }
 
 int Job::to_generate() const {
@@ -101,11 +100,16 @@ void Job::add_token(std::span<const float> logits) {
   const std::optional<int>& most = request_->options.max_tokens;
   if (most == 0) return finish(Finish::max_tokens);
   if (int(tokens_.size()) - encoder_tokens_ >= context_size_) return finish(Finish::context_full);
-  tokens_.push_back(writer_.add(logits, tokens().subspan(encoder_tokens_), event_));
-  ++event_.usage.reply_tokens;
+  if (!writer_) {
+    const GenerateOptions& options = request_->options;
+    writer_ = std::make_unique<ReplyWriter>(tokenizer_, options, event_.choice % options.choices);
+  }
+  if (const auto token = writer_->add(logits, tokens().subspan(encoder_tokens_), event_)) {
+    tokens_.push_back(*token);
+  }
   event_.usage.reply_seconds = seconds_since(*phase_start_);
   if (event_.finish) {
-    writer_.finish(event_);
+    writer_->finish(event_);
   } else if (most == event_.usage.reply_tokens) {
     finish(Finish::max_tokens);
   } else if (int(tokens_.size()) - encoder_tokens_ == context_size_) {
@@ -114,7 +118,7 @@ void Job::add_token(std::span<const float> logits) {
 }
 
 void Job::finish(Finish reason, std::string detail) {
-  writer_.finish(event_);
+  if (writer_) writer_->finish(event_);
   event_.finish = reason;
   event_.detail = std::move(detail);
 }
@@ -126,7 +130,7 @@ void Job::report() {
   // A request that ends within its prompt ends in every choice.
   for (; event.finish && choices_ > 1; --choices_) {
     Event other = event;
-    other.choice = choices_ - 1;
+    other.choice += choices_ - 1;
     request_->on_event(std::move(other));
   }
   request_->on_event(std::move(event));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "base/clock.h"
 #include "base/digest.h"
@@ -14,10 +14,12 @@ namespace puna {
 // its writer, so it can give up its sequence and go on later with the same result.
 class Job {
  public:
-  // The first choice, which stands for all of them until the prompt has been computed.
-  Job(Generation request, const RecordedModel& model, const Tokenizer& tokenizer, int context_size);
+  // A prompt's first choice, which stands for all of them until the prompt has been computed.
+  Job(std::shared_ptr<const Generation> request, size_t prompt, const RecordedModel& model,
+      const Tokenizer& tokenizer, int context_size);
 
   const Generation& request() const { return *request_; }
+  int prompt_size() const { return event_.usage.prompt_tokens; }
   // The prompt, an encoder's start token, and the reply so far.
   std::span<const Token> tokens() const { return tokens_; }
   int to_compute() const { return int(tokens_.size()) - (sequence ? sequence->size() : 0); }
@@ -39,8 +41,10 @@ class Job {
 
   std::optional<Sequence> sequence;
   Digest root = {};
-  std::set<int> marks;  // sizes at which the whole state goes into the cache
-  int kept = 0;         // how many of its tokens the cache has been given
+  // Sizes at which the whole state goes into the cache. Each lives until it has been reached.
+  std::map<int, std::shared_ptr<void>> marks;
+  std::weak_ptr<void> awaited;  // another job's mark
+  int kept = 0;                 // how many of its tokens the cache has been given
 
  private:
   Job(const Job& first, int choice);
@@ -53,7 +57,7 @@ class Job {
   int context_size_;
   int choices_ = 1;  // that it stands for
   std::optional<Clock::time_point> phase_start_;
-  ReplyWriter writer_;
+  std::unique_ptr<ReplyWriter> writer_;  // from the first token on, since it may be large
   Event event_;
 };
 

@@ -39,7 +39,9 @@ std::optional<PrefixSharing::Start> PrefixSharing::find_start(Job& job, std::lis
     const auto common = int(std::ranges::mismatch(wanted, other.tokens()).in1 - wanted.begin());
     const int computed = other.sequence->size();
     if (computed < common && common - start.match.cells >= kWorthWaiting) {
-      other.marks.insert(common);
+      std::shared_ptr<void>& mark = other.marks[common];
+      if (!mark) mark = std::make_shared<char>();
+      job.awaited = mark;
       return std::nullopt;
     }
     if (std::min(common, computed) > std::max(start.match.cells, other.kept) &&
@@ -58,15 +60,15 @@ void PrefixSharing::add_marks(Job& job, const Start& start) const {
   const int size = int(job.tokens().size());
   const int spacing = std::max(kLeastMarkSpacing, size / kMostSpacedMarks);
   int last = start.match.cells;
-  if (start.match.attended >= last + kWorthWaiting) job.marks.insert(start.match.attended);
+  if (start.match.attended >= last + kWorthWaiting) job.marks.try_emplace(start.match.attended);
   bool has_border = false;
   for (int at = last + 1; at + kRewrittenTokens + kWorthWaiting <= size; ++at) {
     const bool is_border = tokenizer_.is_control(job.tokens()[at - 1]) &&
                            (has_border ? at - last >= spacing : at >= kFirstMarkAfter);
-    if (is_border || at - last >= 2 * spacing) job.marks.insert(last = at);
+    if (is_border || at - last >= 2 * spacing) job.marks.try_emplace(last = at);
     has_border = has_border || is_border;
   }
-  job.marks.insert({size - kRewrittenTokens, size});
+  for (const int at : {size - kRewrittenTokens, size}) job.marks.try_emplace(at);
 }
 
 void PrefixSharing::keep_progress(Job& job) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "chat/reply_rules.h"
 #include "chat/reply_stream.h"
 #include "engine/generation.h"
 #include "tokenizer/tokenizer.h"
@@ -13,24 +14,32 @@ class ReplyWriter {
  public:
   ReplyWriter(const Tokenizer& tokenizer, const GenerateOptions& options, int choice);
 
-  // Samples a token, and adds to `event` all that follows from it.
-  Token add(std::span<const float> logits, std::span<const Token> history, Event& event);
+  // Chooses a token, and adds to `event` all that follows from it. There is none if the reply is
+  // whole and the model has no token to end it with.
+  std::optional<Token> add(std::span<const float> logits, std::span<const Token> history,
+                           Event& event);
   // Adds what was held back.
   void finish(Event& event);
 
  private:
+  bool allows_only_the_end(std::span<const uint32_t> mask) const;
+  Token choose(std::span<const float> logits, std::span<const Token> history,
+               std::span<const uint32_t> mask, const Usage& usage);
   void write(Token token, Event& event);
   void emit(std::string_view text, Event& event);
   void release_scores(Event& event);
 
   const Tokenizer& tokenizer_;
   const GenerateOptions& options_;
+  const ReplyRules& rules_;
   Sampler sampler_;
+  std::optional<Matcher> matcher_;
+  std::span<const Token> forced_;
   ReplyStream stream_;
+  ReplyParser parser_;
   decltype(GenerateOptions::find_cut) find_cut_;
   bool is_cut_ = false;
   bool drop_space_;
-  size_t written_ = 0;
   // A score waits for its token's text, so that a stop string takes both away.
   std::deque<std::pair<ScoredToken, size_t>> held_scores_;  // each with the bytes before it
   size_t bytes_pushed_ = 0;

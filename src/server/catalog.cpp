@@ -5,6 +5,12 @@
 #include "server/api_error.h"
 
 namespace puna::server {
+namespace {
+
+// A cancelled request tells nobody, so a wait looks at its flag this often.
+constexpr auto kPatience = std::chrono::milliseconds(50);
+
+}  // namespace
 
 Catalog::Catalog(std::vector<std::unique_ptr<ServedModel>> models, PoolOptions options, Log log)
     : models_(std::move(models)), options_(options), log_(std::move(log)) {
@@ -23,7 +29,7 @@ const ServedModel& Catalog::find(const std::optional<std::string>& name,
     const bool fits = is_named
                           ? *name == model->name || *name == model->name + ":latest" ||
                                 *name == model->source || *name == Path(model->source).filename()
-                          : !ability || model->ability() == ability;
+                          : model->ability() == ability.value_or(Ability::completion);
     if (fits || models_.size() == 1) {
       found.insert(name == model->name ? found.begin() : found.end(), model.get());
     }
@@ -33,7 +39,7 @@ const ServedModel& Catalog::find(const std::optional<std::string>& name,
         404, fmt::format("the model {} was not found; this server has{}", quote(*name), names),
         "model", "model_not_found");
   }
-  if (found.empty() || (!is_named && ability && found.size() > 1)) {
+  if (found.empty() || (!is_named && found.size() > 1)) {
     throw ApiError(400, "model is missing; this server has" + names, "model");
   }
   if (ability && found[0]->ability() != ability) {
@@ -56,31 +62,34 @@ bool Catalog::is_loaded(const ServedModel& model) const {
 std::shared_ptr<Engine> Catalog::lease(const ServedModel& model, const std::atomic<bool>& cancel) {
   Lock lock(mutex_);
   Seat& seat = seats_.at(&model);
-  if (seat.engine && !seat.is_leaving) {
-    ++seat.users;
-  } else {
-    ++seat.waiters;
-    try {
-      for (const int loads = seat.loads; seat.loads == loads;) {
-        if (cancel) throw cancelled();
-        if (is_changing_) {
-          changed_.wait_for(lock, std::chrono::milliseconds(100));
-        } else {
-          load(model, lock);
-        }
+  const int loads = seat.loads;
+  ++seat.waiters;
+  try {
+    while (seat.loads == loads && (!seat.engine || seat.is_leaving)) {
+      if (cancel) throw cancelled();
+      if (is_changing_) {
+        changed_.wait_for(lock, kPatience);
+      } else {
+        load(model, cancel, lock);
       }
-    } catch (...) {
-      --seat.waiters;
-      throw;
     }
+  } catch (...) {
+    --seat.waiters;
+    throw;
   }
+  if (seat.loads == loads) {
+    --seat.waiters;
+    ++seat.users;
+  }
+  seat.is_unwanted = false;
   Engine* engine = seat.engine.get();
   lock.unlock();
-  return {engine, [this, &seat](Engine* /*engine*/) {
-            const Lock again(mutex_);
+  return {engine, [this, &model, &seat](Engine* /*engine*/) {
+            Lock again(mutex_);
             --seat.users;
             seat.last_used = ++uses_;
             changed_.notify_all();
+            unload_if_unwanted(model, again);
           }};
 }
 
@@ -101,9 +110,23 @@ const ServedModel* Catalog::choose_to_unload(const ServedModel& coming) const {
   return total > options_.context.memory || is_short ? chosen : nullptr;
 }
 
-void Catalog::load(const ServedModel& model, Lock& lock) {
+void Catalog::make_room(const ServedModel& coming, const std::atomic<bool>& cancel, Lock& lock) {
+  while (const ServedModel* other = cancel ? nullptr : choose_to_unload(coming)) {
+    Seat& seat = seats_.at(other);
+    seat.is_leaving = true;
+    if (seat.users > 0) changed_.wait_for(lock, kPatience);
+    seat.is_leaving = false;
+    if (seat.users == 0 && seat.engine) unload_now(*other, lock);
+  }
+}
+
+void Catalog::load(const ServedModel& model, const std::atomic<bool>& cancel, Lock& lock) {
   is_changing_ = true;
-  while (const ServedModel* other = choose_to_unload(model)) unload(*other, lock);
+  make_room(model, cancel, lock);
+  if (cancel) {
+    is_changing_ = false;
+    return changed_.notify_all();
+  }
   lock.unlock();
   const Clock::time_point start = Clock::now();
   std::unique_ptr<Engine> engine;
@@ -132,12 +155,8 @@ void Catalog::load(const ServedModel& model, Lock& lock) {
   ++seat.loads;
 }
 
-void Catalog::unload(const ServedModel& model, Lock& lock) {
-  Seat& seat = seats_.at(&model);
-  seat.is_leaving = true;
-  changed_.wait(lock, [&] { return seat.users == 0; });
-  std::unique_ptr<Engine> engine = std::move(seat.engine);
-  seat.is_leaving = false;
+void Catalog::unload_now(const ServedModel& model, Lock& lock) {
+  std::unique_ptr<Engine> engine = std::move(seats_.at(&model).engine);
   lock.unlock();
   engine.reset();
   for (const Mapping& file : model.checkpoint.files) release_file_pages(file.bytes());
@@ -146,14 +165,15 @@ void Catalog::unload(const ServedModel& model, Lock& lock) {
   lock.lock();
 }
 
+void Catalog::unload_if_unwanted(const ServedModel& model, Lock& lock) {
+  const Seat& seat = seats_.at(&model);
+  if (seat.is_unwanted && seat.users == 0 && seat.engine) unload_now(model, lock);
+}
+
 void Catalog::unload(const ServedModel& model) {
   Lock lock(mutex_);
-  changed_.wait(lock, [&] { return !is_changing_; });
-  if (!seats_.at(&model).engine) return;
-  is_changing_ = true;
-  unload(model, lock);
-  is_changing_ = false;
-  changed_.notify_all();
+  seats_.at(&model).is_unwanted = true;
+  unload_if_unwanted(model, lock);
 }
 
 }  // namespace puna::server

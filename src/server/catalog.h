@@ -16,13 +16,13 @@ class Catalog {
   const DiskCache* disk() const { return options_.disk; }
 
   // With one model, any name will do. With no name, it is the only model with that ability or, if
-  // none is asked for, the first.
+  // none is asked for, the only one that generates.
   const ServedModel& find(const std::optional<std::string>& name,
                           std::optional<Ability> ability) const;
 
   // The model stays loaded for as long as the result lives.
   std::shared_ptr<Engine> lease(const ServedModel& model, const std::atomic<bool>& cancel);
-  // Once its requests have ended.
+  // Now, or when its requests have ended, unless another comes first. It does not wait.
   void unload(const ServedModel& model);
   bool is_loaded(const ServedModel& model) const;
 
@@ -32,14 +32,17 @@ class Catalog {
     int users = 0;
     int waiters = 0;  // who all become users when it is next loaded
     int loads = 0;
-    bool is_leaving = false;
+    bool is_leaving = false;  // so it takes no new users
+    bool is_unwanted = false;
     uint64_t last_used = 0;
   };
   using Lock = std::unique_lock<std::mutex>;
 
   const ServedModel* choose_to_unload(const ServedModel& coming) const;
-  void load(const ServedModel& model, Lock& lock);
-  void unload(const ServedModel& model, Lock& lock);
+  void make_room(const ServedModel& coming, const std::atomic<bool>& cancel, Lock& lock);
+  void load(const ServedModel& model, const std::atomic<bool>& cancel, Lock& lock);
+  void unload_now(const ServedModel& model, Lock& lock);
+  void unload_if_unwanted(const ServedModel& model, Lock& lock);
 
   std::vector<std::unique_ptr<ServedModel>> models_;
   PoolOptions options_;
@@ -48,7 +51,7 @@ class Catalog {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::map<const ServedModel*, Seat> seats_;
-  bool is_changing_ = false;  // one thread at a time loads and unloads
+  bool is_changing_ = false;  // one thread at a time loads, and unloads for that
   uint64_t uses_ = 0;
 };
 

@@ -46,6 +46,11 @@ std::string percent_decoded(std::string_view text) {
   return plain;
 }
 
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = char(std::tolower(uint8_t(letter)));
+  return text;
+}
+
 bool is_utf8(std::string_view bytes) {
   for (; !bytes.empty(); bytes.remove_prefix(first_character(bytes).size)) {
     if (first_character(bytes).code < 0) return false;

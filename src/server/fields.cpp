@@ -126,7 +126,7 @@ void Fields::only(std::string_view key, const OrderedJson& off) {
 
 void Fields::end() const {
   for (const auto& [key, value] : json_->get_ref<const OrderedJson::object_t&>()) {
-    if (value.is_null() || read_.contains(&value)) continue;
+    if (value.is_null() || (value.is_array() && value.empty()) || read_.contains(&value)) continue;
     throw ApiError(400,
                    fmt::format("the field {} is not supported; leave it out", quote(name_of(key))),
                    name_of(key.substr(0, 100)), "unsupported_parameter");

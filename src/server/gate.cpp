@@ -7,11 +7,6 @@
 namespace puna::server {
 namespace {
 
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = char(std::tolower(uint8_t(letter)));
-  return text;
-}
-
 std::string without_port(const std::string& host) {
   const size_t colon = host.find_last_not_of("0123456789");
   const std::string name =

@@ -17,6 +17,7 @@
 #include <boost/beast/http.hpp>
 
 #include "base/error.h"
+#include "server/encoding.h"
 
 namespace puna::server {
 namespace {
@@ -166,7 +167,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void on_header(error_code error, size_t /*bytes*/) {
     if (is_hang_up(error)) return close();
     next_header_ = error;
-    if (state_ == Phase::waiting) begin_request();
+    if (state_ == Phase::waiting) return begin_request();
+    socket_.async_wait(tcp::socket::wait_read,
+                       [self = shared_from_this(), of = cancel_](error_code failure) {
+                         if (self->cancel_ == of && self->socket_.available(failure) == 0)
+                           self->close();
+                       });
   }
 
   void begin_request() {
@@ -175,9 +181,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     state_ = Phase::reading;
     request_ = {std::string(head.method_string()), std::string(head.target())};
     for (const auto& field : head) {
-      std::string name(field.name_string());
-      for (char& letter : name) letter = char(std::tolower(uint8_t(letter)));
-      const auto [entry, is_new] = request_.headers.try_emplace(name);
+      const auto [entry, is_new] =
+          request_.headers.try_emplace(lower_case(std::string(field.name_string())));
       entry->second += (is_new ? "" : ", ") + std::string(field.value());
     }
     cancel_ = request_.cancel;

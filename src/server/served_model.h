@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "chat/prompter.h"
 #include "engine/batcher.h"
 #include "engine/text_parts.h"
 
@@ -21,8 +22,10 @@ struct ServedModel {
   Checkpoint checkpoint;
   RecordedModel recorded;
   Tokenizer tokenizer;
-  std::optional<ChatTemplate> chat_template;
+  Prompter prompter;
   GenerateOptions defaults;
+  std::optional<bool> reasons;  // these two are defaults too
+  std::optional<int> reasoning_budget;
 
   // The catalog sets these.
   ContextOptions context = {};

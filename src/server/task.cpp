@@ -1,15 +1,16 @@
 #include "server/task.h"
 
 #include <charconv>
+#include <cmath>
 #include <random>
 
-#include "engine/chat_prompt.h"
 #include "sampling/infill.h"
 
 namespace puna::server {
 namespace {
 
 constexpr size_t kMostStops = 256;
+constexpr size_t kMostBiases = 65536;
 constexpr size_t kMostChoices = 2048;
 constexpr auto kPingInterval = std::chrono::seconds(15);
 
@@ -18,8 +19,10 @@ uint64_t settled(uint64_t seed) { return seed == kRandomSeed ? std::random_devic
 uint64_t read_seed(Fields& fields, uint64_t fallback) {
   const OrderedJson* seed = fields.find("seed");
   if (seed == nullptr) return fallback;
-  if (!seed->is_number_integer()) fields.refuse("seed", "must be a whole number");
-  return settled(!seed->is_number_unsigned() && *seed == -1 ? kRandomSeed : seed->get<uint64_t>());
+  if (seed->is_number_unsigned()) return settled(seed->get<uint64_t>());
+  const double number = *fields.number("seed", -0x1p63, 0x1p62);
+  if (number != std::floor(number)) fields.refuse("seed", "must be a whole number");
+  return settled(number == -1 ? kRandomSeed : uint64_t(seed->get<int64_t>()));
 }
 
 // `what` is an id, or a text that stands for all its tokens. `false` bans.
@@ -36,6 +39,10 @@ void add_bias(Task& task, const Fields& fields, const OrderedJson& what, const O
   }
   if (bias != false && !bias.is_number())
     fields.refuse("logit_bias", "must give a number or false");
+  const SamplerSettings& sampler = task.options.sampler;
+  if (sampler.biases.size() + sampler.banned.size() + tokens.size() > kMostBiases) {
+    fields.refuse("logit_bias", fmt::format("may have up to {} tokens", kMostBiases));
+  }
   for (const Token token : tokens) {
     if (bias.is_number()) {
       task.options.sampler.biases.emplace_back(token, bias.get<double>());
@@ -64,12 +71,18 @@ void read_biases(Task& task, Fields& fields) {
   }
 }
 
-const ChatTemplate& template_of(const ServedModel& model) {
-  if (model.chat_template) return *model.chat_template;
+const Prompter& chat_prompter(const ServedModel& model) {
+  if (model.prompter.chat_template()) return model.prompter;
   fail(
       "the model {} has no chat template; ask for a completion of raw text, or give the server "
       "--chat-template NAME, such as chatml",
       quote(model.name));
+}
+
+ChatRequest with_defaults(ChatRequest chat, const ServedModel& model) {
+  if (!chat.reasons && model.prompter.reasons()) chat.reasons = model.reasons;
+  if (!chat.reasoning_budget) chat.reasoning_budget = model.reasoning_budget;
+  return chat;
 }
 
 void check_size(const Task& task, size_t index) {
@@ -129,12 +142,19 @@ void Task::read_sampling(Fields& fields) {
   options.reuses_prefixes = fields.flag("cache_prompt").value_or(options.reuses_prefixes);
   if (const auto salt = fields.text("cache_salt")) options.owner += "/" + *salt;
 
+  fields.only("repetition_penalty", sampler.repeat_penalty);
+  for (const char* key : {"penalize_nl", "penalize_newline"}) {
+    if (sampler.repeat_penalty != 1) fields.only(key, true);
+    fields.accept({key});
+  }
+  fields.only("adaptive_target", -1);
   fields.only("tfs_z", 1);
   fields.only("lora", nullptr);
   // These tune how llama-server does its work, or what it drops when the context is full.
   fields.accept({"id_slot", "slot_id", "n_keep", "n_discard", "n_cache_reuse", "t_max_prompt_ms",
-                 "sse_ping_interval", "return_progress", "backend_sampling", "speculative.n_max",
-                 "speculative.n_min", "speculative.p_min"});
+                 "sse_ping_interval", "return_progress", "backend_sampling", "verbose",
+                 "adaptive_decay", "speculative", "speculative.n_max", "speculative.n_min",
+                 "speculative.p_min"});
 }
 
 void Task::read_extra_params(Fields& fields) {
@@ -167,13 +187,17 @@ bool Task::met_own_stop(const Event& reply) const {
   return reply.finish == Finish::stop_string && std::ranges::count(own_stops, reply.detail) > 0;
 }
 
-MarkedText Task::render(const ChatRequest& chat) const {
-  return render_chat(template_of(model), chat);
+MarkedText Task::render(ChatRequest chat) const {
+  return chat_prompter(model).render(with_defaults(std::move(chat), model));
 }
 
-void Task::set_chat(const ChatRequest& chat) {
-  prompts = {prepare_chat(template_of(model), model.tokenizer, chat, options)};
-  const std::string& end_of_turn = template_of(model).end_of_turn();
+void Task::set_chat(ChatRequest chat) {
+  PreparedChat prepared = chat_prompter(model).prepare(with_defaults(std::move(chat), model));
+  prompts = {std::move(prepared.prompt)};
+  options.rules = prepared.rules;
+  options.starts_text = !prepared.continues_text;
+  warnings = std::move(prepared.warnings);
+  const std::string& end_of_turn = model.prompter.chat_template()->end_of_turn();
   if (!end_of_turn.empty() && !ignores_end) options.stops.push_back(end_of_turn);
 }
 
@@ -183,7 +207,7 @@ void Task::add_text_prompt(std::vector<Token> tokens, bool is_empty_text) {
 }
 
 void Task::constrain(const std::optional<Constraint>& constraint) {
-  if (constraint) fail("grammars and JSON schemas are not supported yet");
+  if (constraint) options.rules = model.prompter.constrain(*constraint);
 }
 
 Run::Run(Call& call, const Task& task)
@@ -191,19 +215,13 @@ Run::Run(Call& call, const Task& task)
       choices_of_prompt_(task.options.choices),
       unfinished_(task.prompts.size() * choices_of_prompt_) {
   call.fields().end();
+  call.warnings.insert(call.warnings.end(), task.warnings.begin(), task.warnings.end());
   if (unfinished_ > kMostChoices) fail("a request may ask for up to {} completions", kMostChoices);
   replies_.resize(unfinished_);
-  std::vector<Generation> requests;
-  for (size_t i = 0; i < task.prompts.size(); ++i) {
-    check_size(task, i);
-    requests.push_back({task.prompts[i], task.options, call.request.cancel,
-                        [events = events_, first = int(i) * choices_of_prompt_](Event event) {
-                          event.choice += first;
-                          events->send(std::move(event));
-                        }});
-  }
+  for (size_t i = 0; i < task.prompts.size(); ++i) check_size(task, i);
   engine_ = call.catalog.lease(task.model, *call.request.cancel);
-  engine_->submit(std::move(requests));
+  engine_->generate({task.prompts, task.options, call.request.cancel,
+                     [events = events_](Event event) { events->send(std::move(event)); }});
 }
 
 Run::~Run() {
@@ -228,8 +246,16 @@ std::optional<Event> Run::next() {
   return std::nullopt;
 }
 
-const std::vector<Event>& Run::replies() {
-  while (next()) continue;
+const std::vector<Event>& Run::replies(size_t most_scores) {
+  size_t scores = 0;
+  while (const std::optional<Event> event = next()) {
+    for (const auto* list : {&event->prompt_scores, &event->scores}) {
+      for (const ScoredToken& score : *list) scores += 1 + score.likeliest.size();
+    }
+    if (scores > most_scores) {
+      fail("a whole response may have up to {} logprobs; ask for fewer, or stream it", most_scores);
+    }
+  }
   return replies_;
 }
 

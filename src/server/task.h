@@ -20,8 +20,8 @@ struct Task {
   // Whether the reply ended at a stop string of the request's own.
   bool met_own_stop(const Event& reply) const;
 
-  MarkedText render(const ChatRequest& chat) const;
-  void set_chat(const ChatRequest& chat);
+  MarkedText render(ChatRequest chat) const;
+  void set_chat(ChatRequest chat);
   void add_text_prompt(std::vector<Token> tokens, bool is_empty_text = false);
   void constrain(const std::optional<Constraint>& constraint);
 
@@ -30,6 +30,7 @@ struct Task {
   GenerateOptions options;
   bool ignores_end = false;
   std::vector<std::string> own_stops;
+  std::vector<std::string> warnings;
 };
 
 // A task on its way through the engine. Choices are numbered on through the prompts.
@@ -46,8 +47,8 @@ class Run {
   std::optional<Event> next();
   // A choice's events so far, joined.
   const Event& reply(size_t choice) const { return replies_[choice]; }
-  // Waits for all the events.
-  const std::vector<Event>& replies();
+  // Waits for all the events. The limit is there since a logprob takes about 1 kB to write.
+  const std::vector<Event>& replies(size_t most_scores = 1'000'000);
   // Of all the choices, in which each prompt counts once.
   Usage usage() const;
 

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from serving import HI, wait_until
+from serving import HI, chat_model, wait_until
 
 ASK = {"seed": 1, "max_tokens": 8, "ignore_eos": True}
 
@@ -84,8 +84,11 @@ def test_a_mended_line_is_run_and_other_results_are_never_lost(puna, refused, ti
     assert [result["error"] for result in results_in(output)] == [None] * 3
     assert results_in(output)[2] == kept
 
+    assert "another -o" in refused(*command, "--temp", 0)
+    namesake = chat_model(tmp_path / tiny_chat.name, "gemma3")
+    assert "another -o" in refused("batch", namesake, *command[2:])
     write_lines(requests, [{"prompt": "other"}])
-    for before in (output.read_bytes(), b"my notes"):
+    for before in (output.read_bytes(), output.read_bytes().split(b"\n")[0], b"my notes"):
         output.write_bytes(before)
         assert "another -o" in refused(*command)
         assert output.read_bytes() == before

@@ -214,9 +214,6 @@ def test_wrong_usage_is_status_2(refused, arguments, named):
     "option",
     [
         ["--lora", "a.gguf"],
-        ["--grammar-file", "g"],
-        ["--json-schema-file", "s"],
-        ["--regex", "a+"],
         ["--draft", "ngram"],
         ["--device", "cuda"],
         ["-ngl", "99"],

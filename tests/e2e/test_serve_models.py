@@ -7,7 +7,7 @@ import ollama
 import openai
 import pytest
 import tiny_encoders
-from serving import HI, chat_model, together
+from serving import HI, chat_model, together, wait_until
 
 REAL = tiny_encoders.fixture("real")
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -71,6 +71,9 @@ def test_an_input_that_is_too_long_is_named_with_the_limit(server):
         assert f"input[2]: {limit + 1} tokens are over the limit of {limit}" in message
     asked = server.post("/api/embed", {"input": [fits, over + "end"], "truncate": True})
     assert asked["embeddings"][0] == asked["embeddings"][1]
+    own = {"input": fits, "options": {"num_ctx": 16}}
+    assert "limit of 16" in server.refusal("/api/embed", own)
+    assert server.post("/api/embed", own | {"truncate": True})["prompt_eval_count"] == 16
 
 
 def test_rerank(server):
@@ -107,6 +110,20 @@ def test_models_load_on_demand_and_make_room_for_each_other(puna, serve, tmp_pat
     client = ollama.Client(server.url)
     assert client.generate("b").done_reason == "load" and "b" in loaded(server)
     assert client.generate("b", keep_alive=0).done_reason == "unload" and "b" not in loaded(server)
+
+
+def test_a_wish_to_unload_holds_up_nobody(serve, smol_135m):
+    server, short = (
+        serve(smol_135m),
+        {"prompt": "a", "options": {"num_predict": 1}, "stream": False},
+    )
+    with server.begin("/completion", {"prompt": "a", "ignore_eos": True}):
+        wait_until(lambda: server.metric("requests_processing") == 1)
+        server.post("/api/generate", short | {"keep_alive": 0})
+        server.post("/api/generate", short)
+        server.post("/api/generate", short | {"keep_alive": "0s"})
+        assert server.metric("requests_processing") == server.metric("model_loaded") == 1
+    wait_until(lambda: server.metric("model_loaded") == 0)
 
 
 def test_an_encoder_and_decoder_completes_in_a_crowd(puna, serve):

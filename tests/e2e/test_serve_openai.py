@@ -165,6 +165,9 @@ def test_no_token_is_dropped_at_the_edge_of_the_context(serve, tiny_chat):
         ({"n": 0}, "n must"),
         ({"top_logprobs": 2}, "top_logprobs"),
         ({"logit_bias": {"9999": 1}}, "logit_bias"),
+        ({"logit_bias": {"x" * 70000: 1}}, "65536"),
+        ({"messages": [{"role": "user"}]}, "messages[0].content"),
+        ({"tool_choice": "required"}, "no tools"),
         ({"stop": [1]}, "stop"),
         ({"stop": "x" * 5000}, "stop"),
         ({"samplers": ["best"]}, "best"),
@@ -196,4 +199,8 @@ def test_harmless_fields_change_nothing(tiny_server):
     ask = {"seed": 1, "max_tokens": 9}
     harmless = {"user": "u", "store": True, "metadata": {"a": "b"}, "tools": [], "audio": None}
     harmless |= {"response_format": {"type": "text"}, "tool_choice": "auto", "id_slot": 0}
-    assert tiny_server.chat(**ask, **harmless)["choices"] == tiny_server.chat(**ask)["choices"]
+    harmless |= {"functions": [], "penalize_nl": False, "adaptive_target": -1}
+    assert (
+        tiny_server.chat(**ask, **harmless)["choices"]
+        == tiny_server.chat(**ask | {"seed": 1.0})["choices"]
+    )

@@ -32,6 +32,10 @@ class Texts {
     } catch (const Error& error) {
       throw ApiError(400, fmt::format("{}: {}", name, error.what()), std::string(key));
     }
+    if (const auto size = std::ssize(texts_.back().ids); limit > 0 && size > limit) {
+      fail("{}: {} tokens are over the limit of {}; split the text, or raise num_ctx", name, size,
+           limit);
+    }
     if (texts_.back().ids.empty()) throw ApiError(400, name + " has no tokens", std::string(key));
     call_.usage.prompt_tokens += int(texts_.back().ids.size());
   }
@@ -43,7 +47,7 @@ class Texts {
         if (!input->is_string())
           return embedder.checked({encode_prompt(*input, model, fields, key), {}});
         const auto& text = input->get_ref<const std::string&>();
-        return truncates ? embedder.encode_start(text) : embedder.encode(text);
+        return truncates ? embedder.encode_start(text, limit) : embedder.encode(text);
       });
     }
   }
@@ -51,8 +55,8 @@ class Texts {
   Rows compute() {
     call_.fields().end();
     const auto done = std::make_shared<Channel<Embeddings>>();
-    engine_->submit({std::move(texts_), call_.request.cancel,
-                     [done](Embeddings result) { done->send(std::move(result)); }});
+    engine_->embed({std::move(texts_), call_.request.cancel,
+                    [done](Embeddings result) { done->send(std::move(result)); }});
     Embeddings result = done->receive();
     engine_.reset();
     if (result.finish == Finish::cancelled) throw cancelled();
@@ -85,6 +89,7 @@ class Texts {
   }
 
   const ServedModel& model;
+  int limit = 0;  // of a text, if it is to be less than the model's
 
  private:
   Call& call_;
@@ -92,9 +97,15 @@ class Texts {
   std::vector<TokenPair> texts_;
 };
 
-bool read_ollama_options(Fields& fields) {
-  fields.object("options");  // none of which bears on an embedding
-  return ollama::read_unload(fields);
+bool read_ollama_options(Call& call, Texts& texts) {
+  if (std::optional<Fields> options = call.fields().object("options")) {
+    texts.limit = options->integer("num_ctx", 0).value_or(0);
+    Task(call, texts.model).read_sampling(*options);  // clients send them, to no effect
+    options->accept({"num_predict"});
+    ollama::accept_loading_options(*options);
+    options->end();
+  }
+  return ollama::read_unload(call.fields());
 }
 
 // From one logit, or from Qwen3's two for "yes" and "no".
@@ -130,6 +141,8 @@ void openai::embeddings(Call& call) {
 }
 
 void llama::embeddings(Call& call) {
+  // Only OpenAI's clients ask for this, when their base URL lacks /v1.
+  if (call.fields().text("encoding_format") == "base64") return openai::embeddings(call);
   Texts texts(call, Ability::embedding);
   call.fields().one_of("encoding_format", {"float"});
   call.fields().accept({"user"});
@@ -146,7 +159,7 @@ void ollama::embed(Call& call) {
   Fields& fields = call.fields();
   Texts texts(call, Ability::embedding);
   const double load_seconds = seconds_since(start);
-  const bool unloads = read_ollama_options(fields);
+  const bool unloads = read_ollama_options(call, texts);
   const bool truncates = fields.flag("truncate").value_or(false);
   if (const OrderedJson* input = fields.find("input"); input && *input != "" && !input->empty()) {
     texts.add_inputs("input", truncates);
@@ -162,7 +175,7 @@ void ollama::embed(Call& call) {
 
 void ollama::embed_one(Call& call) {
   Texts texts(call, Ability::embedding);
-  const bool unloads = read_ollama_options(call.fields());
+  const bool unloads = read_ollama_options(call, texts);
   call.fields().required_text("prompt");
   texts.add_inputs("prompt");
   std::vector<float> row = std::move(texts.compute()[0]);

@@ -10,13 +10,16 @@ namespace {
 constexpr const char* kOllamaVersion = "0.12.11";
 
 std::string template_of(const ServedModel& model) {
-  return model.chat_template ? model.chat_template->source() : "";
+  return model.prompter.chat_template() ? model.prompter.chat_template()->source() : "";
 }
 
 OrderedJson capabilities_of(const ServedModel& model) {
   OrderedJson list = OrderedJson::array({ability_name(model.ability())});
   if (model.ability() != Ability::completion) return list;
   if (model.tokenizer.infill_tokens().can_fill()) list.push_back("insert");
+  if (!model.prompter.chat_template()) return list;
+  list.push_back("tools");
+  if (model.prompter.reasons()) list.push_back("thinking");
   return list;
 }
 
@@ -104,9 +107,8 @@ void ollama::ps(Call& call) {
 
 void ollama::show(Call& call) {
   Fields& fields = call.fields();
-  const std::optional<std::string> older_name = fields.text("name");
-  const ServedModel& model =
-      call.catalog.find(fields.text("model").value_or(older_name.value_or("")), {});
+  const std::string name = fields.text("model").value_or("");
+  const ServedModel& model = call.catalog.find(name.empty() ? fields.text("name") : name, {});
   const std::string& family = model.recorded.architecture;
   const SamplerSettings& sampler = model.defaults.sampler;
   call.reply(
@@ -133,21 +135,24 @@ void ollama::version(Call& call) {
 }
 
 void llama::props(Call& call) {
-  const ServedModel& model = call.model({});
+  const bool is_named = call.request.target.find("model=") != std::string::npos;
+  const ServedModel& model = is_named ? call.model({}) : *call.catalog.models()[0];
   const auto spelling = [&](std::optional<Token> token) {
     return token ? model.tokenizer.piece(*token) : "";
   };
-  call.reply({{"default_generation_settings",
-               {{"n_ctx", model.context_size}, {"params", settings_json(model, model.defaults)}}},
-              {"total_slots", model.batching.parallel},
-              {"model_alias", model.name},
-              {"model_path", model.source},
-              {"chat_template", template_of(model)},
-              {"bos_token", spelling(model.tokenizer.bos())},
-              {"eos_token", spelling(model.tokenizer.eos())},
-              {"modalities", {{"vision", false}, {"audio", false}}},
-              {"build_info", "puna-" PUNA_VERSION},
-              {"is_sleeping", !call.catalog.is_loaded(model)}});
+  call.reply(
+      {{"default_generation_settings",
+        {{"n_ctx", model.context_size}, {"params", settings_json(model, model.defaults)}}},
+       {"total_slots", model.batching.parallel},
+       {"model_alias", model.name},
+       {"model_path", model.source},
+       {"chat_template", template_of(model)},
+       {"tool_format", model.prompter.chat_template() ? model.prompter.call_syntax_name() : ""},
+       {"bos_token", spelling(model.tokenizer.bos())},
+       {"eos_token", spelling(model.tokenizer.eos())},
+       {"modalities", {{"vision", false}, {"audio", false}}},
+       {"build_info", "puna-" PUNA_VERSION},
+       {"is_sleeping", !call.catalog.is_loaded(model)}});
 }
 
 }  // namespace puna::server

@@ -56,7 +56,7 @@ class Completion {
     if (!streams_) {
       OrderedJson all;
       for (const Event& reply : run.replies()) all.push_back(last_json(reply, reply));
-      return call_.reply(all.size() == 1 ? all[0] : all);
+      return call_.reply(std::move(all.size() == 1 ? all[0] : all));
     }
     call_.begin_stream();
     while (const std::optional<Event> event = run.next()) {

@@ -11,14 +11,14 @@ namespace {
 void read_options(Fields& fields, Task& task) {
   const int alternatives = fields.integer("top_logprobs", 0, kMostAlternatives).value_or(0);
   if (fields.flag("logprobs").value_or(alternatives > 0)) task.options.scores = {alternatives};
-  fields.only("truncate", false);
-  fields.only("shift", false);
+  // They are not needed while all fits, and the client is told when it does not.
+  fields.accept({"truncate", "shift"});
   std::optional<Fields> options = fields.object("options");
   if (!options) return;
   task.read_sampling(*options);
   task.read_max_tokens(*options, {"num_predict"}, -2);
   task.options.context_size = options->integer("num_ctx", 0).value_or(0);
-  options->only("penalize_newline", true);
+
   accept_loading_options(*options);
   options->end();
 }
@@ -28,9 +28,9 @@ ChatRequest read_output_options(Fields& fields) {
   chat.constraint = read_constraint(fields);
   if (const OrderedJson* format = fields.find("format"); format != nullptr && *format != "") {
     if (!format->is_object()) fields.one_of("format", {"json"});
-    add_constraint(chat.constraint,
-                   {Constraint::Kind::schema,
-                    format->is_object() ? to_text(*format) : R"({"type":"object"})"});
+    OrderedJson schema = format->is_object() ? *format : OrderedJson{{"type", "object"}};
+    close_objects(schema);  // as Ollama does, so its clients' schemas do not say so
+    set_constraint(chat.constraint, {Constraint::Kind::schema, to_text(schema)});
   }
   read_template_options(fields, chat);
   if (const OrderedJson* think = fields.find("think")) {
@@ -46,7 +46,7 @@ void read_messages(Fields& fields, ChatRequest& chat) {
   int calls = 0;
   for (Fields& message : fields.objects("messages")) {
     message.only("images", nullptr);
-    OrderedJson own = {{"role", message.required_text("role")},
+    OrderedJson own = {{"role", lower_case(message.required_text("role"))},
                        {"content", message.text("content").value_or("")}};
     if (const auto thinking = message.text("thinking")) own["reasoning_content"] = *thinking;
     if (const auto name = message.text("tool_name")) own["name"] = *name;
@@ -166,6 +166,8 @@ bool read_unload(Fields& fields) {
   const OrderedJson* time = fields.find("keep_alive");
   if (time == nullptr || !time->is_string()) return fields.number("keep_alive", -1e18, 1e18) == 0;
   const auto& text = time->get_ref<const std::string&>();
+  if (text.find_first_of("0123456789") == std::string::npos)
+    fields.refuse("keep_alive", "must be a duration, such as 5m");
   return text.starts_with('0') && text.find_first_of("123456789") == std::string::npos;
 }
 
@@ -198,7 +200,7 @@ void generate(Call& call) {
   fields.only("images", nullptr);
   if (is_empty) return answer.load_or_unload();
 
-  if (is_raw || !suffix.empty() || !task.model.chat_template) {
+  if (is_raw || !suffix.empty() || !task.model.prompter.chat_template()) {
     if (!system.empty()) fields.refuse("system", "needs a chat template, so not raw or suffix");
     task.constrain(chat.constraint);
     task.add_text_prompt(suffix.empty() ? tokenizer.encode(prompt, {.special = true})

@@ -17,6 +17,7 @@ ChatRequest read_chat(Fields& fields) {
   fields.get("messages");
   for (Fields& message : fields.objects("messages")) {
     message.only("function_call", nullptr);
+    if (message.text("role") == "user") message.get("content");
     message.only("audio", nullptr);
     message.only("images", nullptr);
     chat.messages.push_back(message.json());
@@ -47,6 +48,7 @@ Wishes read_options(Fields& fields, Task& task) {
   fields.only("modalities", OrderedJson::array({"text"}));
   fields.only("verbosity", "medium");
   fields.only("echo", false);
+  fields.accept({"return_tokens"});  // which llama-server too heeds only for /completion
   fields.only("post_sampling_probs", false);
   return {fields.flag("stream").value_or(false), read_stream_options(fields),
           fields.flag("timings_per_token").value_or(false)};
@@ -143,7 +145,7 @@ void chat(Call& call) {
   }
   response["usage"] = usage_json(run.usage());
   response["timings"] = timings_json(run.usage());
-  call.reply(response);
+  call.reply(std::move(response));
 }
 
 void apply_template(Call& call) {

@@ -6,6 +6,9 @@
 namespace puna::server::openai {
 namespace {
 
+// They are lighter here than in the other APIs, and evaluations ask for many.
+constexpr size_t kMostScores = 8'000'000;
+
 // Writes one choice, in as many parts as it comes in.
 class ChoiceWriter {
  public:
@@ -121,11 +124,11 @@ void completions(Call& call) {
                           {"system_fingerprint", "puna-" PUNA_VERSION},
                           {"choices", OrderedJson::array()}};
   if (!streams) {
-    for (const Event& reply : run.replies())
+    for (const Event& reply : run.replies(kMostScores))
       response["choices"].push_back(writers[reply.choice].write(reply));
     response["usage"] = usage_json(run.usage());
     response["timings"] = timings_json(run.usage());
-    return call.reply(response);
+    return call.reply(std::move(response));
   }
   call.begin_stream();
   while (const std::optional<Event> event = run.next()) {

@@ -87,7 +87,7 @@ std::string read_parts(Fields& fields, std::string_view key, Keys types) {
   return text;
 }
 
-void add_constraint(std::optional<Constraint>& constraint, Constraint another) {
+void set_constraint(std::optional<Constraint>& constraint, Constraint another) {
   if (constraint) fail("give only one of a grammar, a regex, a list of choices and a JSON format");
   constraint = std::move(another);
 }
@@ -104,7 +104,7 @@ void read_format(Fields& format, std::optional<Constraint>& constraint) {
   holder.end();
   format.end();
   if (type == "text") return;
-  add_constraint(constraint, {Kind::schema, schema ? to_text(*schema) : R"({"type":"object"})"});
+  set_constraint(constraint, {Kind::schema, schema ? to_text(*schema) : R"({"type":"object"})"});
 }
 
 std::optional<Constraint> read_constraint(Fields& fields) {
@@ -114,7 +114,7 @@ std::optional<Constraint> read_constraint(Fields& fields) {
                                    ? from.find(key, Type::string)
                                    : from.find(key);
     if (value == nullptr || (*value == "" && kind != Kind::regex)) return;
-    add_constraint(constraint,
+    set_constraint(constraint,
                    {kind, value->is_string() ? value->get<std::string>() : to_text(*value)});
   };
   std::optional<Fields> outputs = fields.object("structured_outputs");

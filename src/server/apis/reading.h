@@ -19,7 +19,7 @@ std::vector<Token> encode_prompt(const OrderedJson& prompt, const ServedModel& m
 // A string, or a list of parts that each have one of `types` and a text.
 std::string read_parts(Fields& fields, std::string_view key, Keys types);
 
-void add_constraint(std::optional<Constraint>& constraint, Constraint another);
+void set_constraint(std::optional<Constraint>& constraint, Constraint another);
 // llama-server's and vLLM's fields, and OpenAI's response_format.
 std::optional<Constraint> read_constraint(Fields& fields);
 // Of type text, json_object or json_schema, as OpenAI and Anthropic have it.

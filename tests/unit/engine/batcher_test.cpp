@@ -131,6 +131,26 @@ TEST_F(BatcherTest, AShortPromptDoesNotWaitForALongOneAndAReplyGetsEveryStep) {
   EXPECT_FALSE(long_one.finish);
 }
 
+TEST_F(BatcherTest, RequestsThatWaitForAPrefixHoldUpNoOther) {
+  Requests requests(model.recorded, {.batch_size = 20}, sharing);
+  for (unsigned i = 0; i < 30; ++i)
+    requests.add(random_text(5, i, random_text(900, 1)), scored_options(1));
+  const Event& other = requests.add(random_text(8, 2), scored_options(1))[0];
+  requests.batcher.step();
+  EXPECT_EQ(other.finish, Finish::max_tokens);
+}
+
+TEST_F(BatcherTest, TheNextFreeSeatGoesToARequestThatHasNone) {
+  Requests requests(model.recorded, {}, sharing);
+  GenerateOptions many = scored_options(10);
+  many.choices = 100;
+  requests.add(random_text(5, 1), many);
+  requests.batcher.step();
+  const Event& other = requests.add(random_text(5, 2), scored_options(1))[0];
+  for (int i = 0; i < 11; ++i) requests.batcher.step();
+  EXPECT_EQ(other.finish, Finish::max_tokens);
+}
+
 TEST_F(BatcherTest, ThePromptsScoresAreThoseOfAReplyWithTheSameTokens) {
   Requests requests(model.recorded, {.batch_size = 7}, sharing);
   const Event& written = requests.run(Text{kA}, scored_options(90));
@@ -167,8 +187,9 @@ TEST_F(BatcherTest, AnEngineServesManyThreads) {
     replies.push_back(std::async(std::launch::async, [&, i] {
       const auto events = std::make_shared<Channel<Event>>();
       const auto cancel = std::make_shared<std::atomic<bool>>();
-      engine.submit({{prompt_of(i), scored_options(60, i), cancel,
-                      [events](Event event) { events->send(std::move(event)); }}});
+      engine.generate({{prompt_of(i)}, scored_options(60, i), cancel, [events](Event event) {
+                         events->send(std::move(event));
+                       }});
       Event reply;
       for (; !reply.finish; *cancel = i % 4 == 0) reply.append(events->receive());
       return reply;

@@ -29,8 +29,8 @@ TEST(ChatSession, ATurnComputesOnlyItsNewTokensAndAddsNoSecondBos) {
   const TinyModel model;
   Context context(model.recorded, {});
   const Tokenizer tokenizer = Tokenizer::from_gguf(vocabulary());
-  const ChatTemplate chat_template = ChatTemplate::from_gguf(vocabulary()).value();
-  ChatSession session(context, tokenizer, chat_template, {});
+  const Prompter prompter(tokenizer, ChatTemplate::from_gguf(vocabulary()));
+  ChatSession session(context, tokenizer, prompter, {});
   const GenerateOptions options{
       .sampler = {.temperature = 100, .banned = {kUnknown, kBos, kEnd, kMark}}, .max_tokens = 50};
 

@@ -36,7 +36,7 @@ class Requests {
                                 CancelFlag cancel = {}) {
     std::vector<Event>& choices = replies_.emplace_back(options.choices);
     batcher.add(
-        batcher.prepare({{prompt.begin(), prompt.end()},
+        batcher.prepare({{std::vector(prompt.begin(), prompt.end())},
                          options,
                          std::move(cancel),
                          [&choices](const Event& event) { choices[event.choice].append(event); }}));
