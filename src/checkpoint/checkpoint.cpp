@@ -34,8 +34,9 @@ void add_tensors(Checkpoint& checkpoint, Tensors tensors, const Path& file) {
   }
 }
 
-std::string shard_suffix(int64_t index, int64_t count) {
-  return fmt::format("-{:05}-of-{:05}.gguf", index + 1, count);
+void take_settings(Checkpoint& checkpoint, GgufFile& file) {
+  checkpoint.metadata = std::move(file.metadata);
+  checkpoint.stored_values = std::move(file.stored_values);
 }
 
 void open_shards(Checkpoint& checkpoint, const GgufFile& given) {
@@ -54,7 +55,7 @@ void open_shards(Checkpoint& checkpoint, const GgufFile& given) {
         shard.tensors_in_all_shards != given.tensors_in_all_shards) {
       fail("{} is not shard {} of the same model as {}", file, index + 1, path);
     }
-    if (index == 0) checkpoint.metadata = std::move(shard.metadata);
+    if (index == 0) take_settings(checkpoint, shard);
     add_tensors(checkpoint, std::move(shard.tensors), file);
   }
   if (int64_t(checkpoint.tensors.size()) != given.tensors_in_all_shards) {
@@ -69,7 +70,7 @@ void open_gguf(Checkpoint& checkpoint) {
     open_shards(checkpoint, file);
     return;
   }
-  checkpoint.metadata = std::move(file.metadata);
+  take_settings(checkpoint, file);
   add_tensors(checkpoint, std::move(file.tensors), checkpoint.path);
 }
 

@@ -24,6 +24,8 @@ struct Checkpoint {
   // Whether `file` is one of its shards, or an existing file of its folder that a model may need.
   bool owns(const Path& file) const;
   std::vector<Path> weight_paths;
+  // The values of `metadata` as a GGUF file holds them, each after its type. Empty for other files.
+  std::map<std::string, Bytes> stored_values;
 };
 
 // A GGUF file (any of its shards) or a Hugging Face folder.

@@ -175,6 +175,10 @@ void read_shard_keys(GgufFile& gguf) {
 
 }  // namespace
 
+std::string shard_suffix(int64_t index, int64_t count) {
+  return fmt::format("-{:05}-of-{:05}.gguf", index + 1, count);
+}
+
 GgufFile read_gguf(Bytes file) {
   Cursor cursor(file);
   read_magic_and_version(cursor, file);
@@ -185,7 +189,9 @@ GgufFile read_gguf(Bytes file) {
   for (uint64_t i = 0; i < key_count; ++i) {
     const std::string key = cursor.read_string();
     if (gguf.metadata.has(key)) fail("key {} appears twice; the file is damaged", quote(key));
+    const uint64_t start = cursor.position();
     gguf.metadata.set(key, with_context("key " + quote(key), [&] { return read_value(cursor); }));
+    gguf.stored_values[key] = file.subspan(start, cursor.position() - start);
   }
   read_shard_keys(gguf);
 

@@ -11,7 +11,7 @@ namespace {
 
 class Header {
  public:
-  std::string bytes = "GGUF";
+  std::string bytes;
 
   template <class T>
   void put(T value) {
@@ -61,14 +61,32 @@ class Header {
 
 }  // namespace
 
+GgufValues gguf_values(const Metadata& metadata) {
+  GgufValues values;
+  for (const auto& entry : metadata.entries()) {
+    Header value;
+    with_context("key " + quote(entry.first), [&] { std::visit(value, entry.second); });
+    values[entry.first] = std::move(value.bytes);
+  }
+  return values;
+}
+
 std::string gguf_header(const Metadata& metadata, std::span<const Tensor> tensors) {
-  Header header;
+  return gguf_header(gguf_values(metadata), tensors);
+}
+
+std::string gguf_padding(const Tensor& tensor) {
+  return std::string(round_up(tensor.size(), kGgufAlignment) - tensor.size(), '\0');
+}
+
+std::string gguf_header(const GgufValues& values, std::span<const Tensor> tensors) {
+  Header header{"GGUF"};
   header.put<uint32_t>(3);
   header.put<uint64_t>(tensors.size());
-  header.put<uint64_t>(metadata.entries().size());
-  for (const auto& entry : metadata.entries()) {
-    header.put(entry.first);
-    with_context("key " + quote(entry.first), [&] { std::visit(header, entry.second); });
+  header.put<uint64_t>(values.size());
+  for (const auto& [key, value] : values) {
+    header.put(key);
+    header.bytes += value;
   }
   uint64_t offset = 0;
   for (const Tensor& tensor : tensors) {

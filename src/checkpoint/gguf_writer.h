@@ -11,4 +11,12 @@ inline constexpr size_t kGgufAlignment = 32;
 // padded to kGgufAlignment. Numbers get the 32-bit types that llama.cpp expects of most keys.
 std::string gguf_header(const Metadata& metadata, std::span<const Tensor> tensors);
 
+// By key, each as a file holds it, after its type.
+using GgufValues = std::map<std::string, std::string>;
+GgufValues gguf_values(const Metadata& metadata);
+std::string gguf_header(const GgufValues& values, std::span<const Tensor> tensors);
+
+// What follows a tensor's data.
+std::string gguf_padding(const Tensor& tensor);
+
 }  // namespace puna

@@ -23,8 +23,6 @@ const std::map<std::string_view, std::string_view> kOneDashNames = {
     {"-jf", "--json-schema-file"}, {"-rea", "--reasoning"},
 };
 
-constexpr std::array kLaterCommands = {"quantize", "imatrix", "perplexity"};
-
 void add_constraints(Command& command, Arguments& args) {
   using Kind = Constraint::Kind;
   const auto add = [&](const char* names, const char* type, const char* help, Kind kind) {
@@ -202,6 +200,61 @@ void add_bench(Command command, Arguments& args) {
   command.placement_options();
 }
 
+void add_quantize(Command command, Arguments& args) {
+  command.model();
+  command.text("OUT", "FILE", "The GGUF file to write", args.output)->required();
+  auto* type =
+      command.text("--type", "NAME", "One of llama.cpp's, such as Q4_K_M, IQ2_M or F16", args.type);
+  command.size("--size", "Choose each tensor's type to fill this, such as 900M", args.size)
+      ->excludes(type);
+  command.option("--tensor-type", "PART=TYPE",
+                 "For tensors with PART in their names; may be repeated",
+                 [&args](const std::string& name, const std::string& value) {
+                   const size_t equals = value.rfind('=');
+                   if (equals == std::string::npos)
+                     throw UsageError(name + " takes PART=TYPE, such as attn_v=q8_0");
+                   args.overrides.emplace_back(value.substr(0, equals), value.substr(equals + 1));
+                 });
+  auto* fast = command.app().add_flag("--fast", args.fast, "Do not calibrate");
+  auto* matrix = command.text("--imatrix", "FILE",
+                              "Weigh errors by this matrix, and do not calibrate", args.imatrix);
+  command
+      .text("--calibrate", "FILE", "Calibrate on this text (default: one that the model writes)",
+            args.file)
+      ->excludes(fast, matrix);
+  command.number("--chunks", "Of 512 tokens, to calibrate on (default: 24)", args.chunks, 1, 4096)
+      ->excludes(fast, matrix);
+  command.size("--split-max-size", "Write shards of up to this size", args.shard_size);
+  command.app().add_flag("--dry-run", args.dry_run,
+                         "Show every tensor's type and the size, and write nothing");
+  command.threads();
+  command.size("--memory", "Most memory to use, such as 8G (default: what is available)",
+               args.memory);
+  command.tokenizer_family();
+  command.limited("--lora", "adapters are");
+}
+
+void add_text_options(Command& command, Arguments& args) {
+  command.model();
+  command.text("-f,--file", "FILE", "The text", args.file)->required();
+  command.number("--chunks", "Most chunks to read (default: -1, all)", args.chunks, -1, INT32_MAX);
+  command.tokenizer_family();
+  command.compute_options();
+  command.app().footer("A chunk has -c tokens, and by default 512.");
+}
+
+void add_imatrix(Command command, Arguments& args) {
+  add_text_options(command, args);
+  command.text("-o,--output", "FILE", "The GGUF file to write", args.output)->required();
+}
+
+void add_perplexity(Command command, Arguments& args) {
+  add_text_options(command, args);
+  command.text("--base", "NAME", "A model to compare the distributions with", args.base)
+      ->type_name("MODEL");
+  command.app().add_flag("--json", args.json, "Print JSON");
+}
+
 void add_commands(CLI::App& program, Arguments& args) {
   const auto command = [&](const char* name, const char* help, void (*function)(const Arguments&)) {
     return Command(program, args, name, help, function);
@@ -225,6 +278,10 @@ void add_commands(CLI::App& program, Arguments& args) {
   add_tokenize(command("tokenize", "Print a text's token ids", tokenize), args);
   add_logits(command("logits", "Write the logits of token ids to a NumPy file", logits), args);
   add_bench(command("bench", "Measure tokens per second", bench), args);
+  add_quantize(command("quantize", "Write a model with smaller weights", quantize), args);
+  add_imatrix(command("imatrix", "Write an importance matrix", imatrix), args);
+  add_perplexity(command("perplexity", "Measure how well a model predicts a text", perplexity),
+                 args);
   Command self_test =
       command("selftest", "Check every kernel on this hardware against the reference", selftest);
   self_test.threads();
@@ -282,9 +339,6 @@ Arguments parse_arguments(int argc, const char* const* argv) {
     throw UsageError("give a command, such as `puna run MODEL`; `puna --help` lists them");
   }
   const std::string first = argv[1];
-  if (std::ranges::count(kLaterCommands, first) > 0) {
-    fail("the {} command is not supported yet", first);
-  }
   const auto is_first = [&](const CLI::App* command) { return command->get_name() == first; };
   const std::vector<CLI::App*> chosen = program.get_subcommands(is_first);
   if (!first.starts_with('-') && chosen.empty()) {

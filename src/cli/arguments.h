@@ -76,6 +76,14 @@ struct Arguments {
   std::optional<std::string> pooling, query, prefix, prompt_name;
   std::optional<bool> normalise;
 
+  // quantize, imatrix, perplexity
+  std::optional<std::string> type;
+  uint64_t size = 0, shard_size = 0;
+  std::vector<std::pair<std::string, std::string>> overrides;  // a part of a name, and a type
+  std::string imatrix, base;
+  bool fast = false, dry_run = false;
+  std::optional<int> chunks;
+
   // tokenize, logits
   bool no_bos = false;
   std::vector<int> ids, decoder_ids;

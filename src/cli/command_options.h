@@ -54,10 +54,11 @@ class Command {
                   });
   }
 
-  void size(const std::string& names, const char* help, uint64_t& target) {
-    option(names, "SIZE", help, [&target](const std::string& name, const std::string& value) {
-      target = parse_size(name, value);
-    });
+  CLI::Option* size(const std::string& names, const char* help, uint64_t& target) {
+    return option(names, "SIZE", help,
+                  [&target](const std::string& name, const std::string& value) {
+                    target = parse_size(name, value);
+                  });
   }
 
   // Given again, or with commas, it adds to the list.

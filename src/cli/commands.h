@@ -15,6 +15,9 @@ void inspect(const Arguments& args);
 void tokenize(const Arguments& args);
 void logits(const Arguments& args);
 void bench(const Arguments& args);
+void quantize(const Arguments& args);
+void imatrix(const Arguments& args);
+void perplexity(const Arguments& args);
 void selftest(const Arguments& args);
 
 }  // namespace puna::cli

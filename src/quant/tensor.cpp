@@ -45,7 +45,8 @@ const uint8_t* Tensor::read_rows(int first, int count, std::vector<uint8_t>& buf
 std::vector<float> Tensor::decode() const {
   std::vector<float> values(weights());
   std::vector<uint8_t> buffer;
-  format->decode(make_rows ? read_rows(0, rows(), buffer) : bytes.data(), values);
+  format->decode(make_rows ? read_rows(0, int(weights() / columns()), buffer) : bytes.data(),
+                 values);
   for (float& value : values) value *= factor;
   return values;
 }

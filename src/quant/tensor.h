@@ -24,7 +24,8 @@ struct Tensor {
   Shape shape = {};
   Bytes bytes = {};     // of a made matrix: those that it is made from
   bool mapped = false;  // whether `bytes` may be given to release_file_pages
-  // Writes rows of a made matrix when they are needed, so that it takes no memory of its own.
+  // Writes rows of a made matrix when they are needed, so that it takes no memory of its own. With
+  // more than two dimensions, rows are counted through all but the last.
   std::function<void(int first, int count, uint8_t* out)> make_rows = {};
   float factor = 1;  // of every weight, where the format's own range is too small
 

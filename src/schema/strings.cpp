@@ -28,16 +28,17 @@ const std::string& source_of(const StringShape::Match& match, bool is_sure) {
 
 const Language* Strings::pattern(const std::string& source) {
   const Language& language = patterns_.try_emplace(source, Language{source, ""}).first->second;
-  parse(language.pattern, Spelling::plain);
+  parse(language.pattern, Spelling::plain, false);
   return &language;
 }
 
-Expr Strings::parse(const std::string& pattern, Spelling spelling) {
-  const auto found = parsed_.find({&pattern, spelling});
+Expr Strings::parse(const std::string& pattern, Spelling spelling, bool is_generous) {
+  const auto found = parsed_.find({&pattern, spelling, is_generous});
   if (found != parsed_.end()) return found->second;
   const auto spell = [&](const CodeRanges& ranges) { return character(ranges, spelling); };
-  const Expr set = parse_regex(expressions_, pattern, {.searches = true, .spell = spell});
-  return parsed_[{&pattern, spelling}] = set;
+  const Expr set = parse_regex(expressions_, pattern,
+                               {.searches = true, .spell = spell, .is_generous = is_generous});
+  return parsed_[{&pattern, spelling, is_generous}] = set;
 }
 
 Expr Strings::character(const CodeRanges& ranges, Spelling spelling) {
@@ -100,7 +101,7 @@ Expr Strings::filter(const StringShape& shape, Spelling spelling, bool is_sure) 
   const Expr all = of_length({});
   Expr set = of_length(shape.length);
   for (const auto& match : shape.matches) {
-    const Expr matching = parse(source_of(match, is_sure), spelling);
+    const Expr matching = parse(source_of(match, is_sure), spelling, is_sure == match.is_negated);
     if (match.is_negated) {
       set = expressions_.without(set, matching);
     } else {
@@ -129,7 +130,8 @@ bool Strings::has(const StringShape& shape, std::string_view text, bool is_sure)
   const auto lists = [&](const Names* names) { return std::ranges::binary_search(*names, text); };
   const auto starts_character = [](char byte) { return (byte & 0xc0) != 0x80; };
   const auto obeys = [&](const StringShape::Match& match) {
-    const Expr matching = parse(source_of(match, is_sure), Spelling::plain);
+    const Expr matching =
+        parse(source_of(match, is_sure), Spelling::plain, is_sure == match.is_negated);
     return expressions_.contains(matching, text) != match.is_negated;
   };
   return (shape.choices == nullptr || lists(shape.choices)) &&

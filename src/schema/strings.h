@@ -29,7 +29,8 @@ class Strings {
   bool is_surely_empty(const StringShape& shape);
 
  private:
-  Expr parse(const std::string& pattern, Spelling spelling);
+  // A generous one matches what any dialect would.
+  Expr parse(const std::string& pattern, Spelling spelling, bool is_generous);
   Expr character(const CodeRanges& ranges, Spelling spelling);
   Expr any_json_character();
   Expr any_of(const Names& names, Spelling spelling);
@@ -37,7 +38,7 @@ class Strings {
 
   Expressions& expressions_;
   std::map<std::string, Language> patterns_;
-  std::map<std::pair<const std::string*, Spelling>, Expr> parsed_;
+  std::map<std::tuple<const std::string*, Spelling, bool>, Expr> parsed_;
   Expr any_json_character_ = Expr::nothing;
 };
 

@@ -10,7 +10,8 @@ from serving import CONTROLS, HI, scripted_model
 
 TEMPLATE = """{{ tools | tojson }}{% for m in messages %}<|im_start|>{{ m.role }}
 {% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}{{ m.content }}
-{%- for call in m.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}<|im_end|>
+{%- for call in m.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor -%}
+<|im_end|>
 {% endfor %}<|im_start|>assistant
 """
 SCRIPT = ["<think>", "Hm", "m.", "</think>", "\n\nLet me", " look.\n<tool", '_call>\n{"name": "wea']

@@ -70,6 +70,13 @@ TEST(Schema, PatternsSearchAndSeeThroughEscapes) {
   Compiled(R"({"pattern":"n","maxLength":2})").expect({R"("\"n")"}, {R"("\n")", R"("aan")"});
 }
 
+// Python's \w and \d match more than ASCII.
+TEST(Schema, WhatAnyDialectWouldMatchDoesNotPassForAMismatch) {
+  Compiled(R"({"not":{"pattern":"\\d"}})").expect({R"("é")"}, {R"("7")", R"("٣")"});
+  Compiled(R"({"patternProperties":{"^\\w$":{"type":"null"}}})")
+      .expect({R"({"a":null})", R"({"-":1})"}, {R"({"a":1})", R"({"é":1})"});
+}
+
 TEST(Schema, Formats) {
   Compiled(R"({"format":"date"})")
       .expect({R"("2000-02-29")", R"("2024-02-29")"}, {R"("1900-02-29")", R"("2023-04-31")"});

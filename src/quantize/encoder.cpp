@@ -1,0 +1,174 @@
+#include "quantize/encoder.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "base/error.h"
+#include "quant/packing.h"
+
+namespace puna {
+namespace {
+
+// Of each column's own variance, and of the mean, added to it. The covariance is from a sample, and
+// without this the rounding would fit that sample too well.
+constexpr float kOwnDamping = 0.1F;
+constexpr float kCommonDamping = 0.001F;
+constexpr int kFeedbackColumns = 128;
+
+// With a mean of about 1, and none so small that its column would count for nothing.
+std::vector<float> normalised(std::span<const float> importance, int columns) {
+  const double sum = std::accumulate(importance.begin(), importance.end(), 0.0);
+  std::vector<float> all(columns, 1);
+  for (int i = 0; sum > 0 && i < columns; ++i)
+    all[i] = float(importance[i] * (columns / sum)) + 1e-4F;
+  return all;
+}
+
+}  // namespace
+
+bool can_encode(const Format& format) {
+  return packer_of(format) != nullptr || &format == &kF32 || &format == &kF16 || &format == &kBF16;
+}
+
+Feedback::Feedback(std::span<const float> covariance, int size, int unit, Dense& dense)
+    : factor_(covariance.size()) {
+  const auto at = [&](size_t i, size_t j) {
+    return covariance[std::max(i, j) * size + std::min(i, j)];
+  };
+  std::vector<std::pair<double, int>> runs(size / unit);
+  double mean = 0;
+  for (int i = 0; i < size; ++i) {
+    runs[i / unit] = {runs[i / unit].first + at(i, i), i / unit};
+    mean += at(i, i) / double(size);
+  }
+  std::ranges::sort(runs);
+  for (int i = 0; i < size; ++i) order_.push_back(runs[i / unit].second * unit + i % unit);
+  const Matrix square = factor();
+  const auto inverse_mean = float(mean > 1e-30 ? 1 / mean : 0);
+  dense.threads().run(size, [&](int i, int /*thread*/) {
+    for (int j = 0; j <= i; ++j) square.row(i)[j] = at(order_[i], order_[j]) * inverse_mean;
+    square.row(i)[i] += kOwnDamping * square.row(i)[i] + kCommonDamping;
+  });
+  PUNA_ASSERT(dense.factorise(square));  // the damping sees to that
+  constexpr int kTile = 16;
+  dense.threads().run(divide_up(size, kTile), [&](int tile, int /*thread*/) {
+    for (int i = tile * kTile; i < size; ++i) {
+      for (int j = tile * kTile; j < std::min(i, (tile + 1) * kTile); ++j)
+        square.row(j)[i] = square.row(i)[j];
+    }
+  });
+}
+
+Encoder::Encoder(const Format& format) : format_(format) {
+  PUNA_ASSERT(can_encode(format));
+  if (format.is_integer()) {
+    rounder_ = format.coding.grid.span > 0 ? make_grid_rounder(format) : make_level_rounder(format);
+  }
+}
+
+void Encoder::fit_row(std::span<float> values, std::span<const float> importance, bool rounds,
+                      Block* blocks) const {
+  const int block_size = format_.block_weights;
+  for (float& value : values)
+    value = std::min(Rounder::kLargestWeight, std::max(-Rounder::kLargestWeight, value));
+  for (size_t first = 0; first < values.size(); first += kStretch) {
+    const int count = int(std::min<size_t>(kStretch, values.size() - first));
+    float own[kStretch] = {};
+    std::copy_n(&values[first], count, own);
+    // An error in a large weight does more harm than its square says.
+    float sums[8] = {};
+    for (int i = 0; i < kStretch; ++i) sums[i % 8] += own[i] * own[i];
+    const float usual = std::accumulate(sums, sums + 8, 0.0F) / float(count);
+    const float inverse = usual > 1e-30F ? 1 / usual : 0;
+    float weights[kStretch] = {};
+    for (int i = 0; i < count; ++i)
+      weights[i] = importance[first + i] * std::sqrt(1 + own[i] * own[i] * inverse);
+
+    Block* const stretch = blocks + first / block_size;
+    rounder_->fit(own, weights, stretch);
+    for (int at = 0, group = format_.coding.group; rounds && at < count; at += group) {
+      float decoded[32];
+      rounder_->round(own + at, weights + at, at % block_size, group, stretch[at / block_size],
+                      decoded);
+    }
+  }
+}
+
+// With errors E and the factor L, the loss is the sum of the squares of E L. Its column j has only
+// the errors from j on, so each column in turn is rounded towards what makes its own square zero.
+void Encoder::round_with_feedback(const Matrix& values, const Feedback& feedback, Dense& dense,
+                                  Block* blocks) const {
+  const int columns = values.width;
+  const int unit = rounder_->unit();
+  const int block_size = format_.block_weights;
+  const size_t row_blocks = round_up(columns, kStretch) / block_size;
+  const Matrix factor = feedback.factor();
+  // For a column that is done, its error; for the others, the errors so far times the factor.
+  std::vector<float> memory(size_t(values.rows) * columns);
+  const Matrix state{memory.data(), values.rows, columns, size_t(columns)};
+  for (int end = columns; end > 0; end -= kFeedbackColumns) {
+    const int first = std::max(0, end - kFeedbackColumns);
+    dense.threads().run(values.rows, [&](int row, int /*thread*/) {
+      float* const own = state.row(row);
+      for (int start = end - unit; start >= first; start -= unit) {
+        const int column = feedback.order()[start];
+        const float* exact = values.row(row) + column;
+        float targets[8];
+        float weights[8] = {};
+        float decoded[8];
+        for (int i = unit - 1; i >= 0; --i) {
+          const float* across = factor.row(start + i) + start;
+          float pull = own[start + i];
+          for (int j = i + 1; j < unit; ++j) pull -= (targets[j] - exact[j]) * across[j];
+          targets[i] = exact[i] + pull / across[i];
+          for (int j = 0; j <= i; ++j) weights[i] += across[j] * across[j];
+        }
+        rounder_->round(targets, weights, column % block_size, unit,
+                        blocks[row * row_blocks + column / block_size], decoded);
+        for (int i = 0; i < unit; ++i) {
+          const float error = own[start + i] = exact[i] - decoded[i];
+          const float* __restrict across = factor.row(start + i);
+          for (int j = first; j < start; ++j) own[j] += error * across[j];
+        }
+      }
+    });
+    if (first == 0) break;
+    dense.add_products(state.part(0, state.rows, 0, first), 1,
+                       state.part(0, state.rows, first, end - first),
+                       factor.part(0, first, first, end - first));
+  }
+}
+
+void Encoder::pack_row(const Block* blocks, int columns, uint8_t* out) const {
+  const Pack pack = packer_of(format_);
+  std::fill_n(out, format_.bytes_for(columns), 0);
+  for (int i = 0; i < columns / format_.block_weights; ++i)
+    pack(blocks[i], out + size_t(i) * format_.block_bytes);
+}
+
+void Encoder::encode(const Matrix& values, std::span<const float> importance,
+                     const Feedback* feedback, Dense& dense, uint8_t* out) const {
+  const size_t row_bytes = format_.bytes_for(values.width);
+  ThreadPool& threads = dense.threads();
+  if (!rounder_) {
+    return threads.run(values.rows, [&](int row, int /*thread*/) {
+      if (&format_ != &kF32) return format_.encode(values[row], out + row * row_bytes);
+      std::memcpy(out + row * row_bytes, values.row(row), row_bytes);
+    });
+  }
+  const std::vector<float> weights = normalised(importance, values.width);
+  const size_t row_blocks = round_up(values.width, kStretch) / format_.block_weights;
+  std::vector<Block> blocks(row_blocks * (feedback ? values.rows : threads.size()));
+  threads.run(values.rows, [&](int row, int thread) {
+    Block* const own = &blocks[row_blocks * (feedback ? row : thread)];
+    fit_row(values[row], weights, feedback == nullptr, own);
+    if (feedback == nullptr) pack_row(own, values.width, out + row * row_bytes);
+  });
+  if (feedback == nullptr) return;
+  round_with_feedback(values, *feedback, dense, blocks.data());
+  threads.run(values.rows, [&](int row, int /*thread*/) {
+    pack_row(&blocks[row_blocks * row], values.width, out + row * row_bytes);
+  });
+}
+
+}  // namespace puna

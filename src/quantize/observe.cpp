@@ -1,0 +1,169 @@
+#include "quantize/observe.h"
+
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "plan/passes.h"
+
+namespace puna {
+namespace {
+
+// Tokens in a step. Every input that is watched stays in memory for the whole step.
+constexpr int kStepTokens = 256;
+
+// The model up to the last site, with the inputs of the sites side by side for its result.
+RecordedModel showing_inputs(const RecordedModel& model, std::span<const Site> sites) {
+  RecordedModel cut = model;
+  Plan& plan = cut.plan;
+  Entry& entry = plan.entries.at(Role::main);
+  Rearrange joined;
+  std::vector<ValueId> inputs;
+  int width = 0;
+  size_t end = 0;
+  for (const Site& site : sites) {
+    const std::vector<ValueId>& own = entry.ops[site.op].inputs;
+    for (const ValueId input : std::span(own).first(site.has_experts ? own.size() : 1)) {
+      joined.runs.push_back({int(inputs.size()), 0, plan.values[input].width});
+      inputs.push_back(input);
+      width += plan.values[input].width;
+    }
+    end = std::max(end, site.op);
+  }
+  entry.ops.resize(end);
+  entry.result = ValueId(plan.values.size());
+  // Every token's output is wanted, so the two kinds of rows are the same.
+  plan.values.push_back({.width = width, .rows = Rows::outputs});
+  entry.ops.push_back({std::move(joined), std::move(inputs), entry.result});
+  for (ValueLayout& value : plan.values) {
+    if (value.owner == kNoValue) value.offset = 0;
+  }
+  assign_buffers(plan, entry);
+  return cut;
+}
+
+class Tally {
+ public:
+  Tally(const Plan& plan, const Site& site, bool keeps_products)
+      : op_(plan.entries.at(Role::main).ops[site.op]),
+        bank_(std::get_if<ExpertLinear>(&op_.kind)),
+        columns_(site.columns),
+        input_width_(plan.values[op_.inputs[0]].width),
+        has_choices_(bank_ != nullptr && op_.inputs.size() > 1),
+        width_(input_width_ + (has_choices_ ? plan.values[op_.inputs[1]].width : 0)) {
+    const size_t experts = bank_ ? bank_->experts.size() : 1;
+    sums->counts.resize(experts);
+    sums->squares.resize(experts * columns_);
+    if (keeps_products && bank_ == nullptr) sums->products.resize(size_t(columns_) * columns_);
+  }
+
+  int width() const { return width_; }
+
+  void add(const Matrix& inputs, Dense& dense, std::vector<float>& scratch) {
+    for (int row = 0; row < inputs.rows; ++row) {
+      for (int slot = 0; slot < (bank_ ? bank_->slots : 1); ++slot) {
+        const auto expert =
+            size_t(has_choices_ ? inputs.row(row)[input_width_ + slot] : float(slot));
+        const float* own = inputs.row(row) + slot * columns_ % input_width_;
+        float* squares = &sums->squares[expert * columns_];
+        for (int i = 0; i < columns_; ++i) squares[i] += own[i] * own[i];
+        ++sums->counts[expert];
+      }
+    }
+    if (sums->products.empty()) return;
+    scratch.resize(size_t(columns_) * inputs.rows);
+    const Matrix by_column{scratch.data(), columns_, inputs.rows, size_t(inputs.rows)};
+    constexpr int kTile = 16;
+    dense.threads().run(divide_up(columns_, kTile), [&](int tile, int /*thread*/) {
+      for (int row = 0; row < inputs.rows; ++row) {
+        for (int i = tile * kTile; i < std::min(columns_, (tile + 1) * kTile); ++i)
+          by_column.row(i)[row] = inputs.row(row)[i];
+      }
+    });
+    dense.add_products({sums->products.data(), columns_, columns_, size_t(columns_)}, 1, by_column,
+                       by_column, Dense::Part::lower);
+  }
+
+  std::shared_ptr<InputSums> sums = std::make_shared<InputSums>();
+
+ private:
+  const Op& op_;
+  const ExpertLinear* bank_;
+  int columns_;
+  int input_width_;
+  bool has_choices_;
+  int width_;
+};
+
+}  // namespace
+
+std::vector<Site> sites_of(const RecordedModel& model, const Checkpoint& checkpoint) {
+  const std::vector<Op>& ops = model.plan.entries.at(Role::main).ops;
+  std::vector<Site> sites;
+  std::map<ValueId, size_t> by_input;
+  std::set<std::string> seen;
+  for (size_t index = 0; index < ops.size(); ++index) {
+    const auto* bank = std::get_if<ExpertLinear>(&ops[index].kind);
+    const Linear* linear = bank ? bank->experts.data() : std::get_if<Linear>(&ops[index].kind);
+    if (linear == nullptr) continue;
+    const size_t at = bank ? sites.size()
+                           : by_input.try_emplace(ops[index].inputs[0], sites.size()).first->second;
+    if (at == sites.size())
+      sites.push_back({index, {}, linear->weights.matrix.columns(), bank != nullptr});
+    sites[at].op = index;
+    for (const Weights* weights : {&linear->weights, linear->gate ? &*linear->gate : nullptr}) {
+      const auto stored =
+          weights ? checkpoint.tensors.find(weights->matrix.name) : checkpoint.tensors.end();
+      if (stored != checkpoint.tensors.end() && stored->second.columns() == sites[at].columns &&
+          seen.insert(stored->first).second) {
+        sites[at].tensors.push_back(stored->first);
+      }
+    }
+  }
+  std::erase_if(sites, [](const Site& site) { return site.tensors.empty(); });
+  return sites;
+}
+
+TensorInputs observe(const RecordedModel& model, std::span<const Site> sites, const Chunks& chunks,
+                     bool keeps_products, ContextOptions options,
+                     const std::function<void(double)>& advance) {
+  const RecordedModel cut = showing_inputs(model, sites);
+  options.batch_size = kStepTokens;
+  Context context(cut, options);
+  Dense dense(context.pool());
+  std::vector<Tally> tallies;
+  for (const Site& site : sites) tallies.emplace_back(model.plan, site, keeps_products);
+
+  std::vector<float> rows;
+  std::vector<float> scratch;
+  const int width = cut.plan.result_width();
+  for (size_t index = 0; index < chunks.size(); ++index) {
+    Sequence sequence = context.new_sequence();
+    const Feed feed{&sequence, chunks[index], int(chunks[index].size())};
+    rows.clear();
+    context.decode({&feed, 1}, [&](size_t /*feed*/, std::span<const float> row) {
+      rows.insert(rows.end(), row.begin(), row.end());
+    });
+    float* next = rows.data();
+    for (Tally& tally : tallies) {
+      tally.add(
+          {std::exchange(next, next + tally.width()), feed.wanted, tally.width(), size_t(width)},
+          dense, scratch);
+    }
+    advance(double(index + 1) / double(chunks.size()));
+  }
+
+  TensorInputs inputs;
+  for (size_t i = 0; i < sites.size(); ++i) {
+    if (!std::ranges::all_of(tallies[i].sums->squares,
+                             [](float sum) { return std::isfinite(sum); })) {
+      fail("the input of tensor {} is not finite: the weights before it are damaged, or overflow",
+           quote(sites[i].tensors[0]));
+    }
+    for (const std::string& name : sites[i].tensors) inputs[name] = tallies[i].sums;
+  }
+  return inputs;
+}
+
+}  // namespace puna

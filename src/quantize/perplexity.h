@@ -1,0 +1,25 @@
+#pragma once
+
+#include "quantize/chunks.h"
+
+namespace puna {
+
+// Over the second half of each chunk, as llama-perplexity scores it.
+struct Quality {
+  int64_t tokens = 0;
+  double perplexity = 0;
+  // With a base only.
+  double base_perplexity = 0;
+  double mean_kld = 0;  // from the base's distribution, in nats
+  double same_top = 0;  // the share of tokens
+};
+
+// The logits that score a chunk's tokens, one row after another.
+std::vector<float> scoring_logits(Context& context, std::span<const Token> chunk);
+
+// `base` may be empty. It gives what `scoring_logits` would, for a chunk by its number.
+Quality measure_quality(Context& context, const Chunks& chunks,
+                        const std::function<std::vector<float>(size_t chunk)>& base,
+                        const Progress& progress);
+
+}  // namespace puna

@@ -1,0 +1,85 @@
+#include "quantize/tensor_coder.h"
+
+#include <cfloat>
+#include <cmath>
+
+#include "base/error.h"
+
+namespace puna {
+namespace {
+
+constexpr int kRowsAtOnce = 768;
+
+}  // namespace
+
+const Encoder& TensorCoder::encoder_of(const Format& format) {
+  return encoders_.try_emplace(&format, format).first->second;
+}
+
+const Feedback* TensorCoder::feedback_of(const std::shared_ptr<const InputSums>& inputs,
+                                         int columns, int unit) {
+  if (feedback_key_.first.lock() != inputs || feedback_key_.second != unit) {
+    feedback_.emplace(inputs->products, columns, unit, dense_);
+    feedback_key_ = {inputs, unit};
+  }
+  return &*feedback_;
+}
+
+Matrix TensorCoder::decode_rows(const Tensor& source, Bytes stored, int64_t first, int count,
+                                const Format& format) {
+  const float largest = &format == &kF16 ? 65519.0F : &format == &kBF16 ? 0x1.FEp127F : FLT_MAX;
+  values_.resize(size_t(count) * source.columns());
+  const Matrix rows{values_.data(), count, source.columns(), size_t(source.columns())};
+  std::vector<int> misfits(count);
+  dense_.threads().run(count, [&](int row, int /*thread*/) {
+    source.format->decode(&stored[row * source.row_bytes()], rows[row]);
+    misfits[row] = int(std::ranges::count_if(
+        rows[row], [=](float value) { return !(std::abs(value) <= largest); }));
+  });
+  for (int row = 0; row < count; ++row) {
+    if (misfits[row] == 0) continue;
+    const bool is_finite =
+        std::ranges::all_of(rows[row], [](float value) { return std::isfinite(value); });
+    fail("row {} of tensor {} has a weight that {}", first + row, quote(source.name),
+         is_finite ? fmt::format("is too large for {}; give it another type", format.name)
+                   : "is not finite, so the model is damaged");
+  }
+  return rows;
+}
+
+void TensorCoder::encode(const Tensor& source, const Format& format,
+                         const std::shared_ptr<const InputSums>& inputs, const Sink& sink) {
+  if (source.weights() == 0) return;
+  if (source.shape.empty() || !source.format->is_supported()) {
+    return sink({reinterpret_cast<const char*>(source.bytes.data()), source.bytes.size()},
+                source.weights());
+  }
+  const int columns = source.columns();
+  const int64_t rows = source.weights() / columns;
+  const bool is_copy = &format == source.format;
+  const bool has_products = inputs && !inputs->products.empty() && format.is_integer() && !is_copy;
+  const Feedback* feedback =
+      has_products ? feedback_of(inputs, columns, encoder_of(format).unit()) : nullptr;
+  const int64_t expert_rows =
+      inputs && rows % std::ssize(inputs->counts) == 0 ? rows / std::ssize(inputs->counts) : rows;
+  for (int64_t first = 0; first < rows;) {
+    const int count = int(std::min<int64_t>(kRowsAtOnce, expert_rows - first % expert_rows));
+    const Bytes stored(source.read_rows(int(first), count, made_), count * source.row_bytes());
+    const Matrix values = decode_rows(source, stored, first, count, format);
+    if (is_copy) {
+      bytes_.assign(reinterpret_cast<const char*>(stored.data()), stored.size());
+    } else {
+      bytes_.resize(count * format.bytes_for(columns));
+      const auto importance =
+          inputs ? std::span(inputs->squares).subspan(first / expert_rows * columns, columns)
+                 : std::span<const float>();
+      encoder_of(format).encode(values, importance, feedback, dense_,
+                                reinterpret_cast<uint8_t*>(bytes_.data()));
+    }
+    if (source.mapped) release_file_pages(source.make_rows ? source.bytes : stored);
+    sink(bytes_, int64_t{count} * columns);
+    first += count;
+  }
+}
+
+}  // namespace puna

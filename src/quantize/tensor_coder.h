@@ -1,0 +1,36 @@
+#pragma once
+
+#include "quantize/encoder.h"
+#include "quantize/observe.h"
+
+namespace puna {
+
+// Takes whole tensors to other formats, a few rows at a time.
+class TensorCoder {
+ public:
+  using Sink = std::function<void(std::string_view bytes, int64_t weights)>;
+
+  explicit TensorCoder(ThreadPool& threads) : dense_(threads) {}
+
+  // `inputs` may be null. It throws, with the row, for a weight that is not finite or does not fit.
+  void encode(const Tensor& source, const Format& format,
+              const std::shared_ptr<const InputSums>& inputs, const Sink& sink);
+
+ private:
+  const Encoder& encoder_of(const Format& format);
+  const Feedback* feedback_of(const std::shared_ptr<const InputSums>& inputs, int columns,
+                              int unit);
+  Matrix decode_rows(const Tensor& source, Bytes stored, int64_t first, int count,
+                     const Format& format);
+
+  Dense dense_;
+  std::map<const Format*, Encoder> encoders_;
+  // Tensors that share their input come one after another.
+  std::optional<Feedback> feedback_;
+  std::pair<std::weak_ptr<const InputSums>, int> feedback_key_;
+  std::vector<uint8_t> made_;
+  std::vector<float> values_;
+  std::string bytes_;
+};
+
+}  // namespace puna
