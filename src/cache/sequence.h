@@ -23,8 +23,9 @@ class Sequence {
   // Goes back to at most `size` tokens. Where the state cannot stop there, it goes to the start.
   void rewind(int size);
 
-  int prefix_size = 0;   // how many of the first tokens are an encoder's
-  bool is_long = false;  // as TokenInput::is_long was for all its tokens
+  int prefix_size = 0;                // how many of the first tokens are an encoder's
+  bool is_long = false;               // as TokenInput::is_long was for all its tokens
+  std::vector<float> adapter_scales;  // the same, for TokenInput::adapter_scales
 
  private:
   std::vector<Token> tokens_;

@@ -90,6 +90,8 @@ void add_engine_options(Command& command, Arguments& args) {
   command.app().add_flag("--embedding,--embeddings,--rerank,--reranking", args.embeds,
                          "Serve every model for embedding or ranking, whatever its files say");
   command.text("--pooling", "NAME", "The same, with this pooling", args.pooling);
+  command.app().add_flag("--lora-init-without-apply", args.adapters_start_off,
+                         "Start every adapter at a scale of 0, for requests to choose from");
   command.generation_options();
 }
 
@@ -231,7 +233,7 @@ void add_quantize(Command command, Arguments& args) {
   command.size("--memory", "Most memory to use, such as 8G (default: what is available)",
                args.memory);
   command.tokenizer_family();
-  command.limited("--lora", "adapters are");
+  command.adapters("Merge a LoRA adapter before rounding; may be repeated", args.merged_adapters);
 }
 
 void add_text_options(Command& command, Arguments& args) {

@@ -20,6 +20,11 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+struct AdapterArgument {
+  std::string path;
+  float scale = 1;
+};
+
 // What the command line says. Each command reads the fields that it has options for.
 struct Arguments {
   void (*command)(const Arguments&) = nullptr;  // null when --help or --version has been answered
@@ -37,6 +42,7 @@ struct Arguments {
   const Format* key_format = &kF16;
   const Format* value_format = &kF16;
   std::string tokenizer_family;
+  std::vector<AdapterArgument> adapters;
 
   // run
   bool raw = false;
@@ -66,6 +72,7 @@ struct Arguments {
   bool needs_no_key = false;
   std::vector<std::string> aliases;
   bool embeds = false;
+  bool adapters_start_off = false;
   int seats = 16;
   int max_queue = 1024;
   int kv_tokens = 0;
@@ -80,6 +87,7 @@ struct Arguments {
   std::optional<std::string> type;
   uint64_t size = 0, shard_size = 0;
   std::vector<std::pair<std::string, std::string>> overrides;  // a part of a name, and a type
+  std::vector<AdapterArgument> merged_adapters;
   std::string imatrix, base;
   bool fast = false, dry_run = false;
   std::optional<int> chunks;

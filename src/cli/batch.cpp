@@ -93,6 +93,9 @@ server::HttpRequest request_of(const Line& line) {
   } else {
     json.erase("custom_id");
   }
+  if (url.starts_with("/lora-adapters")) {
+    fail("lines run in any order, so none may set the adapters of others; give each its `lora`");
+  }
   server::Fields(json, "").only("stream", false);
   if (url == "/api/chat" || url == "/api/generate") json["stream"] = false;
   return {"POST", url, {}, to_text(json)};

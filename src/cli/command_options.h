@@ -119,6 +119,16 @@ class Command {
     });
   }
 
+  void adapters(const char* help, std::vector<AdapterArgument>& target) {
+    const auto take = [&target](const std::string& name, const std::string& value) {
+      std::ranges::copy(parse_adapters(name, value, name == "--lora-scaled"),
+                        std::back_inserter(target));
+    };
+    // As they come, since their order gives the adapters their ids.
+    option("--lora", "FILE[:SCALE]", help, take)->trigger_on_parse();
+    option("--lora-scaled", "", "", take)->trigger_on_parse()->group("");
+  }
+
   void placement_options() {
     number("-c,--ctx-size", "Most tokens in a sequence (default: the model's own)",
            args_.context_size, 0, kMaxTokens);
@@ -129,7 +139,7 @@ class Command {
     cache_format("--cache-type-v", "Type of cached values, also -ctv (default: f16)",
                  args_.value_format);
     limited("--n-gpu-layers,--gpu-layers", "GPUs are", {"0"});
-    limited("--lora", "adapters are");
+    adapters("Apply a LoRA adapter, a GGUF file or a PEFT folder; may be repeated", args_.adapters);
   }
 
   void compute_options() {

@@ -78,7 +78,8 @@ void print_as_json(const OpenModel& model, const Description& about) {
       {"memory",
        {{"context_size", memory.context_size},
         {"weights", memory.weights},
-        {"working", memory.working},
+        {"adapters", memory.adapters},
+        {"working", memory.working - memory.adapters},
         {"cache", memory.cache(memory.held_tokens)},
         {"total", memory.total()}}},
       {"chat_template",
@@ -120,7 +121,8 @@ void print_as_text(const OpenModel& model, const Description& about) {
   line("memory",
        fmt::format("{} with {} tokens held", format_bytes(memory.total()), memory.held_tokens));
   line("  weights", format_bytes(memory.weights));
-  line("  working", format_bytes(memory.working));
+  if (memory.adapters > 0) line("  adapters", format_bytes(memory.adapters));
+  line("  working", format_bytes(memory.working - memory.adapters));
   line("  cache",
        fmt::format("{}, taken as it fills", format_bytes(memory.cache(memory.held_tokens))));
   line("chat template", about.chat_template ? "\n" + about.chat_template->source() : "none");

@@ -1,5 +1,6 @@
 #include "cli/loading.h"
 
+#include "adapters/apply.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/numbers.h"
@@ -47,6 +48,12 @@ class DownloadProgress {
   Clock::time_point last_shown_;
 };
 
+Adapter open_adapter(const Arguments& args, const std::string& path) {
+  Adapter adapter = read_adapter(path);
+  if (adapter.files->owns(args.output)) throw UsageError("the output names a file of an adapter");
+  return adapter;
+}
+
 }  // namespace
 
 hub::Events download_events() { return {DownloadProgress(), note}; }
@@ -79,6 +86,17 @@ OpenModel::OpenModel(const Arguments& args, std::optional<Purpose> purpose,
                             {args.key_format, args.value_format})) {
   if (purpose && purpose != recorded.purpose) {
     fail("{} is an encoder, which predicts no tokens; use `puna embed`", args.model);
+  }
+  for (const auto& [path, scale] : args.adapters) {
+    attach_adapter(open_adapter(args, path), args.adapters_start_off ? 0 : scale, checkpoint,
+                   recorded);
+  }
+}
+
+void OpenModel::merge_adapters(const Arguments& args) {
+  for (const auto& [path, scale] : args.merged_adapters) {
+    merge_adapter(open_adapter(args, path), scale, checkpoint, recorded);
+    recorded = record_model(checkpoint, recorded.purpose);
   }
 }
 

@@ -21,6 +21,9 @@ struct OpenModel {
   explicit OpenModel(const Arguments& args, std::optional<Purpose> purpose = Purpose::generation,
                      std::optional<Pooling> pooling = {});
 
+  // Into the checkpoint, which is then in GGUF's terms.
+  void merge_adapters(const Arguments& args);
+
   Checkpoint checkpoint;
   RecordedModel recorded;
 };

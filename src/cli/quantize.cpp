@@ -62,7 +62,8 @@ std::string line_of(const Choice& choice) {
 
 void quantize(const Arguments& args) {
   QuantizeOptions options = quantize_options(args);
-  const OpenModel model(args, std::nullopt);
+  OpenModel model(args, std::nullopt);
+  model.merge_adapters(args);
   Quantizer quantizer(model.checkpoint, model.recorded, args.output, std::move(options),
                       stage_progress());
   const Choices& choices = quantizer.choices();

@@ -47,6 +47,9 @@ std::vector<std::unique_ptr<ServedModel>> open_models(const Arguments& args,
                                                       const std::vector<std::string>& sources) {
   if (args.aliases.size() > sources.size())
     throw UsageError("--alias has more names than there are models");
+  if (!args.adapters.empty() && sources.size() > 1) {
+    throw UsageError("an adapter is made for one model, so with --lora serve only that one");
+  }
   std::vector<std::unique_ptr<ServedModel>> models;
   std::map<std::string, int> uses;
   for (const std::string& source : sources)

@@ -60,6 +60,7 @@ void perplexity(const Arguments& args) {
   if (!args.base.empty()) {
     Arguments of_base = args;
     of_base.model = args.base;
+    of_base.adapters.clear();
     of_base.key_format = of_base.value_format =
         &kF16;  // so that the loss of a cache type shows too
     if (read_chunks(args, base.emplace(of_base), text) != chunks)

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <string>
 
+#include "adapters/adapter.h"
 #include "base/error.h"
 #include "cli/arguments.h"
 
@@ -40,6 +41,32 @@ Number parse_number(std::string_view option, std::string_view text, Number lowes
 template int parse_number(std::string_view, std::string_view, int, int);
 template uint64_t parse_number(std::string_view, std::string_view, uint64_t, uint64_t);
 template double parse_number(std::string_view, std::string_view, double, double);
+
+std::vector<AdapterArgument> parse_adapters(std::string_view option, std::string_view text,
+                                            bool needs_scale) {
+  const auto is_path = [](std::string_view path) {
+    std::error_code absent;
+    return std::filesystem::exists(path, absent);
+  };
+  if (text.empty()) throw UsageError(fmt::format("{} was given an empty name", option));
+  const size_t colon = text.rfind(':');
+  const size_t comma = text.find(',');
+  const bool is_whole = is_path(text);
+  if (comma != std::string_view::npos && !is_whole && !is_path(text.substr(0, colon))) {
+    std::vector<AdapterArgument> all = parse_adapters(option, text.substr(0, comma), needs_scale);
+    std::ranges::copy(parse_adapters(option, text.substr(comma + 1), needs_scale),
+                      std::back_inserter(all));
+    return all;
+  }
+  if (colon == std::string_view::npos || is_whole) {
+    if (needs_scale)
+      throw UsageError(fmt::format("{} takes FILE:SCALE, not {}", option, quote(text)));
+    return {{std::string(text)}};
+  }
+  const double scale = parse_number(fmt::format("the scale of {}", option), text.substr(colon + 1),
+                                    -kMaxAdapterScale, kMaxAdapterScale);
+  return {{std::string(text.substr(0, colon)), float(scale)}};
+}
 
 std::pair<int, double> parse_bias(std::string_view option, std::string_view text) {
   const size_t sign = text.find_first_of("+-");

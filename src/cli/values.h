@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "quant/format.h"
+#include "cli/arguments.h"
 
 // The values of options. Each throws a UsageError that names `option`.
 namespace puna::cli {
@@ -22,6 +22,10 @@ uint64_t parse_size(std::string_view option, std::string_view text);
 
 // A token id, a sign, and a number or "inf".
 std::pair<int, double> parse_bias(std::string_view option, std::string_view text);
+
+// FILE[:SCALE], or several with commas between them. A path that exists is never cut.
+std::vector<AdapterArgument> parse_adapters(std::string_view option, std::string_view text,
+                                            bool needs_scale);
 
 // Its name, in any case.
 const Format& parse_cache_format(std::string_view option, std::string_view text);

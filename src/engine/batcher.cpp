@@ -28,6 +28,7 @@ Batcher::Batcher(Context& context, const Tokenizer& tokenizer, const BatcherOpti
 std::list<Job> Batcher::prepare(Generation request) const {
   check_settings(request.options.sampler);
   check_stops(request.options.stops);
+  request.options.adapter_scales = context_.plan().adapter_scales(request.options.adapter_scales);
   const auto shared = std::make_shared<const Generation>(std::move(request));
   std::list<Job> jobs;
   for (size_t i = 0; i < shared->prompts.size(); ++i) {
@@ -57,6 +58,7 @@ bool Batcher::try_to_start(std::list<Job>::iterator job, double seconds) {
   if (!sharing_.cache().fetch(start->prefix, start->match.cells, seconds)) return false;
   counters_.cached_tokens += job->start(sharing_.cache().resume(start->prefix, start->match.cells));
   job->sequence->is_long = context_.plan().is_long(job->tokens().size());
+  job->sequence->adapter_scales = job->request().options.adapter_scales;
   sharing_.add_marks(*job, *start);
   running_.splice(running_.end(), waiting_, job);
   return true;

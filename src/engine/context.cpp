@@ -29,6 +29,12 @@ Context::Context(const RecordedModel& model, const ContextOptions& options)
   }
 }
 
+Sequence Context::new_sequence(std::span<const float> adapter_scales) {
+  Sequence sequence(pages_);
+  sequence.adapter_scales = plan_.adapter_scales(adapter_scales);
+  return sequence;
+}
+
 void Context::check(const Feed& feed, Role role) const {
   const Entry& entry = plan_.entries.at(role);
   PUNA_ASSERT(size_t(feed.wanted) <= feed.tokens.size() &&
@@ -91,7 +97,8 @@ void Context::add_chunk(const Feed& feed, int first, int count, Step& step) {
          .type = feed.types.empty() ? 0 : feed.types[i],
          .is_long = sequence.is_long,
          .embedding = feed.embeddings.empty() ? nullptr : &feed.embeddings[i * width],
-         .earlier = sequence.tokens().first(cell)});
+         .earlier = sequence.tokens().first(cell),
+         .adapter_scales = sequence.adapter_scales});
   }
 }
 
@@ -187,13 +194,16 @@ bool Context::decode(std::span<const Feed> feeds, const ResultSink& sink,
   return true;
 }
 
-std::span<const float> Context::run_head(std::span<const float> embeddings) {
+std::span<const float> Context::run_head(std::span<const float> embeddings,
+                                         std::span<const Sequence> sequences) {
   const size_t width = plan_.entries.at(Role::head).embedding_width;
   PUNA_ASSERT(embeddings.size() % width == 0);
   Step step{.role = Role::head};
   for (size_t at = 0; at < embeddings.size(); at += width) {
     step.outputs.push_back(step.rows(Rows::tokens));
     step.tokens.push_back({.embedding = &embeddings[at]});
+    if (!sequences.empty())
+      step.tokens.back().adapter_scales = sequences[at / width].adapter_scales;
   }
   bool finished = false;
   return run(step, finished);

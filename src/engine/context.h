@@ -50,7 +50,8 @@ class Context {
   ThreadPool& pool() { return pool_; }
 
   PagePool& pages() { return pages_; }
-  Sequence new_sequence() { return Sequence(pages_); }
+  // With a scale for each of the plan's adapters, or else with their own.
+  Sequence new_sequence(std::span<const float> adapter_scales = {});
 
   // The most that the pool will hold while it computes these.
   uint64_t bytes_held_after(std::span<const Feed> feeds, Role role) const;
@@ -61,7 +62,9 @@ class Context {
   bool decode(std::span<const Feed> feeds, const ResultSink& sink,
               const DecodeOptions& options = {});
   // Takes rows through the plan's head. The result lasts until the next call of either function.
-  std::span<const float> run_head(std::span<const float> embeddings);
+  // With adapters, `sequences` has the one that each row comes from.
+  std::span<const float> run_head(std::span<const float> embeddings,
+                                  std::span<const Sequence> sequences = {});
 
  private:
   void check(const Feed& feed, Role role) const;

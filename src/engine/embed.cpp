@@ -165,8 +165,7 @@ size_t Embedder::batch_size(std::span<const TokenPair> texts) const {
   return texts.size();
 }
 
-std::vector<float> Embedder::pool(std::span<const TokenPair> texts) {
-  std::vector<Sequence> sequences(texts.size(), context_.new_sequence());
+std::vector<float> Embedder::pool(std::span<const TokenPair> texts, std::span<Sequence> sequences) {
   std::vector<Feed> feeds;
   std::vector<int> positions;
   std::vector<RowPool> pools;
@@ -189,13 +188,19 @@ std::vector<float> Embedder::pool(std::span<const TokenPair> texts) {
   return rows;
 }
 
-void Embedder::embed(std::span<const TokenPair> texts, const ResultSink& sink) {
+void Embedder::embed(std::span<const TokenPair> texts, const ResultSink& sink,
+                     std::span<const std::vector<float>> adapter_scales) {
   const portable::FloatMode float_mode;
   for (size_t done = 0; done < texts.size();) {
     const size_t count = batch_size(texts.subspan(done));
-    std::vector<float> rows = pool(texts.subspan(done, count));
+    std::vector<Sequence> sequences;
+    for (size_t i = done; i < done + count; ++i) {
+      sequences.push_back(adapter_scales.empty() ? context_.new_sequence()
+                                                 : context_.new_sequence(adapter_scales[i]));
+    }
+    std::vector<float> rows = pool(texts.subspan(done, count), sequences);
     if (context_.plan().entries.contains(Role::head)) {
-      const std::span<const float> results = context_.run_head(rows);
+      const std::span<const float> results = context_.run_head(rows, sequences);
       rows.assign(results.begin(), results.end());
     }
     const size_t width = rows.size() / count;

@@ -31,15 +31,17 @@ class Embedder {
   // tokens that close every text.
   TokenPair encode_start(std::string_view text, int limit) const;
 
-  // Computes many texts at a time, and gives the results in order.
-  void embed(std::span<const TokenPair> texts, const ResultSink& sink);
+  // Computes many texts at a time, and gives the results in order. Each text may have scales of
+  // its own for the plan's adapters.
+  void embed(std::span<const TokenPair> texts, const ResultSink& sink,
+             std::span<const std::vector<float>> adapter_scales = {});
 
  private:
   std::string cased(std::string text) const;
   std::string cased_prompt(std::string_view prompt) const;
   std::vector<Token> tokens_of(std::string_view text) const;
   size_t batch_size(std::span<const TokenPair> texts) const;
-  std::vector<float> pool(std::span<const TokenPair> texts);
+  std::vector<float> pool(std::span<const TokenPair> texts, std::span<Sequence> sequences);
 
   Context& context_;
   const EmbeddingRecipe& recipe_;

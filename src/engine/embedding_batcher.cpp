@@ -12,6 +12,7 @@ EmbeddingBatcher::EmbeddingBatcher(Context& context, const Tokenizer& tokenizer,
 void EmbeddingBatcher::compute() {
   std::vector<TokenPair> texts;
   std::vector<Job*> owners;
+  std::vector<std::vector<float>> scales;
   int64_t tokens = 0;
   for (size_t passed = 0; passed < jobs_.size(); jobs_.splice(jobs_.end(), jobs_, jobs_.begin())) {
     Job& job = jobs_.front();
@@ -24,14 +25,18 @@ void EmbeddingBatcher::compute() {
     tokens += std::ssize(text.ids);
     texts.push_back(std::move(text));
     owners.push_back(&job);
+    scales.push_back(job.request.adapter_scales);
     ++job.taken;
     passed = 0;
   }
   const Clock::time_point start = Clock::now();
   try {
-    embedder_.embed(texts, [&](size_t text, std::span<const float> row) {
-      owners[text]->result.rows.emplace_back(row.begin(), row.end());
-    });
+    embedder_.embed(
+        texts,
+        [&](size_t text, std::span<const float> row) {
+          owners[text]->result.rows.emplace_back(row.begin(), row.end());
+        },
+        scales);
   } catch (const std::exception& error) {
     for (Job* job : owners) job->result = {{}, Finish::failed, error.what()};
   }

@@ -18,6 +18,7 @@ struct EmbeddingRequest {
   std::vector<TokenPair> texts;
   CancelFlag cancel;  // may be null
   std::function<void(Embeddings)> on_done;
+  std::vector<float> adapter_scales = {};  // as in GenerateOptions
 };
 
 // Computes the texts of many requests together. They take turns, so a large request holds up no

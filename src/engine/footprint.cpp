@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/kernels.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/resources.h"
@@ -19,6 +20,19 @@ constexpr int kUsualTokens = 2048;
 
 uint64_t bytes_of(const Linear& op) {
   return op.weights.matrix.size() + (op.gate ? op.gate->matrix.size() : 0);
+}
+
+// As they are packed, in whole panels.
+uint64_t adapter_bytes(const Plan& plan) {
+  uint64_t bytes = 0;
+  for (const Weights* weights : plan.linear_weights()) {
+    for (const LowRank& term : weights->terms) {
+      for (const Tensor* matrix : {&term.up, &term.down}) {
+        bytes += round_up(matrix->rows(), cpu::kPanelRows) * matrix->row_bytes();
+      }
+    }
+  }
+  return bytes;
 }
 
 std::map<int, double> cell_costs(const Plan& plan) {
@@ -123,8 +137,9 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
   const uint64_t step_tokens = takes_whole_texts ? std::max(needs.batch_size, needs.context_size)
                                                  : std::min(needs.batch_size, needs.context_size);
   const uint64_t results = model.purpose == Purpose::embedding ? step_tokens : 1;
-  needs.working =
-      kProgramBytes + step_tokens * token_bytes + results * plan.result_width() * sizeof(float);
+  needs.adapters = adapter_bytes(plan);
+  needs.working = kProgramBytes + needs.adapters + step_tokens * token_bytes +
+                  results * plan.result_width() * sizeof(float);
   return needs;
 }
 

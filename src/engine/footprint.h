@@ -23,6 +23,7 @@ struct Footprint {
   int batch_size = 0;
   uint64_t weights = 0;  // of the matrices; the embedding table stays in its file
   uint64_t working = 0;
+  uint64_t adapters = 0;           // of `working`, since they always stay in memory
   uint64_t weights_per_token = 0;  // less the experts that a token does not use
   std::vector<StreamShape> streams = {};
   int held_tokens = 0;  // in a full sequence, an encoder's included

@@ -33,6 +33,7 @@ struct GenerateOptions {
   bool show_control_tokens = false;
   // The reply is a text of its own, and so loses the space that the tokenizer puts before one.
   bool starts_text = false;
+  std::vector<float> adapter_scales;  // one for each of the plan's adapters; none for their own
   bool reuses_prefixes = true;
   std::string owner;  // prefixes are shared only among requests with the same one
 };

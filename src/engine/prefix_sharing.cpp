@@ -15,6 +15,15 @@ constexpr int kFirstMarkAfter = 64;
 constexpr int kLeastMarkSpacing = 256;
 constexpr int kMostSpacedMarks = 8;
 
+// An adapter at a scale of 0 changes no bit, and so no key.
+Digest with_adapters(Digest model, const Plan& plan, std::span<const float> scales) {
+  for (size_t i = 0; i < scales.size(); ++i) {
+    if (scales[i] == 0) continue;
+    model = digest_of(scales.subspan(i, 1), digest_of<uint64_t>(plan.adapters[i].digest, model));
+  }
+  return model;
+}
+
 }  // namespace
 
 PrefixSharing::PrefixSharing(Context& context, const Tokenizer& tokenizer,
@@ -29,7 +38,9 @@ PrefixSharing::PrefixSharing(Context& context, const Tokenizer& tokenizer,
 
 std::optional<PrefixSharing::Start> PrefixSharing::find_start(Job& job, std::list<Job>& running) {
   const std::string_view variant = context_.plan().is_long(job.tokens().size()) ? "long" : "";
-  job.root = digest_of(variant, digest_of(job.request().options.owner, options_.fingerprint));
+  const GenerateOptions& request = job.request().options;
+  const Digest model = with_adapters(options_.fingerprint, context_.plan(), request.adapter_scales);
+  job.root = digest_of(variant, digest_of(request.owner, model));
   longest_ = std::max(longest_, int(job.tokens().size()));
   Start start{Prefix(job.root, job.tokens().first(options_.is_on ? job.reusable() : 0)), {}};
   start.match = cache_.match(start.prefix);

@@ -41,6 +41,9 @@ struct Step {
   int rows(Rows domain) const {
     return int(domain == Rows::tokens ? tokens.size() : outputs.size());
   }
+  const TokenInput& token(Rows domain, int row) const {
+    return tokens[domain == Rows::tokens ? row : outputs[row]];
+  }
   bool is_cancelled() const { return cancel != nullptr && *cancel; }
 };
 

@@ -50,6 +50,20 @@ void keep_best_groups(const Route& op, std::vector<float>& ranks) {
 
 }  // namespace
 
+void add_low_rank_row(const LowRank& term, float scale, int row, std::span<float> out) {
+  std::vector<uint8_t> buffer;
+  std::vector<float> shares(term.up.columns());
+  term.up.format->decode(term.up.read_rows(row, 1, buffer), shares);
+  std::vector<float> down(out.size());
+  std::vector<float> sums(out.size());
+  for (size_t k = 0; k < shares.size(); ++k) {
+    term.down.format->decode(term.down.read_rows(int(k), 1, buffer), down);
+    const float share = shares[k] * scale;
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += share * down[i];
+  }
+  for (size_t i = 0; i < sums.size(); ++i) out[i] += sums[i];
+}
+
 void gather_row(const Gather& op, const TokenInput& input, std::span<float> out) {
   if (!op.row_of && input.embedding != nullptr) {
     std::copy_n(input.embedding, out.size(), out.begin());
@@ -62,7 +76,12 @@ void gather_row(const Gather& op, const TokenInput& input, std::span<float> out)
   }
   std::vector<uint8_t> buffer;
   op.table.format->decode(op.table.read_rows(row, 1, buffer), out);
-  for (float& value : out) value = value * op.table.factor * op.scale;
+  for (float& value : out) value *= op.table.factor;
+  for (const LowRank& term : op.terms) {
+    if (const float scale = term.scale_for(input); scale != 0)
+      add_low_rank_row(term, scale, row, out);
+  }
+  for (float& value : out) value *= op.scale;
 }
 
 void rearrange_row(const Rearrange& op, std::span<const Matrix> inputs, int row, float* out) {

@@ -5,6 +5,9 @@
 // Ops that only copy or choose, and so have no vector form. Each makes one row.
 namespace puna {
 
+// Adds `scale` times a row of the term's product to `out`. Only its own arithmetic sets the bits.
+void add_low_rank_row(const LowRank& term, float scale, int row, std::span<float> out);
+
 void gather_row(const Gather& op, const TokenInput& input, std::span<float> out);
 void rearrange_row(const Rearrange& op, std::span<const Matrix> inputs, int row, float* out);
 void route_row(const Route& op, std::span<const float> logits, std::span<float> out);

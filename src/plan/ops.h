@@ -22,6 +22,20 @@ struct TokenInput {
   bool is_long = false;                 // whether its sequence is longer than Plan::long_after
   const float* embedding = nullptr;     // given in place of the token, which is then 0
   std::span<const Token> earlier = {};  // the sequence's tokens before this one
+  std::span<const float> adapter_scales = {};  // one for each of Plan::adapters; none for all 0
+};
+
+// What an adapter adds to a matrix: `up` times `down`, both of a float type.
+struct LowRank {
+  int adapter = 0;
+  Tensor up;    // [rows, rank]
+  Tensor down;  // [rank, columns]
+  float factor = 1;
+
+  // At 0 the term is left out, so the token gets the bits of the matrix alone.
+  float scale_for(const TokenInput& token) const {
+    return token.adapter_scales.empty() ? 0 : token.adapter_scales[adapter] * factor;
+  }
 };
 
 // (): a row of the table for each token.
@@ -30,6 +44,7 @@ struct Gather {
   // Without it, the row is the token's own, and an embedding may stand in for it.
   std::function<int(const TokenInput&)> row_of = {};
   float scale = 1;  // of a row from the table
+  std::vector<LowRank> terms = {};
 };
 
 // (): whatever the model works out for each token in plain C++, with portable arithmetic.
@@ -98,6 +113,8 @@ struct GroupSum {
 struct Weights {
   Tensor matrix;
   std::vector<float> bias = {};  // may be empty
+  // Each adds up(scale * down(x)), in order, before the bias.
+  std::vector<LowRank> terms = {};
 };
 
 // (x[, residual]): weights(x) * activation(gate(x)) + residual.

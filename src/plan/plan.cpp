@@ -1,5 +1,9 @@
 #include "plan/plan.h"
 
+#include <cmath>
+
+#include "base/error.h"
+
 namespace puna {
 
 int Plan::result_width(Role role) const {
@@ -27,6 +31,18 @@ std::vector<const Weights*> Plan::linear_weights() const {
     }
   }
   return all;
+}
+
+std::vector<float> Plan::adapter_scales(std::span<const float> chosen) const {
+  if (!chosen.empty() && chosen.size() != adapters.size()) {
+    fail("there are {} scales for {} adapters", chosen.size(), adapters.size());
+  }
+  std::vector<float> scales;
+  for (const AttachedAdapter& adapter : adapters) {
+    scales.push_back(chosen.empty() ? adapter.scale : chosen[scales.size()]);
+    if (!std::isfinite(scales.back())) fail("the scale of {} is not finite", adapter.path);
+  }
+  return scales;
 }
 
 bool is_row_local(const OpKind& kind) {

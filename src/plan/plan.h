@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <memory>
 
+#include "base/digest.h"
 #include "base/numbers.h"
 #include "base/page.h"
 #include "plan/ops.h"
@@ -72,6 +74,14 @@ struct Entry {
   bool is_bidirectional = false;  // so a sequence cannot be computed in chunks
 };
 
+// One whose terms are in a plan.
+struct AttachedAdapter {
+  std::string path;
+  Digest digest = {};                 // of its weights and settings
+  float scale = 1;                    // for a sequence that chooses none
+  std::shared_ptr<const void> files;  // that its terms lie in
+};
+
 struct Plan {
   std::map<Role, Entry> entries;
   std::vector<ValueLayout> values;
@@ -82,10 +92,13 @@ struct Plan {
   // A sequence that grows past this many tokens is computed anew, as TokenInput::is_long; 0 for
   // never.
   int long_after = 0;
+  std::vector<AttachedAdapter> adapters;
 
   bool is_long(size_t tokens) const { return long_after > 0 && tokens > size_t(long_after); }
   int result_width(Role role = Role::main) const;
   std::vector<const Weights*> linear_weights() const;
+  // `chosen`, which it checks, or if that is empty, the adapters' own.
+  std::vector<float> adapter_scales(std::span<const float> chosen = {}) const;
 };
 
 // Whether a row of the op's output needs only that row of its inputs.

@@ -52,8 +52,8 @@ std::vector<float> Tensor::decode() const {
 }
 
 Tensor Tensor::reshaped(Shape new_shape) const {
-  Tensor result{name, format, std::move(new_shape), bytes, mapped, {}, factor};
-  PUNA_ASSERT(!make_rows && result.weights() == weights());
+  Tensor result{name, format, std::move(new_shape), bytes, mapped, make_rows, factor};
+  PUNA_ASSERT((!make_rows || result.columns() == columns()) && result.weights() == weights());
   tensor_bytes(*format, result.shape);
   return result;
 }
@@ -61,7 +61,8 @@ Tensor Tensor::reshaped(Shape new_shape) const {
 Tensor Tensor::slice_rows(int first, int count, int step) const {
   PUNA_ASSERT(shape.size() == 2 && first >= 0 && count > 0 &&
               first + int64_t{count - 1} * step < rows());
-  Tensor result{name, format, {count, columns()}, bytes, mapped, {}, factor};
+  Tensor result{name, format, {count, columns()}, bytes, mapped, {}, factor, origin};
+  result.origin.rows = {origin.rows.first + first * origin.rows.step, origin.rows.step * step};
   if (!make_rows && step == 1) {
     result.bytes = bytes.subspan(first * row_bytes(), count * row_bytes());
     return result;
@@ -81,6 +82,7 @@ Tensor Tensor::transposed() const {
   PUNA_ASSERT(shape.size() == 2);
   Tensor result{
       name, format->is_integer() ? &kF32 : format, {columns(), rows()}, bytes, mapped, {}, factor};
+  result.origin = {origin.columns, origin.rows, !origin.is_transposed};
   result.make_rows = [whole = *this](int first, int count, uint8_t* out) {
     const Format& source = *whole.format;
     const size_t size = source.is_integer() ? sizeof(float) : source.block_bytes;

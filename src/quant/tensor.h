@@ -17,6 +17,17 @@ std::string format_shape(const Shape& shape);
 // The size of a tensor in a file. It throws if the shape is too large, or cuts a block.
 uint64_t tensor_bytes(const Format& format, const Shape& shape);
 
+// Where a matrix lies in the tensor that it was cut from.
+struct Origin {
+  struct Axis {
+    int first = 0;
+    int step = 1;
+  };
+  Axis rows = {};
+  Axis columns = {};
+  bool is_transposed = false;  // so its rows run along that tensor's columns
+};
+
 // Weights as they lie in a file, which someone else keeps open; or a matrix made from such weights.
 struct Tensor {
   std::string name;
@@ -28,6 +39,7 @@ struct Tensor {
   // more than two dimensions, rows are counted through all but the last.
   std::function<void(int first, int count, uint8_t* out)> make_rows = {};
   float factor = 1;  // of every weight, where the format's own range is too small
+  Origin origin = {};
 
   int64_t weights() const;
   uint64_t size() const { return format->bytes_for(weights()); }
@@ -39,7 +51,7 @@ struct Tensor {
   std::vector<float> decode() const;
 
   // None of these reads a weight.
-  Tensor reshaped(Shape new_shape) const;
+  Tensor reshaped(Shape new_shape) const;  // the result is its own origin
   Tensor slice_rows(int first, int count, int step = 1) const;
   Tensor transposed() const;  // in F32, if the format has blocks
 };

@@ -21,6 +21,8 @@ constexpr Route kRoutes[] = {
     {"GET", "/", page, Dialect::llama},
     {"GET", "/props", llama::props, Dialect::llama},
     {"GET", "/metrics", llama::metrics, Dialect::llama},
+    {"GET", "/lora-adapters", llama::adapters, Dialect::llama},
+    {"POST", "/lora-adapters", llama::set_adapters, Dialect::llama},
     {"POST", "/completion", llama::completion, Dialect::llama},
     {"POST", "/completions", llama::completion, Dialect::llama},
     {"POST", "/infill", llama::infill, Dialect::llama},
@@ -49,18 +51,32 @@ constexpr Route kRoutes[] = {
     {"GET", "/api/version", ollama::version, Dialect::ollama},
 };
 
-const Route* find_route(std::string_view path) {
+std::string_view method_of(const HttpRequest& request) {
+  return request.method == "HEAD" ? "GET" : std::string_view(request.method);
+}
+
+std::vector<const Route*> routes_at(std::string_view path) {
   if (path.starts_with("/v1/models/")) path = "/v1/models";
   if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
-  const auto* found = std::ranges::find_if(kRoutes, [&](const Route& route) {
-    return route.path == path || (route.path.starts_with("/v1/") && route.path.substr(3) == path);
-  });
-  return found == std::end(kRoutes) ? nullptr : found;
+  std::vector<const Route*> routes;
+  for (const Route& route : kRoutes) {
+    if (route.path == path || (route.path.starts_with("/v1/") && route.path.substr(3) == path)) {
+      routes.push_back(&route);
+    }
+  }
+  return routes;
+}
+
+// The first with the request's path and method, or else with its path.
+const Route* find_route(const HttpRequest& request) {
+  const std::vector<const Route*> routes = routes_at(request.path());
+  const auto found = std::ranges::find(routes, method_of(request), &Route::method);
+  return found != routes.end() ? *found : routes.empty() ? nullptr : routes[0];
 }
 
 Dialect dialect_of(const HttpRequest& request) {
   if (request.header("anthropic-version")) return Dialect::anthropic;
-  if (const Route* route = find_route(request.path())) return route->dialect;
+  if (const Route* route = find_route(request)) return route->dialect;
   return request.path().starts_with("/api/") ? Dialect::ollama : Dialect::openai;
 }
 
@@ -70,7 +86,7 @@ bool is_health_check(const HttpRequest& request) {
 
 // Only our own words, since a client may put anything in a path.
 std::string logged_name(const HttpRequest& request) {
-  const Route* route = find_route(request.path());
+  const Route* route = find_route(request);
   return route ? fmt::format("{} {}", route->method, route->path) : "(no such route)";
 }
 
@@ -107,16 +123,20 @@ std::optional<HttpResponse> Router::answer_from_header(const HttpRequest& head) 
     return HttpResponse{.body = R"({"status":"ok"})"};
   }
   gate_.check_key(head);
-  const Route* route = find_route(head.path());
+  const Route* route = find_route(head);
   if (route == nullptr)
     throw ApiError(404, fmt::format("there is no route {}", quote(head.path())));
-  if (route->method == (head.method == "HEAD" ? "GET" : head.method)) {
+  if (route->method == method_of(head)) {
     if (head.header("content-encoding").value_or("identity") == "identity") return std::nullopt;
     throw ApiError(415, "a Content-Encoding is not supported; send the body as it is");
   }
+  std::string allowed(route->method);
+  for (const Route* other : routes_at(head.path())) {
+    if (other->method != route->method) allowed += fmt::format(", {}", other->method);
+  }
   HttpResponse response = error_response(
-      dialect_of(head), ApiError(405, fmt::format("{} takes only {}", route->path, route->method)));
-  response.headers.emplace_back("Allow", route->method);
+      dialect_of(head), ApiError(405, fmt::format("{} takes only {}", route->path, allowed)));
+  response.headers.emplace_back("Allow", allowed);
   return response;
 }
 
@@ -148,7 +168,7 @@ HttpResponse Router::refusal(const HttpRequest& head, int status, const std::str
 
 void Router::handle(HttpRequest& request, Responder& responder) {
   const Clock::time_point start = Clock::now();
-  const Route& route = *find_route(request.path());
+  const Route& route = *find_route(request);
   GatedResponder gated(gate_, request, responder);
   Call call(catalog_, request, gated, route.dialect, gate_.check_key(request));
   try {

@@ -5,6 +5,7 @@
 #include "chat/prompter.h"
 #include "engine/batcher.h"
 #include "engine/text_parts.h"
+#include "server/adapter_scales.h"
 
 namespace puna::server {
 
@@ -26,6 +27,7 @@ struct ServedModel {
   GenerateOptions defaults;
   std::optional<bool> reasons;  // these two are defaults too
   std::optional<int> reasoning_budget;
+  std::unique_ptr<AdapterScales> adapter_scales = std::make_unique<AdapterScales>();
 
   // The catalog sets these.
   ContextOptions context = {};

@@ -106,6 +106,7 @@ void check_size(const Task& task, size_t index) {
 
 Task::Task(const Call& call, const ServedModel& served) : model(served), options(served.defaults) {
   options.owner = call.owner;
+  options.adapter_scales = served.adapter_scales->get(served.recorded.plan);
   options.sampler.seed = settled(options.sampler.seed);
 }
 
@@ -141,6 +142,9 @@ void Task::read_sampling(Fields& fields) {
   add_stops(fields, "stop");
   options.reuses_prefixes = fields.flag("cache_prompt").value_or(options.reuses_prefixes);
   if (const auto salt = fields.text("cache_salt")) options.owner += "/" + *salt;
+  if (auto scales = read_adapter_scales(fields, model.recorded.plan); !scales.empty()) {
+    options.adapter_scales = std::move(scales);
+  }
 
   fields.only("repetition_penalty", sampler.repeat_penalty);
   for (const char* key : {"penalize_nl", "penalize_newline"}) {
@@ -149,7 +153,6 @@ void Task::read_sampling(Fields& fields) {
   }
   fields.only("adaptive_target", -1);
   fields.only("tfs_z", 1);
-  fields.only("lora", nullptr);
   // These tune how llama-server does its work, or what it drops when the context is full.
   fields.accept({"id_slot", "slot_id", "n_keep", "n_discard", "n_cache_reuse", "t_max_prompt_ms",
                  "sse_ping_interval", "return_progress", "backend_sampling", "verbose",

@@ -126,9 +126,10 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void execute(const Linear& /*first*/) { linear_.run(job_, arena_); }
+  void execute(const Linear& /*first*/) { linear_.run(job_, arena_, *step_); }
   void execute(const ExpertLinear& op) {
-    linear_.run(op, in_[0], in_.size() > 1 ? in_[1] : Matrix(), out_);
+    linear_.run(op, in_[0], in_.size() > 1 ? in_[1] : Matrix(), out_, *step_,
+                plan_.values[job_[0].output].rows);
   }
   void execute(const CacheWrite& op) { attention_.write(*step_, op, in_[0], in_[1]); }
   void execute(const IndexTopK& op) { attention_.index(*step_, op, in_[0], in_[1], out_); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/numbers.h"
 
@@ -23,21 +24,24 @@ Matrix rows_from(const Matrix& matrix, int first, int count) {
 
 LinearRunner::LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
                            uint64_t weight_budget)
-    : kernels_(kernels),
+    : plan_(plan),
+      kernels_(kernels),
       pool_(pool),
       weights_(plan, kernels, pool, weight_budget),
+      low_rank_(weights_, pool),
       workspaces_(pool.size()) {}
 
 void LinearRunner::begin(int columns, size_t rows) {
   columns_ = columns;
   sources_.resize(rows);
+  tokens_.resize(rows);
   products_.clear();
   inputs_.clear();
   input_bytes_ = 0;
 }
 
 LinearRunner::Factor LinearRunner::add_factor(const Weights& weights) {
-  const PanelMatrix& matrix = weights_[weights];
+  const PanelMatrix& matrix = weights_[weights.matrix];
   const Family* family = matrix.family;
   size_t input = 0;
   while (input < inputs_.size() && inputs_[input].family->prepare != family->prepare) ++input;
@@ -46,7 +50,7 @@ LinearRunner::Factor LinearRunner::add_factor(const Weights& weights) {
     input_bytes_ +=
         family->slab_token_bytes * divide_up(columns_, family->slab_columns) * sources_.size();
   }
-  return {&matrix, weights.bias.empty() ? nullptr : weights.bias.data(), input};
+  return {&matrix, &weights, input};
 }
 
 LinearRunner::Product LinearRunner::product_of(const Linear& op, int first_row, int rows) {
@@ -66,7 +70,8 @@ Activations LinearRunner::rows_of(const Input& input, int first, int count) cons
   return {input_data_ + input.offset + first * token_bytes, sources_.size() * token_bytes, count};
 }
 
-void LinearRunner::run_panel(const Product& product, int panel, Workspace& workspace) {
+void LinearRunner::run_panel(const Product& product, int panel, int thread) {
+  Workspace& workspace = workspaces_[thread];
   const int first_column = panel * kPanelRows;
   const int width = std::min(kPanelRows, product.main.matrix->source->rows() - first_column);
   const size_t sum_count = size_t(product.rows) * kPanelRows;
@@ -76,8 +81,16 @@ void LinearRunner::run_panel(const Product& product, int panel, Workspace& works
     factor.matrix->family->multiply(factor.matrix->panel(panel, workspace.panel), columns_,
                                     rows_of(inputs_[factor.input], product.first_row, product.rows),
                                     out, nullptr);
-    return {out, factor.matrix->source->factor,
-            factor.bias == nullptr ? nullptr : factor.bias + first_column};
+    const std::vector<float>& bias = factor.weights->bias;
+    Epilogue::Term term{out, factor.weights->matrix.factor,
+                        bias.empty() ? nullptr : &bias[first_column]};
+    if (factor.terms.empty()) return term;
+    // The matrix's factor is not the adapters'.
+    if (const float own = std::exchange(term.factor, 1); own != 1) {
+      for (float& sum : std::span(out, sum_count)) sum *= own;
+    }
+    low_rank_.add_to_panel(factor.terms, panel, out, thread);
+    return term;
   };
   const auto panel_of = [&](const Matrix& matrix) {
     return matrix.data == nullptr ? Matrix() : matrix.part(0, product.rows, first_column, width);
@@ -93,7 +106,19 @@ void LinearRunner::run_panel(const Product& product, int panel, Workspace& works
   }
 }
 
+void LinearRunner::project_terms() {
+  low_rank_.begin(tokens_, sources_);
+  for (Product& product : products_) {
+    for (Factor* factor : {&product.main, &product.gate}) {
+      if (factor->weights == nullptr) continue;
+      factor->terms = low_rank_.add(*factor->weights, product.first_row, product.rows);
+    }
+  }
+  low_rank_.project();
+}
+
 void LinearRunner::run_products() {
+  if (!plan_.adapters.empty()) project_terms();
   input_data_ = input_memory_.reserve<uint8_t>(input_bytes_);
   const auto rows = int(sources_.size());
   pool_.run(divide_up(rows, kRowsToShare), [&](int item, int /*thread*/) {
@@ -112,15 +137,18 @@ void LinearRunner::run_products() {
   pool_.run(items, [&](int item, int thread) {
     const auto end = std::upper_bound(item_ends_.begin(), item_ends_.end(), item);
     const Product& product = products_[end - item_ends_.begin()];
-    run_panel(product, item - (*end - product.main.matrix->panels), workspaces_[thread]);
+    run_panel(product, item - (*end - product.main.matrix->panels), thread);
   });
 }
 
-void LinearRunner::run(std::span<const Op> ops, const Arena& arena) {
+void LinearRunner::run(std::span<const Op> ops, const Arena& arena, const Step& step) {
   const Matrix x = arena[ops[0].inputs[0]];
   if (x.rows == 0) return;
   begin(x.width, x.rows);
-  for (int row = 0; row < x.rows; ++row) sources_[row] = x.row(row);
+  for (int row = 0; row < x.rows; ++row) {
+    sources_[row] = x.row(row);
+    tokens_[row] = &step.token(plan_.values[ops[0].output].rows, row);
+  }
   const int blocks = block_count(product_of(std::get<Linear>(ops[0].kind), 0, x.rows));
   for (int64_t block = 0; block < blocks; ++block) {
     const auto first = int(x.rows * block / blocks);
@@ -135,7 +163,7 @@ void LinearRunner::run(std::span<const Op> ops, const Arena& arena) {
 }
 
 void LinearRunner::run(const ExpertLinear& op, const Matrix& x, const Matrix& choices,
-                       const Matrix& out) {
+                       const Matrix& out, const Step& step, Rows domain) {
   const auto for_each_slot = [&](const auto& body) {
     for (int row = 0; row < x.rows; ++row) {
       for (int slot = 0; slot < op.slots; ++slot) {
@@ -152,15 +180,16 @@ void LinearRunner::run(const ExpertLinear& op, const Matrix& x, const Matrix& ch
   destinations_.resize(sources_.size());
   for_each_slot([&](int row, int slot, int expert) {
     sources_[ends[expert]] = x.row(row) + slot * shape.columns() % x.width;
+    tokens_[ends[expert]] = &step.token(domain, row);
     destinations_[ends[expert]++] = out.row(row) + size_t(slot) * shape.rows();
   });
 
   for (int expert = 0, first = 0; expert < int(op.experts.size()); first = ends[expert++]) {
     if (ends[expert] == first) continue;
     Product product = product_of(op.experts[expert], first, ends[expert] - first);
-    const int step = divide_up(product.rows, block_count(product));
-    for (; product.first_row < ends[expert]; product.first_row += step) {
-      product.rows = std::min(step, ends[expert] - product.first_row);
+    const int block = divide_up(product.rows, block_count(product));
+    for (; product.first_row < ends[expert]; product.first_row += block) {
+      product.rows = std::min(block, ends[expert] - product.first_row);
       products_.push_back(product);
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/weights.h"
+#include "backends/cpu/low_rank.h"
 
 namespace puna::cpu {
 
@@ -12,15 +12,17 @@ class LinearRunner {
   const PackedWeights& weights() const { return weights_; }
 
   // The ops all read the same input.
-  void run(std::span<const Op> ops, const Arena& arena);
+  void run(std::span<const Op> ops, const Arena& arena, const Step& step);
   // Each expert takes all of its tokens together. `choices` may have no data.
-  void run(const ExpertLinear& op, const Matrix& x, const Matrix& choices, const Matrix& out);
+  void run(const ExpertLinear& op, const Matrix& x, const Matrix& choices, const Matrix& out,
+           const Step& step, Rows domain);
 
  private:
   struct Factor {
     const PanelMatrix* matrix = nullptr;
-    const float* bias = nullptr;
+    const Weights* weights = nullptr;
     size_t input = 0;  // in `inputs_`
+    LowRankRunner::Range terms = {};
   };
   // Some of the job's rows times one op's weights.
   struct Product {
@@ -46,17 +48,21 @@ class LinearRunner {
   Product product_of(const Linear& op, int first_row, int rows);
   int block_count(const Product& product) const;
   Activations rows_of(const Input& input, int first, int count) const;
-  void run_panel(const Product& product, int panel, Workspace& workspace);
+  void run_panel(const Product& product, int panel, int thread);
+  void project_terms();
   void run_products();
 
+  const Plan& plan_;
   const Kernels& kernels_;
   ThreadPool& pool_;
   PackedWeights weights_;
+  LowRankRunner low_rank_;
   std::vector<Workspace> workspaces_;
   Scratch input_memory_;
   // Of the job that is running.
   int columns_ = 0;
   std::vector<const float*> sources_;
+  std::vector<const TokenInput*> tokens_;  // of the sources
   std::vector<float*> destinations_;
   std::vector<Input> inputs_;  // the sources as each family wants them
   size_t input_bytes_ = 0;

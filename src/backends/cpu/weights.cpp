@@ -49,16 +49,23 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
                              uint64_t budget) {
   std::vector<PanelMatrix*> resident;
   size_t total = 0;
-  for (const Weights* weights : plan.linear_weights()) {
-    const Tensor& source = weights->matrix;
+  const auto add = [&](const Tensor& source, bool is_resident) {
     const Family& family = kernels.family(*source.format);
     PanelMatrix& matrix =
-        matrices_[weights] = {&source, &family, family.panel_bytes(source.columns()),
+        matrices_[&source] = {&source, &family, family.panel_bytes(source.columns()),
                               divide_up(source.rows(), kPanelRows)};
-    if (source.size() > budget) continue;
-    budget -= source.size();
+    if (!is_resident) return;
     total += matrix.resident_bytes();
     resident.push_back(&matrix);
+  };
+  for (const Weights* weights : plan.linear_weights()) {
+    const uint64_t size = weights->matrix.size();
+    add(weights->matrix, size <= budget);
+    if (size <= budget) budget -= size;
+    for (const LowRank& term : weights->terms) {
+      add(term.down, true);
+      add(term.up, true);
+    }
   }
 
   memory_ = Mapping::allocate(total);

@@ -22,19 +22,19 @@ struct PanelMatrix {
 };
 
 // Packs a plan's matrices, in order, for as long as they fit `budget`. The results are the same
-// either way.
+// either way. The adapters' are always packed, beside the budget.
 class PackedWeights {
  public:
   PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPool& pool, uint64_t budget);
 
-  const PanelMatrix& operator[](const Weights& weights) const { return matrices_.at(&weights); }
+  const PanelMatrix& operator[](const Tensor& matrix) const { return matrices_.at(&matrix); }
 
   // Whether the tensor is a packed matrix too, as an embedding table is when the head is tied to
   // it.
   bool has_copy_of(const Tensor& tensor) const { return copied_.contains(tensor.bytes.data()); }
 
  private:
-  std::unordered_map<const Weights*, PanelMatrix> matrices_;
+  std::unordered_map<const Tensor*, PanelMatrix> matrices_;
   std::unordered_set<const uint8_t*> copied_;
   Mapping memory_;
 };

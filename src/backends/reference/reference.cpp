@@ -12,9 +12,22 @@ namespace {
 
 using reference::Row;
 
-// A linear op's input, in both of the forms that weights may ask for.
+using Tokens = std::span<const TokenInput* const>;
+
+float dot_with_row(const Tensor& floats, int index, Row x) {
+  std::vector<uint8_t> buffer;
+  std::vector<float> decoded(x.size());
+  floats.format->decode(floats.read_rows(index, 1, buffer), decoded);
+  return reference::dot(decoded, x);
+}
+
+// A linear op's input, in all of the forms that weights may ask for.
 struct LinearInput {
-  LinearInput(const Linear& op, const Matrix& x) : floats(x) {
+  LinearInput(const Linear& op, const Matrix& x, Tokens tokens) : floats(x) {
+    for (const LowRank& term : op.weights.terms) project(term, tokens);
+    if (op.gate) {
+      for (const LowRank& term : op.gate->terms) project(term, tokens);
+    }
     if (!op.weights.matrix.format->is_integer() &&
         !(op.gate && op.gate->matrix.format->is_integer())) {
       return;
@@ -22,8 +35,20 @@ struct LinearInput {
     for (int row = 0; row < x.rows; ++row) quantized.push_back(reference::quantize(x[row]));
   }
 
+  void project(const LowRank& term, Tokens tokens) {
+    for (int row = 0; row < floats.rows; ++row) {
+      std::vector<float>& ranks = projected[&term].emplace_back();
+      const float scale = term.scale_for(*tokens[row]);
+      for (int k = 0; scale != 0 && k < term.down.rows(); ++k) {
+        ranks.push_back(dot_with_row(term.down, k, floats[row]) * scale);
+      }
+    }
+  }
+
   Matrix floats;
   std::vector<reference::QuantizedRow> quantized;
+  // By term and row. A row that does not use the term has nothing.
+  std::map<const LowRank*, std::vector<std::vector<float>>> projected;
 };
 
 // Column `index` of `x` times the transposed weights.
@@ -43,6 +68,12 @@ std::vector<float> output_column(const Weights& weights, int index, const Linear
     for (int i = 0; i < x.floats.rows; ++i) column[i] = reference::dot(decoded, x.floats[i]);
   }
   for (float& value : column) value *= weights.matrix.factor;
+  for (const LowRank& term : weights.terms) {
+    for (size_t i = 0; i < column.size(); ++i) {
+      const std::vector<float>& ranks = x.projected.at(&term)[i];
+      if (!ranks.empty()) column[i] += dot_with_row(term.up, index, ranks);
+    }
+  }
   if (!weights.bias.empty()) {
     for (float& value : column) value += weights.bias[index];
   }
@@ -64,6 +95,10 @@ class ReferenceBackend final : public Backend {
       in_.clear();
       for (const ValueId input : op.inputs) in_.push_back(arena_[input]);
       out_ = op.output == kNoValue ? Matrix() : arena_[op.output];
+      tokens_.clear();
+      for (int row = 0; row < out_.rows; ++row) {
+        tokens_.push_back(&step.token(plan_.values[op.output].rows, row));
+      }
       std::visit([this](const auto& kind) { execute(kind); }, op.kind);
     }
     return true;
@@ -129,13 +164,13 @@ class ReferenceBackend final : public Backend {
     for (int slot = 0; slot < op.slots; ++slot) {
       const Linear& expert = op.experts[in_.size() > 1 ? int(in_[1][row][slot]) : slot];
       multiply(expert, in_[0].part(row, 1, slot * columns % in_[0].width, columns),
-               out_.part(row, 1, slot * width, width));
+               {&tokens_[row], 1}, out_.part(row, 1, slot * width, width));
     }
   }
 
-  void multiply(const Linear& op, const Matrix& x, const Matrix& out,
+  void multiply(const Linear& op, const Matrix& x, Tokens tokens, const Matrix& out,
                 const Matrix* residual = nullptr) {
-    const LinearInput input(op, x);
+    const LinearInput input(op, x, tokens);
     pool_.run(out.rows == 0 ? 0 : out.width, [&](int index, int /*thread*/) {
       const std::vector<float> column = output_column(op.weights, index, input);
       const std::vector<float> gate = op.gate ? output_column(*op.gate, index, input) : column;
@@ -148,7 +183,9 @@ class ReferenceBackend final : public Backend {
     });
   }
 
-  void execute(const Linear& op) { multiply(op, in_[0], out_, in_.size() > 1 ? &in_[1] : nullptr); }
+  void execute(const Linear& op) {
+    multiply(op, in_[0], tokens_, out_, in_.size() > 1 ? &in_[1] : nullptr);
+  }
 
   // Calls body(sequence, row, cell) for each token, in order.
   template <class Body>
@@ -263,6 +300,7 @@ class ReferenceBackend final : public Backend {
   const Step* step_ = nullptr;
   std::vector<Matrix> in_;
   Matrix out_;
+  std::vector<const TokenInput*> tokens_;  // of its rows
 };
 
 }  // namespace

@@ -58,7 +58,7 @@ std::vector<Weights> gates_or_ups(const Layer& l, bool ups, int rows, int column
   }
   std::vector<Weights> bank = expert_bank(l, "ffn_gate_up_exps", 2 * rows, columns);
   const int first = ups ? 1 : 0;
-  for (auto& [matrix, bias] : bank) {
+  for (auto& [matrix, bias, terms] : bank) {
     matrix = matrix.slice_rows(first, rows, 2);
     for (int i = 0; i < rows; ++i) bias[i] = bias[first + 2 * i];
     bias.resize(rows);

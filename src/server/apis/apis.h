@@ -40,6 +40,8 @@ void embeddings(Call& call);
 void rerank(Call& call);
 void props(Call& call);
 void metrics(Call& call);
+void adapters(Call& call);
+void set_adapters(Call& call);
 }  // namespace llama
 
 }  // namespace puna::server

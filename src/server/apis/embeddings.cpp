@@ -18,8 +18,11 @@ class Texts {
  public:
   Texts(Call& call, Ability ability)
       : model(call.model(ability)),
+        adapter_scales(read_adapter_scales(call.fields(), model.recorded.plan)),
         call_(call),
-        engine_(call.catalog.lease(model, *call.request.cancel)) {}
+        engine_(call.catalog.lease(model, *call.request.cancel)) {
+    if (adapter_scales.empty()) adapter_scales = model.adapter_scales->get(model.recorded.plan);
+  }
 
   // `encode` gets the embedder. Its errors name the item.
   template <class Encode>
@@ -56,7 +59,7 @@ class Texts {
     call_.fields().end();
     const auto done = std::make_shared<Channel<Embeddings>>();
     engine_->embed({std::move(texts_), call_.request.cancel,
-                    [done](Embeddings result) { done->send(std::move(result)); }});
+                    [done](Embeddings result) { done->send(std::move(result)); }, adapter_scales});
     Embeddings result = done->receive();
     engine_.reset();
     if (result.finish == Finish::cancelled) throw cancelled();
@@ -89,6 +92,7 @@ class Texts {
   }
 
   const ServedModel& model;
+  std::vector<float> adapter_scales;
   int limit = 0;  // of a text, if it is to be less than the model's
 
  private:
@@ -100,7 +104,9 @@ class Texts {
 bool read_ollama_options(Call& call, Texts& texts) {
   if (std::optional<Fields> options = call.fields().object("options")) {
     texts.limit = options->integer("num_ctx", 0).value_or(0);
-    Task(call, texts.model).read_sampling(*options);  // clients send them, to no effect
+    Task task(call, texts.model);
+    task.read_sampling(*options);  // clients send samplers, to no effect
+    if (options->find("lora") != nullptr) texts.adapter_scales = task.options.adapter_scales;
     options->accept({"num_predict"});
     ollama::accept_loading_options(*options);
     options->end();

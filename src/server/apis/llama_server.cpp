@@ -159,6 +159,7 @@ OrderedJson settings_json(const ServedModel& model, const GenerateOptions& optio
                       {"seed", sampler.seed},
                       {"stop", options.stops},
                       {"dry_sequence_breakers", sampler.dry_breakers},
+                      {"lora", adapters_json(model, options.adapter_scales)},
                       {"samplers", OrderedJson::array()}};
   for (const SamplerStep& step : sampler.order) {
     const auto* kind = std::get_if<SamplerKind>(&step);
