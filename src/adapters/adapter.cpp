@@ -5,6 +5,7 @@
 #include "adapters/factors.h"
 #include "adapters/peft.h"
 #include "base/error.h"
+#include "checkpoint/old_checkpoint.h"
 
 namespace puna {
 namespace {
@@ -79,11 +80,11 @@ void check_changes(const Adapter& adapter) {
 
 }  // namespace
 
-Adapter read_adapter(const Path& path) {
+Adapter read_adapter(const Path& path, const Checkpoint& model) {
   std::error_code absent;
   const bool is_peft = is_directory(path, absent) || path.extension() == ".safetensors";
-  Adapter adapter{
-      std::make_shared<const Checkpoint>(is_peft ? open_peft_folder(path) : open_checkpoint(path))};
+  Adapter adapter{std::make_shared<const Checkpoint>(is_peft ? open_peft_folder(path)
+                                                             : open_adapter_file(path, model))};
   with_context(path.string(), [&] {
     (is_peft ? read_peft_changes : read_gguf_changes)(adapter);
     check_changes(adapter);

@@ -29,7 +29,8 @@ struct Adapter {
   std::vector<Tensor> copies = {};  // of whole tensors of the model, which PEFT saves beside them
 };
 
-// A GGUF file or a PEFT folder. It refuses every variant that is more than a sum of products.
-Adapter read_adapter(const Path& path);
+// A GGUF file, a PEFT folder, or a ggla file, which needs the model's head size. It refuses every
+// variant that is more than a sum of products.
+Adapter read_adapter(const Path& path, const Checkpoint& model);
 
 }  // namespace puna

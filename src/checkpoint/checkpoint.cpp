@@ -1,11 +1,13 @@
 #include "checkpoint/checkpoint.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "base/error.h"
 #include "checkpoint/gguf.h"
 #include "checkpoint/json_settings.h"
+#include "checkpoint/old_checkpoint.h"
 #include "checkpoint/safetensors.h"
 
 namespace puna {
@@ -64,6 +66,32 @@ void open_shards(Checkpoint& checkpoint, const GgufFile& given) {
   }
 }
 
+// The parts are NAME, NAME.1, NAME.2 and so on.
+void open_old_files(Checkpoint& checkpoint, const Checkpoint* adapted) {
+  const OldFile given = read_file(checkpoint, checkpoint.path, read_old_file);
+  Path first = checkpoint.path;
+  for (int index = 1; index < given.parts; ++index) {
+    if (checkpoint.path.extension() == fmt::format(".{}", index)) first.replace_extension();
+  }
+  std::vector<OldFile> parts;
+  for (int index = 0; index < given.parts; ++index) {
+    const Path file = index == 0 ? first : Path(fmt::format("{}.{}", first.string(), index));
+    if (!is_present(file)) {
+      fail("part {} of {} is missing: {}", index + 1, given.parts, file.string());
+    }
+    parts.push_back(file == checkpoint.path ? given : read_file(checkpoint, file, read_old_file));
+    if (!parts.back().is_like(given)) {
+      fail("{} is not a part of the same model as {}", file.string(), checkpoint.path.string());
+    }
+  }
+  OldSettings settings{.file = Path(first) += ".json", .adapted = adapted};
+  if (is_present(settings.file)) {
+    settings.given = read_json_settings(settings.file);
+    read_file(checkpoint, settings.file, std::identity());  // it is part of what the model is
+  }
+  take_old_files(checkpoint, parts, settings);
+}
+
 void open_gguf(Checkpoint& checkpoint) {
   GgufFile file = read_file(checkpoint, checkpoint.path, read_gguf);
   if (file.shards > 1) {
@@ -116,6 +144,21 @@ void open_folder(Checkpoint& checkpoint) {
   }
 }
 
+Checkpoint open_any(const Path& path, const Checkpoint* adapted) {
+  std::error_code ignored;
+  Checkpoint checkpoint{.path = path, .is_folder = is_directory(path, ignored)};
+  if (checkpoint.is_folder) {
+    open_folder(checkpoint);
+  } else if (path.extension() == ".safetensors") {
+    fail("{} holds only weights; give the folder that it is in", path.string());
+  } else if (is_old_file(Mapping::open(path).bytes())) {
+    open_old_files(checkpoint, adapted);
+  } else {
+    open_gguf(checkpoint);
+  }
+  return checkpoint;
+}
+
 }  // namespace
 
 bool Checkpoint::owns(const Path& file) const {
@@ -126,17 +169,10 @@ bool Checkpoint::owns(const Path& file) const {
          (is_folder && is_settings && is_file(path / file.filename()));
 }
 
-Checkpoint open_checkpoint(const Path& path) {
-  std::error_code ignored;
-  Checkpoint checkpoint{.path = path, .is_folder = is_directory(path, ignored)};
-  if (checkpoint.is_folder) {
-    open_folder(checkpoint);
-  } else if (path.extension() == ".safetensors") {
-    fail("{} holds only weights; give the folder that it is in", path.string());
-  } else {
-    open_gguf(checkpoint);
-  }
-  return checkpoint;
+Checkpoint open_checkpoint(const Path& path) { return open_any(path, nullptr); }
+
+Checkpoint open_adapter_file(const Path& path, const Checkpoint& model) {
+  return open_any(path, &model);
 }
 
 }  // namespace puna

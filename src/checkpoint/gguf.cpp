@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "checkpoint/cursor.h"
 #include "checkpoint/placement.h"
 
 namespace puna {
@@ -20,42 +21,15 @@ constexpr uint32_t kMaxDimensions = 8;
 
 using Type = GgufType;
 
-class Cursor {
- public:
-  explicit Cursor(Bytes file) : file_(file) {}
+std::string read_string(Cursor& cursor) { return cursor.read_text(cursor.read<uint64_t>()); }
 
-  uint64_t position() const { return position_; }
-
-  template <class T>
-  T read() {
-    return load_unaligned<T>(take(sizeof(T)));
+uint64_t read_count(Cursor& cursor, uint64_t limit, std::string_view things) {
+  const auto count = cursor.read<uint64_t>();
+  if (count > limit) {
+    fail("it declares {} {}, over the limit of {}; the file is damaged", count, things, limit);
   }
-
-  std::string read_string() {
-    const auto size = read<uint64_t>();
-    return {reinterpret_cast<const char*>(take(size)), size};
-  }
-
-  uint64_t read_count(uint64_t limit, std::string_view things) {
-    const auto count = read<uint64_t>();
-    if (count > limit) {
-      fail("it declares {} {}, over the limit of {}; the file is damaged", count, things, limit);
-    }
-    return count;
-  }
-
- private:
-  const uint8_t* take(uint64_t size) {
-    if (size > kMaxHeaderBytes - position_) {
-      fail("its header passes the limit of {} bytes; the file is damaged", kMaxHeaderBytes);
-    }
-    if (size > file_.size() - position_) fail_cut_short(position_ + size, file_.size());
-    return file_.data() + std::exchange(position_, position_ + size);
-  }
-
-  Bytes file_;
-  uint64_t position_ = 0;
-};
+  return count;
+}
 
 Type read_type(Cursor& cursor) {
   const auto type = cursor.read<Type>();
@@ -87,14 +61,14 @@ double read_number(Cursor& cursor, Type type) {
 Metadata::Value read_array(Cursor& cursor, int depth) {
   if (depth > kMaxArrayDepth) fail("arrays nest deeper than {} levels", kMaxArrayDepth);
   const Type type = read_type(cursor);
-  const uint64_t count = cursor.read_count(kMaxArrayLength, "elements");
+  const uint64_t count = read_count(cursor, kMaxArrayLength, "elements");
   const auto read_all = [&](auto read_one) {
     std::vector<decltype(read_one())> values;
     for (uint64_t i = 0; i < count; ++i) values.push_back(read_one());
     return values;
   };
   switch (type) {
-    case Type::string: return read_all([&] { return cursor.read_string(); });
+    case Type::string: return read_all([&] { return read_string(cursor); });
     case Type::f32:
     case Type::f64: return read_all([&] { return read_number(cursor, type); });
     case Type::array:
@@ -106,7 +80,7 @@ Metadata::Value read_array(Cursor& cursor, int depth) {
 
 Metadata::Value read_value(Cursor& cursor) {
   switch (const Type type = read_type(cursor)) {
-    case Type::string: return cursor.read_string();
+    case Type::string: return read_string(cursor);
     case Type::f32:
     case Type::f64: return read_number(cursor, type);
     case Type::flag: return read_integer(cursor, type) != 0;
@@ -118,7 +92,7 @@ Metadata::Value read_value(Cursor& cursor) {
 TensorEntry read_tensor_entry(Cursor& cursor, int64_t alignment) {
   TensorEntry entry;
   Tensor& tensor = entry.tensor;
-  tensor.name = cursor.read_string();
+  tensor.name = read_string(cursor);
   with_context("tensor " + quote(tensor.name), [&] {
     const auto dimensions = cursor.read<uint32_t>();
     if (dimensions > kMaxDimensions) fail("it has {} dimensions; the file is damaged", dimensions);
@@ -139,16 +113,9 @@ TensorEntry read_tensor_entry(Cursor& cursor, int64_t alignment) {
   return entry;
 }
 
-bool has_magic(Bytes bytes, std::string_view magic) {
-  return bytes.size() >= magic.size() && std::equal(magic.begin(), magic.end(), bytes.begin());
-}
-
 void read_magic_and_version(Cursor& cursor, Bytes file) {
   if (has_magic(file, "version https://git-lfs")) {
     fail("this is a Git LFS pointer, not the model; fetch it with `git lfs pull`");
-  }
-  for (const char* magic : {"lmgg", "fmgg", "tjgg"}) {
-    if (has_magic(file, magic)) fail("the old GGML formats are not supported yet; use a GGUF file");
   }
   cursor.read<uint32_t>();
   if (!has_magic(file, "GGUF")) {
@@ -180,14 +147,14 @@ std::string shard_suffix(int64_t index, int64_t count) {
 }
 
 GgufFile read_gguf(Bytes file) {
-  Cursor cursor(file);
+  Cursor cursor(file, kMaxHeaderBytes);
   read_magic_and_version(cursor, file);
-  const uint64_t tensor_count = cursor.read_count(kMaxEntries, "tensors");
-  const uint64_t key_count = cursor.read_count(kMaxEntries, "keys");
+  const uint64_t tensor_count = read_count(cursor, kMaxEntries, "tensors");
+  const uint64_t key_count = read_count(cursor, kMaxEntries, "keys");
 
   GgufFile gguf;
   for (uint64_t i = 0; i < key_count; ++i) {
-    const std::string key = cursor.read_string();
+    const std::string key = read_string(cursor);
     if (gguf.metadata.has(key)) fail("key {} appears twice; the file is damaged", quote(key));
     const uint64_t start = cursor.position();
     gguf.metadata.set(key, with_context("key " + quote(key), [&] { return read_value(cursor); }));

@@ -16,7 +16,7 @@ struct Totals {
   void add(const Tensor& tensor) {
     ++tensors;
     weights += tensor.weights();
-    bytes += tensor.bytes.size();
+    bytes += tensor.size();
   }
 };
 

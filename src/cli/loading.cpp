@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "checkpoint/old_checkpoint.h"
 #include "cli/terminal.h"
 
 namespace puna::cli {
@@ -48,8 +49,9 @@ class DownloadProgress {
   Clock::time_point last_shown_;
 };
 
-Adapter open_adapter(const Arguments& args, const std::string& path) {
-  Adapter adapter = read_adapter(path);
+Adapter open_adapter(const Arguments& args, const std::string& path, const Checkpoint& model) {
+  Adapter adapter = read_adapter(path, model);
+  for (const std::string& line : conversion_notes(*adapter.files)) note(line);
   if (adapter.files->owns(args.output)) throw UsageError("the output names a file of an adapter");
   return adapter;
 }
@@ -84,18 +86,19 @@ OpenModel::OpenModel(const Arguments& args, std::optional<Purpose> purpose,
     : checkpoint(open_checkpoint(locate_model(args.model))),
       recorded(record_model(checkpoint, purpose ? *purpose : usual_purpose(checkpoint), pooling,
                             {args.key_format, args.value_format})) {
+  for (const std::string& line : conversion_notes(checkpoint)) note(line);
   if (purpose && purpose != recorded.purpose) {
     fail("{} is an encoder, which predicts no tokens; use `puna embed`", args.model);
   }
   for (const auto& [path, scale] : args.adapters) {
-    attach_adapter(open_adapter(args, path), args.adapters_start_off ? 0 : scale, checkpoint,
-                   recorded);
+    attach_adapter(open_adapter(args, path, checkpoint), args.adapters_start_off ? 0 : scale,
+                   checkpoint, recorded);
   }
 }
 
 void OpenModel::merge_adapters(const Arguments& args) {
   for (const auto& [path, scale] : args.merged_adapters) {
-    merge_adapter(open_adapter(args, path), scale, checkpoint, recorded);
+    merge_adapter(open_adapter(args, path, checkpoint), scale, checkpoint, recorded);
     recorded = record_model(checkpoint, recorded.purpose);
   }
 }

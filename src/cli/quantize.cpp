@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/generation_options.h"
 #include "cli/loading.h"
+#include "cli/old_adapter.h"
 #include "cli/stage_progress.h"
 #include "cli/terminal.h"
 #include "quantize/encoder.h"
@@ -61,6 +62,7 @@ std::string line_of(const Choice& choice) {
 }  // namespace
 
 void quantize(const Arguments& args) {
+  if (convert_old_adapter(args)) return;
   QuantizeOptions options = quantize_options(args);
   OpenModel model(args, std::nullopt);
   model.merge_adapters(args);

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "checkpoint/old_checkpoint.h"
 #include "cli/commands.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
@@ -24,6 +25,7 @@ void tokenize(const Arguments& args) {
   // A folder needs no weights for this.
   const Checkpoint checkpoint =
       is_directory(path) ? Checkpoint{.path = path, .is_folder = true} : open_checkpoint(path);
+  for (const std::string& line : conversion_notes(checkpoint)) note(line);
   const Tokenizer tokenizer = load_tokenizer(checkpoint, args.tokenizer_family);
   if (const auto notice = left_out_notice(tokenizer, text)) note(*notice);
   std::string list;

@@ -6,6 +6,7 @@ function(puna_fuzzer name module)
 endfunction()
 
 puna_fuzzer(gguf models)
+puna_fuzzer(old_file models)
 puna_fuzzer(safetensors checkpoint)
 puna_fuzzer(tokenizer tokenizer)
 puna_fuzzer(jinja jinja)
