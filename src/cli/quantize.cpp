@@ -15,13 +15,14 @@ namespace {
 QuantizeOptions quantize_options(const Arguments& args) {
   if (!args.type && args.size == 0)
     throw UsageError("give --type, such as Q4_K_M, or --size, such as 900M");
-  QuantizeOptions options{.size = args.size,
-                          .shard_bytes = args.shard_size,
-                          .imatrix = args.imatrix,
-                          .is_fast = args.fast,
-                          .tokenizer_family = args.tokenizer_family,
-                          .context = context_options(args)};
-  options.chunks = args.chunks.value_or(options.chunks);
+  QuantizeOptions options{
+      .size = args.size,
+      .shard_bytes = args.shard_size,
+      .imatrix = args.imatrix,
+      .is_fast = args.fast,
+      .calibration = {.tokenizer_family = args.tokenizer_family, .context = context_options(args)}};
+  if (args.chunks == 0) throw UsageError("--chunks must be at least 1");
+  options.calibration.chunks = args.chunks.value_or(options.calibration.chunks);
   try {
     if (args.type) options.mix = &mix_named(*args.type);
   } catch (const Error& error) {
@@ -35,7 +36,7 @@ QuantizeOptions quantize_options(const Arguments& args) {
     }
     options.overrides.push_back({part, format});
   }
-  if (!args.file.empty()) options.text = read_user_text(args.file);
+  if (!args.file.empty()) options.calibration.text = read_user_text(args.file);
   return options;
 }
 

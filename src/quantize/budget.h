@@ -1,16 +1,13 @@
 #pragma once
 
-#include "quantize/chunks.h"
-#include "quantize/mixes.h"
+#include "quantize/sensitivity.h"
 
 namespace puna {
 
-// Gives each tensor that is not fixed the smallest type that its width allows.
-void choose_smallest(Choices& choices);
+// The types that a size may give a tensor, the smallest first.
+std::vector<const Format*> types_for(const Tensor& tensor);
 
-// From there, spends up to `spare_bytes` where they lower the KL divergence most. It measures, on
-// `sample`, what rounding each kind of tensor at each depth does to the model's output.
-void spend_budget(const Checkpoint& checkpoint, Choices& choices, uint64_t spare_bytes,
-                  const Chunks& sample, const ContextOptions& options, const Progress& progress);
+// From the smallest types, spends up to `spare_bytes` where they lower the KL divergence most.
+void spend_budget(std::vector<Ladder> ladders, uint64_t spare_bytes);
 
 }  // namespace puna

@@ -16,15 +16,23 @@ constexpr float kCommonDamping = 0.001F;
 constexpr int kFeedbackColumns = 128;
 
 // With a mean of about 1, and none so small that its column would count for nothing.
-std::vector<float> normalised(std::span<const float> importance, int columns) {
-  const double sum = std::accumulate(importance.begin(), importance.end(), 0.0);
-  std::vector<float> all(columns, 1);
-  for (int i = 0; sum > 0 && i < columns; ++i)
-    all[i] = float(importance[i] * (columns / sum)) + 1e-4F;
+std::vector<float> normalised(std::span<const float> importance) {
+  const double mean =
+      std::accumulate(importance.begin(), importance.end(), 0.0) / double(importance.size());
+  std::vector<float> all(round_up<size_t>(importance.size(), kStretch), 1);
+  for (size_t i = 0; mean > 0 && i < importance.size(); ++i)
+    all[i] = float(importance[i] / mean) + 1e-4F;
   return all;
 }
 
 }  // namespace
+
+bool are_within(std::span<const float> values, float limit) {
+  int32_t signs = 0;
+  for (const float value : values)
+    signs |= std::bit_cast<int32_t>(limit) - (std::bit_cast<int32_t>(value) & INT32_MAX);
+  return signs >= 0;
+}
 
 bool can_encode(const Format& format) {
   return packer_of(format) != nullptr || &format == &kF32 || &format == &kF16 || &format == &kBF16;
@@ -68,36 +76,29 @@ Encoder::Encoder(const Format& format) : format_(format) {
 
 void Encoder::fit_row(std::span<float> values, std::span<const float> importance, bool rounds,
                       Block* blocks) const {
-  const int block_size = format_.block_weights;
-  for (float& value : values)
-    value = std::min(Rounder::kLargestWeight, std::max(-Rounder::kLargestWeight, value));
+  if (!are_within(values, Rounder::kLargestWeight)) {
+    for (float& value : values)
+      value = std::clamp(value, -Rounder::kLargestWeight, Rounder::kLargestWeight);
+  }
   for (size_t first = 0; first < values.size(); first += kStretch) {
-    const int count = int(std::min<size_t>(kStretch, values.size() - first));
-    float own[kStretch] = {};
-    std::copy_n(&values[first], count, own);
-    // An error in a large weight does more harm than its square says.
-    float sums[8] = {};
-    for (int i = 0; i < kStretch; ++i) sums[i % 8] += own[i] * own[i];
-    const float usual = std::accumulate(sums, sums + 8, 0.0F) / float(count);
-    const float inverse = usual > 1e-30F ? 1 / usual : 0;
-    float weights[kStretch] = {};
-    for (int i = 0; i < count; ++i)
-      weights[i] = importance[first + i] * std::sqrt(1 + own[i] * own[i] * inverse);
-
-    Block* const stretch = blocks + first / block_size;
-    rounder_->fit(own, weights, stretch);
-    for (int at = 0, group = format_.coding.group; rounds && at < count; at += group) {
-      float decoded[32];
-      rounder_->round(own + at, weights + at, at % block_size, group, stretch[at / block_size],
-                      decoded);
+    const size_t count = std::min<size_t>(kStretch, values.size() - first);
+    const float* own = &values[first];
+    float padded[kStretch];
+    if (count < kStretch) {
+      std::fill(std::copy_n(own, count, padded), padded + kStretch, 0.0F);
+      own = padded;
     }
+    const float* weights = importance.empty() ? nullptr : &importance[first];
+    Block* const stretch = blocks + first / format_.block_weights;
+    rounder_->fit(own, weights, stretch);
+    if (rounds) rounder_->round_stretch(own, weights, stretch);
   }
 }
 
 // With errors E and the factor L, the loss is the sum of the squares of E L. Its column j has only
 // the errors from j on, so each column in turn is rounded towards what makes its own square zero.
-void Encoder::round_with_feedback(const Matrix& values, const Feedback& feedback, Dense& dense,
-                                  Block* blocks) const {
+double Encoder::round_with_feedback(const Matrix& values, const Feedback& feedback, Dense& dense,
+                                    Block* blocks) const {
   const int columns = values.width;
   const int unit = rounder_->unit();
   const int block_size = format_.block_weights;
@@ -106,6 +107,7 @@ void Encoder::round_with_feedback(const Matrix& values, const Feedback& feedback
   // For a column that is done, its error; for the others, the errors so far times the factor.
   std::vector<float> memory(size_t(values.rows) * columns);
   const Matrix state{memory.data(), values.rows, columns, size_t(columns)};
+  std::vector<double> losses(values.rows);
   for (int end = columns; end > 0; end -= kFeedbackColumns) {
     const int first = std::max(0, end - kFeedbackColumns);
     dense.threads().run(values.rows, [&](int row, int /*thread*/) {
@@ -126,6 +128,10 @@ void Encoder::round_with_feedback(const Matrix& values, const Feedback& feedback
         rounder_->round(targets, weights, column % block_size, unit,
                         blocks[row * row_blocks + column / block_size], decoded);
         for (int i = 0; i < unit; ++i) {
+          float left = own[start + i];
+          for (int j = i; j < unit; ++j)
+            left += (exact[j] - decoded[j]) * factor.row(start + i)[start + j];
+          losses[row] += double(left) * left;
           const float error = own[start + i] = exact[i] - decoded[i];
           const float* __restrict across = factor.row(start + i);
           for (int j = first; j < start; ++j) own[j] += error * across[j];
@@ -137,6 +143,7 @@ void Encoder::round_with_feedback(const Matrix& values, const Feedback& feedback
                        state.part(0, state.rows, first, end - first),
                        factor.part(0, first, first, end - first));
   }
+  return std::accumulate(losses.begin(), losses.end(), 0.0);
 }
 
 void Encoder::pack_row(const Block* blocks, int columns, uint8_t* out) const {
@@ -146,17 +153,18 @@ void Encoder::pack_row(const Block* blocks, int columns, uint8_t* out) const {
     pack(blocks[i], out + size_t(i) * format_.block_bytes);
 }
 
-void Encoder::encode(const Matrix& values, std::span<const float> importance,
-                     const Feedback* feedback, Dense& dense, uint8_t* out) const {
+double Encoder::encode(const Matrix& values, std::span<const float> importance,
+                       const Feedback* feedback, Dense& dense, uint8_t* out) const {
   const size_t row_bytes = format_.bytes_for(values.width);
   ThreadPool& threads = dense.threads();
   if (!rounder_) {
-    return threads.run(values.rows, [&](int row, int /*thread*/) {
+    threads.run(values.rows, [&](int row, int /*thread*/) {
       if (&format_ != &kF32) return format_.encode(values[row], out + row * row_bytes);
       std::memcpy(out + row * row_bytes, values.row(row), row_bytes);
     });
+    return 0;
   }
-  const std::vector<float> weights = normalised(importance, values.width);
+  const std::vector<float> weights = normalised(importance);
   const size_t row_blocks = round_up(values.width, kStretch) / format_.block_weights;
   std::vector<Block> blocks(row_blocks * (feedback ? values.rows : threads.size()));
   threads.run(values.rows, [&](int row, int thread) {
@@ -164,11 +172,12 @@ void Encoder::encode(const Matrix& values, std::span<const float> importance,
     fit_row(values[row], weights, feedback == nullptr, own);
     if (feedback == nullptr) pack_row(own, values.width, out + row * row_bytes);
   });
-  if (feedback == nullptr) return;
-  round_with_feedback(values, *feedback, dense, blocks.data());
+  if (feedback == nullptr) return 0;
+  const double loss = round_with_feedback(values, *feedback, dense, blocks.data());
   threads.run(values.rows, [&](int row, int /*thread*/) {
     pack_row(&blocks[row_blocks * row], values.width, out + row * row_bytes);
   });
+  return loss;
 }
 
 }  // namespace puna

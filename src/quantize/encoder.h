@@ -6,6 +6,8 @@
 namespace puna {
 
 bool can_encode(const Format& format);
+// Of both signs. A NaN is not.
+bool are_within(std::span<const float> values, float limit);
 
 // How the rounding error of some columns can be made up for in others, as GPTQ does (Frantar,
 // Ashkboos, Hoefler and Alistarh, 2022), here from one Cholesky factor, as in QuIP's LDLQ.
@@ -37,15 +39,15 @@ class Encoder {
   int unit() const { return rounder_ ? rounder_->unit() : 1; }
 
   // `values` must be finite. `importance` is empty, or has the mean square of each column's input.
-  // `feedback` may be null.
-  void encode(const Matrix& values, std::span<const float> importance, const Feedback* feedback,
-              Dense& dense, uint8_t* out) const;
+  // `feedback` may be null. With it, the result is the squared error of the output, on some scale.
+  double encode(const Matrix& values, std::span<const float> importance, const Feedback* feedback,
+                Dense& dense, uint8_t* out) const;
 
  private:
   void fit_row(std::span<float> values, std::span<const float> importance, bool rounds,
                Block* blocks) const;
-  void round_with_feedback(const Matrix& values, const Feedback& feedback, Dense& dense,
-                           Block* blocks) const;
+  double round_with_feedback(const Matrix& values, const Feedback& feedback, Dense& dense,
+                             Block* blocks) const;
   void pack_row(const Block* blocks, int columns, uint8_t* out) const;
 
   const Format& format_;

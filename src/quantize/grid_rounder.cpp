@@ -10,7 +10,7 @@
 namespace puna {
 namespace {
 
-using namespace lanes;
+using namespace rounding::portable;
 
 constexpr int kRun = 8;
 // A search tries the entries that are nearest to the values when each is rounded alone.
@@ -74,7 +74,8 @@ class GridSearch {
   float distance(const Entry& wanted, const Entry& weight, size_t index) const {
     const Floats low = wanted[0] - entries_[index][0];
     const Floats high = wanted[1] - entries_[index][1];
-    return total(weight[0] * low * low + weight[1] * high * high);
+    const Floats sums = weight[0] * low * low + weight[1] * high * high;
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
   }
 
   void find_neighbours() {
@@ -112,7 +113,9 @@ class GridRounder final : public Rounder {
 
   int unit() const override { return kRun; }
 
-  void fit(const float* values, const float* weights, Block* block) const override {
+  void fit(const float* values, const float* importance, Block* block) const override {
+    const auto all_weights = weigh(values, importance);
+    const float* weights = all_weights.data();
     const size_t size = coding_.group;
     float scales[16];
     for (int i = 0; i < coding_.groups(); ++i)
@@ -148,8 +151,24 @@ class GridRounder final : public Rounder {
     }
   }
 
+  void round_stretch(const float* values, const float* importance, Block* block) const override {
+    const auto weights = weigh(values, importance);
+    float decoded[32];
+    for (int at = 0; at < kStretch; at += coding_.group)
+      round(values + at, &weights[at], at, coding_.group, *block, decoded);
+  }
+
  private:
   static constexpr uint16_t kOffsetBit = 1 << 11;
+
+  static std::array<float, kStretch> weigh(const float* values, const float* importance) {
+    const float squares = std::inner_product(values, values + kStretch, values, 0.0F);
+    const float inverse = squares > 1e-30F ? kLargeWeightBonus * kStretch / squares : 0;
+    std::array<float, kStretch> weights{};
+    for (int i = 0; i < kStretch; ++i)
+      weights[i] = (1 + values[i] * values[i] * inverse) * (importance ? importance[i] : 1);
+    return weights;
+  }
 
   struct Run {
     uint16_t indices[2] = {};

@@ -44,6 +44,7 @@ std::span<const Mix> all_mixes() {
                 {"attn_output", &output}}};
   };
   static const Mix kAll[] = {
+      {"COPY", -1, nullptr, nullptr},
       {"F32", 0, &kF32, &kF32},
       {"F16", 1, &kF16, &kF16},
       {"BF16", 32, &kBF16, &kBF16},
@@ -156,19 +157,6 @@ std::span<const Mix> all_mixes() {
   return kAll;
 }
 
-// Small or delicate matrices, and those that llama.cpp computes with only as floats.
-bool is_quantized(const Tensor& tensor) {
-  if (std::ranges::count_if(tensor.shape, [](int64_t size) { return size > 1; }) < 2 ||
-      !tensor.name.ends_with(".weight") || !tensor.format->is_supported()) {
-    return false;
-  }
-  return std::ranges::none_of(
-      std::array{"_norm.", "ffn_gate_inp", "position_embd", "token_types", "conv1d", "conv.conv.",
-                 "attn_rel_b", "per_layer_model_proj", "indexer.", "engram_gate", "time_mix_first",
-                 "time_mix_w1", "time_mix_w2", "time_mix_decay_w", "time_mix_lerp"},
-      [&](const char* part) { return tensor.name.find(part) != std::string::npos; });
-}
-
 // The nearest in blocks of 32 that is no worse.
 const Format& for_width(const Format& format, int columns) {
   if (columns % format.block_weights == 0) return format;
@@ -220,6 +208,18 @@ const Format& format_in(const Mix& mix, const Layout& layout, const Tensor& tens
 
 }  // namespace
 
+bool is_quantized(const Tensor& tensor) {
+  if (std::ranges::count_if(tensor.shape, [](int64_t size) { return size > 1; }) < 2 ||
+      !tensor.name.ends_with(".weight") || !tensor.format->is_supported()) {
+    return false;
+  }
+  return std::ranges::none_of(
+      std::array{"_norm.", "ffn_gate_inp", "position_embd", "token_types", "conv1d", "conv.conv.",
+                 "attn_rel_b", "per_layer_model_proj", "indexer.", "engram_gate", "time_mix_first",
+                 "time_mix_w1", "time_mix_w2", "time_mix_decay_w", "time_mix_lerp"},
+      [&](const char* part) { return tensor.name.find(part) != std::string::npos; });
+}
+
 std::string_view role_of(const Tensor& tensor) {
   const std::string_view stem = std::string_view(tensor.name).substr(0, tensor.name.rfind('.'));
   const size_t block = stem.find("blk.");
@@ -247,7 +247,7 @@ const Mix& mix_named(std::string_view name) {
 }
 
 int file_type_of(const Mix* mix, const Format& main_format) {
-  if (mix != nullptr) return mix->file_type;
+  if (mix != nullptr && mix->usual != nullptr) return mix->file_type;
   const auto mixes = all_mixes();
   const auto found = std::ranges::find(mixes, &main_format, &Mix::usual);
   return found == mixes.end() ? 0 : found->file_type;
@@ -263,7 +263,8 @@ Choices choose_types(const Checkpoint& checkpoint, const Mix* mix,
     Choice& choice =
         choices.emplace_back(Choice{&tensor, tensor.format, nullptr, !is_quantized(tensor)});
     if (choice.is_fixed) continue;
-    const Format* wanted = mix ? &format_in(*mix, layout, tensor) : tensor.format;
+    const Format* wanted =
+        mix != nullptr && mix->usual != nullptr ? &format_in(*mix, layout, tensor) : tensor.format;
     for (size_t i = 0; i < overrides.size(); ++i) {
       if (("." + tensor.name).find(overrides[i].part) == std::string::npos) continue;
       if (!std::exchange(choice.is_fixed, true)) wanted = overrides[i].format;

@@ -1,5 +1,7 @@
 #include "quantize/perplexity.h"
 
+#include <numeric>
+
 #include "base/error.h"
 #include "base/portable_math.h"
 #include "sampling/sampler.h"
@@ -49,6 +51,17 @@ std::vector<float> scoring_logits(Context& context, std::span<const Token> chunk
     logits.insert(logits.end(), row.begin(), row.end());
   });
   return logits;
+}
+
+double mean_divergence(std::span<const float> own, std::span<const float> base, size_t rows,
+                       ThreadPool& threads) {
+  const size_t width = own.size() / rows;
+  std::vector<double> each(rows);
+  threads.run(int(rows), [&](int i, int /*thread*/) {
+    each[i] =
+        score_row(own.subspan(i * width, width), base.subspan(i * width, width), 0).divergence;
+  });
+  return std::accumulate(each.begin(), each.end(), 0.0) / double(rows);
 }
 
 Quality measure_quality(Context& context, const Chunks& chunks,

@@ -17,6 +17,10 @@ struct Quality {
 // The logits that score a chunk's tokens, one row after another.
 std::vector<float> scoring_logits(Context& context, std::span<const Token> chunk);
 
+// Of `rows` of logits from those of the base.
+double mean_divergence(std::span<const float> own, std::span<const float> base, size_t rows,
+                       ThreadPool& threads);
+
 // `base` may be empty. It gives what `scoring_logits` would, for a chunk by its number.
 Quality measure_quality(Context& context, const Chunks& chunks,
                         const std::function<std::vector<float>(size_t chunk)>& base,

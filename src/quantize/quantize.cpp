@@ -5,18 +5,12 @@
 #include "base/error.h"
 #include "base/portable_math.h"
 #include "base/resources.h"
-#include "engine/text_parts.h"
+
 #include "quantize/budget.h"
 #include "quantize/imatrix.h"
 #include "quantize/tensor_coder.h"
 
 namespace puna {
-namespace {
-
-constexpr int kChunkTokens = 512;
-constexpr int kHeldOutChunks = 4;
-
-}  // namespace
 
 Quantizer::Quantizer(const Checkpoint& source, const RecordedModel& model, const Path& path,
                      QuantizeOptions options, Progress progress)
@@ -26,15 +20,14 @@ Quantizer::Quantizer(const Checkpoint& source, const RecordedModel& model, const
          source.path.string());
   }
   if (options_.mix == nullptr) check_predicts_tokens(model, "--size; give --type and --fast");
-  sites_ = sites_of(model, source);
-  std::map<std::string_view, size_t> places;
-  for (const Site& site : sites_) {
+  std::map<std::string, size_t> places;
+  for (const Site& site : sites_of(model, source)) {
     for (const std::string& name : site.tensors) places.emplace(name, places.size() + 1);
   }
   choices_ = choose_types(source, options_.mix, options_.overrides);
   std::ranges::stable_sort(choices_, {},
                            [&](const Choice& choice) { return places[choice.source->name]; });
-  if (!options_.imatrix.empty()) inputs_ = read_imatrix(options_.imatrix, source);
+  if (!options_.imatrix.empty()) importance_ = read_imatrix(options_.imatrix, source);
   if (options_.mix == nullptr) fill_size(path);
   if (calibrates()) check_predicts_tokens(model, "calibration; give --fast");
   layout_.emplace(source, choices_, options_.mix, path, options_.shard_bytes);
@@ -51,29 +44,10 @@ bool Quantizer::calibrates() const {
   return !options_.is_fast && options_.imatrix.empty() && std::ranges::any_of(choices_, is_rounded);
 }
 
-void Quantizer::prepare_text() {
-  if (!calibration_.empty()) return;
-  const Tokenizer tokenizer = load_tokenizer(source_, options_.tokenizer_family);
-  const int size = std::min(kChunkTokens, model_.context_length);
-  const int wanted = calibrates() ? options_.chunks + kHeldOutChunks : 2;
-  Chunks all;
-  if (options_.text) {
-    all = cut_into_chunks(tokenizer, *options_.text, size);
-    if (all.size() < 2)
-      fail("the text needs at least {} tokens, as some are kept for the report", 2 * size);
-  } else {
-    Context context(model_, options_.context);
-    all = write_chunks(context, tokenizer, wanted, size, progress_);
-  }
-  const size_t count = std::min<size_t>(wanted, all.size());
-  const size_t held = std::clamp<size_t>(count / 4, 1, kHeldOutChunks);
-  for (size_t i = 0; i < count; ++i) {
-    (i + held < count ? calibration_ : held_out_).push_back(all[i * all.size() / count]);
-  }
-}
-
 void Quantizer::fill_size(const Path& path) {
-  choose_smallest(choices_);
+  for (Choice& choice : choices_) {
+    if (!choice.is_fixed) choice.format = types_for(*choice.source)[0];
+  }
   // More shards have more headers, and the types decide how many there are.
   constexpr uint64_t kShardHeader = 256;
   const uint64_t margin =
@@ -83,39 +57,17 @@ void Quantizer::fill_size(const Path& path) {
     fail("this model needs at least {} bytes ({}), which is over --size", least,
          format_bytes(least));
   }
-  prepare_text();
-  spend_budget(source_, choices_, options_.size - least, {calibration_[0]}, options_.context,
-               progress_);
+  calibration_.emplace(source_, choices_, options_.calibration, progress_);
+  auto ladders = measure_ladders(
+      choices_, *calibration_, [this](const Choice& choice) { return inputs_of(choice); },
+      progress_);
+  spend_budget(std::move(ladders), options_.size - least);
 }
 
-// The model is read once for as many sites as have room for their products.
-std::shared_ptr<const InputSums> Quantizer::take_inputs(const Choice& choice) {
-  const std::string& name = choice.source->name;
-  if (calibrates() && observed_ < sites_.size() && sites_[observed_].tensors[0] == name) {
-    ContextOptions options = options_.context;
-    if (options.memory == 0) options.memory = usable_memory();
-    const size_t first = observed_;
-    uint64_t bytes = 0;
-    do {
-      const uint64_t columns = sites_[observed_].columns;
-      bytes += sizeof(float) * columns *
-               ((sites_[observed_].has_experts ? 0 : columns) + 4 * kChunkTokens);
-    } while (++observed_ < sites_.size() && bytes < options.memory * 2 / 5);
-    options.memory -= std::min(bytes, options.memory / 2);
-    const std::string stage =
-        fmt::format("Calibrating inputs {} to {} of {}", first + 1, observed_, sites_.size());
-    inputs_ = observe(model_, std::span(sites_).subspan(first, observed_ - first), calibration_,
-                      true, options, [&](double fraction) { progress_.advance(stage, fraction); });
-  }
-  auto entry = inputs_.extract(name);
-  if (!entry) return nullptr;
-  if (const auto unused = std::ranges::count(entry.mapped()->counts, 0);
-      unused > 0 && choice.format->is_integer()) {
-    progress_.note(
-        fmt::format("{}: {} of {} experts were never chosen, so all their columns count alike",
-                    name, unused, entry.mapped()->counts.size()));
-  }
-  return std::move(entry.mapped());
+std::shared_ptr<const InputSums> Quantizer::inputs_of(const Choice& choice) {
+  if (calibration_ && calibrates()) return calibration_->inputs_of(choice.source->name);
+  const auto found = importance_.find(choice.source->name);
+  return found == importance_.end() ? nullptr : found->second;
 }
 
 void Quantizer::write() {
@@ -123,8 +75,10 @@ void Quantizer::write() {
   std::list<AtomicFile> files;
   for (const OutputLayout::Shard& shard : layout_->shards())
     files.emplace_back(shard.path).write(shard.header);
-  if (calibrates()) prepare_text();
-  ThreadPool threads(options_.context.threads > 0 ? options_.context.threads : usable_cpus());
+  if (calibrates() && !calibration_)
+    calibration_.emplace(source_, choices_, options_.calibration, progress_);
+  const int thread_count = options_.calibration.context.threads;
+  ThreadPool threads(thread_count > 0 ? thread_count : usable_cpus());
   TensorCoder coder(threads);
   double total = 0;
   for (const Choice& choice : choices_) total += double(choice.source->weights());
@@ -133,8 +87,14 @@ void Quantizer::write() {
   auto file = files.begin();
   for (const OutputLayout::Shard& shard : layout_->shards()) {
     for (const Tensor& tensor : shard.tensors) {
+      const auto inputs = tensor.format->is_integer() ? inputs_of(*choice) : nullptr;
+      if (const auto unused = inputs ? std::ranges::count(inputs->counts, 0) : 0; unused > 0) {
+        progress_.note(
+            fmt::format("{}: {} of {} experts were never chosen, so all their columns count alike",
+                        tensor.name, unused, inputs->counts.size()));
+      }
       uint64_t written = 0;
-      coder.encode(*choice->source, *tensor.format, take_inputs(*choice),
+      coder.encode(*choice->source, *tensor.format, inputs,
                    [&](std::string_view bytes, int64_t weights) {
                      file->write(bytes);
                      written += bytes.size();
@@ -147,6 +107,8 @@ void Quantizer::write() {
     ++file;
   }
   for (AtomicFile& whole : files) whole.commit();
+  if (calibration_) held_out_ = calibration_->held_out();
+  calibration_.reset();
 }
 
 std::optional<Quality> Quantizer::measure() const {
@@ -154,13 +116,13 @@ std::optional<Quality> Quantizer::measure() const {
   if (held_out_.empty() || !is_regular_file(path)) return std::nullopt;
   std::vector<std::vector<float>> base;
   {
-    Context context(model_, options_.context);
+    Context context(model_, options_.calibration.context);
     for (const std::vector<Token>& chunk : held_out_)
       base.push_back(scoring_logits(context, chunk));
   }
   const Checkpoint written = open_checkpoint(path);
   const RecordedModel recorded = record_model(written);
-  Context context(recorded, options_.context);
+  Context context(recorded, options_.calibration.context);
   return measure_quality(
       context, held_out_, [&](size_t chunk) { return std::move(base[chunk]); }, progress_);
 }

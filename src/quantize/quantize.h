@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quantize/observe.h"
+#include "quantize/calibration.h"
 #include "quantize/output.h"
 #include "quantize/perplexity.h"
 
@@ -12,11 +12,8 @@ struct QuantizeOptions {
   std::vector<Override> overrides = {};
   uint64_t shard_bytes = 0;
   Path imatrix = {};
-  bool is_fast = false;                  // so it is not calibrated
-  std::optional<std::string> text = {};  // to calibrate on, in place of the model's own
-  int chunks = 24;                       // of that
-  std::string tokenizer_family = {};
-  ContextOptions context = {};
+  bool is_fast = false;  // so it is not calibrated
+  CalibrationOptions calibration = {};
 };
 
 // Writes a GGUF model with other types. The first two arguments must outlive it.
@@ -36,21 +33,18 @@ class Quantizer {
 
  private:
   bool calibrates() const;
-  void prepare_text();
   void fill_size(const Path& path);
-  std::shared_ptr<const InputSums> take_inputs(const Choice& choice);
+  std::shared_ptr<const InputSums> inputs_of(const Choice& choice);
 
   const Checkpoint& source_;
   const RecordedModel& model_;
   QuantizeOptions options_;
   Progress progress_;
-  std::vector<Site> sites_;
-  Choices choices_;  // in the order of their sites
+  Choices choices_;  // in the order in which the model uses them
   std::optional<OutputLayout> layout_;
-  Chunks calibration_;
+  TensorInputs importance_;
+  std::optional<Calibration> calibration_;
   Chunks held_out_;
-  TensorInputs inputs_;
-  size_t observed_ = 0;  // of the sites
 };
 
 }  // namespace puna

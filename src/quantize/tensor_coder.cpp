@@ -2,13 +2,14 @@
 
 #include <cfloat>
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
 
 namespace puna {
 namespace {
 
-constexpr int kRowsAtOnce = 768;
+constexpr int kRowsAtOnce = 384;
 
 }  // namespace
 
@@ -18,11 +19,9 @@ const Encoder& TensorCoder::encoder_of(const Format& format) {
 
 const Feedback* TensorCoder::feedback_of(const std::shared_ptr<const InputSums>& inputs,
                                          int columns, int unit) {
-  if (feedback_key_.first.lock() != inputs || feedback_key_.second != unit) {
-    feedback_.emplace(inputs->products, columns, unit, dense_);
-    feedback_key_ = {inputs, unit};
-  }
-  return &*feedback_;
+  if (std::exchange(latest_inputs_, inputs).lock() != inputs) feedbacks_.clear();
+
+  return &feedbacks_.try_emplace(unit, inputs->products, columns, unit, dense_).first->second;
 }
 
 Matrix TensorCoder::decode_rows(const Tensor& source, Bytes stored, int64_t first, int count,
@@ -33,8 +32,7 @@ Matrix TensorCoder::decode_rows(const Tensor& source, Bytes stored, int64_t firs
   std::vector<int> misfits(count);
   dense_.threads().run(count, [&](int row, int /*thread*/) {
     source.format->decode(&stored[row * source.row_bytes()], rows[row]);
-    misfits[row] = int(std::ranges::count_if(
-        rows[row], [=](float value) { return !(std::abs(value) <= largest); }));
+    misfits[row] = are_within(rows[row], largest) ? 0 : 1;
   });
   for (int row = 0; row < count; ++row) {
     if (misfits[row] == 0) continue;
@@ -47,12 +45,13 @@ Matrix TensorCoder::decode_rows(const Tensor& source, Bytes stored, int64_t firs
   return rows;
 }
 
-void TensorCoder::encode(const Tensor& source, const Format& format,
-                         const std::shared_ptr<const InputSums>& inputs, const Sink& sink) {
-  if (source.weights() == 0) return;
+double TensorCoder::encode(const Tensor& source, const Format& format,
+                           const std::shared_ptr<const InputSums>& inputs, const Sink& sink) {
+  if (source.weights() == 0) return 0;
   if (source.shape.empty() || !source.format->is_supported()) {
-    return sink({reinterpret_cast<const char*>(source.bytes.data()), source.bytes.size()},
-                source.weights());
+    sink({reinterpret_cast<const char*>(source.bytes.data()), source.bytes.size()},
+         source.weights());
+    return 0;
   }
   const int columns = source.columns();
   const int64_t rows = source.weights() / columns;
@@ -62,6 +61,7 @@ void TensorCoder::encode(const Tensor& source, const Format& format,
       has_products ? feedback_of(inputs, columns, encoder_of(format).unit()) : nullptr;
   const int64_t expert_rows =
       inputs && rows % std::ssize(inputs->counts) == 0 ? rows / std::ssize(inputs->counts) : rows;
+  double loss = 0;
   for (int64_t first = 0; first < rows;) {
     const int count = int(std::min<int64_t>(kRowsAtOnce, expert_rows - first % expert_rows));
     const Bytes stored(source.read_rows(int(first), count, made_), count * source.row_bytes());
@@ -73,13 +73,40 @@ void TensorCoder::encode(const Tensor& source, const Format& format,
       const auto importance =
           inputs ? std::span(inputs->squares).subspan(first / expert_rows * columns, columns)
                  : std::span<const float>();
-      encoder_of(format).encode(values, importance, feedback, dense_,
-                                reinterpret_cast<uint8_t*>(bytes_.data()));
+      loss += encoder_of(format).encode(values, importance, feedback, dense_,
+                                        reinterpret_cast<uint8_t*>(bytes_.data()));
     }
     if (source.mapped) release_file_pages(source.make_rows ? source.bytes : stored);
     sink(bytes_, int64_t{count} * columns);
     first += count;
   }
+  return loss;
+}
+
+Tensor TensorCoder::hold(const Tensor& source, const Format& format,
+                         const std::shared_ptr<const InputSums>& inputs,
+                         std::vector<Mapping>& storage) {
+  Tensor held{source.name, &format, source.shape};
+  uint8_t* next = storage.emplace_back(Mapping::allocate(held.size())).data();
+  held.bytes = {next, held.size()};
+  encode(source, format, inputs, [&](std::string_view bytes, int64_t /*weights*/) {
+    next = std::copy(bytes.begin(), bytes.end(), next);
+  });
+  return held;
+}
+
+Tensor recoded(const Tensor& source, const Format& format) {
+  Tensor made{source.name, &format, source.shape, source.bytes, source.mapped};
+  made.make_rows = [source, &format](int first, int count, uint8_t* out) {
+    std::vector<uint8_t> buffer;
+    std::vector<float> values(size_t(count) * source.columns());
+    source.format->decode(source.read_rows(first, count, buffer), values);
+    ThreadPool alone(1);
+    Dense dense(alone);
+    Encoder(format).encode({values.data(), count, source.columns(), size_t(source.columns())}, {},
+                           nullptr, dense, out);
+  };
+  return made;
 }
 
 }  // namespace puna

@@ -13,8 +13,12 @@ class TensorCoder {
   explicit TensorCoder(ThreadPool& threads) : dense_(threads) {}
 
   // `inputs` may be null. It throws, with the row, for a weight that is not finite or does not fit.
-  void encode(const Tensor& source, const Format& format,
-              const std::shared_ptr<const InputSums>& inputs, const Sink& sink);
+  // The result is as that of Encoder::encode.
+  double encode(const Tensor& source, const Format& format,
+                const std::shared_ptr<const InputSums>& inputs, const Sink& sink);
+  // The same, into memory that it adds to `storage`.
+  Tensor hold(const Tensor& source, const Format& format,
+              const std::shared_ptr<const InputSums>& inputs, std::vector<Mapping>& storage);
 
  private:
   const Encoder& encoder_of(const Format& format);
@@ -26,11 +30,14 @@ class TensorCoder {
   Dense dense_;
   std::map<const Format*, Encoder> encoders_;
   // Tensors that share their input come one after another.
-  std::optional<Feedback> feedback_;
-  std::pair<std::weak_ptr<const InputSums>, int> feedback_key_;
+  std::weak_ptr<const InputSums> latest_inputs_;
+  std::map<int, Feedback> feedbacks_;  // by unit
   std::vector<uint8_t> made_;
   std::vector<float> values_;
   std::string bytes_;
 };
+
+// A tensor whose rows are rounded, with no importance, whenever they are read.
+Tensor recoded(const Tensor& source, const Format& format);
 
 }  // namespace puna

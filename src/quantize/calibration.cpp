@@ -1,0 +1,91 @@
+#include "quantize/calibration.h"
+
+#include "base/error.h"
+#include "base/resources.h"
+#include "engine/text_parts.h"
+#include "quantize/tensor_coder.h"
+
+namespace puna {
+namespace {
+
+constexpr int kChunkTokens = 512;
+constexpr int kHeldOutChunks = 4;
+
+bool is_narrowed(const Choice& choice) {
+  const Tensor& tensor = *choice.source;
+  return is_quantized(tensor) && !tensor.format->is_integer() &&
+         tensor.columns() % kQ8_0.block_weights == 0;
+}
+
+// If the rows do not fit `room`, they are made at each use. They are the same either way.
+Checkpoint in_eight_bits(const Checkpoint& source, const Choices& choices, uint64_t room,
+                         int thread_count) {
+  Checkpoint copy{.path = source.path, .metadata = source.metadata, .tensors = source.tensors};
+  ThreadPool threads(thread_count);
+  TensorCoder coder(threads);
+  for (const Choice& choice : choices) {
+    if (!is_narrowed(choice)) continue;
+    Tensor& tensor = copy.tensors.at(choice.source->name) = recoded(*choice.source, kQ8_0);
+    if (tensor.size() > room) continue;
+    room -= tensor.size();
+    tensor = coder.hold(*choice.source, kQ8_0, nullptr, copy.files);
+  }
+  return copy;
+}
+
+}  // namespace
+
+Calibration::Calibration(const Checkpoint& source, const Choices& choices,
+                         const CalibrationOptions& options, Progress progress)
+    : progress_(std::move(progress)), context_(options.context) {
+  if (context_.memory == 0) context_.memory = usable_memory();
+  if (context_.threads == 0) context_.threads = usable_cpus();
+  room_for_sums_ = context_.memory * 2 / 5;
+  copy_ = in_eight_bits(source, choices, context_.memory / 8, context_.threads);
+  context_.memory = context_.memory * 2 / 5;
+  model_ = record_model(copy_);
+  sites_ = sites_of(model_, copy_);
+  prepare_text(options);
+}
+
+void Calibration::prepare_text(const CalibrationOptions& options) {
+  const Tokenizer tokenizer = load_tokenizer(copy_, options.tokenizer_family);
+  const int size = std::min(kChunkTokens, model_.context_length);
+  const int wanted = options.chunks + std::min(kHeldOutChunks, divide_up(options.chunks, 3));
+  Chunks all;
+  if (options.text) {
+    all = cut_into_chunks(tokenizer, *options.text, size);
+    if (all.size() < 2)
+      fail("the text needs at least {} tokens, as some are kept for the report", 2 * size);
+  } else {
+    Context context(model_, context_);
+    all = write_chunks(context, tokenizer, wanted, size, progress_);
+  }
+  const size_t count = std::min<size_t>(wanted, all.size());
+  const size_t held = std::max<size_t>(1, (wanted - options.chunks) * count / wanted);
+  for (size_t i = 0; i < count; ++i)
+    (i + held < count ? chunks_ : held_out_).push_back(all[i * all.size() / count]);
+}
+
+// The text is read once for as many sites as have room for their sums.
+std::shared_ptr<const InputSums> Calibration::inputs_of(const std::string& tensor) {
+  const auto first = std::ranges::find_if(
+      sites_, [&](const Site& site) { return std::ranges::count(site.tensors, tensor) > 0; });
+  if (first == sites_.end()) return nullptr;
+  if (!inputs_.contains(tensor)) {
+    inputs_.clear();
+    auto end = first;
+    for (uint64_t bytes = 0; end != sites_.end() && bytes < room_for_sums_; ++end) {
+      bytes +=
+          sizeof(float) * end->columns * ((end->has_experts ? 0 : end->columns) + 2 * kChunkTokens);
+    }
+    const std::string stage =
+        fmt::format("Calibrating inputs {} to {} of {}", first - sites_.begin() + 1,
+                    end - sites_.begin(), sites_.size());
+    inputs_ = observe(model_, {first, end}, chunks_, true, context_,
+                      [&](double fraction) { progress_.advance(stage, fraction); });
+  }
+  return inputs_.at(tensor);
+}
+
+}  // namespace puna

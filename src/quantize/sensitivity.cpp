@@ -1,0 +1,184 @@
+#include "quantize/sensitivity.h"
+
+#include <list>
+
+#include "quantize/budget.h"
+#include "quantize/perplexity.h"
+#include "quantize/tensor_coder.h"
+
+namespace puna {
+namespace {
+
+// A probe is a tensor with this many times the error of Q4_0, so that its effect stands out from
+// that of rounding the activations.
+constexpr float kProbeGain = 3;
+// Tensors that wait for their measurement stay in memory. Past this, some stand for their
+// neighbours.
+constexpr int64_t kMostProbedWeights = int64_t{1} << 28;
+constexpr int kSampledRows = 32;
+// The sample is the start of a few chunks.
+constexpr size_t kSampleChunks = 4;
+constexpr size_t kSampleTokens = 64;
+
+// Tensors of one role and width at one depth.
+struct Group {
+  std::vector<Choice*> members;
+  std::vector<Tensor> rounded = {};  // of some of them
+  std::vector<Mapping> storage = {};
+  std::vector<Rung> rungs = {};  // with errors as multiples of that of Q4_0
+};
+
+// The layers at the two ends differ most from their neighbours.
+int depth_of(int layer, int layers) {
+  return int(std::ranges::count_if(std::array{1, 4, 8, 11},
+                                   [&](int twelfths) { return 12 * layer >= twelfths * layers; }));
+}
+
+Tensor sampled_rows(const Tensor& tensor) {
+  Tensor sample{tensor.name, tensor.format, {kSampledRows, tensor.columns()}};
+  sample.make_rows = [&tensor](int first, int count, uint8_t* out) {
+    std::vector<uint8_t> buffer;
+    for (int i = first; i < first + count; ++i) {
+      const auto row = int(tensor.weights() / tensor.columns() * i / kSampledRows);
+      out = std::copy_n(tensor.read_rows(row, 1, buffer), tensor.row_bytes(), out);
+    }
+  };
+  return sample;
+}
+
+double error_of(const Tensor& sample, const Format& format,
+                const std::shared_ptr<const InputSums>& inputs, TensorCoder& coder) {
+  constexpr double kLeast = 1e-300;  // so that errors can be divided
+  if (inputs && !inputs->products.empty()) {
+    return kLeast + coder.encode(sample, format, inputs, [](std::string_view, int64_t) {});
+  }
+  std::vector<Mapping> storage;
+  const std::vector<float> exact = sample.decode();
+  const std::vector<float> rounded = coder.hold(sample, format, nullptr, storage).decode();
+  double sum = kLeast;
+  for (size_t i = 0; i < exact.size(); ++i)
+    sum += (double(exact[i]) - rounded[i]) * (double(exact[i]) - rounded[i]);
+  return sum;
+}
+
+std::vector<Rung> relative_errors(const Tensor& tensor,
+                                  const std::shared_ptr<const InputSums>& inputs,
+                                  TensorCoder& coder) {
+  const Tensor sample = sampled_rows(tensor);
+  const std::vector<float> values = sample.decode();
+  const Tensor floats{
+      tensor.name,
+      &kF32,
+      sample.shape,
+      {reinterpret_cast<const uint8_t*>(values.data()), sizeof(float) * values.size()}};
+  const double unit = error_of(floats, kQ4_0, inputs, coder);
+  std::vector<Rung> rungs;
+  for (const Format* format : types_for(tensor))
+    rungs.push_back({format, error_of(floats, *format, inputs, coder) / unit});
+  return rungs;
+}
+
+Tensor probe_of(const Tensor& exact, const Tensor& rounded) {
+  Tensor probe{exact.name, &kF32, exact.shape};
+  probe.make_rows = [&](int first, int count, uint8_t* out) {
+    std::vector<uint8_t> buffer;
+    std::vector<float> values(size_t(count) * exact.columns());
+    std::vector<float> others(values.size());
+    exact.format->decode(exact.read_rows(first, count, buffer), values);
+    rounded.format->decode(rounded.read_rows(first, count, buffer), others);
+    for (size_t i = 0; i < values.size(); ++i) values[i] += kProbeGain * (others[i] - values[i]);
+    std::memcpy(out, values.data(), sizeof(float) * values.size());
+  };
+  return recoded(probe, kQ8_0);
+}
+
+class Prober {
+ public:
+  explicit Prober(const Calibration& calibration) : calibration_(calibration) {
+    const Chunks& all = calibration.chunks();
+    for (size_t i = 0; i < kSampleChunks; ++i) {
+      const std::vector<Token>& chunk = all[i * all.size() / kSampleChunks];
+      const size_t size = std::min(kSampleTokens, chunk.size() / kSampleChunks + 1);
+      std::vector<Token>& part = sample_.emplace_back(1, chunk[0]);
+      const auto first = chunk.begin() + ptrdiff_t(i * (chunk.size() - size) / kSampleChunks);
+      part.insert(part.end(), first + 1, first + ptrdiff_t(size));
+    }
+    base_ = logits_with({});
+  }
+
+  double divergence_with(const Group& group, ThreadPool& threads) const {
+    return mean_divergence(logits_with(group), base_, sample_.size() * sample_[0].size(), threads);
+  }
+
+ private:
+  std::vector<float> logits_with(const Group& group) const {
+    const Checkpoint& copy = calibration_.copy();
+    Checkpoint changed{.path = copy.path, .metadata = copy.metadata, .tensors = copy.tensors};
+    for (const Tensor& rounded : group.rounded) {
+      const auto member = std::ranges::find_if(
+          group.members, [&](const Choice* one) { return one->source->name == rounded.name; });
+      changed.tensors.at(rounded.name) = probe_of(*(*member)->source, rounded);
+    }
+    const RecordedModel model = record_model(changed);
+    Context context(model, calibration_.context_options());
+    std::list<Sequence> sequences;
+    std::vector<Feed> feeds;
+    for (const std::vector<Token>& part : sample_)
+      feeds.push_back({&sequences.emplace_back(context.pages()), part, int(part.size())});
+    std::vector<float> logits;
+    context.decode(feeds, [&](size_t /*feed*/, std::span<const float> row) {
+      logits.insert(logits.end(), row.begin(), row.end());
+    });
+    return logits;
+  }
+
+  const Calibration& calibration_;
+  Chunks sample_;
+  std::vector<float> base_;
+};
+
+}  // namespace
+
+std::vector<Ladder> measure_ladders(Choices& choices, const Calibration& calibration,
+                                    const InputsOf& inputs_of, const Progress& progress) {
+  int layers = 1;
+  for (const Choice& choice : choices) layers = std::max(layers, layer_of(*choice.source) + 1);
+  std::map<std::tuple<std::string_view, int, int>, Group> groups;
+  std::vector<std::pair<Choice*, Group*>> free;
+  for (Choice& choice : choices) {
+    const Tensor& tensor = *choice.source;
+    if (choice.is_fixed || types_for(tensor).size() == 1) continue;
+    Group& group = groups[{role_of(tensor), tensor.columns(), depth_of(layer_of(tensor), layers)}];
+    group.members.push_back(&choice);
+    free.emplace_back(&choice, &group);
+  }
+
+  const Prober prober(calibration);
+  ThreadPool threads(calibration.context_options().threads);
+  TensorCoder coder(threads);
+  std::vector<Ladder> ladders;
+  double done = 0;
+  for (const auto& [choice, group] : free) {
+    const Tensor& tensor = *choice->source;
+    const int64_t count = std::ssize(group->members);
+    const int64_t place = std::ranges::find(group->members, choice) - group->members.begin();
+    const int64_t step = std::min(count, divide_up(count * tensor.weights(), kMostProbedWeights));
+    if (place % step == step / 2) {
+      const std::shared_ptr<const InputSums> inputs = inputs_of(*choice);
+      group->rounded.push_back(coder.hold(tensor, kQ4_0, inputs, group->storage));
+      if (group->rungs.empty()) group->rungs = relative_errors(tensor, inputs, coder);
+    }
+    if (place + 1 == count) {
+      // A sample that never reaches a tensor does not show that it is of no use.
+      const double divergence = std::max(1e-5, prober.divergence_with(*group, threads));
+      for (Rung& rung : group->rungs)
+        rung.divergence *= divergence / (kProbeGain * kProbeGain * double(group->rounded.size()));
+      for (Choice* member : group->members) ladders.push_back({member, group->rungs});
+      *group = {};
+    }
+    progress.advance("Choosing types", ++done / double(free.size()));
+  }
+  return ladders;
+}
+
+}  // namespace puna
