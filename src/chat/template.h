@@ -38,6 +38,7 @@ class ChatTemplate {
 
   // The template for requests without tools; empty if the model has none for those.
   const std::string& source() const { return source_; }
+  const std::optional<std::string>& tool_source() const { return tool_source_; }
 
   // Why the template cannot be used, if loading has shown that.
   const std::string& problem() const { return problem_; }

@@ -166,7 +166,7 @@ bool Checkpoint::owns(const Path& file) const {
   const auto is_file = [&](const Path& other) { return equivalent(other, file, absent); };
   const bool is_settings = file.extension() == ".json" || file.extension() == ".jinja";
   return std::ranges::any_of(weight_paths, is_file) ||
-         (is_folder && is_settings && is_file(path / file.filename()));
+         (is_settings && is_file(path / file.filename()));
 }
 
 Checkpoint open_checkpoint(const Path& path) { return open_any(path, nullptr); }

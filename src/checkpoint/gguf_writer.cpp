@@ -44,6 +44,20 @@ class Header {
     fail("its value cannot be written to a GGUF file");
   }
 
+  // A few lists have types of their own.
+  bool put_special_list(std::string_view key, const Metadata::Value& value) {
+    const auto* list = std::get_if<Metadata::Integers>(&value);
+    if (list == nullptr) return false;
+    if (key.ends_with(".precompiled_charsmap")) {
+      put_array<uint8_t>(GgufType::u8, *list);
+    } else if (key.ends_with(".sliding_window_pattern") || key.ends_with(".recurrent_layers")) {
+      put_array<bool>(GgufType::flag, *list);
+    } else if (key.find(".ple.") != key.npos && !key.ends_with(".layers")) {
+      put_array<uint64_t>(GgufType::u64, *list);
+    }
+    return !bytes.empty();
+  }
+
  private:
   template <class T>
   void put_value(GgufType type, const T& value) {
@@ -65,7 +79,9 @@ GgufValues gguf_values(const Metadata& metadata) {
   GgufValues values;
   for (const auto& entry : metadata.entries()) {
     Header value;
-    with_context("key " + quote(entry.first), [&] { std::visit(value, entry.second); });
+    if (!value.put_special_list(entry.first, entry.second)) {
+      with_context("key " + quote(entry.first), [&] { std::visit(value, entry.second); });
+    }
     values[entry.first] = std::move(value.bytes);
   }
   return values;

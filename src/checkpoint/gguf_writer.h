@@ -8,7 +8,7 @@ namespace puna {
 inline constexpr size_t kGgufAlignment = 32;
 
 // All of a version 3 file that comes before the tensors' data, which follows in this order, each
-// padded to kGgufAlignment. Numbers get the 32-bit types that llama.cpp expects of most keys.
+// padded to kGgufAlignment. Numbers get the types that llama.cpp expects.
 std::string gguf_header(const Metadata& metadata, std::span<const Tensor> tensors);
 
 // By key, each as a file holds it, after its type.

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/generation_options.h"
+#include "cli/gguf_source.h"
 #include "cli/loading.h"
 #include "cli/old_adapter.h"
 #include "cli/stage_progress.h"
@@ -66,6 +67,7 @@ void quantize(const Arguments& args) {
   if (convert_old_adapter(args)) return;
   QuantizeOptions options = quantize_options(args);
   OpenModel model(args, std::nullopt);
+  convert_folder(model);
   model.merge_adapters(args);
   Quantizer quantizer(model.checkpoint, model.recorded, args.output, std::move(options),
                       stage_progress());

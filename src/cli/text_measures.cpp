@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/generation_options.h"
 #include "cli/json_output.h"
+#include "cli/gguf_source.h"
 #include "cli/loading.h"
 #include "cli/stage_progress.h"
 #include "quantize/imatrix.h"
@@ -28,8 +29,8 @@ Chunks read_chunks(const Arguments& args, const OpenModel& model, const std::str
 
 void imatrix(const Arguments& args) {
   const std::string text = read_user_text(args.file);
-  const OpenModel model(args);
-  if (model.checkpoint.is_folder) fail("a matrix goes by GGUF's tensor names, so give a GGUF file");
+  OpenModel model(args);
+  convert_folder(model);
   std::error_code absent;
   if (model.checkpoint.owns(args.output) ||
       std::filesystem::equivalent(args.file, args.output, absent)) {

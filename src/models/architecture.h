@@ -3,9 +3,17 @@
 #include <string_view>
 #include <vector>
 
+#include "models/gguf_draft.h"
+#include "models/gguf_layout.h"
 #include "models/model.h"
 
 namespace puna {
+
+// What a GGUF holds differently from what the model function reads in a folder.
+struct Conversion {
+  void (*amend)(Model& folder, GgufDraft& draft) = nullptr;
+  Layout layout = plain_layout;
+};
 
 struct Architecture {
   struct FolderType {
@@ -16,10 +24,13 @@ struct Architecture {
   std::string_view name;  // GGUF's general.architecture
   void (*record)(Model& model);
   std::vector<FolderType> folder_types = {};
+  Conversion conversion = {};
 };
 
 // The file architectures/NAME.cpp defines `Architectures architectures::NAME()`. The build lists
 // them.
 using Architectures = std::vector<Architecture>;
+
+Architecture architecture_named(const std::string& wanted);
 
 }  // namespace puna

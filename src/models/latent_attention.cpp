@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "models/attention.h"
 #include "models/folder_settings.h"
+#include "models/gguf_draft.h"
 #include "models/norms.h"
 
 namespace puna {
@@ -125,6 +126,15 @@ void map_latent_attention(FolderMapping& mapping) {
   });
   mapping.bias_if("attention_bias", false, {"attn_q_a", "attn_kv_a_mqa", "attn_output"});
   require_whole_rope(mapping);
+}
+
+void amend_latent_attention(Model& folder, GgufDraft& draft) {
+  const int heads = folder.size("attention.head_count");
+  const int turned = folder.size("rope.dimension_count");
+  draft.settings["attention.key_length"] = int64_t{unturned_width(folder, turned) + turned};
+  draft.settings["attention.head_count_kv"] = int64_t{heads};
+  draft.settings.emplace("attention.value_length", folder.size("embedding_length") / heads);
+  draft.settings.emplace("attention.q_lora_rank", 0);
 }
 
 }  // namespace puna

@@ -34,5 +34,6 @@ class LatentAttention {
 
 // To follow map_decoder.
 void map_latent_attention(FolderMapping& mapping);
+void amend_latent_attention(Model& folder, GgufDraft& draft);
 
 }  // namespace puna

@@ -10,6 +10,7 @@
 namespace puna {
 
 class Model;
+struct GgufDraft;
 
 // What the plan's main entry should give: logits, or hidden states.
 enum class Purpose { generation, embedding };
@@ -41,6 +42,7 @@ class Parameter {
   bool is_in(const FolderMapping::NameSet FolderMapping::*set) const;
   std::vector<float> bias(const Shape& shape) const;
   std::vector<float> factors(int count) const;
+  void tell_draft(const Tensor& tensor, std::string_view suffix, int expert) const;
 
   Model& model_;
   std::string name_;
@@ -67,6 +69,7 @@ class Model {
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   bool is_folder() const { return mapping_.has_value(); }
+  const FolderMapping& mapping() const { return mapping_.value(); }
   Purpose purpose() const { return purpose_; }
   Parameter operator[](std::string_view name) { return {*this, name}; }
   // Without the layers at the end that only predict further tokens, whose tensors go unused.
@@ -92,6 +95,9 @@ class Model {
   void output(Value result) { recorder_.end_entry(Role::main, result); }
   // For a model with a table of positions, which no context can pass.
   int position_limit = 0;
+  // If a folder is being converted, it is told of each tensor that is bound.
+  GgufDraft* draft = nullptr;
+  bool is_bound(const std::string& name_in_file) const { return bound_.contains(name_in_file); }
   // Fails if the file holds a tensor that nothing bound.
   Plan finish() &&;
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "models/gguf_draft.h"
 
 namespace puna {
 namespace {
@@ -78,6 +79,25 @@ Metadata::Integers hash_constants(const Layer& layer, const char* key, const cha
   return values;
 }
 
+struct Hashes {
+  explicit Hashes(const Layer& layer)
+      : longest(ngram_size(layer.model)),
+        per_order(layer.model.size("ple.heads_per_ngram")),
+        heads(times(longest - 1, per_order)),
+        table(table_of(layer, heads)),
+        multipliers(hash_constants(layer, "ple.layer_multipliers", "layer_multipliers", longest)),
+        offsets(hash_constants(layer, "ple.head_offsets", "ngram_heads_offsets", heads)),
+        sizes(hash_constants(layer, "ple.head_vocab_sizes", "ngram_heads_vocab_sizes", heads)) {}
+
+  int longest;
+  int per_order;
+  int heads;
+  Tensor table;
+  Metadata::Integers multipliers;
+  Metadata::Integers offsets;
+  Metadata::Integers sizes;
+};
+
 // An n-gram reaches back no further than the last end of a text, which stands in for the rest.
 uint64_t hash(const TokenInput& input, const Metadata::Integers& multipliers, int64_t end_of_text) {
   if (input.embedding != nullptr) {
@@ -106,18 +126,9 @@ int ngram_size(const Model& model) {
 
 Value embed_ngrams(const Layer& layer) {
   Model& model = layer.model;
-  const int longest = ngram_size(model);
-  const int per_order = model.size("ple.heads_per_ngram");
-  const int heads = times(longest - 1, per_order);
-
   const Parameter stored_scale = model["per_layer_token_embd.scale"];
   const float scale = stored_scale.exists() ? stored_scale.vector(1)[0] : 1;
-  const Tensor table = table_of(layer, heads);
-  const auto multipliers =
-      hash_constants(layer, "ple.layer_multipliers", "layer_multipliers", longest);
-  const auto offsets = hash_constants(layer, "ple.head_offsets", "ngram_heads_offsets", heads);
-  const auto sizes =
-      hash_constants(layer, "ple.head_vocab_sizes", "ngram_heads_vocab_sizes", heads);
+  const auto [longest, per_order, heads, table, multipliers, offsets, sizes] = Hashes(layer);
   const Metadata::Integers ends = model.integers("ple.eos_token_id");
   if (ends.empty()) fail("{} is empty", model.key_in_file("ple.eos_token_id"));
 
@@ -136,6 +147,18 @@ Value embed_ngrams(const Layer& layer) {
     rows.push_back(model.recorder().gather({table, row_of, scale}));
   }
   return concat(rows);
+}
+
+void amend_ngrams(const Layer& layer, GgufDraft& draft) {
+  const Hashes hashes(layer);
+  draft.drop("ngram_embedding");
+  draft.tensors["per_layer_token_embd.weight"] = hashes.table;
+  draft.settings["embedding_length_per_layer_input"] = int64_t{hashes.table.columns()};
+  draft.settings["ple.layers"] = Metadata::Integers{layer.index};
+  draft.settings["ple.layer_multipliers"] = hashes.multipliers;
+  draft.settings["ple.head_offsets"] = hashes.offsets;
+  draft.settings["ple.head_vocab_sizes"] = hashes.sizes;
+  draft.settings["ple.eos_token_id"] = layer.model.integers("ple.eos_token_id")[0];
 }
 
 }  // namespace puna

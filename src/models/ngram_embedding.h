@@ -8,6 +8,9 @@ namespace puna {
 // each head hashes into a range of its own in one table. The heads' rows come side by side.
 Value embed_ngrams(const Layer& layer);
 
+// A GGUF has the table outside the layer, and the constants of the hash as settings.
+void amend_ngrams(const Layer& layer, GgufDraft& draft);
+
 // The size of the longest n-gram.
 int ngram_size(const Model& model);
 

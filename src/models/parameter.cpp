@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "models/gguf_draft.h"
 #include "models/model.h"
 
 namespace puna {
@@ -64,6 +65,25 @@ int Parameter::rows() const {
   return found->shape.empty() ? 1 : std::max(1, found->rows());
 }
 
+void Parameter::tell_draft(const Tensor& tensor, std::string_view suffix, int expert) const {
+  if (model_.draft == nullptr) return;
+  std::string name = name_;
+  const bool is_whole =
+      name.ends_with(".bias") || name.ends_with(".scale") || name == "ssm_a" || name == "ssm_d";
+  if (!is_whole) name += name == "exp_probs_b" ? ".bias" : suffix;
+  for (const auto& [ours, theirs] : model_.mapping_->layer_prefixes) {
+    if (!prefix_.starts_with(theirs)) continue;
+    name = fmt::format("{}{}.{}", ours, std::stoi(prefix_.substr(theirs.size())), name);
+  }
+  if (expert < 0) {
+    model_.draft->tensors[name] = tensor;
+    return;
+  }
+  std::vector<Tensor>& stack = model_.draft->stacks[name];
+  stack.resize(std::max<size_t>(stack.size(), expert + 1));
+  stack[expert] = tensor;
+}
+
 Tensor Parameter::tensor(const Shape& shape) const { return model_.bind(name_in_file(), shape); }
 
 std::vector<float> Parameter::values(const Shape& shape) const {
@@ -71,6 +91,7 @@ std::vector<float> Parameter::values(const Shape& shape) const {
   if (is_in(&FolderMapping::plus_one)) {
     for (float& value : decoded) value += 1;
   }
+  if (model_.draft) tell_draft(tensor_of(shape, decoded), ".weight", expert_);
   return decoded;
 }
 
@@ -89,11 +110,11 @@ std::vector<float> Parameter::factors(int count) const {
 }
 
 Tensor Parameter::matrix(int rows, int columns) const {
-  if (is_in(&FolderMapping::transposed)) {
-    return shaped(tensor({columns, rows}), {columns, rows}).transposed();
-  }
-  Tensor result = shaped(tensor({rows, columns}), {rows, columns});
+  Tensor result = is_in(&FolderMapping::transposed)
+                      ? shaped(tensor({columns, rows}), {columns, rows}).transposed()
+                      : shaped(tensor({rows, columns}), {rows, columns});
   result.factor = factors(1)[0];
+  tell_draft(result, ".weight", expert_);
   return result;
 }
 
@@ -101,7 +122,10 @@ std::vector<float> Parameter::bias(const Shape& shape) const {
   const std::string name = name_in_file(true);
   const bool wanted =
       model_.mapping_ ? is_in(&FolderMapping::biased) : model_.checkpoint_.tensors.contains(name);
-  return wanted ? decodable(model_.bind(name, shape)).decode() : std::vector<float>();
+  if (!wanted) return {};
+  std::vector<float> decoded = decodable(model_.bind(name, shape)).decode();
+  if (model_.draft) tell_draft(tensor_of(shape, decoded), ".bias", expert_);
+  return decoded;
 }
 
 std::vector<float> Parameter::bias(int size) const { return bias(Shape{size}); }
@@ -126,6 +150,7 @@ std::vector<Weights> Parameter::bank(int count, int rows, int columns) const {
     Tensor one = stack.slice_rows(i * outer, outer);
     one.factor = each[i];
     Weights& weights = all.emplace_back(Weights{transposed ? one.transposed() : one});
+    tell_draft(weights.matrix, ".weight", i);
     if (!biases.empty()) {
       weights.bias.assign(&biases[size_t(i) * rows], &biases[size_t(i) * rows] + rows);
     }

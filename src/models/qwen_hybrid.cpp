@@ -3,8 +3,9 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "base/portable_math.h"
 #include "models/convolution.h"
+#include "models/gguf_draft.h"
+#include "models/hybrid.h"
 
 namespace puna::qwen_hybrid {
 namespace {
@@ -66,10 +67,7 @@ std::pair<Value, Value> project_beta_and_alpha(const Layer& layer, Value x,
 }
 
 Value decays_of(const Layer& layer, Value alpha) {
-  std::vector<float> rates = layer["ssm_a"].vector(alpha.width());
-  if (layer.model.is_folder()) {
-    for (float& rate : rates) rate = float(-portable::exp(rate));
-  }
+  const std::vector<float> rates = decay_rates(layer, alpha.width());
   const Value steps = apply(Function::softplus, alpha + layer["ssm_dt.bias"].vector(alpha.width()));
   return apply(Function::exp, steps * rates);
 }
@@ -210,6 +208,61 @@ void map_hybrid(FolderMapping& mapping, int64_t default_layers) {
   mapping.plus_one = {"attn_norm", "post_attention_norm", "attn_q_norm", "attn_k_norm",
                       "output_norm"};
   mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
+}
+
+void amend_hybrid(Model& folder, GgufDraft& draft) {
+  const DeltaHeads heads(folder);
+  if (heads.value_width != heads.values * heads.key_size) {
+    refuse_for_gguf("a linear_value_head_dim that differs from linear_key_head_dim");
+  }
+  draft.settings["ssm.inner_size"] = int64_t{heads.value_width};
+  Metadata::Integers recurrent;
+  for (const Layer& layer : folder.layers()) {
+    recurrent.push_back(is_recurrent(layer) ? 1 : 0);
+    if (!is_recurrent(layer)) continue;
+    draft.put(gguf_name(layer, "ssm_a"), {heads.values}, decay_rates(layer, heads.values));
+  }
+  draft.settings["attention.recurrent_layers"] = recurrent;
+  Metadata::Integers sections = {11, 11, 10};  // transformers' default
+  for (const char* key : {"rope_parameters.mrope_section", "rope_scaling.mrope_section"}) {
+    if (folder.mapping().config.has(key)) sections = folder.mapping().config.integers(key);
+  }
+  sections.resize(4);
+  draft.settings["rope.dimension_sections"] = sections;
+}
+
+Pieces ungrouped_layout(const Model& gguf, const std::string& name, int rows) {
+  if (name != "ssm_in") return plain_layout(gguf, name, rows);
+  const DeltaHeads heads(gguf);
+  const int key = heads.key_size;
+  const int value = heads.value_width / heads.keys;
+  const auto each = [&](int first, int count) {
+    return runs_of(first, count, heads.keys, 2 * (key + value));
+  };
+  return {{"attn_qkv", joined({each(0, key), each(key, key), each(2 * key, value)})},
+          {"attn_gate", each(2 * key + value, value)}};
+}
+
+Pieces alternating_layout(const Model& gguf, const std::string& name, int rows) {
+  const DeltaHeads heads(gguf);
+  const int share = heads.values / heads.keys;
+  const auto in_turn = [&](int first, int size) {
+    std::vector<Order> turns(share);
+    for (int i = 0; i < share; ++i) {
+      turns[i] = runs_of(first + i * size, size, heads.keys, share * size);
+    }
+    return joined(turns);
+  };
+  const int size = heads.value_width / heads.values;
+  if (name == "attn_qkv" || name == "ssm_conv1d") {
+    return {{name, joined({runs_of(0, 2 * heads.key_width), in_turn(2 * heads.key_width, size)})}};
+  }
+  if (name == "attn_gate") return {{name, in_turn(0, size)}};
+  if (name == "ssm_out") return {{name, {}, in_turn(0, size)}};
+  if (name == "ssm_alpha" || name == "ssm_beta" || name == "ssm_a" || name == "ssm_dt") {
+    return {{name, in_turn(0, 1)}};
+  }
+  return plain_layout(gguf, name, rows);
 }
 
 }  // namespace puna::qwen_hybrid

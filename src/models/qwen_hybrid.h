@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "models/blocks.h"
+#include "models/gguf_layout.h"
 
 // What Qwen3-Next and its successors share: most layers are Gated DeltaNet (Yang, Kautz and
 // Hatamizadeh, 2024), and the others are attention with an output gate.
@@ -33,5 +34,11 @@ std::pair<Value, Value> project_both(const Layer& layer, Value x, const std::str
 
 // With the defaults of Qwen3-Next's config.json.
 void map_hybrid(FolderMapping& mapping, int64_t default_layers);
+
+void amend_hybrid(Model& folder, GgufDraft& draft);
+// Qwen3-Next's, with the queries, keys, values and gates of ssm_in each together.
+Pieces ungrouped_layout(const Model& gguf, const std::string& name, int rows);
+// Since Qwen3.5, the value heads take the key heads in turn.
+Pieces alternating_layout(const Model& gguf, const std::string& name, int rows);
 
 }  // namespace puna::qwen_hybrid

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "checkpoint/json_settings.h"
+#include "models/gguf_draft.h"
 
 // A folder's recipe is in the files that sentence-transformers saves.
 namespace puna {
@@ -25,6 +26,11 @@ constexpr std::array<PoolingNames, 7> kPoolings = {{
     {"last", "lasttoken", "pooling_mode_lasttoken"},
     {"rank", "rank", ""},
 }};
+
+// By GGUF's pooling_type, from 1 on.
+constexpr std::array kByType = {Pooling::mean, Pooling::cls, Pooling::last, Pooling::rank};
+// GGUF has no keys for the steps that llama.cpp leaves to its caller, so these are our own.
+const std::string kStepsPrefix = "sentence_transformers.";
 
 bool is_present(const Path& path) {
   std::error_code ignored;
@@ -95,6 +101,7 @@ class RecipeReader {
     } else {
       read_gguf();
     }
+    if (model_.draft) write_draft(*model_.draft);
     if (head_) model_.recorder().end_entry(Role::head, *head_);
     return std::move(recipe_);
   }
@@ -139,7 +146,6 @@ class RecipeReader {
     const int layers = int(model_["cls"].exists()) + int(model_["cls.output"].exists());
     const int64_t type = model_.integer("pooling_type", layers > 0 ? 4 : both_ways_ ? 1 : 3);
     const bool is_known = type >= 1 && type <= 4;
-    constexpr std::array kByType = {Pooling::mean, Pooling::cls, Pooling::last, Pooling::rank};
     pool(kByType[is_known ? type - 1 : 0], !model_.has("pooling_type") && layers == 0);
     if (!chosen_ && !is_known) {
       recipe_.refusal =
@@ -157,7 +163,37 @@ class RecipeReader {
     for (const char* name : {"dense_2", "dense_3"}) {
       if (model_[name].exists()) add_linear(model_[name]);
     }
-    recipe_.normalises = !recipe_.ranks();  // as llama-embedding does, since no key says
+    Metadata steps;
+    for (const auto& [key, value] : model_.checkpoint().metadata.entries()) {
+      if (key.starts_with(kStepsPrefix)) steps.set(key.substr(kStepsPrefix.size()), value);
+    }
+    // Unless the file says otherwise, as llama-embedding does.
+    recipe_.normalises = !recipe_.ranks() && steps.find_flag("normalize").value_or(true);
+    recipe_.pools_prompt = steps.find_flag("include_prompt").value_or(true);
+    read_text_limits(steps);
+    read_general(steps);
+  }
+
+  void write_draft(GgufDraft& draft) const {
+    const auto* type = std::ranges::find(kByType, recipe_.poolings[0]);
+    if (recipe_.poolings.size() > 1 || type == kByType.end()) {
+      refuse_for_gguf("any pooling_mode but one of mean, cls and lasttoken");
+    }
+    if (!recipe_.dense_files.empty()) refuse_for_gguf("the Dense module in modules.json");
+    if (head_ && !recipe_.ranks()) refuse_for_gguf("truncate_dim");
+    if (!recipe_.pooling_is_assumed) draft.settings["pooling_type"] = type - kByType.begin() + 1;
+    draft.rename("score.weight", "cls.output.weight");
+    const auto keep = [&](const std::string& key, Metadata::Value value) {
+      draft.own_keys[kStepsPrefix + key] = std::move(value);
+    };
+    if (!recipe_.normalises && !recipe_.ranks()) keep("normalize", false);
+    if (!recipe_.pools_prompt) keep("include_prompt", false);
+    if (recipe_.lowercases) keep("do_lower_case", true);
+    if (recipe_.stated_length > 0) keep("max_seq_length", int64_t{recipe_.stated_length});
+    for (const auto& [name, prompt] : recipe_.prompts) {
+      keep("prompts." + name, prompt);
+      if (!prompt.empty() && prompt == recipe_.usual_prompt) keep("default_prompt_name", name);
+    }
   }
 
   void read_folder() {
@@ -269,9 +305,13 @@ class RecipeReader {
         fail("setting {} is not supported", quote(key));
       }
     }
-    recipe_.lowercases = file.config.find_flag("do_lower_case").value_or(false);
-    recipe_.stated_length = int(
-        std::clamp<int64_t>(file.config.find_integer("max_seq_length").value_or(0), 0, 1 << 17));
+    read_text_limits(file.config);
+  }
+
+  void read_text_limits(const Metadata& config) {
+    recipe_.lowercases = config.find_flag("do_lower_case").value_or(false);
+    recipe_.stated_length =
+        int(std::clamp<int64_t>(config.find_integer("max_seq_length").value_or(0), 0, 1 << 17));
   }
 
   void read_general(const Metadata& config) {

@@ -1,6 +1,7 @@
 #include "models/registry.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "architecture_files.h"
 #include "base/error.h"
@@ -23,17 +24,36 @@ Architectures all_architectures() {
   return all;
 }
 
-Architecture architecture_named(const std::string& wanted) {
-  for (const Architecture& architecture : all_architectures()) {
-    if (architecture.name == wanted) return architecture;
+void start_draft(const Model& model, GgufDraft& draft) {
+  const FolderMapping& mapping = model.mapping();
+  for (const auto& [key, value] : mapping.settings.entries()) {
+    if (mapping.settings.has(key)) draft.settings[key] = value;
   }
-  fail("architecture {} is not supported; docs/models.md lists those that are", quote(wanted));
+  for (const auto& [key, spelling] : mapping.keys) {
+    const std::vector<std::string> names = alternatives(spelling);
+    const auto given =
+        std::ranges::find_if(names, [&](const auto& name) { return mapping.config.has(name); });
+    draft.spellings[key] = given == names.end() ? names[0] : *given;
+    if (given != names.end()) draft.settings[key] = mapping.config.entries().at(*given);
+  }
+}
+
+void finish_draft(Model& model, const Architecture& architecture) {
+  GgufDraft& draft = *std::exchange(model.draft, nullptr);
+  draft.architecture = architecture.name;
+  for (const auto& [name, tensor] : model.checkpoint().tensors) {
+    if (!model.is_bound(name)) draft.unused.push_back(name);
+  }
+  if (architecture.conversion.amend) architecture.conversion.amend(model, draft);
 }
 
 RecordedModel record(const Checkpoint& checkpoint, const Architecture& architecture,
                      std::optional<FolderMapping> mapping, Purpose purpose,
-                     std::optional<Pooling> pooling, CacheFormats cache_formats) {
+                     std::optional<Pooling> pooling, CacheFormats cache_formats,
+                     GgufDraft* draft = nullptr) {
   Model model(checkpoint, architecture.name, std::move(mapping), purpose, cache_formats);
+  model.draft = draft;
+  if (draft) start_draft(model, *draft);
   // Tables that early checkpoints saved, scales for a cache of eight-bit floats, and the parts that
   // see and hear.
   for (const char* unused :
@@ -53,6 +73,7 @@ RecordedModel record(const Checkpoint& checkpoint, const Architecture& architect
                                  : std::max(model.size("context_length"), recipe.stated_length);
   const auto start =
       Token(std::clamp<int64_t>(model.integer("decoder_start_token_id", 0), -1, INT32_MAX));
+  if (draft) finish_draft(model, architecture);
   return {std::string(architecture.name), layers,  context_length,    limit,
           std::move(model).finish(),      purpose, std::move(recipe), start};
 }
@@ -81,7 +102,8 @@ Metadata text_settings(const Metadata& config) {
 }
 
 RecordedModel record_folder(const Checkpoint& checkpoint, Purpose purpose,
-                            std::optional<Pooling> pooling, CacheFormats cache_formats) {
+                            std::optional<Pooling> pooling, CacheFormats cache_formats,
+                            GgufDraft* draft = nullptr) {
   FolderMapping mapping{text_settings(checkpoint.metadata)};
   const std::string method =
       mapping.config.find_string("quantization_config.quant_method").value_or("mxfp4");
@@ -97,7 +119,7 @@ RecordedModel record_folder(const Checkpoint& checkpoint, Purpose purpose,
       // One model_type may cover several architectures, and its mapping then names the one.
       const auto named = mapping.settings.find_string("general.architecture");
       return record(checkpoint, named ? architecture_named(*named) : architecture,
-                    std::move(mapping), purpose, pooling, cache_formats);
+                    std::move(mapping), purpose, pooling, cache_formats, draft);
     }
   }
   fail("model_type {} is not supported; docs/models.md lists those that are", quote(wanted));
@@ -116,6 +138,20 @@ RecordedModel record_gguf(const Checkpoint& checkpoint, Purpose purpose,
 }
 
 }  // namespace
+
+Architecture architecture_named(const std::string& wanted) {
+  for (const Architecture& architecture : all_architectures()) {
+    if (architecture.name == wanted) return architecture;
+  }
+  fail("architecture {} is not supported; docs/models.md lists those that are", quote(wanted));
+}
+
+RecordedModel record_draft(const Checkpoint& folder, GgufDraft& draft) {
+  const portable::FloatMode float_mode;
+  const Purpose purpose = usual_purpose(folder);
+  return with_context(folder.path.string(),
+                      [&] { return record_folder(folder, purpose, {}, {}, &draft); });
+}
 
 Purpose usual_purpose(const Checkpoint& checkpoint) {
   const Metadata& settings = checkpoint.metadata;

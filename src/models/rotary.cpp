@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/portable_math.h"
+#include "models/gguf_draft.h"
 
 // The formulas are those of transformers' modeling_rope_utils.py.
 namespace puna {
@@ -46,6 +47,33 @@ class Frequencies {
     // A GGUF holds Llama 3's scaling, and others, as a table of divisors.
     if (suffix_.empty() && model_["rope_freqs"].exists()) usual = divided("", "rope_freqs");
     magnitude *= model_.number(key("attn_factor"), 1);
+  }
+
+  // A GGUF has keys for linear scaling and YaRN, and tables of divisors for the other kinds.
+  void write(GgufDraft& draft, const std::vector<float>& unscaled) const {
+    const std::string type = model_.text(key("type"), "linear");
+    const auto put_divisors = [&](const std::string& name, const std::vector<float>& scaled) {
+      std::vector<float> divisors(scaled.size());
+      std::ranges::transform(unscaled, scaled, divisors.begin(),
+                             [](float a, float b) { return b == 0 ? 1e30F : a / b; });
+      draft.put(name + ".weight", {std::ssize(scaled)}, std::move(divisors));
+    };
+    if (type == "linear" || !suffix_.empty()) return;
+    draft.settings.erase(key("type"));
+    draft.settings.erase(key("factor"));
+    double implied = 1;
+    if (type == "yarn") {
+      draft.settings[key("type")] = type;
+      draft.settings[key("factor")] = stretch();
+      implied = yarn_magnitude(stretch());
+    } else if (!when_long.empty()) {
+      draft.settings[key("type")] = std::string("longrope");
+      put_divisors("rope_factors_long", when_long);
+      put_divisors("rope_factors_short", usual);
+    } else if (type == "llama3" || type == "proportional") {
+      put_divisors("rope_freqs", usual);
+    }
+    if (magnitude != implied) draft.settings[key("attn_factor")] = magnitude / implied;
   }
 
   std::vector<float> usual;
@@ -190,9 +218,15 @@ Rotary rotary(Model& model, const RotaryOptions& options) {
     fail("RoPE cannot turn {} columns of a head of size {}: it needs an even number that fits",
          width, head_width);
   }
-  Frequencies frequencies(model, options.suffix, width,
-                          model.positive("rope.freq_base" + options.suffix, options.usual_base));
+  const float base = model.positive("rope.freq_base" + options.suffix, options.usual_base);
+  Frequencies frequencies(model, options.suffix, width, base);
+  const std::vector<float> unscaled = frequencies.usual;
   frequencies.scale();
+  if (model.draft) {
+    model.draft->settings["rope.dimension_count" + options.suffix] = int64_t{width};
+    model.draft->settings["rope.freq_base" + options.suffix] = double{base};
+    frequencies.write(*model.draft, unscaled);
+  }
 
   const auto fill = [usual = frequencies.usual, when_long = frequencies.when_long,
                      offset = options.position_offset,

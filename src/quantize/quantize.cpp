@@ -15,10 +15,7 @@ namespace puna {
 Quantizer::Quantizer(const Checkpoint& source, const RecordedModel& model, const Path& path,
                      QuantizeOptions options, Progress progress)
     : source_(source), model_(model), options_(std::move(options)), progress_(std::move(progress)) {
-  if (source.is_folder) {
-    fail("{} is a Hugging Face folder, and converting one is not supported yet; give a GGUF file",
-         source.path.string());
-  }
+  PUNA_ASSERT(!source.is_folder);
   if (options_.mix == nullptr) check_predicts_tokens(model, "--size; give --type and --fast");
   std::map<std::string, size_t> places;
   for (const Site& site : sites_of(model, source)) {

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "checkpoint/json_settings.h"
+#include "tokenizer/loaders.h"
 #include "tokenizer/rwkv_vocabulary.h"
 #include "tokenizer/tokenizer.h"
 #include "tokenizer/tokenizer_json.h"
@@ -149,7 +150,7 @@ Tokenizer Tokenizer::from_json(std::string_view json) {
   return Tokenizer(parse_tokenizer_json(json, "tokenizer.json"));
 }
 
-Tokenizer Tokenizer::from_folder(const Path& folder) {
+TokenizerPipeline read_folder_pipeline(const Path& folder) {
   const Path rwkv_file = folder / "rwkv_vocab_v20230424.txt";
   const bool is_rwkv = is_present(rwkv_file);
   const Path file = is_rwkv ? rwkv_file : folder / "tokenizer.json";
@@ -168,7 +169,12 @@ Tokenizer Tokenizer::from_folder(const Path& folder) {
       is_rwkv ? with_context(file.string(), [&] { return parse_rwkv_vocabulary(text); })
               : parse_tokenizer_json(text, file.string());
   read_settings(folder, pipeline);
-  return with_context(file.string(), [&] { return Tokenizer(std::move(pipeline)); });
+  return pipeline;
+}
+
+Tokenizer Tokenizer::from_folder(const Path& folder) {
+  TokenizerPipeline pipeline = read_folder_pipeline(folder);
+  return with_context(folder.string(), [&] { return Tokenizer(std::move(pipeline)); });
 }
 
 }  // namespace puna

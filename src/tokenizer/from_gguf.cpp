@@ -7,14 +7,12 @@
 #include "tokenizer/bert.h"
 #include "tokenizer/characters.h"
 #include "tokenizer/gguf_families.h"
-#include "tokenizer/pipeline.h"
+#include "tokenizer/loaders.h"
 #include "tokenizer/rwkv_vocabulary.h"
 #include "tokenizer/tokenizer.h"
 
 namespace puna {
 namespace {
-
-enum TokenType { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
 
 // Files often name only one of the tokens that end a reply.
 constexpr std::string_view kEndsOfTurn[] = {"<|im_end|>",
@@ -467,24 +465,28 @@ class GgufReader {
 
 }  // namespace
 
-Tokenizer Tokenizer::from_gguf(const Metadata& metadata, std::string_view family) {
+TokenizerPipeline read_gguf_pipeline(const Metadata& metadata, std::string_view family) {
   const std::string& model = metadata.string("tokenizer.ggml.model");
   const auto reader = [&] { return GgufReader(metadata); };
-  if (model == "gpt2") return Tokenizer(reader().read_bpe(family));
-  if (model == "llama") return Tokenizer(reader().read_sentencepiece(family));
+  if (model == "gpt2") return reader().read_bpe(family);
+  if (model == "llama") return reader().read_sentencepiece(family);
   if (model == "gemma4" || model == "whitespace") {
-    return Tokenizer(reader().read_bpe(family.empty() ? model : family));
+    return reader().read_bpe(family.empty() ? model : family);
   }
   if (!family.empty()) {
     fail("--tokenizer-pre does not apply to the tokenizer model {}", quote(model));
   }
-  if (model == "bert") return Tokenizer(reader().read_wordpiece());
-  if (model == "t5") return Tokenizer(reader().read_unigram());
-  if (model == "rwkv") return Tokenizer(reader().read_rwkv());
+  if (model == "bert") return reader().read_wordpiece();
+  if (model == "t5") return reader().read_unigram();
+  if (model == "rwkv") return reader().read_rwkv();
   fail(
       "tokenizer model {} is not supported, only gpt2, llama, gemma4, whitespace, bert, t5 and "
       "rwkv",
       quote(model));
+}
+
+Tokenizer Tokenizer::from_gguf(const Metadata& metadata, std::string_view family) {
+  return Tokenizer(read_gguf_pipeline(metadata, family));
 }
 
 }  // namespace puna

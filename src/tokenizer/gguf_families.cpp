@@ -207,6 +207,8 @@ uint64_t fingerprint(std::span<const std::string> tokens) {
 
 }  // namespace
 
+std::span<const BpeFamily> all_families() { return kFamilies; }
+
 const BpeFamily* family_named(std::string_view name) {
   if (name.find(' ') != name.npos) return nullptr;
   const auto padded = [](std::string_view text) { return std::string(" ").append(text) += ' '; };

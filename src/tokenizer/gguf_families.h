@@ -28,6 +28,8 @@ struct BpeFamily {
   bool mask_takes_space = false;
 };
 
+std::span<const BpeFamily> all_families();
+
 // Both give null if there is none.
 const BpeFamily* family_named(std::string_view name);
 const BpeFamily* family_of_vocabulary(std::span<const std::string> tokens);

@@ -18,7 +18,10 @@ Value embed_types(Model& m) {
                               [last](const TokenInput& in) { return std::min(in.type, last); }});
 }
 
-// nomic-bert's experts have no gate. Only a folder has the bias that is added to their sum.
+// llama.cpp has no tensor for the bias that is added to the experts' sum, so we keep it in a key.
+std::string bias_key(const Layer& l) { return fmt::format("expert_bias.{}", l.index); }
+
+// nomic-bert's experts have no gate.
 Value plain_experts(const Layer& l, Value x) {
   const Routing routing = route_experts(l, x);
   const int count = l.model.size("expert_count");
@@ -31,7 +34,13 @@ Value plain_experts(const Layer& l, Value x) {
   const Value hidden = apply(activation_of(l.model, Function::gelu_erf),
                              experts(x, l["ffn_up_exps"], width, x.width()));
   const Value y = combine(experts(hidden, l["ffn_down_exps"], x.width(), width), routing.weights);
-  return l.model.is_folder() ? y + l["ffn_exps_bias"].vector(x.width()) : y;
+  if (l.model.is_folder()) return y + l["ffn_exps_bias"].vector(x.width());
+  if (!l.model.has(bias_key(l))) return y;
+  const Metadata::Numbers bias = l.model.numbers(bias_key(l));
+  if (std::ssize(bias) != x.width()) {
+    fail("{} has {} numbers, not {}", l.model.key_in_file(bias_key(l)), bias.size(), x.width());
+  }
+  return y + std::vector<float>(bias.begin(), bias.end());
 }
 
 Projection feed_forward(const Layer& l, Value x, Function activation) {
@@ -250,18 +259,39 @@ void map_nomic(FolderMapping& mapping) {
   mapping.bias_if("mlp_fc2_bias", false, {"ffn_down"});
 }
 
+void amend(Model& m, GgufDraft& draft) {
+  draft.settings["attention.causal"] = false;
+  if (const auto first = draft.settings.extract("first_position")) {
+    Tensor& table = draft.tensors.at("position_embd.weight");
+    table = table.slice_rows(int(std::get<int64_t>(first.mapped())), m.position_limit);
+  }
+  for (const Layer& l : m.layers()) {
+    if (const auto bias = draft.tensors.extract(gguf_name(l, "ffn_exps_bias.weight"))) {
+      const std::vector<float> values = bias.mapped().decode();
+      draft.settings[bias_key(l)] = Metadata::Numbers(values.begin(), values.end());
+    }
+  }
+}
+
+Pieces jina_layout(const Model& /*gguf*/, const std::string& name, int rows) {
+  if (name != "ffn_up_gate") return {{name}};
+  return {{"ffn_up", joined({runs_of(rows / 2, rows / 2), runs_of(0, rows / 2)})}};
+}
+
 }  // namespace
 
 Architectures bert() {
-  return {{"bert",
-           record<Positions::table>,
-           {{"bert", map_bert},
-            {"roberta", map_roberta},
-            {"xlm-roberta", map_roberta},
-            {"camembert", map_roberta}}},
-          {"nomic-bert", record<Positions::rope, Function::silu>, {{"nomic_bert", map_nomic}}},
-          {"nomic-bert-moe", record<Positions::rope>},
-          {"jina-bert-v2", record<Positions::alibi>}};
+  return {
+      {"bert",
+       record<Positions::table>,
+       {{"bert", map_bert},
+        {"roberta", map_roberta},
+        {"xlm-roberta", map_roberta},
+        {"camembert", map_roberta}},
+       {amend}},
+      {"nomic-bert", record<Positions::rope, Function::silu>, {{"nomic_bert", map_nomic}}, {amend}},
+      {"nomic-bert-moe", record<Positions::rope>, {{"nomic_bert", map_nomic}}, {amend}},
+      {"jina-bert-v2", record<Positions::alibi>, {{"bert", map_bert}}, {amend, jina_layout}}};
 }
 
 }  // namespace puna::architectures

@@ -42,6 +42,8 @@ void map_bloom(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures bloom() { return {{"bloom", record, {{"bloom", map_bloom}}}}; }
+Architectures bloom() {
+  return {{"bloom", record, {{"bloom", map_bloom}}, {.layout = ungrouped_qkv_layout}}};
+}
 
 }  // namespace puna::architectures

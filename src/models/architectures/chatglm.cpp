@@ -1,4 +1,6 @@
 // ChatGLM 2 and 3 and GLM-4; and GLM-4-0414, which also normalises each block's output.
+#include <algorithm>
+
 #include "models/architecture.h"
 #include "models/blocks.h"
 
@@ -47,11 +49,21 @@ void map_glm(FolderMapping& mapping) {
   mapping.bias_if("attention_bias", true, {"attn_q", "attn_k", "attn_v"});
 }
 
+Pieces glm4_layout(const Model& gguf, const std::string& name, int rows) {
+  if ((name != "attn_q" && name != "attn_k") || glm4_style(gguf) == RopeStyle::pairs) {
+    return {{name}};
+  }
+  const Order paired = paired_rows(gguf, rows);
+  Order halves = runs_of(0, rows);
+  std::ranges::sort(halves, {}, [&](int row) { return paired[row]; });
+  return {{name, halves}};
+}
+
 }  // namespace
 
 Architectures chatglm() {
   return {{"chatglm", record_chatglm, {{"glm", map_glm}}},
-          {"glm4", record_glm4, {{"glm4", map_glm}}}};
+          {"glm4", record_glm4, {{"glm4", map_glm}}, {.layout = glm4_layout}}};
 }
 
 }  // namespace puna::architectures

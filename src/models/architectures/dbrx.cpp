@@ -55,8 +55,10 @@ void map_dbrx(FolderMapping& mapping) {
   mapping.transposed = {"ffn_down_exps"};
 }
 
+void amend(Model& /*m*/, GgufDraft& draft) { draft.settings.emplace("attention.clamp_kqv", 0.0); }
+
 }  // namespace
 
-Architectures dbrx() { return {{"dbrx", record, {{"dbrx", map_dbrx}}}}; }
+Architectures dbrx() { return {{"dbrx", record, {{"dbrx", map_dbrx}}, {amend}}}; }
 
 }  // namespace puna::architectures

@@ -76,12 +76,51 @@ void map_glm_lite(FolderMapping& mapping) {
                          {"expert_group_used_count", 1}});
 }
 
+void amend(Model& m, GgufDraft& draft) {
+  if (!m.flag("rope.interleave", true)) refuse_for_gguf("a rope_interleave that is not true");
+  amend_latent_attention(m, draft);
+  const int rank = m.size("attention.kv_lora_rank");
+  Metadata::Entries& settings = draft.settings;
+  // It describes the cache, whose one head is the latent.
+  settings["attention.key_length_mla"] = settings.at("attention.key_length");
+  settings["attention.value_length_mla"] = settings.at("attention.value_length");
+  settings["attention.key_length"] = int64_t{rank + m.size("rope.dimension_count")};
+  settings["attention.value_length"] = int64_t{rank};
+  settings["attention.head_count_kv"] = int64_t{1};
+  settings.emplace("expert_gating_func", int64_t{1});
+  settings.emplace("expert_shared_count", int64_t{0});
+  if (m.text("rope.scaling.type", "") != "yarn") return;
+  const double weight = m.number("rope.scaling.mscale_all_dim", 0);
+  if (weight == 0) {
+    draft.notes.emplace_back("llama.cpp scales attention otherwise without mscale_all_dim.");
+    return;
+  }
+  if (m.number("rope.scaling.mscale", 0) != weight) {
+    refuse_for_gguf("an mscale that differs from mscale_all_dim");
+  }
+  settings["rope.scaling.yarn_log_multiplier"] = 0.1 * weight;
+  settings.erase("rope.scaling.attn_factor");
+}
+
+// Each head's matrix for keys is apart from that for values, and transposed.
+Pieces layout(const Model& gguf, const std::string& name, int rows) {
+  if (name != "attn_kv_b" || !gguf.has("attention.value_length_mla")) {
+    return plain_layout(gguf, name, rows);
+  }
+  const int heads = gguf.size("attention.head_count");
+  const int both = rows / heads;
+  const int values = std::min(both, gguf.size("attention.value_length_mla"));
+  return {{"attn_k_b", runs_of(0, both - values, heads, both), {}, heads, true},
+          {"attn_v_b", runs_of(both - values, values, heads, both), {}, heads}};
+}
+
 }  // namespace
 
 Architectures deepseek() {
   return {{"deepseek2",
            record,
-           {{"deepseek_v2", map_v2}, {"deepseek_v3", map_v3}, {"glm4_moe_lite", map_glm_lite}}}};
+           {{"deepseek_v2", map_v2}, {"deepseek_v3", map_v3}, {"glm4_moe_lite", map_glm_lite}},
+           {amend, layout}}};
 }
 
 }  // namespace puna::architectures

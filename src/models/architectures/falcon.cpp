@@ -60,6 +60,8 @@ void map_falcon(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures falcon() { return {{"falcon", record, {{"falcon", map_falcon}}}}; }
+Architectures falcon() {
+  return {{"falcon", record, {{"falcon", map_falcon}}, {.layout = ungrouped_qkv_layout}}};
+}
 
 }  // namespace puna::architectures

@@ -58,6 +58,9 @@ void record_gemma2(Model& m) {
   m.output(gemma_head(m, x, soft_cap_of(m, "final_logit_softcapping", 30)));
 }
 
+// transformers caps the logits of the text-only class alone.
+bool sees(const Model& m) { return m.checkpoint().metadata.find_string("model_type") == "gemma3"; }
+
 void record_gemma3(Model& m) {
   Value x = gemma_embed(m);
   const Rotary global = whole_rotary(m);
@@ -70,9 +73,7 @@ void record_gemma3(Model& m) {
     qkv.keys = rope(rms_norm(qkv.keys, l["attn_k_norm"], heads.cache.key_width));
     finish_layer(l, x, self_attend(qkv, heads, {.scale = query_scale(m, heads, 62)}));
   }
-  // transformers caps the logits of the text-only class alone.
-  const bool sees = m.checkpoint().metadata.find_string("model_type") == "gemma3";
-  m.output(gemma_head(m, x, sees ? 0 : soft_cap_of(m, "final_logit_softcapping", 0)));
+  m.output(gemma_head(m, x, sees(m) ? 0 : soft_cap_of(m, "final_logit_softcapping", 0)));
 }
 
 void map_common(FolderMapping& mapping, int64_t default_context_length) {
@@ -119,12 +120,22 @@ void map_gemma3(FolderMapping& mapping) {
   mapping.settings.set("rope.freq_base", 1e6);
 }
 
+void amend_gemma3(Model& m, GgufDraft& draft) {
+  if (sees(m)) draft.settings.erase("final_logit_softcapping");
+  if (const auto period = draft.settings.extract("attention.window_period")) {
+    draft.settings.emplace("attention.sliding_window_pattern", period.mapped());
+  }
+}
+
 }  // namespace
 
 Architectures gemma() {
   return {{"gemma", record_gemma, {{"gemma", map_gemma}}},
           {"gemma2", record_gemma2, {{"gemma2", map_gemma2}}},
-          {"gemma3", record_gemma3, {{"gemma3_text", map_gemma3}, {"gemma3", map_gemma3}}}};
+          {"gemma3",
+           record_gemma3,
+           {{"gemma3_text", map_gemma3}, {"gemma3", map_gemma3}},
+           {amend_gemma3}}};
 }
 
 }  // namespace puna::architectures

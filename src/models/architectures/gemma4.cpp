@@ -275,6 +275,26 @@ void map_gemma4(FolderMapping& mapping) {
   });
 }
 
+void amend(Model& m, GgufDraft& draft) {
+  int global_head = 0;
+  for (const Layer& l : m.layers()) {
+    const bool slides = l.integer("attention.sliding_window_pattern") != 0;
+    const std::string suffix = slides ? "_length_swa" : "_length";
+    const int head = l["attn_q_norm"].rows();
+    draft.settings["attention.key" + suffix] = int64_t{head};
+    draft.settings["attention.value" + suffix] = int64_t{head};
+    if (!slides) global_head = head;
+  }
+  draft.settings.emplace("final_logit_softcapping", 0.0);
+  draft.settings.emplace("embedding_length_per_layer_input", 0);
+  draft.settings.emplace("attention.shared_kv_layers", 0);
+  draft.tensors.emplace("rope_freqs.weight",
+                        tensor_of({global_head / 2}, std::vector<float>(global_head / 2, 1)));
+}
+
+// The experts' gates stay with the matrices that they gate.
+Pieces layout(const Model& /*gguf*/, const std::string& name, int /*rows*/) { return {{name}}; }
+
 }  // namespace
 
 Architectures gemma4() {
@@ -283,7 +303,8 @@ Architectures gemma4() {
            {{"gemma4", map_gemma4},
             {"gemma4_text", map_gemma4},
             {"gemma4_unified", map_unified},
-            {"gemma4_unified_text", map_unified}}}};
+            {"gemma4_unified_text", map_unified}},
+           {amend, layout}}};
 }
 
 }  // namespace puna::architectures

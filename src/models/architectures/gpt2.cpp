@@ -65,8 +65,9 @@ void map_starcoder(FolderMapping& mapping) {
 }  // namespace
 
 Architectures gpt2() {
-  return {{"gpt2", record, {{"gpt2", map_gpt2}}},
-          {"starcoder", record, {{"gpt_bigcode", map_starcoder}}}};
+  return {
+      {"gpt2", record, {{"gpt2", map_gpt2}}},
+      {"starcoder", record, {{"gpt_bigcode", map_starcoder}}, {.layout = ungrouped_qkv_layout}}};
 }
 
 }  // namespace puna::architectures

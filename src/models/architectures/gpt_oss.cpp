@@ -140,8 +140,25 @@ void map(FolderMapping& mapping) {
   mapping.bias_if("attention_bias", true, {"attn_q", "attn_k", "attn_v", "attn_output"});
 }
 
+void amend(Model& m, GgufDraft& draft) {
+  draft.drop("_exps");
+  const int width = m.size("embedding_length");
+  const int hidden = m.size("expert_feed_forward_length");
+  for (const Layer& l : m.layers()) {
+    const auto put = [&](const std::string& name, const std::vector<Weights>& bank) {
+      for (const Weights& one : bank) {
+        draft.stacks[name + ".weight"].push_back(one.matrix);
+        draft.stacks[name + ".bias"].push_back(tensor_of({one.matrix.rows()}, one.bias));
+      }
+    };
+    put(gguf_name(l, "ffn_gate_exps"), gates_or_ups(l, false, hidden, width));
+    put(gguf_name(l, "ffn_up_exps"), gates_or_ups(l, true, hidden, width));
+    put(gguf_name(l, "ffn_down_exps"), expert_bank(l, "ffn_down_exps", width, hidden));
+  }
+}
+
 }  // namespace
 
-Architectures gpt_oss() { return {{"gpt-oss", record, {{"gpt_oss", map}}}}; }
+Architectures gpt_oss() { return {{"gpt-oss", record, {{"gpt_oss", map}}, {amend}}}; }
 
 }  // namespace puna::architectures

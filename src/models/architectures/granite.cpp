@@ -1,6 +1,7 @@
 // Granite: Llama with four multipliers, dense or with experts.
 #include "models/architecture.h"
 #include "models/blocks.h"
+#include "models/granite_family.h"
 
 namespace puna::architectures {
 namespace {
@@ -76,8 +77,11 @@ void map_moe_shared(FolderMapping& mapping) {
 }  // namespace
 
 Architectures granite() {
-  return {{"granite", record, {{"granite", map_dense}}},
-          {"granitemoe", record, {{"granitemoe", map_moe}, {"granitemoeshared", map_moe_shared}}}};
+  return {{"granite", record, {{"granite", map_dense}}, {amend_granite, granite_layout}},
+          {"granitemoe",
+           record,
+           {{"granitemoe", map_moe}, {"granitemoeshared", map_moe_shared}},
+           {amend_granite, granite_layout}}};
 }
 
 }  // namespace puna::architectures

@@ -1,10 +1,11 @@
 // Granite 4: Mamba-2 layers (Dao and Gu, 2024) among a few of attention, with or without experts.
 #include "base/error.h"
-#include "base/portable_math.h"
 #include "models/architecture.h"
 #include "models/blocks.h"
 #include "models/convolution.h"
 #include "models/folder_settings.h"
+#include "models/granite_family.h"
+#include "models/hybrid.h"
 
 namespace puna::architectures {
 namespace {
@@ -40,10 +41,7 @@ Projection mamba(const Layer& l, Value x) {
       limit_steps(m, apply(Function::softplus,
                            all.columns(inner + convolved, heads) + l["ssm_dt.bias"].vector(heads)));
 
-  std::vector<float> rates = l["ssm_a"].vector(heads);
-  if (m.is_folder()) {
-    for (float& rate : rates) rate = -float(portable::exp(rate));
-  }
+  const std::vector<float> rates = decay_rates(l, heads);
   std::vector<float> skips;
   for (const float skip : l["ssm_d"].vector(heads)) skips.insert(skips.end(), inner / heads, skip);
 
@@ -146,8 +144,29 @@ void map(FolderMapping& mapping) {
   mapping.bias_if("mamba_proj_bias", false, {"ssm_in", "ssm_out"});
 }
 
+void amend(Model& m, GgufDraft& draft) {
+  amend_granite(m, draft);
+  const int inner = times(m.size("ssm.expand"), m.size("embedding_length"));
+  const int heads = m.size("ssm.time_step_rank");
+  const int groups = m.size("ssm.group_count");
+  draft.settings["ssm.inner_size"] = int64_t{inner};
+  draft.settings["attention.head_count_kv"] = key_heads_without(m, "ssm_in");
+  if (m.integer("expert_count", 0) > 0) {
+    draft.settings["feed_forward_length"] = int64_t{m.size("expert_feed_forward_length")};
+  }
+  for (const Layer& l : m.layers()) {
+    if (!l["ssm_in"].exists()) continue;
+    draft.put(gguf_name(l, "ssm_a"), {heads, 1}, decay_rates(l, heads));
+    draft.put(gguf_name(l, "ssm_d"), {heads, 1}, l["ssm_d"].vector(heads));
+    const std::string gain = gguf_name(l, "ssm_norm.weight");
+    draft.put(gain, {groups, inner / groups}, draft.tensors.at(gain).decode());
+  }
+}
+
 }  // namespace
 
-Architectures granite_hybrid() { return {{"granitehybrid", record, {{"granitemoehybrid", map}}}}; }
+Architectures granite_hybrid() {
+  return {{"granitehybrid", record, {{"granitemoehybrid", map}}, {amend, granite_layout}}};
+}
 
 }  // namespace puna::architectures

@@ -4,6 +4,7 @@
 #include "models/blocks.h"
 #include "models/convolution.h"
 #include "models/folder_settings.h"
+#include "models/hybrid.h"
 
 namespace puna::architectures {
 namespace {
@@ -85,10 +86,23 @@ void map_moe(FolderMapping& mapping) {
   }
 }
 
+void amend(Model& m, GgufDraft& draft) {
+  draft.settings["attention.head_count_kv"] = key_heads_without(m, "shortconv.conv");
+  draft.settings["expert_gating_func"] = int64_t{2};
+  // llama.cpp needs the bias that use_expert_bias may leave out.
+  for (const Layer& l : m.layers()) {
+    if (!l["ffn_gate_inp"].exists()) continue;
+    const int count = m.size("expert_count");
+    draft.tensors.emplace(gguf_name(l, "exp_probs_b.bias"),
+                          tensor_of({count}, std::vector<float>(count)));
+  }
+}
+
 }  // namespace
 
 Architectures lfm2() {
-  return {{"lfm2", record, {{"lfm2", map_dense}}}, {"lfm2moe", record, {{"lfm2_moe", map_moe}}}};
+  return {{"lfm2", record, {{"lfm2", map_dense}}, {amend}},
+          {"lfm2moe", record, {{"lfm2_moe", map_moe}}, {amend}}};
 }
 
 }  // namespace puna::architectures

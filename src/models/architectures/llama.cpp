@@ -54,7 +54,8 @@ Architectures llama() {
            {{"llama", map_llama},
             {"mistral", map_mistral},
             {"ministral", map_mistral},
-            {"mixtral", map_mixtral}}}};
+            {"mixtral", map_mixtral}},
+           {.layout = llama_layout}}};
 }
 
 }  // namespace puna::architectures

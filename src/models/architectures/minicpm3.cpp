@@ -42,6 +42,8 @@ void map(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures minicpm3() { return {{"minicpm3", record, {{"minicpm3", map}}}}; }
+Architectures minicpm3() {
+  return {{"minicpm3", record, {{"minicpm3", map}}, {amend_latent_attention}}};
+}
 
 }  // namespace puna::architectures

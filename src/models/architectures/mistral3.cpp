@@ -77,8 +77,19 @@ void map_ministral3(FolderMapping& mapping) {
   }
 }
 
+void amend(Model& m, GgufDraft& draft) {
+  const double weight = m.number("rope.scaling.mscale_all_dim", 0);
+  if (m.number("rope.scaling.mscale", 0) == 1 && weight != 0 &&
+      !m.has("rope.scaling.yarn_attn_factor")) {
+    draft.settings["rope.scaling.yarn_log_multiplier"] = weight;
+    draft.settings.erase("rope.scaling.attn_factor");
+  }
+}
+
 }  // namespace
 
-Architectures mistral3() { return {{"mistral3", record, {{"ministral3", map_ministral3}}}}; }
+Architectures mistral3() {
+  return {{"mistral3", record, {{"ministral3", map_ministral3}}, {amend, llama_layout}}};
+}
 
 }  // namespace puna::architectures

@@ -26,6 +26,6 @@ void map_olmo(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures olmo() { return {{"olmo", record, {{"olmo", map_olmo}}}}; }
+Architectures olmo() { return {{"olmo", record, {{"olmo", map_olmo}}, {.layout = llama_layout}}}; }
 
 }  // namespace puna::architectures

@@ -50,8 +50,12 @@ void map_persimmon(FolderMapping& mapping) {
                     "ffn_norm",  "ffn_up",   "ffn_down",    "output_norm"};
 }
 
+void amend(Model& /*m*/, GgufDraft& /*draft*/) { refuse_for_gguf("a persimmon model"); }
+
 }  // namespace
 
-Architectures persimmon() { return {{"persimmon", record, {{"persimmon", map_persimmon}}}}; }
+Architectures persimmon() {
+  return {{"persimmon", record, {{"persimmon", map_persimmon}}, {amend}}};
+}
 
 }  // namespace puna::architectures

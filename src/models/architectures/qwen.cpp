@@ -13,7 +13,7 @@ void record(Model& m) {
     x += attention(l, rms_norm(x, l["attn_norm"]), rope, {.qk_norm = kQkNorm});
     const Value normed = rms_norm(x, l["ffn_norm"]);
     if (l["ffn_gate_inp"].exists()) {
-      x += gated_experts(l, normed, route_experts(l, normed, {.normalise = !m.is_folder()}));
+      x += gated_experts(l, normed, route_experts(l, normed, {.normalise = true}));
     } else {
       x += gated_ffn(l, normed);
     }
@@ -42,6 +42,7 @@ void map_qwen3(FolderMapping& mapping) {
 void map_qwen3_moe(FolderMapping& mapping) {
   map_qwen(mapping, 0);
   map_experts(mapping);
+  mapping.settings.set("expert_weights_norm", false);
   mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
 }
 

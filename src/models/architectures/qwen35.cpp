@@ -46,9 +46,16 @@ void map_moe(FolderMapping& mapping) {
 }  // namespace
 
 Architectures qwen35() {
-  return {{"qwen3next", record<false>, {{"qwen3_next", map_next}}},
-          {"qwen35", record<true>, {{"qwen3_5", map_dense}, {"qwen3_5_text", map_dense}}},
-          {"qwen35moe", record<true>, {{"qwen3_5_moe", map_moe}, {"qwen3_5_moe_text", map_moe}}}};
+  return {
+      {"qwen3next", record<false>, {{"qwen3_next", map_next}}, {amend_hybrid, ungrouped_layout}},
+      {"qwen35",
+       record<true>,
+       {{"qwen3_5", map_dense}, {"qwen3_5_text", map_dense}},
+       {amend_hybrid, alternating_layout}},
+      {"qwen35moe",
+       record<true>,
+       {{"qwen3_5_moe", map_moe}, {"qwen3_5_moe_text", map_moe}},
+       {amend_hybrid, alternating_layout}}};
 }
 
 }  // namespace puna::architectures

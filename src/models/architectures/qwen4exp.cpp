@@ -1,5 +1,6 @@
 // Qwen3.5 with several residual streams in place of the norms, attention to the blocks of tokens
 // that an indexer chooses, and embeddings of n-grams.
+#include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
@@ -180,10 +181,34 @@ void map_folder(FolderMapping& mapping) {
       {"indexer.q_norm", "indexer.k_norm", "ple_norm_key", "ple_norm_query", "ple_norm_conv"});
 }
 
+void amend(Model& m, GgufDraft& draft) {
+  amend_hybrid(m, draft);
+  const std::vector<Layer> layers = m.layers();
+  const std::vector<bool> has_ngrams = ngram_layers(m, layers.size());
+  if (std::ranges::count(has_ngrams, true) > 1) refuse_for_gguf("more than one of ple_layer_ids");
+  draft.settings.erase("ple.layers");
+  Metadata::Integers ratios;
+  for (const Layer& l : layers) {
+    ratios.push_back(is_recurrent(l) ? 0 : l.size("attention.compress_ratios"));
+    if (has_ngrams[l.index]) amend_ngrams(l, draft);
+  }
+  draft.settings["attention.compress_ratios"] = ratios;
+}
+
+Pieces layout(const Model& gguf, const std::string& name, int rows) {
+  if (name != "indexer.qk_proj") return alternating_layout(gguf, name, rows);
+  const int keys = std::min(rows, gguf.size("attention.indexer.key_length"));
+  return {{"indexer.q_proj", runs_of(0, rows - keys)},
+          {"indexer.k_proj", runs_of(rows - keys, keys)}};
+}
+
 }  // namespace
 
 Architectures qwen4exp() {
-  return {{"qwen4exp", record, {{"qwen4_exp", map_folder}, {"qwen4_exp_text", map_folder}}}};
+  return {{"qwen4exp",
+           record,
+           {{"qwen4_exp", map_folder}, {"qwen4_exp_text", map_folder}},
+           {amend, layout}}};
 }
 
 }  // namespace puna::architectures

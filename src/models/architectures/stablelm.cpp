@@ -50,8 +50,12 @@ void map_stablelm(FolderMapping& mapping) {
   mapping.bias_if("use_qkv_bias", false, {"attn_q", "attn_k", "attn_v"});
 }
 
+void amend(Model& /*m*/, GgufDraft& draft) {
+  draft.settings["use_parallel_residual"] = draft.settings.at("parallel_blocks");
+}
+
 }  // namespace
 
-Architectures stablelm() { return {{"stablelm", record, {{"stablelm", map_stablelm}}}}; }
+Architectures stablelm() { return {{"stablelm", record, {{"stablelm", map_stablelm}}, {amend}}}; }
 
 }  // namespace puna::architectures

@@ -68,6 +68,15 @@ void feed_forward(const Layer& l, Value& x) {
            : plain_ffn(l, normed, {Function::relu});
 }
 
+// With the scale of the output, for which a GGUF has no other place.
+std::vector<float> output_gain(Model& m) {
+  std::vector<float> gain = m["dec.output_norm"].vector(m.size("embedding_length"));
+  if (m.flag("scales_output", false)) {
+    for (float& value : gain) value /= std::sqrt(float(gain.size()));
+  }
+  return gain;
+}
+
 void record_decoder(Model& m, Value encoded, const Heads& heads, int encoder_cache) {
   const std::vector<Layer> layers =
       m.layers(m.size("decoder_block_count", m.size("block_count")), "dec.blk.");
@@ -94,10 +103,7 @@ void record_decoder(Model& m, Value encoded, const Heads& heads, int encoder_cac
     x += linear(mixed, l["cross_attn_o"].weights(x.width(), mixed.width()));
     feed_forward(part(layer, 2), x);
   }
-  x = rms_norm(x, m["dec.output_norm"]);
-  // A GGUF does not record this, and llama.cpp never scales.
-  if (m.flag("scales_output", false)) x = x * float(1 / std::sqrt(double(x.width())));
-  m.output(lm_head(m, x));
+  m.output(lm_head(m, norm(x, {.epsilon = rms_epsilon(m), .gain = output_gain(m)})));
 }
 
 template <bool kHasDecoder>
@@ -187,10 +193,22 @@ void map_t5(FolderMapping& mapping) {
   }
 }
 
+void amend(Model& m, GgufDraft& draft) {
+  draft.settings["attention.layer_norm_epsilon"] = double{rms_epsilon(m)};
+  if (m.purpose() == Purpose::embedding || draft.architecture == "t5encoder") {
+    draft.architecture = "t5encoder";
+    return;
+  }
+  draft.settings.emplace("decoder_block_count", m.size("block_count"));
+  draft.put("dec.output_norm.weight", {m.size("embedding_length")}, output_gain(m));
+  draft.settings.erase("scales_output");
+}
+
 }  // namespace
 
 Architectures t5() {
-  return {{"t5", record<true>, {{"t5", map_t5}}}, {"t5encoder", record<false>}};
+  return {{"t5", record<true>, {{"t5", map_t5}}, {amend}},
+          {"t5encoder", record<false>, {}, {amend}}};
 }
 
 }  // namespace puna::architectures

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "models/model.h"
+
+namespace puna {
+
+struct RecordedModel;
+
+// A folder's model on its way to a GGUF file. Recording the model fills in what it reads, and its
+// architecture's `Conversion` then amends what a GGUF holds differently.
+struct GgufDraft {
+  std::string architecture;
+  Metadata::Entries settings = {};                         // by their keys without the architecture
+  FolderMapping::Names spellings = {};                     // of their keys in config.json
+  Metadata::Entries own_keys = {};                         // whole keys that only Puna reads
+  Tensors tensors = {};                                    // by their whole names
+  std::map<std::string, std::vector<Tensor>> stacks = {};  // tensors with a part for each expert
+  std::vector<std::string> unused = {};                    // names in the folder
+  std::vector<std::string> notes = {};
+
+  void put(const std::string& name, Shape shape, std::vector<float> values);
+  // Erases the tensors whose names hold this text.
+  void drop(std::string_view text);
+  void rename(const std::string& name, const std::string& new_name);
+};
+
+// Records the folder's model for its usual purpose, and fills `draft`.
+RecordedModel record_draft(const Checkpoint& folder, GgufDraft& draft);
+
+// A tensor of F32 that keeps its own values.
+Tensor tensor_of(Shape shape, std::vector<float> values);
+
+// Such as "blk.3.attn_q.weight".
+std::string gguf_name(const Layer& layer, std::string_view name);
+
+[[noreturn]] void refuse_for_gguf(std::string_view what);
+
+}  // namespace puna
