@@ -170,7 +170,8 @@ void read_tensor(Cursor& cursor, OldFile& file) {
         cursor.position());
   }
   const uint64_t start = cursor.position();
-  const auto [dimensions, name_length, type] = cursor.read<std::array<uint32_t, 3>>();
+  const auto [dimensions, name_length] = cursor.read<std::array<uint32_t, 2>>();
+  const auto type = cursor.read<uint32_t>();
   if (dimensions < 1 || dimensions > 2 || name_length > kMaxTextLength) {
     fail_not_llama(fmt::format("there is no tensor at byte {}", start));
   }
