@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "checkpoint/old_checkpoint.h"
+#include "cli/hub_quantizing.h"
 #include "cli/terminal.h"
 
 namespace puna::cli {
@@ -60,7 +61,7 @@ Adapter open_adapter(const Arguments& args, const std::string& path, const Check
 
 hub::Events download_events() { return {DownloadProgress(), note}; }
 
-Path locate_model(const std::string& model, hub::Need need) {
+Path locate_model(const std::string& model, hub::Need need, int threads) {
   std::error_code error;
   const Path path = model;
   if (exists(symlink_status(path, error))) return path;
@@ -70,7 +71,7 @@ Path locate_model(const std::string& model, hub::Need need) {
     fail("cannot find {}: give a GGUF file, a Hugging Face folder, or owner/repo[:TYPE] on the hub",
          model.empty() ? "''" : model);
   }
-  return hub::resolve(model, need, download_events());
+  return hub::resolve(model, need, hub_quantizing(threads), download_events());
 }
 
 std::optional<Pooling> chosen_pooling(const Arguments& args) {
@@ -83,7 +84,7 @@ std::optional<Pooling> chosen_pooling(const Arguments& args) {
 
 OpenModel::OpenModel(const Arguments& args, std::optional<Purpose> purpose,
                      std::optional<Pooling> pooling)
-    : checkpoint(open_checkpoint(locate_model(args.model))),
+    : checkpoint(open_checkpoint(locate_model(args.model, hub::Need::everything, args.threads))),
       recorded(record_model(checkpoint, purpose ? *purpose : usual_purpose(checkpoint), pooling,
                             {args.key_format, args.value_format})) {
   for (const std::string& line : conversion_notes(checkpoint)) note(line);

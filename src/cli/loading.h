@@ -11,8 +11,9 @@ namespace puna::cli {
 
 hub::Events download_events();
 
-// A path if there is one, and otherwise a name on the hub.
-Path locate_model(const std::string& model, hub::Need need = hub::Need::everything);
+// A path if there is one, and otherwise a name on the hub, which `threads` may have to quantize.
+Path locate_model(const std::string& model, hub::Need need = hub::Need::everything,
+                  int threads = 0);
 
 std::optional<Pooling> chosen_pooling(const Arguments& args);
 

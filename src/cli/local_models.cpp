@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/numbers.h"
 #include "cli/commands.h"
+#include "cli/hub_quantizing.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
@@ -11,7 +12,7 @@ namespace puna::cli {
 
 void pull(const Arguments& args) {
   for (const std::string& name : args.names) {
-    print(hub::pull(name, download_events()).string() + "\n");
+    print(hub::pull(name, hub_quantizing(), download_events()).string() + "\n");
   }
 }
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "hub/blob.h"
 #include "hub/names.h"
+#include "hub/quantized.h"
 #include "hub/remote.h"
 #include "hub/removal.h"
 #include "hub/repo_cache.h"
@@ -17,6 +18,8 @@ namespace puna::hub {
 namespace {
 
 constexpr uint64_t kSlowToCheckBytes = uint64_t{1} << 30;
+constexpr const char* kNotAsked =
+    "HF_HUB_OFFLINE is set, so the hub was not asked for a newer revision";
 
 Name checked_name(std::string_view text) {
   const std::optional<Name> name = parse_name(text);
@@ -76,6 +79,12 @@ std::optional<Copy> find_copy(const RepoCache& cache, const Name& name, Need nee
   return std::nullopt;
 }
 
+void check_type(const Name& name, const Quantizing& quantizing) {
+  if (name.type.empty()) return;
+  with_context(name.repo + " has no GGUF model, and cannot be quantized to that",
+               [&] { quantizing.check_type(name.type); });
+}
+
 // The newest revision of one model, on its way into the cache.
 class Download {
  public:
@@ -87,7 +96,8 @@ class Download {
         commit_(remote_.newest_commit()),
         listing_(remote_.files(commit_)) {}
 
-  Path run(Need need) {
+  Path run(Need need, const Quantizing& quantizing) {
+    if (gguf_models(listing_).empty()) check_type(name_, quantizing);
     const Selection selection = select_files(name_, need, listing_, [&](const std::string& file) {
       fetch_all({file});
       return cache_.snapshot(commit_) / file;
@@ -154,12 +164,13 @@ class Download {
 };
 
 // Takes the cached copy where that will do, and else asks the hub.
-Path obtain(const Name& name, Need need, bool newest, const Events& events) {
+Path obtain_published(const Name& name, Need need, bool newest, const Quantizing& quantizing,
+                      const Events& events) {
   const RepoCache cache(cache_root(), name.repo);
   const bool offline = is_offline();
   const std::optional<Copy> copy = newest && !offline ? std::nullopt : find_copy(cache, name, need);
   if (!copy) {
-    if (!offline) return Download(name, events).run(need);
+    if (!offline) return Download(name, events).run(need, quantizing);
     fail(
         "{} is not in the cache, or not all of it, and HF_HUB_OFFLINE is set; unset it to download",
         name.text());
@@ -173,17 +184,54 @@ Path obtain(const Name& name, Need need, bool newest, const Events& events) {
     } catch (const Error& error) {
       reason = error.what();
     }
-    if (download) return download->run(need);
+    if (download) return download->run(need, quantizing);
     notify(events, fmt::format("using the cached {} without checking that it has every file: {}",
                                name.repo, reason));
   } else if (newest) {
-    notify(events, "HF_HUB_OFFLINE is set, so the hub was not asked for a newer revision");
+    notify(events, kNotAsked);
   } else if (copy->commit != cache.main_commit()) {
     notify(events,
            fmt::format("using the cached revision {:.7} of {}; `puna pull {}` gets the newest",
                        copy->commit, name.repo, name.text()));
   }
   return copy->path;
+}
+
+// That of the revision in use. Without a whole revision to quantize, the last one made will do.
+std::optional<Path> find_quantized(const Name& name) {
+  if (name.type.empty()) return std::nullopt;
+  const QuantizedCopies copies(name.repo);
+  const RepoCache cache(cache_root(), name.repo);
+  const std::optional<Copy> source = find_copy(cache, name, Need::everything);
+  if (!source) return copies.find_newest(name.type);
+  return is_directory(source->path) ? copies.find(name.type, source->commit) : std::nullopt;
+}
+
+Path obtain(const Name& name, Need need, bool newest, const Quantizing& quantizing,
+            const Events& events) {
+  if (const std::optional<Path> kept = find_quantized(name);
+      kept && (!newest || (is_offline() && quantizing.is_whole(*kept)))) {
+    if (newest) notify(events, kNotAsked);
+    return *kept;
+  }
+  Path published = obtain_published(name, need, newest, quantizing, events);
+  if (name.type.empty() || !is_directory(published)) return published;
+  check_type(name, quantizing);
+  if (need == Need::tokenizer) return published;
+  return QuantizedCopies(name.repo).make(name.type, published, newest, quantizing, events);
+}
+
+// One of an older revision is listed too, since it takes room.
+void list_quantized(const std::string& repo, std::vector<LocalModel>& models) {
+  const QuantizedCopies copies(repo);
+  for (const std::string& type : copies.types()) {
+    const Name name{repo, type};
+    std::optional<Path> path = find_quantized(name);
+    if (!path) path = copies.find_newest(type);
+    if (path && std::ranges::count(models, name.text(), &LocalModel::name) == 0) {
+      models.push_back({name.text(), file_size(*path), *path});
+    }
+  }
 }
 
 void list_repo(const RepoCache& cache, const std::string& repo, std::vector<LocalModel>& models) {
@@ -198,7 +246,7 @@ void list_repo(const RepoCache& cache, const std::string& repo, std::vector<Loca
     const Name name{repo, type};
     const std::optional<Copy> copy = find_copy(cache, name, Need::everything);
     // The default GGUF file is listed under its type.
-    if (copy && (!type.empty() || is_directory(copy->path))) {
+    if (copy && type.empty() == is_directory(copy->path)) {
       models.push_back({name.text(), copy->bytes, copy->path});
     }
   }
@@ -208,13 +256,15 @@ void list_repo(const RepoCache& cache, const std::string& repo, std::vector<Loca
 
 bool is_name(std::string_view text) { return parse_name(text).has_value(); }
 
-Path resolve(std::string_view name, Need need, const Events& events) {
-  return using_cache([&] { return obtain(checked_name(name), need, /*newest=*/false, events); });
+Path resolve(std::string_view name, Need need, const Quantizing& quantizing, const Events& events) {
+  return using_cache(
+      [&] { return obtain(checked_name(name), need, /*newest=*/false, quantizing, events); });
 }
 
-Path pull(std::string_view name, const Events& events) {
-  return using_cache(
-      [&] { return obtain(checked_name(name), Need::everything, /*newest=*/true, events); });
+Path pull(std::string_view name, const Quantizing& quantizing, const Events& events) {
+  return using_cache([&] {
+    return obtain(checked_name(name), Need::everything, /*newest=*/true, quantizing, events);
+  });
 }
 
 std::vector<LocalModel> list() {
@@ -222,12 +272,20 @@ std::vector<LocalModel> list() {
     const Path root = cache_root();
     std::vector<LocalModel> models;
     for (const std::string& repo : cached_repos(root)) list_repo({root, repo}, repo, models);
+    for (const std::string& repo : QuantizedCopies::repos()) list_quantized(repo, models);
+    std::ranges::sort(models, {}, &LocalModel::name);
     return models;
   });
 }
 
 uint64_t remove(std::string_view name) {
-  return using_cache([&] { return remove_model(cache_root(), checked_name(name)); });
+  const Name model = checked_name(name);
+  const auto published = using_cache([&] { return remove_model(cache_root(), model); });
+  const auto quantized = QuantizedCopies(model.repo).remove(model.type);
+  if (!published && !quantized) {
+    fail("{} is not in the cache; `puna list` shows what is", name);
+  }
+  return published.value_or(0) + quantized.value_or(0);
 }
 
 }  // namespace puna::hub

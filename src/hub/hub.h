@@ -25,17 +25,25 @@ struct Events {
   std::function<void(std::string_view)> notice;  // one line, with no line end
 };
 
-// With `tokenizer`, no safetensors weights are fetched.
+// How a safetensors repo that is named with a TYPE becomes a GGUF file, which is then kept.
+struct Quantizing {
+  std::function<void(const std::string& type)> check_type;  // throws if there is no such type
+  // The file must appear whole or not at all.
+  std::function<void(const Path& folder, const std::string& type, const Path& file)> write;
+  std::function<bool(const Path& file)> is_whole;
+};
+
+// With `tokenizer`, no safetensors weights are fetched or quantized.
 enum class Need { everything, tokenizer };
 
 bool is_name(std::string_view text);
 
 // A GGUF file (its first shard) or a snapshot folder: the cached copy if it is whole, with no use
 // of the network; otherwise a download.
-Path resolve(std::string_view name, Need need, const Events& events);
+Path resolve(std::string_view name, Need need, const Quantizing& quantizing, const Events& events);
 
 // Asks the hub for the newest revision, and fetches what is missing.
-Path pull(std::string_view name, const Events& events);
+Path pull(std::string_view name, const Quantizing& quantizing, const Events& events);
 
 struct LocalModel {
   std::string name;  // as `resolve` and `remove` take it
@@ -43,11 +51,11 @@ struct LocalModel {
   Path path;
 };
 
-// The whole models in the cache, by name.
+// The whole models in the cache, and the quantized copies, by name.
 std::vector<LocalModel> list();
 
 // Returns the bytes freed. With a TYPE, only that type goes. Data that something else in the cache
-// still uses stays, and nothing outside the cache is touched.
+// still uses stays, and nothing outside the two caches is touched.
 uint64_t remove(std::string_view name);
 
 }  // namespace puna::hub

@@ -107,13 +107,13 @@ void erase_type(const RepoCache& cache, const Name& name, Eraser& eraser) {
 
 }  // namespace
 
-uint64_t remove_model(const Path& root, const Name& name) {
+std::optional<uint64_t> remove_model(const Path& root, const Name& name) {
   const RepoCache cache(root, name.repo);
   const Path& folder = cache.folder();
   Eraser eraser(root);
   if (!name.type.empty()) erase_type(cache, name, eraser);
   if (name.type.empty() ? !exists(symlink_status(folder)) : !eraser.found_any()) {
-    fail("{} is not in the cache; `puna list` shows what is", name.text());
+    return std::nullopt;
   }
   if (name.type.empty() ||
       (files_below(folder / "snapshots").empty() && children(folder / "blobs").empty())) {

@@ -191,9 +191,6 @@ Selection select_files(const Name& name, Need need, const Listing& listing, cons
     selection = select_gguf(name, listing);
   } else if (!has_safetensors && (need != Need::tokenizer || !has_tokenizer)) {
     fail("{} has no GGUF model and no model.safetensors; name a repo that has one", name.repo);
-  } else if (!name.type.empty()) {
-    fail("{} holds safetensors, and quantizing them to {} is not supported yet; drop the :{}",
-         name.repo, name.type, name.type);
   } else {
     selection = select_safetensors(name, need, listing, fetch);
   }

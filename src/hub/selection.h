@@ -35,6 +35,7 @@ struct Selection {
 // Gives the local path of a file that must be read to know the others.
 using Fetch = std::function<Path(const std::string& file)>;
 
+// A repo with no GGUF model gives its folder whatever the type, as that is what is quantized.
 Selection select_files(const Name& name, Need need, const Listing& listing, const Fetch& fetch);
 
 }  // namespace puna::hub

@@ -30,7 +30,7 @@ bool is_true(const std::string& value) {
 Path user_home() {
   if (const std::string home = first_set({"HOME"}); !home.empty()) return home;
   const passwd* user = getpwuid(getuid());
-  if (user == nullptr) fail("there is no home folder for the model cache; set HF_HOME");
+  if (user == nullptr) fail("there is no home folder for the model cache; set HOME");
   return user->pw_dir;
 }
 
@@ -39,11 +39,13 @@ Path expand(const std::string& path) {
       path == "~" || path.starts_with("~/") ? user_home().string() + path.substr(1) : path);
 }
 
-Path hub_home() {
-  if (const std::string home = first_set({"HF_HOME"}); !home.empty()) return expand(home);
+Path cache_folder(const char* variable, const char* name) {
+  if (const std::string home = first_set({variable}); !home.empty()) return expand(home);
   const std::string caches = first_set({"XDG_CACHE_HOME"});
-  return expand(caches.empty() ? "~/.cache" : caches) / "huggingface";
+  return expand(caches.empty() ? "~/.cache" : caches) / name;
 }
+
+Path hub_home() { return cache_folder("HF_HOME", "huggingface"); }
 
 std::string read_token() {
   if (is_true(first_set({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) return "";
@@ -79,6 +81,8 @@ Path cache_root() {
   const std::string named = first_set({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
   return named.empty() ? hub_home() / "hub" : expand(named);
 }
+
+Path own_cache_root() { return cache_folder("PUNA_CACHE", "puna"); }
 
 bool is_offline() { return is_true(first_set({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})); }
 

@@ -1,18 +1,22 @@
 """pull, list, rm and hub names as MODEL, against a mock hub on loopback."""
 
+import fcntl
 import json
 import os
 import random
 import resource
+import shutil
 import signal
 import ssl
 import subprocess
 import time
 from pathlib import Path
 
+import gguf
 import huggingface_hub
 import pytest
 from mock_hub import Fault, MockHub, checksum
+from serving import chat_model
 
 
 def noise(seed, size=100_000):
@@ -57,6 +61,7 @@ def hub(cache, monkeypatch):
         if name.upper().startswith(("HF_", "HUGGING", "TRANSFORMERS_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HF_HOME", str(cache.parent))
+    monkeypatch.setenv("PUNA_CACHE", str(cache.parent.with_name("own")))
     monkeypatch.setenv("HF_ENDPOINT", mock.url)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield mock
@@ -326,7 +331,7 @@ def test_model_too_large_for_the_disk_is_refused_at_once(refusal, hub):
         ("o/gguf", {"HF_TOKEN": MockHub.TOKEN + "x"}, ["refused your token"]),
         ("o/gguf", {"HF_TOKEN": MockHub.TOKEN + "\r\nX: y"}, ["HF_TOKEN holds more"]),
         ("o/gguf:F16", {}, ["no F16", "BF16, Q4_K_M, Q8_0"]),
-        ("o/st:Q8_0", {}, ["Q8_0", "not supported"]),
+        ("o/st:Q9_0", {}, ["no type 'Q9_0'", "Q8_0"]),
         ("o/other", {}, ["no GGUF model and no model.safetensors"]),
         ("o/gguf", {"HF_HUB_OFFLINE": "1"}, ["not in the cache", "HF_HUB_OFFLINE"]),
         ("o/gguf", {"HF_ENDPOINT": "hub"}, ["HF_ENDPOINT"]),
@@ -431,3 +436,86 @@ def test_rm_takes_an_interrupted_download(puna, puna_path, hub, cache):
         process.kill()
     puna("rm", "o/gguf:Q4_K_M")
     assert not (cache / "models--o--gguf").exists()
+
+
+@pytest.fixture
+def tiny_repo(hub, tmp_path):
+    return hub.add("o/tiny", contents(chat_model(tmp_path / "tiny", "llama2")))
+
+
+@pytest.fixture
+def kept(tmp_path):
+    return tmp_path / "own" / "quantized" / "v1" / "models--o--tiny"
+
+
+def test_a_type_quantizes_once_and_works_offline(puna, hub, cache, tiny_repo, kept, tmp_path):
+    puna("quantize", tmp_path / "tiny", tmp_path / "own.gguf", "--type", "Q8_0", "--fast", "-t", 1)
+    first = puna("inspect", "o/tiny:q8_0", "--json", "-t", 1)
+    path = kept / tiny_repo.commit / "Q8_0.gguf"
+    assert json.loads(first.stdout)["path"] == str(path)
+    assert "quantizing o/tiny:Q8_0" in first.stderr
+    ours, own = (gguf.GGUFReader(file).tensors for file in (path, tmp_path / "own.gguf"))
+    assert [one.data.tobytes() for one in ours] == [one.data.tobytes() for one in own]
+    assert "Q8_0" in {one.tensor_type.name for one in ours}
+
+    hub.requests.clear()
+    for _ in ("with the safetensors", "without them"):
+        for env in ({}, {"HF_HUB_OFFLINE": "1"}):
+            again = puna("inspect", "o/tiny:Q8_0", "--json", "-t", 1, env=env)
+            assert (again.stdout, again.stderr, hub.requests) == (first.stdout, "", [])
+        shutil.rmtree(cache, ignore_errors=True)
+
+
+def test_an_unknown_type_downloads_nothing(puna, refusal, hub, tiny_repo, kept):
+    assert "no type 'Q9_0'" in refusal("run", "o/tiny:Q9_0", "hi")
+    assert [request for request in hub.requests if "/resolve/" in request.path] == []
+    assert puna("tokenize", "o/tiny:Q8_0", "a").stdout == "[97]\n"
+    assert hub.downloads("model.safetensors") == []
+    puna("pull", "o/tiny")
+    assert "no type 'Q9_0'" in refusal("pull", "o/tiny:Q9_0", HF_HUB_OFFLINE="1")
+    assert not kept.exists()
+
+
+def test_pull_list_and_rm_know_quantized_copies(puna, pull, listed, refusal, tiny_repo, kept):
+    old = pull("o/tiny:Q8_0")
+    whole = old.read_bytes()
+    old.write_bytes(whole[:-100])
+    old.with_name("Q8_0.gguf.0123abcd.tmp").write_bytes(b"from a process that was killed")
+    assert pull("o/tiny:Q8_0") == old
+    assert contents(old.parent) == {old.name: whole}
+
+    tiny_repo.files["generation_config.json"] = b'{"temperature": 0.25}'
+    new = pull("o/tiny:Q8_0")
+    assert new == kept / tiny_repo.commit / old.name != old
+    half = pull("o/tiny:F16", HF_HUB_OFFLINE="1")
+    rows = {row["name"]: row for row in json.loads(puna("list", "--json").stdout)}
+    assert list(rows) == ["o/tiny", "o/tiny:F16", "o/tiny:Q8_0"]
+    assert [rows["o/tiny:Q8_0"][key] for key in ("path", "bytes")] == [str(new), new.stat().st_size]
+
+    puna("rm", "o/tiny:q8_0")
+    assert (old.exists(), new.exists(), half.exists()) == (False, False, True)
+    assert listed() == ["o/tiny", "o/tiny:F16"]
+    assert "not in the cache" in refusal("rm", "o/tiny:Q8_0")
+    puna("rm", "o/tiny")
+    assert (listed(), kept.exists()) == ([], False)
+
+
+def test_two_processes_quantize_once(puna_path, pull, tiny_repo, kept):
+    pull("o/tiny")
+    lock = kept.with_name(".locks") / f"{kept.name}.lock"
+    lock.parent.mkdir(parents=True)
+    with lock.open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        both = [subprocess.Popen([puna_path, "pull", "o/tiny:Q4_0"], **pipes) for _ in range(2)]
+        for process in both:
+            assert any("process that is quantizing" in line for line in process.stderr)
+    paths, logs = zip(*(process.communicate(timeout=60) for process in both), strict=True)
+    assert set(paths) == {f"{kept / tiny_repo.commit / 'Q4_0.gguf'}\n"}
+    assert sorted("quantizing o/tiny:Q4_0" in log for log in logs) == [False, True]
+
+
+def test_a_failed_quantization_keeps_no_file(refusal, listed, tmp_path):
+    assert "o/st:Q8_0" in refusal("pull", "o/st:Q8_0")
+    assert listed() == ["o/st"]
+    assert [name for name in contents(tmp_path / "own") if not name.endswith(".lock")] == []

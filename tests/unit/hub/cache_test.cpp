@@ -38,7 +38,7 @@ class HubCache : public ::testing::Test {
 
   Path find(std::string_view name) {
     const Events events{.notice = [&](std::string_view text) { notices_ += text; }};
-    return resolve(name, Need::everything, events);
+    return resolve(name, Need::everything, {}, events);
   }
 
   std::string refusal(std::string_view name) {

@@ -1,0 +1,58 @@
+#include "cli/hub_quantizing.h"
+
+#include <csignal>
+
+#include "base/error.h"
+#include "cli/gguf_source.h"
+#include "cli/loading.h"
+#include "cli/stage_progress.h"
+#include "quantize/quantize.h"
+
+namespace puna::cli {
+namespace {
+
+// Progress takes over Ctrl-C, and the command that wanted the model must get it back.
+class KeptInterrupt {
+ public:
+  KeptInterrupt() { sigaction(SIGINT, nullptr, &action_); }
+  KeptInterrupt(const KeptInterrupt&) = delete;
+  KeptInterrupt& operator=(const KeptInterrupt&) = delete;
+  ~KeptInterrupt() { sigaction(SIGINT, &action_, nullptr); }
+
+ private:
+  struct sigaction action_ {};
+};
+
+void write_fast(const Path& folder, const std::string& type, const Path& file, int threads) {
+  Arguments args;
+  args.model = folder;
+  args.threads = threads;
+  OpenModel model(args, std::nullopt);
+  convert_folder(model);
+  const KeptInterrupt kept;
+  Quantizer(
+      model.checkpoint, model.recorded, file,
+      {.mix = &mix_named(type), .is_fast = true, .calibration = {.context = context_options(args)}},
+      stage_progress())
+      .write();
+}
+
+bool opens(const Path& file) {
+  try {
+    open_checkpoint(file);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+hub::Quantizing hub_quantizing(int threads) {
+  return {.check_type = [](const std::string& type) { mix_named(type); },
+          .write = [threads](const Path& folder, const std::string& type,
+                             const Path& file) { write_fast(folder, type, file, threads); },
+          .is_whole = opens};
+}
+
+}  // namespace puna::cli
