@@ -113,13 +113,15 @@ def test_a_container_has_the_source_logits(write, old, convert, logits, tmp_path
         ("ggjt3", "Q6_K", 1),
     ],
 )
-def test_blocks_keep_their_weights(puna, write, old, convert, container, kind, parts):
+def test_blocks_keep_their_weights(write, old, convert, logits, container, kind, parts):
     meant = write(container, kind, parts=parts, width=256 if "K" in kind else 128)
-    types = json.loads(puna("inspect", old, "--json").stdout)["types"].keys()
+    copy = convert(old, "COPY")
+    types = {tensor.tensor_type.name for tensor in gguf.GGUFReader(copy).tensors}
     assert types == {"F32", "F16" if kind in ("Q4_2", "Q4_3") else kind}
-    converted = weights_of(convert(old))
+    converted = weights_of(copy)
     assert converted.keys() == meant.keys()
     assert all(np.array_equal(converted[name], meant[name]) for name in meant)
+    assert np.array_equal(logits(old, IDS, "-t", 1), logits(copy, IDS, "-t", 1))
 
 
 def test_what_is_rounded_or_assumed_is_told(puna, write, old):
