@@ -1,6 +1,7 @@
 #include "adapters/adapter.h"
 
 #include <cmath>
+#include <utility>
 
 #include "adapters/factors.h"
 #include "adapters/peft.h"
@@ -79,6 +80,25 @@ void check_changes(const Adapter& adapter) {
 }
 
 }  // namespace
+
+Change transposed(Change change) {
+  change.up = std::exchange(change.down, change.up.transposed()).transposed();
+  return change;
+}
+
+void check_shape(const Change& change, const Tensor& tensor) {
+  Shape given{change.up.rows(), change.down.columns()};
+  const bool is_flat = tensor.shape.size() == 2;
+  if (is_flat) given[0] *= change.experts;
+  if (!is_flat) given.insert(given.begin(), change.experts);
+  Shape stored = tensor.shape;
+  std::erase(stored, 1);
+  Shape trimmed = given;
+  std::erase(trimmed, 1);
+  if (trimmed == stored && given.back() == tensor.columns()) return;
+  fail("tensor {} changes a {} matrix, but the model's {} is {}; it is for another model",
+       quote(change.up.name), format_shape(given), quote(tensor.name), format_shape(tensor.shape));
+}
 
 Adapter read_adapter(const Path& path, const Checkpoint& model) {
   std::error_code absent;

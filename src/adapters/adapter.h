@@ -20,6 +20,11 @@ struct Change {
   int experts = 1;
 };
 
+// The same change, to the transposed matrix.
+Change transposed(Change change);
+// Throws unless the tensor has the change's rows, columns and experts.
+void check_shape(const Change& change, const Tensor& tensor);
+
 // A LoRA adapter, under its own names.
 struct Adapter {
   std::shared_ptr<const Checkpoint> files;

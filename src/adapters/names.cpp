@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "adapters/across.h"
 #include "base/error.h"
 
 namespace puna {
@@ -35,25 +36,6 @@ constexpr StoredAs kStoredNames[] = {
     {"gate.weight", {"block_sparse_moe.gate"}},
 };
 
-// The changes that one under a name of transformers' may come to, the likeliest first.
-std::vector<std::vector<Change>> spellings_of(const Change& change) {
-  std::vector<std::vector<Change>> spellings = {{change}};
-  for (const auto& [loaded, stored] : kStoredNames) {
-    const std::string ending = fmt::format("mlp.{}", loaded);
-    const int parts = stored[1].empty() ? 1 : 2;
-    if (!change.tensor.ends_with(ending) || change.up.rows() % parts != 0) continue;
-    const std::string layer = change.tensor.substr(0, change.tensor.size() - ending.size());
-    const int rows = change.up.rows() / parts;
-    std::vector<Change>& spelling = spellings.emplace_back();
-    for (int part = 0; part < parts; ++part) {
-      spelling.push_back(
-          {layer + fmt::format(fmt::runtime(stored[part]), change.expert) + ".weight",
-           change.up.slice_rows(part * rows, rows), change.down, change.factor});
-    }
-  }
-  return spellings;
-}
-
 // `names` has each of a folder's tensors, by its name without roots.
 std::vector<Change> with_stored_names(const std::vector<Change>& changes,
                                       const std::map<std::string_view, std::string_view>& names) {
@@ -74,6 +56,24 @@ std::vector<Change> with_stored_names(const std::vector<Change>& changes,
 
 }  // namespace
 
+std::vector<std::vector<Change>> spellings_of(const Change& change) {
+  std::vector<std::vector<Change>> spellings = {{change}};
+  for (const auto& [loaded, stored] : kStoredNames) {
+    const std::string ending = fmt::format("mlp.{}", loaded);
+    const int parts = stored[1].empty() ? 1 : 2;
+    if (!change.tensor.ends_with(ending) || change.up.rows() % parts != 0) continue;
+    const std::string layer = change.tensor.substr(0, change.tensor.size() - ending.size());
+    const int rows = change.up.rows() / parts;
+    std::vector<Change>& spelling = spellings.emplace_back();
+    for (int part = 0; part < parts; ++part) {
+      spelling.push_back(
+          {layer + fmt::format(fmt::runtime(stored[part]), change.expert) + ".weight",
+           change.up.slice_rows(part * rows, rows), change.down, change.factor});
+    }
+  }
+  return spellings;
+}
+
 bool is_head_name(std::string_view name) {
   return is_one_of(name, {"output.weight", "lm_head.weight", "output_layer.weight"});
 }
@@ -83,9 +83,11 @@ bool is_table_name(std::string_view name) {
                           "word_embeddings.weight", "embeddings.word_embeddings.weight"});
 }
 
-std::vector<Change> in_terms_of(const Checkpoint& model, const Adapter& adapter) {
+std::vector<Change> in_terms_of(const Checkpoint& model, const MatrixSizes& sizes,
+                                const Adapter& adapter) {
   if (model.is_folder != adapter.files->is_folder) {
-    fail("a PEFT folder needs a model's folder, and a GGUF adapter a GGUF model");
+    return model.is_folder ? gguf_on_folder(adapter.changes, model, sizes)
+                           : peft_on_gguf(adapter.changes, model);
   }
   if (!model.is_folder) return adapter.changes;
   std::map<std::string_view, std::string_view> names;

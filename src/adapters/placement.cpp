@@ -1,7 +1,6 @@
 #include "adapters/placement.h"
 
 #include <set>
-#include <utility>
 
 #include "adapters/factors.h"
 #include "adapters/names.h"
@@ -23,6 +22,18 @@ struct Uses {
         if (const auto* gather = std::get_if<Gather>(&op.kind)) tables.insert(gather->table.name);
       }
     }
+  }
+
+  MatrixSizes sizes_in(const Checkpoint& checkpoint) const {
+    MatrixSizes sizes;
+    for (const auto& [name, tensor] : checkpoint.tensors) {
+      const bool is_table = tables.contains(name);
+      if (tensor.shape.size() < 2 || (!is_table && !matrices.contains(name))) continue;
+      MatrixSize& size = sizes[name] = {tensor.shape.size() == 3 ? tensor.rows() : 1,
+                                        int(tensor.shape.rbegin()[1]), tensor.columns()};
+      if (!is_table && !by_output.contains(name)) std::swap(size.outputs, size.inputs);
+    }
+    return sizes;
   }
 
   std::set<std::string> tables;
@@ -75,20 +86,6 @@ void check_copy(const Tensor& copy, const RecordedModel& model) {
   }
 }
 
-void check_shape(const Change& change, const Tensor& tensor) {
-  Shape given{change.up.rows(), change.down.columns()};
-  const bool is_flat = tensor.shape.size() == 2;
-  if (is_flat) given[0] *= change.experts;
-  if (!is_flat) given.insert(given.begin(), change.experts);
-  Shape stored = tensor.shape;
-  std::erase(stored, 1);
-  Shape trimmed = given;
-  std::erase(trimmed, 1);
-  if (trimmed == stored && given.back() == tensor.columns()) return;
-  fail("tensor {} changes a {} matrix, but the model's {} is {}; it is for another model",
-       quote(change.up.name), format_shape(given), quote(tensor.name), format_shape(tensor.shape));
-}
-
 }  // namespace
 
 const Tensor& table_of(const Plan& plan) {
@@ -119,7 +116,7 @@ PlacedChanges place_changes(const Adapter& adapter, const Checkpoint& checkpoint
   const Uses uses(model.plan);
   const Tensor* head = head_of(model);
   PlacedChanges placed;
-  for (Change& change : in_terms_of(checkpoint, adapter)) {
+  for (Change& change : in_terms_of(checkpoint, uses.sizes_in(checkpoint), adapter)) {
     std::string& name = change.tensor;
     const bool is_head = is_head_name(name) && !change.is_lookup;
     // Neither is computed on the way to an embedding.
@@ -132,13 +129,13 @@ PlacedChanges place_changes(const Adapter& adapter, const Checkpoint& checkpoint
     const auto tensor = checkpoint.tensors.find(name);
     if (tensor == checkpoint.tensors.end() ||
         !(change.is_lookup ? uses.tables : uses.matrices).contains(name)) {
-      fail("tensor {} has no place in this {} model", quote(change.up.name), model.architecture);
+      fail("tensor {}, which changes a {} matrix, has no place in this {} model",
+           quote(change.up.name), format_shape({change.up.rows(), change.down.columns()}),
+           model.architecture);
     }
     // The model knows which matrices are stored by input, as PEFT does whatever fan_in_fan_out
     // says.
-    if (!change.is_lookup && !uses.by_output.contains(name)) {
-      change.up = std::exchange(change.down, change.up.transposed()).transposed();
-    }
+    if (!change.is_lookup && !uses.by_output.contains(name)) change = transposed(change);
     check_shape(change, tensor->second);
     placed[name].push_back(change);
   }

@@ -5,6 +5,6 @@
 namespace puna::cli {
 
 // Turns a folder into the GGUF that it converts to, with a note for each difference. A GGUF stays.
-void convert_folder(OpenModel& model);
+void convert_folder(OpenModel& model, const Arguments& args);
 
 }  // namespace puna::cli

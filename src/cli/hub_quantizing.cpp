@@ -28,7 +28,7 @@ void write_fast(const Path& folder, const std::string& type, const Path& file, i
   args.model = folder;
   args.threads = threads;
   OpenModel model(args, std::nullopt);
-  convert_folder(model);
+  convert_folder(model, args);
   const KeptInterrupt kept;
   Quantizer(
       model.checkpoint, model.recorded, file,

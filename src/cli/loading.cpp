@@ -91,6 +91,10 @@ OpenModel::OpenModel(const Arguments& args, std::optional<Purpose> purpose,
   if (purpose && purpose != recorded.purpose) {
     fail("{} is an encoder, which predicts no tokens; use `puna embed`", args.model);
   }
+  attach_adapters(args);
+}
+
+void OpenModel::attach_adapters(const Arguments& args) {
   for (const auto& [path, scale] : args.adapters) {
     attach_adapter(open_adapter(args, path, checkpoint), args.adapters_start_off ? 0 : scale,
                    checkpoint, recorded);

@@ -22,6 +22,8 @@ struct OpenModel {
   explicit OpenModel(const Arguments& args, std::optional<Purpose> purpose = Purpose::generation,
                      std::optional<Pooling> pooling = {});
 
+  // The constructor does this. A plan that is recorded anew needs it again.
+  void attach_adapters(const Arguments& args);
   // Into the checkpoint, which is then in GGUF's terms.
   void merge_adapters(const Arguments& args);
 

@@ -67,7 +67,7 @@ void quantize(const Arguments& args) {
   if (convert_old_adapter(args)) return;
   QuantizeOptions options = quantize_options(args);
   OpenModel model(args, std::nullopt);
-  convert_folder(model);
+  convert_folder(model, args);
   model.merge_adapters(args);
   Quantizer quantizer(model.checkpoint, model.recorded, args.output, std::move(options),
                       stage_progress());

@@ -30,7 +30,7 @@ Chunks read_chunks(const Arguments& args, const OpenModel& model, const std::str
 void imatrix(const Arguments& args) {
   const std::string text = read_user_text(args.file);
   OpenModel model(args);
-  convert_folder(model);
+  convert_folder(model, args);
   std::error_code absent;
   if (model.checkpoint.owns(args.output) ||
       std::filesystem::equivalent(args.file, args.output, absent)) {

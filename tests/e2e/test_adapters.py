@@ -6,10 +6,12 @@ import shutil
 import gguf
 import numpy as np
 import pytest
+import tiny_encoders
 from safetensors.numpy import load_file
 from serving import chat_model, together
 from tiny_adapters import (
     CASES,
+    CONVERTED,
     FIXTURES,
     fixture,
     seeded_halves,
@@ -76,13 +78,18 @@ def test_a_peft_folder_matches_peft_with_the_same_bits_every_way(logits, isas, t
     assert logits(base, ids, "--lora", f"{adapter}:0").tobytes() == without.tobytes()
 
 
-def test_llama_cpps_gguf_matches_peft_at_run_time_and_merged(puna, logits, tmp_path):
-    expected, adapter = fixture("llama-ends"), FIXTURES / "llama-ends.gguf"
-    model = write_gguf(tmp_path / "base.gguf", *gguf_contents(tiny_folder(tmp_path, "llama2")))
-    ours = logits(model, expected["ids"], "--lora", adapter)
-    assert log_probability_error(ours, expected) < TOLERANCE
-    puna("quantize", model, tmp_path / "m.gguf", "--type", "F32", "--lora", adapter)
-    assert log_probability_error(logits(tmp_path / "m.gguf", expected["ids"]), expected) < TOLERANCE
+@pytest.mark.parametrize("name", [*CASES, *(f"{name}.gguf" for name in CONVERTED)])
+def test_either_format_matches_peft_on_either_model_and_merged(puna, logits, tmp_path, name):
+    """The GGUF adapters are llama.cpp's conversions."""
+    expected = fixture(name.removesuffix(".gguf"))
+    adapter = FIXTURES / name if name.endswith(".gguf") else tiny_adapter(tmp_path / "lora", name)
+    folder = tiny_folder(tmp_path / "model", expected["model"])
+    model, merged = tmp_path / "model.gguf", tmp_path / "merged.gguf"
+    puna("quantize", folder, model, "--type", "F32")
+    puna("quantize", folder, merged, "--type", "F32", "--lora", adapter)
+    for base, *options in [[folder, "--lora", adapter], [model, "--lora", adapter], [merged]]:
+        ours = logits(base, expected["ids"], *options)
+        assert log_probability_error(ours, expected) < TOLERANCE, base
 
 
 def test_several_adapters_add_up_at_their_scales(logits, isas, folder):
@@ -181,15 +188,16 @@ def pair(stem, inputs, outputs, value=1):
     [
         (pair(QUERY.replace(".0.", ".7."), 4, 4), "no place"),
         (pair(ROOT + "model.norm", 4, 4), "no place"),
-        (pair(QUERY, 4, 4), "another model"),
+        (pair(QUERY, 4, 4), "q_proj.lora_B.weight"),
         (pair(QUERY, 4, 4, np.nan), "not finite"),
         ({QUERY + ".lora_B.weight": np.ones((4, 2), np.float32)}, "lora_A.weight' is missing"),
         (pair(ROOT + "model.vision_tower.q_proj", 4, 4), "no LoRA tensors"),
     ],
 )
-def test_tensors_that_do_not_fit_are_refused_by_name(refused, folder, tmp_path, tensors, named):
-    adapter = write_peft(tmp_path / "lora", fixture("llama")["config"], tensors)
+def test_tensors_that_do_not_fit_are_refused_by_name(refused, folder, model, tensors, named):
+    adapter = write_peft(folder.with_name("lora"), fixture("llama")["config"], tensors)
     assert named in refused("inspect", folder, "--lora", adapter)
+    assert named in refused("inspect", model, "--lora", adapter)
 
 
 def test_a_saved_table_must_be_the_models_own(refused, folder, tmp_path):
@@ -205,7 +213,11 @@ def test_stacks_in_an_older_layout_are_refused(refused, tmp_path):
     assert "0.19.1" in refused("inspect", tiny_folder(tmp_path, "qwen3moe"), "--lora", adapter)
 
 
-def test_a_gguf_that_is_not_this_models_lora_is_refused_by_name(refused, model, tmp_path):
+def halves_of(name):
+    return seeded_halves({f"{name}.weight.lora_a": [2, 4], f"{name}.weight.lora_b": [4, 2]})
+
+
+def test_a_gguf_that_is_not_this_models_lora_is_refused_by_name(refused, folder, model, tmp_path):
     tensors = {each.name: each.data for each in gguf.GGUFReader(FIXTURES / "llama.gguf").tensors}
     norm = {"output_norm.weight": np.ones(4, np.float32)}
     for adapter, named in [
@@ -217,10 +229,13 @@ def test_a_gguf_that_is_not_this_models_lora_is_refused_by_name(refused, model, 
             write_adapter(tmp_path / "d", tensors, **{"adapter.alora.invocation_tokens": [1]}),
             "activated LoRA",
         ),
+        (write_adapter(tmp_path / "e", tensors | halves_of("blk.0.attn_q")), "another model"),
+        (write_adapter(tmp_path / "f", tensors | halves_of("blk.7.attn_q")), "no place"),
         (tmp_path / "absent.gguf", "absent.gguf"),
         (tmp_path, "adapter_config.json is missing"),
     ]:
         assert named in refused("inspect", model, "--lora", adapter)
+        assert named in refused("inspect", folder, "--lora", adapter)
 
 
 @pytest.mark.parametrize("kept", [100, -40])
@@ -278,6 +293,34 @@ def test_run_embed_and_perplexity_use_the_adapter(puna, chat, tmp_path):
     assert ours[0] == expected[0] != without[0]
     for own, right, plain in zip(ours[1:], expected[1:], without[1:], strict=True):
         assert np.abs(np.subtract(own, right)).max() < np.abs(np.subtract(own, plain)).max() / 20
+
+
+def test_an_importance_matrix_is_that_of_the_adapted_model(puna, chat, tmp_path):
+    adapter = pairs_for(chat, 3)
+    (tmp_path / "text").write_text("The three longest rivers in Europe. " * 4)
+
+    def sums(*model):
+        puna("imatrix", *model, "-f", tmp_path / "text", "-c", 32, "-o", tmp_path / "m.gguf")
+        return np.concatenate(
+            [x.data.ravel() for x in gguf.GGUFReader(tmp_path / "m.gguf").tensors]
+        )
+
+    ours, expected = sums(chat, "--lora", adapter), sums(summed(chat, (adapter, 1)))
+    assert np.abs(ours - expected).max() < np.abs(ours - sums(chat)).max() / 20
+
+
+def test_an_encoder_takes_an_adapter_at_run_time_and_merged(puna, tmp_path):
+    folder = tiny_encoders.tiny_model(tmp_path / "model", "bert")
+    adapter = pairs_for(folder, 3, part="encoder.layer")
+    puna("quantize", folder, tmp_path / "m.gguf", "--type", "F32", "--lora", adapter)
+
+    def embedding(*model):
+        return np.array(json.loads(puna("embed", *model, input="Hello there\n").stdout))
+
+    expected = embedding(summed(folder, (adapter, 1)))
+    effect = np.abs(expected - embedding(folder)).max()
+    for ours in [embedding(folder, "--lora", adapter), embedding(tmp_path / "m.gguf")]:
+        assert np.abs(ours - expected).max() < effect / 20
 
 
 PROMPT = {"prompt": "The three longest rivers in Europe. " * 3, "max_tokens": 4, "temperature": 0}

@@ -60,7 +60,7 @@ CASES = {
     "llama-kept-tied": Case("llama3", targets("embed_tokens", ensure_weight_tying=True)),
     "qwen2-patterns": Case("qwen2", LINEAR | PATTERNS | {"use_rslora": True}),
     "phi3-fused": Case("phi3-short", LINEAR, gguf=True),
-    "gpt2-fan-in": Case("gpt2", targets("c_attn", "c_proj", "c_fc", fan_in_fan_out=True), True),
+    "gpt2-fan-in": Case("gpt2", targets("c_attn", "c_proj", "c_fc", fan_in_fan_out=True)),
     "gemma3-table": Case("gemma3", targets("embed_tokens", "q_proj", "down_proj")),
     "falcon-fused": Case("falcon-40b", LINEAR),
     "qwen35-scan": Case("qwen35", LINEAR),

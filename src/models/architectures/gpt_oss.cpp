@@ -157,8 +157,15 @@ void amend(Model& m, GgufDraft& draft) {
   }
 }
 
+// For an adapter's sake; the model's own experts are apart by now.
+Pieces layout(const Model& /*gguf*/, const std::string& name, int rows) {
+  if (name != "ffn_gate_up_exps") return {{name}};
+  return {{"ffn_gate_exps", runs_of(0, 1, rows / 2, 2)},
+          {"ffn_up_exps", runs_of(1, 1, rows / 2, 2)}};
+}
+
 }  // namespace
 
-Architectures gpt_oss() { return {{"gpt-oss", record, {{"gpt_oss", map}}, {amend}}}; }
+Architectures gpt_oss() { return {{"gpt-oss", record, {{"gpt_oss", map}}, {amend, layout}}}; }
 
 }  // namespace puna::architectures
