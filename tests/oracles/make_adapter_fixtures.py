@@ -119,7 +119,7 @@ def record(name: str, case: Case, scratch: Path) -> None:
             f"base_model.model.lm_head.lora_{own}.weight": (
                 f"base_model.model.model.embed_tokens.lora_embedding_{other}"
             )
-            for own, other in ["AB", "BA"]
+            for own, other in [("A", "B"), ("B", "A")]
         }
     tensors = tiny_adapters.tensors_of(stored)
     adapter = tiny_adapters.write_peft(scratch / "adapter", stored["config"], tensors)
