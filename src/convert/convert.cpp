@@ -120,6 +120,10 @@ class Converter {
       std::erase_if(settings, [](const auto& entry) { return entry.first.starts_with("expert_"); });
       return;
     }
+    const bool may_share = draft_.spellings.contains("expert_shared_count");
+    if (may_share && !find(int(dense), "ffn_down_shexp")) {
+      refuse_for_gguf("an n_shared_experts of 0");
+    }
     settings["leading_dense_block_count"] = dense;
     const bool has_key = for_llama_cpp(draft_.architecture, "leading_dense_block_count", {}) &&
                          std::ranges::is_sorted(routes);
@@ -206,6 +210,12 @@ class Converter {
 
   void say_what_differs() const {
     for (const std::string& text : draft_.notes) note_(text);
+    if (original_.recipe.ranks() && draft_.architecture != "bert") {
+      note_("llama.cpp may take a softmax of this classifier's scores, and Puna does not.");
+    } else if (original_.recipe.ranks() && find("token_types.weight") &&
+               find("token_types.weight")->rows() > 1) {
+      note_("Puna gives the second text of a pair its token type, and llama.cpp does not.");
+    }
     std::string steps;
     for (const auto& [key, value] : draft_.own_keys) steps.append(" ").append(quote(key));
     if (!steps.empty()) note_("llama.cpp leaves to its caller what these keys say:" + steps);

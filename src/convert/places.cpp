@@ -169,6 +169,7 @@ std::vector<Place> places_of(const Checkpoint& gguf, const std::string& module, 
   const Model settings(gguf, architecture, {}, Purpose::generation);
   const Layout layout = architecture_named(architecture).conversion.layout;
   for (const Module& meaning : meanings_of(architecture, module)) {
+    if (rows < 1 || columns < 1) break;
     const Finder finder(gguf, meaning);
     const Pieces pieces = layout(settings, meaning.name, rows);
     std::vector<Place> places = finder.place(pieces, rows, columns);

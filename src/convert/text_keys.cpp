@@ -63,6 +63,17 @@ void add_sampling(Metadata& gguf, const Path& file, const ConversionNote& note) 
   }
 }
 
+void note_llama_cpps_limits(const Metadata& gguf, const ConversionNote& note) {
+  if (gguf.string("tokenizer.ggml.model") == "gpt2" &&
+      gguf.find_flag("tokenizer.ggml.add_space_prefix") == true) {
+    note("llama.cpp puts no space before a text, as this tokenizer does.");
+  }
+  if (std::ranges::any_of(gguf.strings("tokenizer.ggml.tokens"),
+                          [](const std::string& text) { return text.find('\0') != text.npos; })) {
+    note("llama.cpp may not load this file, since a token's spelling holds a zero byte.");
+  }
+}
+
 }  // namespace
 
 void add_text_keys(Metadata& gguf, const Path& folder, int vocabulary, bool reads_pairs,
@@ -81,6 +92,7 @@ void add_text_keys(Metadata& gguf, const Path& folder, int vocabulary, bool read
     add_chat_templates(gguf, folder, note);
     compare_tokenizers(original, Tokenizer::from_gguf(gguf), reads_pairs, note);
   });
+  note_llama_cpps_limits(gguf, note);
 }
 
 }  // namespace puna

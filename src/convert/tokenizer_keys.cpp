@@ -188,6 +188,11 @@ class TokenizerWriter {
 
   // A token's score is the rank of the first merge that makes it.
   void write_sentencepiece() {
+    // Gemma's runs of spaces are added tokens, but text gets them by merges.
+    for (size_t id = 0; id < tokens_.size(); ++id) {
+      const bool is_spaces = tokens_[id].find_first_not_of(kSpaceMark) == std::string::npos;
+      if (is_spaces && types_[id] == kUserDefined) types_[id] = kNormal;
+    }
     const auto all = merges();
     Metadata::Numbers scores(tokens_.size(), -double(all.size()));
     for (size_t rank = all.size(); rank-- > 0;) {

@@ -13,7 +13,7 @@ from test_experts_and_hybrids import mxfp4_folders
 from test_tokenizer import ADDED, FAMILIES, FRAGMENTS, SHAPES, build, make_text
 from tiny_encoders import PAIRS, TEXTS, lines_of, relative_error, rows_of, score_error
 from tiny_models import log_probability_error, tiny_folder, write_folder
-from tokenizers import Tokenizer
+from tokenizers import AddedToken, Tokenizer
 
 # What a GGUF cannot hold, by the name that the refusal gives.
 REFUSED = {
@@ -23,8 +23,9 @@ REFUSED = {
     "falcon-11b": "activation",
     "falcon-rw": "attn_output.bias",
     "gemma2-settings": "attn_output.bias",
-    "gemma4-unified": "attn_output.bias",
+    "gemma4-unified": "num_kv_shared_layers",
     "glm4-moe-lite": "rope_interleave",
+    "glm4moe-qk-norm": "n_shared_experts",
     "gpt-oss-settings": "swiglu_alpha, swiglu_limit",
     "gpt2-scales": "scale_attn_by_inverse_layer_idx",
     "granitehybrid-rope": "ssm_in.bias",
@@ -62,8 +63,8 @@ CONVERTED_OTHERWISE = {
 }
 # We may leave out a key that says what its absence does, or that nothing reads for text.
 IMPLIED = (
-    "head_count_kv", "key_length", "value_length", "rope.dimension_count", "expert_count", "expert_used_count",
-    "sliding_window", "expert_shared_feed_forward_length",
+    "head_count_kv", "key_length", "value_length", "rope.dimension_count", "expert_count",
+    "expert_used_count", "sliding_window", "expert_shared_feed_forward_length",
     "layer_norm_epsilon", "layer_norm_rms_epsilon", "tensor_data_layout", "nextn_predict_layers",
     "glm4.rope.dimension_sections",
 )  # fmt: skip
@@ -192,6 +193,27 @@ def test_a_variant_runs_as_its_folder(convert, logits, tmp_path, name, changes, 
     assert [only_in_puna in line for line in said] == [True] * bool(only_in_puna)
 
 
+def test_the_bias_of_nomics_experts_is_kept(puna, convert, tmp_path):
+    stored = tiny_encoders.fixture("nomic-bert-moe")
+    name = next(name for name in stored["shapes"] if name.endswith("experts.bias"))
+    stored["values"][name] = np.linspace(-2, 2, stored["shapes"][name][0]).tolist()
+    folder = tiny_encoders.write_folder(tmp_path, stored)
+    rows = [puna("embed", one, input=lines_of(TEXTS)).stdout for one in [folder, convert(folder)]]
+    assert relative_error(rows_of(rows[1]), rows_of(rows[0])) < 1e-4
+    assert relative_error(rows_of(rows[1]), stored["embeddings"]) > 0.1
+
+
+def test_runs_of_spaces_that_are_added_tokens_still_merge(puna, convert, tmp_path):
+    """As in Gemma's tokenizer."""
+    vocabulary = build(SHAPES["never"], []).get_vocab()
+    tokenizer = json.loads(build(SHAPES["never"], []).to_str())
+    tokenizer["model"]["vocab"]["▁▁"] = len(vocabulary)
+    tokenizer["model"]["merges"].insert(0, ["▁", "▁"])
+    reference = Tokenizer.from_str(json.dumps(tokenizer))
+    reference.add_tokens([AddedToken("▁▁", normalized=False)])
+    assert_same_ids(puna, convert(folder_around(tmp_path, reference)), reference, ["plum", "   "])
+
+
 def test_mxfp4_experts_decode_to_their_weights(convert, tmp_path):
     config, packed, floats = mxfp4_folders()
     written = []
@@ -240,7 +262,8 @@ def test_a_bpe_tokenizer_gives_the_ids_of_the_library(puna, convert, tmp_path, n
     assert len(keys["tokenizer.ggml.tokens"][1]) == reference.get_vocab_size() + 5
     if "bytes" in FAMILIES.get(name, {}):
         assert keys["tokenizer.ggml.pre"][1] == name
-    assert "tokenizer" not in convert.notes
+    assert "other ids" not in convert.notes
+    assert ("no space before" in convert.notes) == (name == "prefix-space")
 
 
 @pytest.mark.parametrize(

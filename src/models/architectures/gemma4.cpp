@@ -276,6 +276,13 @@ void map_gemma4(FolderMapping& mapping) {
 }
 
 void amend(Model& m, GgufDraft& draft) {
+  // llama.cpp shares the last two caches, and takes the last for a global one.
+  const Metadata::Integers pattern = m.integers("attention.sliding_window_pattern");
+  const int64_t shared = m.integer("attention.shared_kv_layers", 0);
+  const int64_t own = std::ssize(pattern) - shared;
+  if (shared > 0 && (own < 2 || pattern[own - 1] != 0 || pattern[own - 2] == 0)) {
+    refuse_for_gguf("this num_kv_shared_layers with these layer_types");
+  }
   int global_head = 0;
   for (const Layer& l : m.layers()) {
     const bool slides = l.integer("attention.sliding_window_pattern") != 0;
