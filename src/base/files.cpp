@@ -1,5 +1,6 @@
 #include "base/files.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <random>
@@ -62,13 +63,22 @@ void AtomicFile::write(std::string_view bytes) {
   if (std::fwrite(bytes.data(), 1, bytes.size(), stream_) != bytes.size()) {
     fail("cannot write {}: {}", path_.string(), system_reason());
   }
+  // So that the disk works while the rest is made.
+  constexpr uint64_t kStretch = uint64_t{16} << 20;
+  if ((written_ += bytes.size()) % kStretch < bytes.size())
+    sync_file_range(fileno(stream_), 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
+void AtomicFile::flush() {
+  if (std::fflush(stream_) != 0 || (!temporary_.empty() && fsync(fileno(stream_)) != 0)) {
+    fail("cannot write {}: {}", path_.string(), system_reason());
+  }
 }
 
 void AtomicFile::commit() {
-  const bool in_place = temporary_.empty();
-  const bool done = std::fflush(stream_) == 0 && (in_place || fsync(fileno(stream_)) == 0) &&
-                    std::fclose(std::exchange(stream_, nullptr)) == 0 &&
-                    (in_place || std::rename(temporary_.c_str(), path_.c_str()) == 0);
+  flush();
+  const bool done = std::fclose(std::exchange(stream_, nullptr)) == 0 &&
+                    (temporary_.empty() || std::rename(temporary_.c_str(), path_.c_str()) == 0);
   if (!done) fail("cannot write {}: {}", path_.string(), system_reason());
   temporary_.clear();
 }

@@ -42,12 +42,15 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
+  // Brings all that is written to the disk, so that `commit` takes no time.
+  void flush();
   void commit();
 
  private:
   Path path_;
   Path temporary_;  // empty when writing in place, and after `commit`
   std::FILE* stream_ = nullptr;
+  uint64_t written_ = 0;
 };
 
 }  // namespace puna

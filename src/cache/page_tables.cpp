@@ -96,6 +96,22 @@ void PageTables::cut(int cells) {
   }
 }
 
+PageTables PageTables::slot_only() const {
+  std::vector<std::vector<PageId>> tables(tables_.size());
+  for (size_t i = 0; i < tables.size(); ++i) {
+    if (pool_->streams()[i].is_slot) tables[i] = tables_[i];
+  }
+  return {*pool_, cells_, std::move(tables)};
+}
+
+void PageTables::restore_slot(PageTables& earlier) {
+  for (size_t i = 0; i < tables_.size(); ++i) {
+    if (pool_->streams()[i].is_slot) std::swap(tables_[i], earlier.tables_[i]);
+  }
+  earlier.cut(0);
+  grow(0);
+}
+
 bool PageTables::forgets() const {
   const auto streams = pool_->streams();
   return std::any_of(streams.begin(), streams.end(),

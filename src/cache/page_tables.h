@@ -34,6 +34,10 @@ class PageTables {
   // Recurrent state cannot go back, and a window cannot go back past the pages that it has freed.
   bool can_cut(int cells) const;
   void cut(int cells);
+  // Holds the recurrent state as it is now, and no other page.
+  PageTables slot_only() const;
+  // Takes that state back. It may be written to at once.
+  void restore_slot(PageTables& earlier);
   // Whether a later `cut` may be refused.
   bool forgets() const;
 

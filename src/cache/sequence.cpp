@@ -13,6 +13,10 @@ void Sequence::rewind(int size) {
   size = std::min(size, this->size());
   // Each token of a prefix has seen all the others.
   if (size < prefix_size || !pages_.can_cut(size)) size = prefix_size = 0;
+  take_back(size);
+}
+
+void Sequence::take_back(int size) {
   pages_.cut(size);
   tokens_.resize(size);
 }

@@ -22,6 +22,9 @@ class Sequence {
 
   // Goes back to at most `size` tokens. Where the state cannot stop there, it goes to the start.
   void rewind(int size);
+  // The same before the windows have slid, but the caller sees to the recurrent state.
+  void take_back(int size);
+  void restore_slot(PageTables& earlier) { pages_.restore_slot(earlier); }
 
   int prefix_size = 0;                // how many of the first tokens are an encoder's
   bool is_long = false;               // as TokenInput::is_long was for all its tokens

@@ -64,6 +64,8 @@ struct Arguments {
   std::optional<int> reasoning_budget;
   bool ignore_eos = false;
   bool special = false;
+  std::string draft = "ngram";  // or none, mtp, or a model
+  std::optional<int> draft_most, draft_least;
 
   // serve, batch
   server::HttpOptions http;

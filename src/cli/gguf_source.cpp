@@ -9,7 +9,7 @@ void convert_folder(OpenModel& model, const Arguments& args) {
   if (!model.checkpoint.is_folder) return;
   model.checkpoint = as_gguf(std::move(model.checkpoint), note);
   model.recorded = record_model(model.checkpoint, model.recorded.purpose, {},
-                                {args.key_format, args.value_format});
+                                {{args.key_format, args.value_format}});
   model.attach_adapters(args);
 }
 

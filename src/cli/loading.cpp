@@ -86,7 +86,7 @@ OpenModel::OpenModel(const Arguments& args, std::optional<Purpose> purpose,
                      std::optional<Pooling> pooling)
     : checkpoint(open_checkpoint(locate_model(args.model, hub::Need::everything, args.threads))),
       recorded(record_model(checkpoint, purpose ? *purpose : usual_purpose(checkpoint), pooling,
-                            {args.key_format, args.value_format})) {
+                            {{args.key_format, args.value_format}, args.draft == "mtp"})) {
   for (const std::string& line : conversion_notes(checkpoint)) note(line);
   if (purpose && purpose != recorded.purpose) {
     fail("{} is an encoder, which predicts no tokens; use `puna embed`", args.model);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/drafts.h"
 #include "cli/generation_options.h"
 #include "cli/line_editor.h"
 #include "cli/loading.h"
@@ -56,6 +57,10 @@ void end_reply(const Event& reply, const Context& context) {
         fmt::format("; cut at the context length of {}, which -c raises", context.context_size());
   }
   const Usage& usage = reply.usage;
+  if (usage.drafted_tokens > 0) {
+    ending = fmt::format("; {} of {} guesses right{}", usage.accepted_tokens, usage.drafted_tokens,
+                         ending);
+  }
   const size_t computed = usage.prompt_tokens - usage.cached_tokens;
   const size_t generated = usage.reply_tokens;
   note(fmt::format("[prompt: {} new tokens{}, {} cached; reply: {} tokens{}{}]", computed,
@@ -169,8 +174,10 @@ void run(const Arguments& args) {
   check_prompt_size(tokens.size(), footprint(model.recorded, context_options(args)).context_size,
                     has_encoder);
 
-  const std::unique_ptr<Context> context =
-      load_context(model, context_options(args, tokens.size() + options.max_tokens.value_or(1)));
+  const DraftOptions drafts = draft_options(args, model.recorded, tokenizer, 1);
+  ContextOptions sizes = context_options(args, tokens.size() + options.max_tokens.value_or(1));
+  sizes.memory = memory_beside(drafts.context.memory, args);
+  const std::unique_ptr<Context> context = load_context(model, sizes);
   if (context->context_size() > model.recorded.context_length) {
     note(fmt::format("The model was trained for {} tokens, and may do badly beyond them.",
                      model.recorded.context_length));
@@ -178,10 +185,10 @@ void run(const Arguments& args) {
   if (interactive && chat_template) {
     note(fmt::format("{} on {} threads with {} kernels", args.model, context->pool().size(),
                      context->isa().name));
-    ChatSession session(*context, tokenizer, prompter, opening);
+    ChatSession session(*context, tokenizer, prompter, opening, drafts);
     chat(session, *context, tokenizer, options, args.seed.has_value());
   } else {
-    Batcher batcher(*context, tokenizer, {.sharing = {.is_on = false}});
+    Batcher batcher(*context, tokenizer, {.sharing = {.is_on = false}, .drafts = drafts});
     options.starts_text = !raw || has_encoder || (prompt.empty() && !args.suffix);
     end_reply(generate(batcher, tokens, options, {print_event}), *context);
   }

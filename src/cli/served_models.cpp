@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "cli/drafts.h"
 #include "cli/generation_options.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
@@ -37,10 +38,14 @@ std::unique_ptr<ServedModel> open_model(Arguments args, const std::string& sourc
   auto defaults =
       generates ? generate_options(args, open.checkpoint, tokenizer) : GenerateOptions();
   defaults.sampler.seed = args.seed.value_or(server::kRandomSeed);
-  return std::make_unique<ServedModel>(
+  const DraftOptions drafts =
+      generates ? draft_options(args, open.recorded, tokenizer, args.seats) : DraftOptions();
+  auto model = std::make_unique<ServedModel>(
       ServedModel{short_name(source), source, std::move(open.checkpoint), std::move(open.recorded),
                   tokenizer, Prompter(tokenizer, std::move(chat_template)), std::move(defaults),
                   args.reasons, reasoning_budget(args)});
+  model->batching.drafts = drafts;
+  return model;
 }
 
 std::vector<std::unique_ptr<ServedModel>> open_models(const Arguments& args,
@@ -74,13 +79,21 @@ std::unique_ptr<DiskCache> open_disk_cache(const Arguments& args) {
   return std::make_unique<DiskCache>(args.cache_folder, args.cache_size, log_line);
 }
 
+server::Catalog make_catalog(const Arguments& args, const std::vector<std::string>& sources,
+                             bool paces_prompts, DiskCache* disk) {
+  std::vector<std::unique_ptr<ServedModel>> models = open_models(args, sources);
+  uint64_t draft_bytes = 0;
+  for (const auto& model : models) draft_bytes += model->batching.drafts.context.memory;
+  ContextOptions sizes = context_options(args);
+  sizes.memory = memory_beside(draft_bytes, args);
+  return {std::move(models), {sizes, args.seats, args.kv_tokens, paces_prompts, disk}, log_line};
+}
+
 }  // namespace
 
 ServedModels::ServedModels(const Arguments& args, const std::vector<std::string>& sources,
                            bool paces_prompts)
     : disk_(open_disk_cache(args)),
-      catalog_(open_models(args, sources),
-               {context_options(args), args.seats, args.kv_tokens, paces_prompts, disk_.get()},
-               log_line) {}
+      catalog_(make_catalog(args, sources, paces_prompts, disk_.get())) {}
 
 }  // namespace puna::cli

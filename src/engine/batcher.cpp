@@ -23,7 +23,8 @@ Batcher::Batcher(Context& context, const Tokenizer& tokenizer, const BatcherOpti
       tokenizer_(tokenizer),
       options_(options),
       counters_(options.counters != nullptr ? *options.counters : own_counters_),
-      sharing_(context, tokenizer, options.sharing) {}
+      sharing_(context, tokenizer, options.sharing),
+      speculator_(context, options.drafts) {}
 
 std::list<Job> Batcher::prepare(Generation request) const {
   check_settings(request.options.sampler);
@@ -89,6 +90,7 @@ void Batcher::admit() {
 void Batcher::pause(std::list<Job>::iterator job) {
   sharing_.keep_all(*job);
   job->sequence.reset();
+  job->guesser.reset();
   job->marks.clear();
   waiting_.splice(waiting_.begin(), running_, job);
 }
@@ -137,7 +139,56 @@ void Batcher::add_prompt_chunks(std::vector<Chunk>& chunks) {
   }
 }
 
+bool Batcher::run_with_guesses() {
+  std::vector<Job*> jobs;
+  for (Job& job : running_) jobs.push_back(&job);
+  const Clock::time_point began = Clock::now();
+  const std::vector<std::span<const Token>> drafts = speculator_.draft(jobs);
+  std::vector<Feed> feeds;
+  int rows = 0;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    rows += feeds.emplace_back(Feed{&*jobs[i]->sequence, drafts[i], int(drafts[i].size())}).wanted;
+  }
+  const auto fits = [&] {
+    return context_.bytes_held_to_try_out(feeds) <= context_.pages().limit();
+  };
+  if (rows == std::ssize(jobs) || !sharing_.cache().free_until(fits)) return false;
+
+  // A row counts only if its token is the one that was sampled from the row before.
+  std::vector<int> kept(jobs.size());
+  std::vector<int> seen(jobs.size());
+  const ResultSink take = [&](size_t i, std::span<const float> logits) {
+    Job& job = *jobs[i];
+    const size_t size = job.tokens().size();
+    if (seen[i]++ != kept[i] || job.is_finished() || job.tokens().back() != drafts[i][kept[i]])
+      return;
+    ++kept[i];
+    job.take(int(size) - 1, logits);
+    counters_.reply_tokens += int64_t(job.tokens().size() - size);
+  };
+  const Clock::time_point start = Clock::now();
+  context_.try_out(feeds, take, kept);
+  speculator_.costs().record(int(jobs.size()), rows, seconds_since(start));
+  ++counters_.steps;
+  counters_.sequences_in_steps += std::ssize(jobs);
+  counters_.reply_seconds += seconds_since(began);
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    Job& job = *jobs[i];
+    job.count_guesses(feeds[i].wanted - 1, kept[i] - 1);
+    counters_.drafts += feeds[i].wanted > 1 ? 1 : 0;
+    counters_.drafted_tokens += feeds[i].wanted - 1;
+    counters_.accepted_tokens += kept[i] - 1;
+    counters_.longest_sequence =
+        std::max<int64_t>(counters_.longest_sequence, job.sequence->size());
+    sharing_.keep_progress(job);
+    job.sequence->slide_windows();
+  }
+  return true;
+}
+
 void Batcher::compute() {
+  // A prompt makes better use of a step's spare rows than guesses would.
+  if (!running_.empty() && replies() == std::ssize(running_) && run_with_guesses()) return;
   while (!running_.empty()) {
     const std::vector<Chunk> chunks = choose_chunks();
     const bool encodes = context_.model().has_encoder() && chunks[0].job->sequence->size() == 0;
@@ -172,8 +223,9 @@ void Batcher::run(std::span<const Chunk> chunks, std::span<const Feed> feeds, Ro
   };
   // A step that is not paced may be long, so it stops part way if nobody else is in it.
   const bool may_stop = !options_.paces_prompts && chunks.size() == 1;
-  const DecodeOptions decoding{role, may_stop ? chunks[0].job->request().cancel.get() : nullptr,
-                               false};
+  const DecodeOptions decoding{.role = role,
+                               .cancel = may_stop ? chunks[0].job->request().cancel.get() : nullptr,
+                               .slides_windows = false};
   const Clock::time_point start = Clock::now();
   if (!context_.decode(feeds, take, decoding)) return;
   count(chunks, seconds_since(start));
@@ -200,6 +252,7 @@ void Batcher::count(std::span<const Chunk> chunks, double seconds) {
     }
   }
   pacer_.record(replies, work, seconds);
+  speculator_.costs().record(prompt_tokens == 0 ? replies : 0, replies, seconds);
   ++counters_.steps;
   counters_.sequences_in_steps += std::ssize(chunks);
   counters_.prompt_tokens += prompt_tokens;

@@ -3,6 +3,7 @@
 #include "engine/counters.h"
 #include "engine/pacer.h"
 #include "engine/prefix_sharing.h"
+#include "engine/speculator.h"
 
 namespace puna {
 
@@ -10,6 +11,7 @@ struct BatcherOptions {
   int parallel = 1;
   bool paces_prompts = false;  // so that replies keep flowing; without it, steps are full
   SharingOptions sharing = {};
+  DraftOptions drafts = {};
   Counters* counters = nullptr;
 };
 
@@ -43,6 +45,8 @@ class Batcher {
   void add_prompt_chunks(std::vector<Chunk>& chunks);
   void compute();
   void run(std::span<const Chunk> chunks, std::span<const Feed> feeds, Role role);
+  // False if there is nothing to check, or no room to.
+  bool run_with_guesses();
   void count(std::span<const Chunk> chunks, double seconds);
   void add_choices(std::vector<Job> choices, Job& first);
   void report();
@@ -54,6 +58,7 @@ class Batcher {
   Counters& counters_;
   Pacer pacer_;
   PrefixSharing sharing_;
+  Speculator speculator_;
   std::list<Job> running_;  // the oldest first
   std::list<Job> waiting_;
 };

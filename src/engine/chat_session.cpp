@@ -34,9 +34,10 @@ std::vector<Token> keep_held_spelling(const Tokenizer& tokenizer, std::span<cons
 }
 
 ChatSession::ChatSession(Context& context, const Tokenizer& tokenizer, const Prompter& prompter,
-                         ChatRequest opening)
+                         ChatRequest opening, const DraftOptions& drafts)
     : batcher_(context, tokenizer,
-               {.sharing = {.kept_bytes = context.footprint().pool(4 * kPageCells, 3)}}),
+               {.sharing = {.kept_bytes = context.footprint().pool(4 * kPageCells, 3)},
+                .drafts = drafts}),
       tokenizer_(tokenizer),
       prompter_(prompter),
       opening_(std::move(opening)),

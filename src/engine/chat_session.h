@@ -16,7 +16,7 @@ class ChatSession {
  public:
   // `opening` has the first messages, and what is asked of every reply.
   ChatSession(Context& context, const Tokenizer& tokenizer, const Prompter& prompter,
-              ChatRequest opening);
+              ChatRequest opening, const DraftOptions& drafts = {});
 
   // If it throws, or is cancelled before any text, the conversation stays as it was.
   Event answer(std::string question, GenerateOptions options, const Listener& listener = {});

@@ -13,13 +13,16 @@
 
 namespace puna {
 
-Context::Context(const RecordedModel& model, const ContextOptions& options)
+Context::Context(const RecordedModel& model, const ContextOptions& options, ThreadPool* threads)
     : model_(model),
       plan_(model.plan),
       isa_(cpu::choose_isa()),
       footprint_(puna::footprint(model, options)),
       budget_(divide_memory(footprint_, options)),
-      pool_(options.threads > 0 ? options.threads : usable_cpus()),
+      own_pool_(threads != nullptr ? nullptr
+                                   : std::make_unique<ThreadPool>(
+                                         options.threads > 0 ? options.threads : usable_cpus())),
+      pool_(threads != nullptr ? *threads : *own_pool_),
       backend_(isa_.kernels == nullptr
                    ? make_reference_backend(plan_, pool_)
                    : cpu::make_backend(plan_, *isa_.kernels, pool_, budget_.packed_weights)),
@@ -116,7 +119,8 @@ bool Context::run_step(std::span<const Feed> feeds, std::span<int> waiting, cons
       schedule(waiting, footprint_.batch_size, plan_.entries.at(options.role).is_bidirectional);
   // A step that stops part way costs a sequence its recurrent state, so a short one ends.
   const bool is_short = *std::max_element(chosen.begin(), chosen.end()) == 1;
-  Step step{.role = options.role, .cancel = is_short ? nullptr : options.cancel};
+  Step step{
+      .role = options.role, .cancel = is_short ? nullptr : options.cancel, .saved = options.saved};
   std::vector<int> sizes;
   for (const Feed& feed : feeds) sizes.push_back(feed.sequence->size());
   const auto take_back = [&] {

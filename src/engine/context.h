@@ -32,6 +32,7 @@ using ResultSink = std::function<void(size_t feed, std::span<const float> result
 struct DecodeOptions {
   Role role = Role::main;
   const std::atomic<bool>* cancel = nullptr;
+  float* saved = nullptr;      // as Step::saved
   bool slides_windows = true;  // if not, the caller does, and the feeds must be of one step each
 };
 
@@ -39,7 +40,8 @@ struct DecodeOptions {
 // its checkpoint must outlive it. One thread uses it at a time.
 class Context {
  public:
-  Context(const RecordedModel& model, const ContextOptions& options);
+  // With `threads`, it starts none of its own.
+  Context(const RecordedModel& model, const ContextOptions& options, ThreadPool* threads = nullptr);
 
   const RecordedModel& model() const { return model_; }
   const Plan& plan() const { return plan_; }
@@ -66,6 +68,20 @@ class Context {
   std::span<const float> run_head(std::span<const float> embeddings,
                                   std::span<const Sequence> sequences = {});
 
+  // Computes feeds of guesses, which continue their sequences and fit one step, and slides no
+  // window. After the sink has had the results, each sequence keeps as many of its feed's tokens as
+  // `kept` says.
+  void try_out(std::span<const Feed> feeds, const ResultSink& sink, std::span<const int> kept);
+  // As `bytes_held_after`, for that.
+  uint64_t bytes_held_to_try_out(std::span<const Feed> feeds) const;
+
+  // These two are for a plan with a draft entry. `tokens` would follow the sequence, which stays as
+  // it is. The entry takes the last of them, and must have taken the others. Empty if there is no
+  // room.
+  std::vector<float> draft_state(const Sequence& sequence) const;
+  std::span<const float> run_draft_head(Sequence& sequence, std::span<const Token> tokens,
+                                        std::span<const float> state);
+
  private:
   void check(const Feed& feed, Role role) const;
   void admit(std::span<const Feed> feeds, Role role) const;
@@ -79,10 +95,12 @@ class Context {
   cpu::Isa isa_;
   Footprint footprint_;
   Budget budget_;
-  ThreadPool pool_;
+  std::unique_ptr<ThreadPool> own_pool_;
+  ThreadPool& pool_;
   std::unique_ptr<Backend> backend_;
   PagePool pages_;
   Scratch results_;
+  Scratch saved_;
 };
 
 }  // namespace puna

@@ -14,6 +14,9 @@ struct Counters {
   Count reply_tokens = 0;
   std::atomic<double> prompt_seconds = 0;
   std::atomic<double> reply_seconds = 0;
+  Count drafts = 0;
+  Count drafted_tokens = 0;
+  Count accepted_tokens = 0;
   Count steps = 0;
   Count sequences_in_steps = 0;
   Count pauses = 0;

@@ -114,6 +114,7 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
     widest_input = std::max<uint64_t>(widest_input, weights->matrix.columns());
   }
   needs.weights_per_token = needs.weights;
+  for (const auto& [repeat, first] : plan.repeated_matrices()) needs.weights -= repeat->size();
   bool takes_whole_texts = false;
   for (const auto& [role, entry] : plan.entries) {
     takes_whole_texts = takes_whole_texts || entry.is_bidirectional;

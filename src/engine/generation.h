@@ -46,6 +46,8 @@ struct Usage {
   int cached_tokens = 0;     // of the prompt's, those that were not computed for it
   int reply_tokens = 0;      // an end token included
   int reasoning_tokens = 0;  // of those
+  int drafted_tokens = 0;    // guesses that were checked
+  int accepted_tokens = 0;   // of those
   double prompt_seconds = 0;
   double reply_seconds = 0;  // from the first token to the last
 };

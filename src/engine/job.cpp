@@ -36,7 +36,6 @@ Job::Job(const Job& first, int choice)
       encoder_tokens_(first.encoder_tokens_),
       context_size_(first.context_size_),
       phase_start_(first.phase_start_),
-
       event_(first.event_) {
   event_.choice += choice;
 }
@@ -101,8 +100,7 @@ void Job::add_token(std::span<const float> logits) {
   if (most == 0) return finish(Finish::max_tokens);
   if (int(tokens_.size()) - encoder_tokens_ >= context_size_) return finish(Finish::context_full);
   if (!writer_) {
-    const GenerateOptions& options = request_->options;
-    writer_ = std::make_unique<ReplyWriter>(tokenizer_, options, event_.choice % options.choices);
+    writer_ = std::make_unique<ReplyWriter>(tokenizer_, request_->options, choice());
   }
   if (const auto token = writer_->add(logits, tokens().subspan(encoder_tokens_), event_)) {
     tokens_.push_back(*token);
@@ -115,6 +113,11 @@ void Job::add_token(std::span<const float> logits) {
   } else if (int(tokens_.size()) - encoder_tokens_ == context_size_) {
     finish(Finish::context_full);
   }
+}
+
+void Job::count_guesses(int drafted, int accepted) {
+  event_.usage.drafted_tokens += drafted;
+  event_.usage.accepted_tokens += accepted;
 }
 
 void Job::finish(Finish reason, std::string detail) {

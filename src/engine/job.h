@@ -10,6 +10,8 @@
 
 namespace puna {
 
+class Guesser;
+
 // One choice of a request, from the queue to its last event. All its progress is in its tokens and
 // its writer, so it can give up its sequence and go on later with the same result.
 class Job {
@@ -19,6 +21,8 @@ class Job {
       const Tokenizer& tokenizer, int context_size);
 
   const Generation& request() const { return *request_; }
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  int choice() const { return event_.choice % request_->options.choices; }  // of its prompt
   int prompt_size() const { return event_.usage.prompt_tokens; }
   // The prompt, an encoder's start token, and the reply so far.
   std::span<const Token> tokens() const { return tokens_; }
@@ -35,11 +39,13 @@ class Job {
   int start(const Sequence& from);
   // Takes the logits that follow tokens()[position]. The prompt's last give the other choices.
   std::vector<Job> take(int position, std::span<const float> logits);
+  void count_guesses(int drafted, int accepted);
   void finish(Finish reason, std::string detail = {});
   // Sends what has happened since the last time, if anything has.
   void report();
 
   std::optional<Sequence> sequence;
+  std::shared_ptr<Guesser> guesser;
   Digest root = {};
   // Sizes at which the whole state goes into the cache. Each lives until it has been reached.
   std::map<int, std::shared_ptr<void>> marks;

@@ -26,7 +26,7 @@ using Schedule = std::vector<std::vector<int>>;
 // A random plan, run on two back ends.
 class Trial {
  public:
-  explicit Trial(uint64_t seed, CacheFormats formats = {}) : random_(seed), recorder_(formats) {}
+  explicit Trial(uint64_t seed, CacheFormats formats = {}) : random_(seed), recorder_({formats}) {}
 
   Recorder& recorder() { return recorder_; }
   int between(int lowest, int highest) { return lowest + int(random_() % (highest - lowest + 1)); }

@@ -57,6 +57,17 @@ bool Matcher::take(std::string_view bytes) {
   return parts_->move_to(state);
 }
 
+const TokenTrie& Matcher::tokens() const { return *parts_->tokens; }
+
+ByteSet Matcher::next_bytes() {
+  parts_->renew_budget("finding the bytes that may come next");
+  return parts_->parser.front(parts_->state).bytes;
+}
+
+State Matcher::state() const { return parts_->state; }
+
+void Matcher::go_back(State earlier) { parts_->state = earlier; }
+
 bool Matcher::is_match() const { return parts_->parser.is_match(parts_->state); }
 
 }  // namespace puna

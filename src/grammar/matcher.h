@@ -2,10 +2,13 @@
 
 #include <memory>
 
+#include "grammar/byte_set.h"
 #include "grammar/grammar.h"
 #include "grammar/token_trie.h"
 
 namespace puna {
+
+enum class State : uint32_t;
 
 // Follows one text through a grammar. Every token that it allows can lead to a whole match. Past
 // its work budget, any function throws a Refusal.
@@ -27,6 +30,12 @@ class Matcher {
   // The same for bytes that came as no token, such as the start of a reply that a prompt gives.
   bool take(std::string_view bytes);
   bool is_match() const;
+
+  // For looking ahead.
+  const TokenTrie& tokens() const;
+  ByteSet next_bytes();  // and perhaps a few that lead nowhere
+  State state() const;
+  void go_back(State earlier);
 
  private:
   struct Parts;

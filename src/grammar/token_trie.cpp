@@ -112,6 +112,19 @@ const TokenTrie::Slice& TokenTrie::largest_slice_within(uint32_t length) const {
   return slices_[std::min<size_t>(length, kLongestOwnSlice)];
 }
 
+std::optional<Token> TokenTrie::longest_start_of(std::string_view text) const {
+  std::optional<Token> longest;
+  const Node* node = nodes_.data();
+  for (const char byte : text) {
+    const std::span children = std::span(nodes_).subspan(node->first_child, node->children);
+    const auto child = std::ranges::find(children, uint8_t(byte), &Node::byte);
+    if (child == children.end()) break;
+    node = &*child;
+    if (node->token < tokenizer_.size()) longest = node->token;
+  }
+  return longest;
+}
+
 bool TokenTrie::is_end(Token id) const {
   const std::span<const Token> ends = tokenizer_.end_tokens();
   return std::find(ends.begin(), ends.end(), id) != ends.end();

@@ -49,6 +49,8 @@ class TokenTrie {
   // Those that stand for bytes: no control, end or empty tokens.
   const TokenBits& text_tokens() const { return text_tokens_; }
 
+  // The longest token that `text` starts with.
+  std::optional<Token> longest_start_of(std::string_view text) const;
   bool is_end(Token id) const;
   bool is_in(const TokenSet& set, Token id) const;
   bool has_any_of(const TokenSet& set) const;

@@ -23,6 +23,10 @@ Value embed(Model& model, float scale) {
   return model.recorder().gather({.table = embedding_table(model), .scale = scale});
 }
 
+Value embed_token(Model& model) {
+  return model.recorder().gather({embedding_table(model), [](const TokenInput& input) { return input.token; }});
+}
+
 Value embed_positions(const Parameter& table, int first) {
   Model& model = table.model();
   if (first < 0 || first >= table.rows()) fail("the table of positions has no row {}", first);

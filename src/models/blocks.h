@@ -10,6 +10,8 @@
 namespace puna {
 
 Value embed(Model& model, float scale = 1);
+// For an entry that takes an embedding as well, which does not stand in for the token.
+Value embed_token(Model& model);
 // A row of a learned table for each position, from row `first` on.
 Value embed_positions(const Parameter& table, int first = 0);
 

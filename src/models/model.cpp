@@ -35,12 +35,12 @@ int Layer::size(std::string_view key, std::optional<int> fallback) const {
 }
 
 Model::Model(const Checkpoint& checkpoint, std::string_view architecture,
-             std::optional<FolderMapping> mapping, Purpose purpose, CacheFormats cache_formats)
+             std::optional<FolderMapping> mapping, Purpose purpose, PlanOptions options)
     : checkpoint_(checkpoint),
       architecture_(architecture),
       mapping_(std::move(mapping)),
       purpose_(purpose),
-      recorder_(cache_formats) {}
+      recorder_(options) {}
 
 std::vector<Layer> Model::layers(int count, std::string_view prefix) {
   if (count > kMaxLayers) fail("the model has {} layers, over the limit of {}", count, kMaxLayers);

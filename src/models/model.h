@@ -65,7 +65,7 @@ struct Layer {
 class Model {
  public:
   Model(const Checkpoint& checkpoint, std::string_view architecture,
-        std::optional<FolderMapping> mapping, Purpose purpose, CacheFormats cache_formats = {});
+        std::optional<FolderMapping> mapping, Purpose purpose, PlanOptions options = {});
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   bool is_folder() const { return mapping_.has_value(); }

@@ -127,8 +127,7 @@ Projection gated_delta_net(const Layer& layer, Value x, const DeltaNetOptions& o
                 layer["ssm_out"].weights(x.width(), heads.value_width));
 }
 
-Projection gated_attention(const Layer& layer, Value x, const Rotary& rotary,
-                           std::optional<Value> blocks, int block_cells) {
+GatedQkv gated_qkv(const Layer& layer, Value x, const Rotary& rotary) {
   const Model& model = layer.model;
   if (!model.flag("attention.causal", true)) {
     fail("{} is false, which this model does not support", model.key_in_file("attention.causal"));
@@ -144,7 +143,12 @@ Projection gated_attention(const Layer& layer, Value x, const Rotary& rotary,
   const Value gate = apply(Function::sigmoid, head_columns(both, 2 * size, size, size));
   const Qkv qkv{rotary(rms_norm(queries, layer["attn_q_norm"], size)),
                 rotary(rms_norm(keys, layer["attn_k_norm"], size)), values};
-  const Attend settings{.scale = float(model.number("attention.scale", 0)),
+  return {qkv, gate, heads};
+}
+
+Projection gated_attention(const Layer& layer, Value x, const Rotary& rotary, std::optional<Value> blocks, int block_cells) {
+ const auto [qkv, gate, heads] = gated_qkv(layer, x, rotary);
+ const Attend settings{.scale = float(layer.model.number("attention.scale", 0)),
                         .block_cells = block_cells};
   return attention_output(layer, self_attend(qkv, heads, settings, blocks) * gate);
 }
@@ -204,9 +208,12 @@ void map_hybrid(FolderMapping& mapping, int64_t default_layers) {
       {"ssm_dt.bias", "linear_attn.dt_bias"},
       {"ssm_norm", "linear_attn.norm"},
       {"ssm_out", "linear_attn.out_proj"},
+{"nextn.eh_proj", "fc"},
+{"nextn.enorm", "pre_fc_norm_embedding"},
+{"nextn.hnorm", "pre_fc_norm_hidden"},
+{"nextn.shared_head_norm", "norm"},
   });
-  mapping.plus_one = {"attn_norm", "post_attention_norm", "attn_q_norm", "attn_k_norm",
-                      "output_norm"};
+  mapping.plus_one = {"attn_norm", "post_attention_norm", "attn_q_norm", "attn_k_norm", "output_norm", "nextn.enorm", "nextn.hnorm", "nextn.shared_head_norm"};
   mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
 }
 

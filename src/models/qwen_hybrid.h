@@ -17,6 +17,13 @@ struct DeltaNetOptions {
 };
 Projection gated_delta_net(const Layer& layer, Value x, const DeltaNetOptions& options);
 
+struct GatedQkv {
+  Qkv qkv;
+  Value gate;  // of the attention's result
+  Heads heads;
+};
+GatedQkv gated_qkv(const Layer& layer, Value x, const Rotary& rotary);
+
 // With `blocks`, each token attends only to the blocks of `block_cells` that it lists.
 Projection gated_attention(const Layer& layer, Value x, const Rotary& rotary,
                            std::optional<Value> blocks = {}, int block_cells = 0);

@@ -49,9 +49,9 @@ void finish_draft(Model& model, const Architecture& architecture) {
 
 RecordedModel record(const Checkpoint& checkpoint, const Architecture& architecture,
                      std::optional<FolderMapping> mapping, Purpose purpose,
-                     std::optional<Pooling> pooling, CacheFormats cache_formats,
+                     std::optional<Pooling> pooling, PlanOptions options,
                      GgufDraft* draft = nullptr) {
-  Model model(checkpoint, architecture.name, std::move(mapping), purpose, cache_formats);
+  Model model(checkpoint, architecture.name, std::move(mapping), purpose, options);
   model.draft = draft;
   if (draft) start_draft(model, *draft);
   // Tables that early checkpoints saved, scales for a cache of eight-bit floats, and the parts that
@@ -102,7 +102,7 @@ Metadata text_settings(const Metadata& config) {
 }
 
 RecordedModel record_folder(const Checkpoint& checkpoint, Purpose purpose,
-                            std::optional<Pooling> pooling, CacheFormats cache_formats,
+                            std::optional<Pooling> pooling, PlanOptions options,
                             GgufDraft* draft = nullptr) {
   FolderMapping mapping{text_settings(checkpoint.metadata)};
   const std::string method =
@@ -119,14 +119,14 @@ RecordedModel record_folder(const Checkpoint& checkpoint, Purpose purpose,
       // One model_type may cover several architectures, and its mapping then names the one.
       const auto named = mapping.settings.find_string("general.architecture");
       return record(checkpoint, named ? architecture_named(*named) : architecture,
-                    std::move(mapping), purpose, pooling, cache_formats, draft);
+                    std::move(mapping), purpose, pooling, options, draft);
     }
   }
   fail("model_type {} is not supported; docs/models.md lists those that are", quote(wanted));
 }
 
 RecordedModel record_gguf(const Checkpoint& checkpoint, Purpose purpose,
-                          std::optional<Pooling> pooling, CacheFormats cache_formats) {
+                          std::optional<Pooling> pooling, PlanOptions options) {
   const Metadata& metadata = checkpoint.metadata;
   const std::string type = metadata.find_string("general.type").value_or("model");
   if (type == "adapter" || type == "imatrix" || type == "mmproj") {
@@ -134,7 +134,7 @@ RecordedModel record_gguf(const Checkpoint& checkpoint, Purpose purpose,
   }
   if (metadata.has("prism.hadamard.version")) fail("prism.hadamard weights are not supported");
   return record(checkpoint, architecture_named(metadata.string("general.architecture")),
-                std::nullopt, purpose, pooling, cache_formats);
+                std::nullopt, purpose, pooling, options);
 }
 
 }  // namespace
@@ -170,11 +170,11 @@ Purpose usual_purpose(const Checkpoint& checkpoint) {
 }
 
 RecordedModel record_model(const Checkpoint& checkpoint, Purpose purpose,
-                           std::optional<Pooling> pooling, CacheFormats cache_formats) {
+                           std::optional<Pooling> pooling, PlanOptions options) {
   const portable::FloatMode float_mode;
   return with_context(checkpoint.path.string(), [&] {
-    return checkpoint.is_folder ? record_folder(checkpoint, purpose, pooling, cache_formats)
-                                : record_gguf(checkpoint, purpose, pooling, cache_formats);
+    return checkpoint.is_folder ? record_folder(checkpoint, purpose, pooling, options)
+                                : record_gguf(checkpoint, purpose, pooling, options);
   });
 }
 

@@ -32,6 +32,6 @@ struct RecordedModel {
 Purpose usual_purpose(const Checkpoint& checkpoint);
 
 RecordedModel record_model(const Checkpoint& checkpoint, Purpose purpose = Purpose::generation,
-                           std::optional<Pooling> pooling = {}, CacheFormats cache_formats = {});
+                           std::optional<Pooling> pooling = {}, PlanOptions options = {});
 
 }  // namespace puna

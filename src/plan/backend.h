@@ -37,6 +37,8 @@ struct Step {
   std::vector<SequenceRows> sequences = {};
   std::vector<int> outputs = {};  // the rows whose result is wanted
   const std::atomic<bool>* cancel = nullptr;
+  // If it is not null, it gets a row for each token: the embedding that the replay entry takes.
+  float* saved = nullptr;
 
   int rows(Rows domain) const {
     return int(domain == Rows::tokens ? tokens.size() : outputs.size());

@@ -13,6 +13,18 @@ void Arena::begin(const Step& step, std::span<float> result) {
   values_ = memory_.reserve<float>(plan_.arena_stride * step.tokens.size());
   result_id_ = plan_.entries.at(step.role).result;
   result_ = result.data();
+  saved_columns_ = 0;
+}
+
+void Arena::save_inputs(const Op& op) {
+  if (step_->saved == nullptr || !changes_slot(op.kind)) return;
+  const size_t stride = plan_.entries.at(Role::replay).embedding_width;
+  for (const ValueId input : op.inputs) {
+    const Matrix values = (*this)[input];
+    for (int row = 0; row < values.rows; ++row)
+      std::ranges::copy(values[row], step_->saved + row * stride + saved_columns_);
+    saved_columns_ += values.width;
+  }
 }
 
 Matrix Arena::operator[](ValueId value) const {

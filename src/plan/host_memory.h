@@ -27,6 +27,8 @@ class Arena {
 
   void begin(const Step& step, std::span<float> result);
   Matrix operator[](ValueId value) const;
+  // Before each op, for Step::saved.
+  void save_inputs(const Op& op);
 
  private:
   const Plan& plan_;
@@ -35,6 +37,7 @@ class Arena {
   float* values_ = nullptr;
   ValueId result_id_ = kNoValue;
   float* result_ = nullptr;
+  size_t saved_columns_ = 0;
 };
 
 class PageStore final : public PageMemory {

@@ -52,6 +52,7 @@ void assign_buffers(Plan& plan, const Entry& entry) {
     std::erase_if(live, [&](const auto& placed) { return last_use[placed.second] < i; });
     const ValueId output = entry.ops[i].output;
     if (output == kNoValue || output == entry.result) continue;
+    if (last_use[output] == SIZE_MAX) last_use[output] = i;
     size_t& offset = plan.values[output].offset;
     for (const auto& [other_offset, other] : live) {
       if (offset + room_for(output) <= other_offset) break;

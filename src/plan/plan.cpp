@@ -45,11 +45,27 @@ std::vector<float> Plan::adapter_scales(std::span<const float> chosen) const {
   return scales;
 }
 
+std::map<const Tensor*, const Tensor*> Plan::repeated_matrices() const {
+  std::map<std::tuple<const uint8_t*, Shape, float>, const Tensor*> firsts;
+  std::map<const Tensor*, const Tensor*> repeats;
+  for (const Weights* weights : linear_weights()) {
+    const Tensor& matrix = weights->matrix;
+    if (matrix.make_rows) continue;
+    const auto [first, is_new] =
+        firsts.try_emplace({matrix.bytes.data(), matrix.shape, matrix.factor}, &matrix);
+    if (!is_new && first->second->name == matrix.name) repeats[&matrix] = first->second;
+  }
+  return repeats;
+}
+
+bool changes_slot(const OpKind& kind) {
+  return std::holds_alternative<CausalConv>(kind) || std::holds_alternative<Scan>(kind);
+}
+
 bool is_row_local(const OpKind& kind) {
   return !std::holds_alternative<SelectOutputs>(kind) &&
          !std::holds_alternative<CacheWrite>(kind) && !std::holds_alternative<Attend>(kind) &&
-         !std::holds_alternative<IndexTopK>(kind) && !std::holds_alternative<CausalConv>(kind) &&
-         !std::holds_alternative<Scan>(kind);
+         !std::holds_alternative<IndexTopK>(kind) && !changes_slot(kind);
 }
 
 }  // namespace puna

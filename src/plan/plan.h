@@ -64,6 +64,10 @@ enum class Role {
   main,     // tokens to logits, or to hidden states
   encoder,  // computes the prefix that the main entry then attends to; it has no result
   head,     // from a pooled embedding to the final one, or to a score; it keeps no state
+  // From a token, and the state that its sequence's slot starts with, to a guess at the next
+  // token's logits and then the next such state. It leaves the slot alone.
+  draft,
+  replay,  // the main entry's ops that change a slot, on inputs that a step has saved
 };
 
 struct Entry {
@@ -97,11 +101,14 @@ struct Plan {
   bool is_long(size_t tokens) const { return long_after > 0 && tokens > size_t(long_after); }
   int result_width(Role role = Role::main) const;
   std::vector<const Weights*> linear_weights() const;
+  // For each matrix that an earlier one is the same as, that one.
+  std::map<const Tensor*, const Tensor*> repeated_matrices() const;
   // `chosen`, which it checks, or if that is empty, the adapters' own.
   std::vector<float> adapter_scales(std::span<const float> chosen = {}) const;
 };
 
 // Whether a row of the op's output needs only that row of its inputs.
 bool is_row_local(const OpKind& kind);
+bool changes_slot(const OpKind& kind);
 
 }  // namespace puna

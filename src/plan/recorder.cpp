@@ -109,7 +109,7 @@ int Recorder::stream_for(int window, bool is_slot) {
 int Recorder::add_cache(CacheShape shape) {
   shape.stream = stream_for(shape.window, false);
   size_t& bytes = plan_.streams[shape.stream].page_bytes;
-  shape.formats = cache_formats_;
+  shape.formats = options_.cache;
   shape.page_offset = bytes;
   bytes += shape.heads * shape.head_page_bytes();
   plan_.caches.push_back(shape);
@@ -138,8 +138,27 @@ void Recorder::end_entry(Role role, Value result) {
   PUNA_ASSERT(plan_.entries.emplace(role, std::exchange(entry_, {})).second);
 }
 
+void Recorder::record_replay() {
+  for (const Op& op : plan_.entries.at(Role::main).ops) {
+    if (!changes_slot(op.kind)) continue;
+    std::vector<Value> inputs;
+    for (const ValueId input : op.inputs) {
+      const int width = plan_.values[input].width;
+      if (entry_.embedding_width > kMaxWidth)
+        fail("the model's recurrent inputs are over the limit of {} columns", kMaxWidth);
+      const int first = std::exchange(entry_.embedding_width, entry_.embedding_width + width);
+      inputs.push_back(host_input(width, {[first](const TokenInput& token, std::span<float> out) {
+                                    std::copy_n(token.embedding + first, out.size(), out.begin());
+                                  }}));
+    }
+    record(op.kind, inputs, plan_.values[op.output].width);
+  }
+  end_entry(Role::replay);
+}
+
 Plan Recorder::finish() && {
   PUNA_ASSERT(entry_.ops.empty() && plan_.entries.contains(Role::main));
+  if (plan_.slot_stream >= 0) record_replay();
   return std::move(plan_);
 }
 

@@ -25,9 +25,14 @@ struct Projection {
   operator Value() &&;  // NOLINT(google-explicit-constructor): it is a value to the model
 };
 
-class Recorder {
- public:
-  explicit Recorder(CacheFormats cache_formats = {}) : cache_formats_(cache_formats) {}
+struct PlanOptions {
+ CacheFormats cache = {};
+  bool wants_draft_entry = false;  // which costs each prompt a little, if the model has one
+};
+
+class Recorder { public: explicit Recorder(PlanOptions options = {}) : options_(options) {}
+
+ const PlanOptions& options() const { return options_; }
 
   Value gather(Gather op);
   Value host_input(int width, HostInput op);
@@ -48,8 +53,9 @@ class Recorder {
 
  private:
   int stream_for(int window, bool is_slot);
+  void record_replay();
 
-  CacheFormats cache_formats_;
+  PlanOptions options_;
   Plan plan_;
   Entry entry_;
 };

@@ -43,7 +43,8 @@ Chunks write_chunks(Context& context, const Tokenizer& tokenizer, int count, int
     if (const auto bos = added_bos(tokenizer)) chunk.push_back(*bos);
     chunk.push_back(Token(random() % vocabulary));
   }
-  Batcher batcher(context, tokenizer, {.parallel = count, .sharing = {.is_on = false}});
+  Batcher batcher(context, tokenizer,
+                  {.parallel = count, .sharing = {.is_on = false}, .drafts = {.most = 0}});
   int64_t written = 0;
   for (std::vector<Token>& chunk : chunks) {
     GenerateOptions options{.sampler = {.top_k = 200, .seed = random()},

@@ -265,6 +265,10 @@ Choices choose_types(const Checkpoint& checkpoint, const Mix* mix,
     if (choice.is_fixed) continue;
     const Format* wanted =
         mix != nullptr && mix->usual != nullptr ? &format_in(*mix, layout, tensor) : tensor.format;
+    // Such a model is published in that type, so a larger one would only add errors.
+    if (tensor.format == &kMXFP4 && wanted->is_integer() &&
+        wanted->bytes_for(256) >= kMXFP4.bytes_for(256))
+      wanted = &kMXFP4;
     for (size_t i = 0; i < overrides.size(); ++i) {
       if (("." + tensor.name).find(overrides[i].part) == std::string::npos) continue;
       if (!std::exchange(choice.is_fixed, true)) wanted = overrides[i].format;

@@ -1,6 +1,7 @@
 #include "quantize/observe.h"
 
 #include <cmath>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -43,6 +44,19 @@ RecordedModel showing_inputs(const RecordedModel& model, std::span<const Site> s
   return cut;
 }
 
+// A few tokens, such as the first, have inputs thousands of times the usual size. Their outputs are as
+// large, so they can bear larger errors, and should not outweigh all the others.
+std::vector<float> shares_of(const Matrix& inputs) {
+  constexpr double kLargestRatio = 8;  // of a token's sum of squares to the median
+  std::vector<double> sizes(inputs.rows);
+  for (int row = 0; row < inputs.rows; ++row) sizes[row] = std::inner_product(inputs[row].begin(), inputs[row].end(), inputs.row(row), 1e-30);
+  std::vector<double> sorted = sizes;
+  std::ranges::sort(sorted);
+  std::vector<float> shares(inputs.rows);
+  for (int row = 0; row < inputs.rows; ++row) shares[row] = float(std::sqrt(std::min(1.0, kLargestRatio * sorted[sorted.size() / 2] / sizes[row])));
+  return shares;
+}
+
 class Tally {
  public:
   Tally(const Plan& plan, const Site& site, bool keeps_products)
@@ -72,13 +86,14 @@ class Tally {
       }
     }
     if (sums->products.empty()) return;
-    scratch.resize(size_t(columns_) * inputs.rows);
+    const std::vector<float> shares = shares_of(inputs);
+ scratch.resize(size_t(columns_) * inputs.rows);
     const Matrix by_column{scratch.data(), columns_, inputs.rows, size_t(inputs.rows)};
     constexpr int kTile = 16;
     dense.threads().run(divide_up(columns_, kTile), [&](int tile, int /*thread*/) {
       for (int row = 0; row < inputs.rows; ++row) {
         for (int i = tile * kTile; i < std::min(columns_, (tile + 1) * kTile); ++i)
-          by_column.row(i)[row] = inputs.row(row)[i];
+          by_column.row(i)[row] = shares[row] * inputs.row(row)[i];
       }
     });
     dense.add_products({sums->products.data(), columns_, columns_, size_t(columns_)}, 1, by_column,

@@ -103,6 +103,7 @@ void Quantizer::write() {
     }
     ++file;
   }
+  for (AtomicFile& whole : files) whole.flush();
   for (AtomicFile& whole : files) whole.commit();
   if (calibration_) held_out_ = calibration_->held_out();
   calibration_.reset();

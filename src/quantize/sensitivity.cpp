@@ -9,23 +9,25 @@
 namespace puna {
 namespace {
 
-// A probe is a tensor with this many times the error of Q4_0, so that its effect stands out from
+// A probe is a tensor with this many times the error of IQ4_NL, so that its effect stands out from
 // that of rounding the activations.
-constexpr float kProbeGain = 3;
+constexpr float kProbeGain = 5;
 // Tensors that wait for their measurement stay in memory. Past this, some stand for their
 // neighbours.
 constexpr int64_t kMostProbedWeights = int64_t{1} << 28;
+// The other types are tried on a few rows of a few of them.
+constexpr size_t kProbesForLadder = 3;
 constexpr int kSampledRows = 32;
 // The sample is the start of a few chunks.
 constexpr size_t kSampleChunks = 4;
 constexpr size_t kSampleTokens = 64;
 
-// Tensors of one role and width at one depth.
+// Tensors of one role, width and type at one depth.
 struct Group {
   std::vector<Choice*> members;
   std::vector<Tensor> rounded = {};  // of some of them
   std::vector<Mapping> storage = {};
-  std::vector<Rung> rungs = {};  // with errors as multiples of that of Q4_0
+  std::vector<std::vector<Rung>> ladders = {};  // with errors as multiples of that of IQ4_NL
 };
 
 // The layers at the two ends differ most from their neighbours.
@@ -71,11 +73,22 @@ std::vector<Rung> relative_errors(const Tensor& tensor,
       &kF32,
       sample.shape,
       {reinterpret_cast<const uint8_t*>(values.data()), sizeof(float) * values.size()}};
-  const double unit = error_of(floats, kQ4_0, inputs, coder);
+  const double unit = error_of(floats, kIQ4_NL, inputs, coder);
   std::vector<Rung> rungs;
   for (const Format* format : types_for(tensor))
-    rungs.push_back({format, error_of(floats, *format, inputs, coder) / unit});
+    rungs.push_back(
+        {format, format == tensor.format ? 0 : error_of(floats, *format, inputs, coder) / unit});
   return rungs;
+}
+
+std::vector<Rung> scaled_mean(const std::vector<std::vector<Rung>>& ladders, double factor) {
+  std::vector<Rung> mean = ladders[0];
+  for (size_t i = 0; i < mean.size(); ++i) {
+    mean[i].divergence = 0;
+    for (const std::vector<Rung>& ladder : ladders)
+      mean[i].divergence += factor * ladder[i].divergence / double(ladders.size());
+  }
+  return mean;
 }
 
 Tensor probe_of(const Tensor& exact, const Tensor& rounded) {
@@ -143,12 +156,13 @@ std::vector<Ladder> measure_ladders(Choices& choices, const Calibration& calibra
                                     const InputsOf& inputs_of, const Progress& progress) {
   int layers = 1;
   for (const Choice& choice : choices) layers = std::max(layers, layer_of(*choice.source) + 1);
-  std::map<std::tuple<std::string_view, int, int>, Group> groups;
+  std::map<std::tuple<std::string_view, int, int, int>, Group> groups;
   std::vector<std::pair<Choice*, Group*>> free;
   for (Choice& choice : choices) {
     const Tensor& tensor = *choice.source;
     if (choice.is_fixed || types_for(tensor).size() == 1) continue;
-    Group& group = groups[{role_of(tensor), tensor.columns(), depth_of(layer_of(tensor), layers)}];
+    Group& group = groups[{role_of(tensor), tensor.columns(), tensor.format->id,
+                           depth_of(layer_of(tensor), layers)}];
     group.members.push_back(&choice);
     free.emplace_back(&choice, &group);
   }
@@ -165,15 +179,16 @@ std::vector<Ladder> measure_ladders(Choices& choices, const Calibration& calibra
     const int64_t step = std::min(count, divide_up(count * tensor.weights(), kMostProbedWeights));
     if (place % step == step / 2) {
       const std::shared_ptr<const InputSums> inputs = inputs_of(*choice);
-      group->rounded.push_back(coder.hold(tensor, kQ4_0, inputs, group->storage));
-      if (group->rungs.empty()) group->rungs = relative_errors(tensor, inputs, coder);
+      group->rounded.push_back(coder.hold(tensor, kIQ4_NL, inputs, group->storage));
+      if (group->rounded.size() % kProbesForLadder == 1)
+        group->ladders.push_back(relative_errors(tensor, inputs, coder));
     }
     if (place + 1 == count) {
       // A sample that never reaches a tensor does not show that it is of no use.
       const double divergence = std::max(1e-5, prober.divergence_with(*group, threads));
-      for (Rung& rung : group->rungs)
-        rung.divergence *= divergence / (kProbeGain * kProbeGain * double(group->rounded.size()));
-      for (Choice* member : group->members) ladders.push_back({member, group->rungs});
+      const std::vector<Rung> rungs = scaled_mean(
+          group->ladders, divergence / (kProbeGain * kProbeGain * double(group->rounded.size())));
+      for (Choice* member : group->members) ladders.push_back({member, rungs});
       *group = {};
     }
     progress.advance("Choosing types", ++done / double(free.size()));

@@ -12,6 +12,7 @@
 namespace puna {
 namespace {
 
+constexpr uint64_t kGoldenStep = 0x9E3779B97F4A7C15;
 constexpr uint64_t kXtcDraws = 0x787463;  // sets them apart from the draws of tokens
 
 // The output function of SplitMix64 (Steele, Lea and Flood, 2014).
@@ -22,17 +23,24 @@ uint64_t scramble(uint64_t x) {
 }
 
 double uniform(uint64_t seed, uint64_t position) {
-  return double(scramble(scramble(seed) + (position + 1) * 0x9E3779B97F4A7C15) >> 11) * 0x1p-53;
+  return double(scramble(scramble(seed) + (position + 1) * kGoldenStep) >> 11) * 0x1p-53;
 }
 
-const Candidate& draw(std::span<const Candidate> list, double fraction) {
-  double total = 0;
-  for (const Candidate& one : list) total += one.probability;
-  double rest = fraction * total;
+// Each token waits for a time of its own, at a rate of its probability, and the first wins. So with
+// the same random numbers, two models that nearly agree nearly always draw the same token.
+const Candidate& draw(std::span<const Candidate> list, uint64_t seed, uint64_t position) {
+  const uint64_t key = scramble(scramble(seed) + (position + 1) * kGoldenStep);
+  const Candidate* first = list.data();
+  double soonest = DBL_MAX;
   for (const Candidate& one : list) {
-    if ((rest -= one.probability) < 0) return one;
+    const double fraction = uniform(key, one.token);
+    if (fraction >= soonest * one.probability) continue;  // its logarithm is larger still
+    const double time = -portable::log(1 - fraction) / one.probability;
+    if (time >= soonest) continue;
+    soonest = time;
+    first = &one;
   }
-  return *std::ranges::min_element(list, is_likelier);
+  return *first;
 }
 
 }  // namespace
@@ -87,11 +95,11 @@ Token Sampler::sample(std::span<const float> logits, const History& history,
       apply(std::get<SamplerKind>(step), history);
     }
   }
-  const double fraction = uniform(settings_.seed, history.tokens.size());
-  if (settings_.mirostat == 0) return draw(candidates_.normalise(), fraction).token;
+  const size_t position = history.tokens.size();
+  if (settings_.mirostat == 0) return draw(candidates_.normalise(), settings_.seed, position).token;
 
   filters::mirostat(candidates_, settings_.mirostat, mirostat_bound_);
-  const Candidate& chosen = draw(candidates_.list(), fraction);
+  const Candidate& chosen = draw(candidates_.list(), settings_.seed, position);
   const double surprise = -portable::log(chosen.probability) / std::numbers::ln2;
   mirostat_bound_ -= settings_.mirostat_eta * (surprise - settings_.mirostat_tau);
   return chosen.token;

@@ -71,8 +71,10 @@ void size_model(ServedModel& model, const Footprint& needs, uint64_t share,
   const uint64_t kept = has_fixed_pool
                             ? model.pool_bytes
                             : std::min(model.pool_bytes / 2, pool_bytes(needs, kKeptTokens, 0));
-  model.batching = {
-      options.parallel, options.paces_prompts, {.kept_bytes = kept, .disk = options.disk}};
+  model.batching = {options.parallel,
+                    options.paces_prompts,
+                    {.kept_bytes = kept, .disk = options.disk},
+                    model.batching.drafts};
 }
 
 }  // namespace

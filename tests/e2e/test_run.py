@@ -213,7 +213,6 @@ def test_wrong_usage_is_status_2(refused, arguments, named):
 @pytest.mark.parametrize(
     "option",
     [
-        ["--draft", "ngram"],
         ["--device", "cuda"],
         ["-ngl", "99"],
     ],

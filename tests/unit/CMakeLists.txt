@@ -12,7 +12,7 @@ function(puna_test name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(name base quant checkpoint plan cache tokenizer jinja grammar schema sampling chat engine quantize hub)
+foreach(name base quant checkpoint plan cache tokenizer jinja grammar schema sampling speculation chat engine quantize hub)
   puna_test(${name} puna_${name})
 endforeach()
 puna_test(architectures puna_engine)

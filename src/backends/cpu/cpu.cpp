@@ -51,6 +51,7 @@ class CpuBackend final : public Backend {
          rest = rest.subspan(job_.size())) {
       if (step.is_cancelled()) return false;
       job_ = first_job(rest);
+      arena_.save_inputs(job_[0]);
       in_.clear();
       for (const Op& op : job_) {
         for (const ValueId input : op.inputs) in_.push_back(arena_[input]);

@@ -58,10 +58,12 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
     total += matrix.resident_bytes();
     resident.push_back(&matrix);
   };
+  const auto repeats = plan.repeated_matrices();
   for (const Weights* weights : plan.linear_weights()) {
     const uint64_t size = weights->matrix.size();
-    add(weights->matrix, size <= budget);
-    if (size <= budget) budget -= size;
+    const bool is_resident = size <= budget && !repeats.contains(&weights->matrix);
+    add(weights->matrix, is_resident);
+    if (is_resident) budget -= size;
     for (const LowRank& term : weights->terms) {
       add(term.down, true);
       add(term.up, true);
@@ -78,6 +80,7 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
       jobs.push_back({matrix, first, std::min(step, matrix->panels - first)});
     }
   }
+  for (const auto& [repeat, first] : repeats) matrices_[repeat] = matrices_[first];
   pool.run(int(jobs.size()), [&](int job, int /*thread*/) { jobs[job].run(); });
   // The system maps the neighbours of each page that is read, and some of those were done already.
   for (const PanelMatrix* matrix : resident) {

@@ -92,6 +92,7 @@ class ReferenceBackend final : public Backend {
     pages_.begin(step);
     for (const Op& op : plan_.entries.at(step.role).ops) {
       if (step.is_cancelled()) return false;
+      arena_.save_inputs(op);
       in_.clear();
       for (const ValueId input : op.inputs) in_.push_back(arena_[input]);
       out_ = op.output == kNoValue ? Matrix() : arena_[op.output];

@@ -1,5 +1,8 @@
 // Qwen3-Next and Qwen3.5: Gated DeltaNet with some gated attention, with or without experts. Text
 // has one position on all axes, so their multimodal RoPE is the usual one.
+#include <cmath>
+
+#include "base/error.h"
 #include "models/architecture.h"
 #include "models/qwen_hybrid.h"
 
@@ -8,23 +11,82 @@ namespace {
 
 using namespace qwen_hybrid;
 
+void add_feed_forward(const Layer& l, Value& x) {
+  const Value normed = rms_norm(x, l["post_attention_norm"]);
+  if (l["ffn_gate_inp"].exists()) {
+    x += experts_and_shared(l, normed);
+  } else {
+    x += gated_ffn(l, normed);
+  }
+}
+
+// One more attention layer, which reads a token and the hidden state before it, and guesses the next.
+// The main entry fills its cache and keeps that state, so they are shared and saved with the rest.
+class DraftHead {
+ public:
+  DraftHead(Model& m, int layers)
+      : m_(m),
+        layer_{m, layers - 1, m.is_folder() ? "mtp.layers.0." : fmt::format("blk.{}.", layers)},
+        own_{m, layers - 1, m.is_folder() ? "mtp." : layer_.prefix},
+        is_used_(m.recorder().options().wants_draft_entry && m.purpose() == Purpose::generation && own_["nextn.eh_proj"].exists()) {
+    if (is_used_) m.recorder().add_state(m.size("embedding_length"));
+  }
+
+  void follow(Value embedded, Value hidden, const Rotary& rope) {
+    if (!is_used_) return;
+    const size_t width = hidden.width();
+    const CausalConv delay{{std::vector(width, 1.0F), std::vector(width, 0.0F)}};
+    const Value x = join(embedded, m_.recorder().record(delay, {hidden}, hidden.width()));
+    const GatedQkv parts = gated_qkv(layer_, rms_norm(x, layer_["attn_norm"]), rope);
+    cache_ = m_.recorder().add_cache(parts.heads.cache);
+    cache_write(cache_, parts.qkv.keys, parts.qkv.values);
+  }
+
+  void record_entry() {
+    if (!is_used_) return;
+    const Value embedded = embed_token(m_);
+    Value x = join(embedded, m_.recorder().embedding_input(embedded.width()));
+    const auto [qkv, gate, heads] = gated_qkv(layer_, rms_norm(x, layer_["attn_norm"]), rotary(m_));
+    cache_write(cache_, qkv.keys, qkv.values);
+    const auto scale = float(m_.number("attention.scale", 1 / std::sqrt(heads.cache.key_width)));
+    x += attention_output(layer_, attend(qkv.queries, {cache_, scale}) * gate);
+    add_feed_forward(layer_, x);
+    const Parameter last_norm = own_["nextn.shared_head_norm"];
+    const Value hidden = rms_norm(x, last_norm.exists() ? last_norm : m_["output_norm"]);
+    m_.recorder().end_entry(Role::draft, concat({lm_head(m_, hidden), hidden}));
+  }
+
+ private:
+  Value join(Value embedded, Value hidden) const {
+    return linear(concat({rms_norm(embedded, own_["nextn.enorm"]), rms_norm(hidden, own_["nextn.hnorm"])}),
+                  own_["nextn.eh_proj"].weights(hidden.width(), 2 * hidden.width()));
+  }
+
+  Model& m_;
+  Layer layer_;
+  Layer own_;
+  bool is_used_;
+  int cache_ = 0;
+};
+
 template <bool kGgufReordersHeads>
 void record(Model& m) {
   m.ignore("mtp.");
-  Value x = embed(m);
+  const std::vector<Layer> layers = m.layers();
+  DraftHead head(m, int(layers.size()));
+  const Value embedded = embed(m);
+  Value x = embedded;
   const Rotary rope = rotary(m);
   const DeltaNetOptions delta{.keys_alternate = kGgufReordersHeads && !m.is_folder()};
-  for (const Layer& l : m.layers()) {
-    Value normed = rms_norm(x, l["attn_norm"]);
+  for (const Layer& l : layers) {
+    const Value normed = rms_norm(x, l["attn_norm"]);
     x += is_recurrent(l) ? gated_delta_net(l, normed, delta) : gated_attention(l, normed, rope);
-    normed = rms_norm(x, l["post_attention_norm"]);
-    if (l["ffn_gate_inp"].exists()) {
-      x += experts_and_shared(l, normed);
-    } else {
-      x += gated_ffn(l, normed);
-    }
+    add_feed_forward(l, x);
   }
-  m.output(lm_head(m, rms_norm(x, m["output_norm"])));
+  x = rms_norm(x, m["output_norm"]);
+  head.follow(embedded, x, rope);
+  m.output(lm_head(m, x));
+  head.record_entry();
 }
 
 void map_next(FolderMapping& mapping) { map_hybrid(mapping, 48); }

@@ -50,6 +50,8 @@ OrderedJson timings_json(const Usage& usage) {
   add("prompt", computed, computed, usage.prompt_seconds);
   // The first token comes with the prompt.
   add("predicted", usage.reply_tokens, usage.reply_tokens - 1, usage.reply_seconds);
+  timings["draft_n"] = usage.drafted_tokens;
+  timings["draft_n_accepted"] = usage.accepted_tokens;
   return timings;
 }
 

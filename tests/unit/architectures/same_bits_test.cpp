@@ -29,7 +29,7 @@ std::vector<Path> fixtures() {
 // The fixture's settings and shapes, with other random weights.
 class FixtureModel {
  public:
-  explicit FixtureModel(const Path& path) {
+  explicit FixtureModel(const Path& path, unsigned seed = 1) : random_(seed) {
     const Json fixture = read_json_object(path);
     checkpoint_.is_folder = fixture.contains("config");
     Json settings = fixture.value("config", Json::object());
@@ -79,7 +79,7 @@ class FixtureModel {
 
   Checkpoint checkpoint_;
   std::deque<std::vector<uint8_t>> storage_;
-  std::mt19937 random_{1};
+  std::mt19937 random_;
 };
 
 // The logits of each feed's last token.
@@ -160,6 +160,47 @@ TEST_P(EveryArchitecture, SharedPrefixesPausesAndRestartsChangeNoBit) {
     const Event& again = restarted.run(prompts[i], options);
     EXPECT_EQ(outcome(again), expected);
     EXPECT_GE(again.usage.cached_tokens, size - 8);
+  }
+}
+
+SamplerSettings random_chain(unsigned seed) {
+  std::mt19937 random(seed);
+  SamplerSettings chain{.temperature = 0.5 * double(random() % 4), .seed = seed, .banned = {kEnd}};
+  if (random() % 2 == 0) chain.top_k = 4;
+  if (random() % 3 == 0) chain.repeat_penalty = 1.3;
+  if (random() % 3 == 0) chain.dry_multiplier = 0.8;
+  if (random() % 3 == 0) chain.xtc_probability = 0.5;
+  if (random() % 3 == 0) chain.mirostat = 2;
+  std::shuffle(chain.order.begin(), chain.order.end(), random);
+  return chain;
+}
+
+TEST_P(EveryArchitecture, GuessesChangeNoBit) {
+  const FixtureModel model(GetParam());
+  const auto other = std::make_shared<const FixtureModel>(GetParam(), 2);
+  const auto first_seed = unsigned(digest_of(GetParam().filename().string())[0]);
+  const int size = std::min(50, model.recorded.context_length / 3);
+  std::mt19937 random(first_seed);
+  std::vector<Token> prompt(size);
+  for (Token& token : prompt) token = Token(kA + random() % 8);
+
+  Requests plain(model.recorded, {.threads = 1}, {.drafts = {.most = 0}});
+  for (const bool has_model : {false, true}) {
+    DraftOptions drafts{.most = 5, .least = 3};
+    if (has_model) drafts.model = {other, &other->recorded};
+    Requests guessing(model.recorded, {.threads = 2}, {.parallel = 2, .sharing = {.kept_bytes = 1 << 30}, .drafts = drafts});
+    GenerateOptions options[2] = {scored_options(size / 2), scored_options(size / 2 + 8)};
+    options[0].sampler = random_chain(first_seed + (has_model ? 1 : 0));
+    options[1].sampler.biases = {{kA, 30}, {kB, 30}};  // so that some guesses are right, and some wrong
+    const Event* replies[2] = {guessing.add(prompt, options[0]).data(), guessing.add(prompt, options[1]).data()};
+    guessing.finish();
+    for (const int i : {0, 1}) EXPECT_EQ(outcome(*replies[i]), outcome(plain.run(prompt, options[i]))) << replies[i]->detail;
+    EXPECT_GT(guessing.counters.accepted_tokens, 0);
+    EXPECT_LT(guessing.counters.accepted_tokens, guessing.counters.drafted_tokens);
+    // What has been kept for the next turn is right too.
+    std::vector<Token> longer = prompt;
+    longer.insert(longer.end(), replies[1]->tokens.begin(), replies[1]->tokens.end());
+    EXPECT_EQ(outcome(guessing.run(longer, scored_options(2))), outcome(plain.run(longer, scored_options(2))));
   }
 }
 

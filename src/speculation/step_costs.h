@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+namespace puna {
+
+inline constexpr int kWidestDraftStep = 64;  // rows, the replies' own included
+
+// Learns how a step's time grows with its rows. It compares only steps that follow each other, so
+// neither a longer context nor a machine that slows down misleads it.
+class StepCosts {
+ public:
+  StepCosts();
+
+  // A step with a prompt in it has no replies here.
+  void record(int replies, int rows, double seconds);
+
+  // Beside a step of one row.
+  double cost(int rows) const;
+  // In the same unit. Zero before the first step.
+  double cost_of_seconds(double seconds) const {
+    return unit_seconds_ > 0 ? seconds / unit_seconds_ : 0;
+  }
+
+ private:
+  static constexpr std::array kRows = {
+      1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 48, kWidestDraftStep};
+
+  void scale(int rows, double factor);
+
+  std::array<double, kRows.size()> costs_{};
+  std::array<double, kRows.size()> measurements_{};
+  struct {
+    int replies = 0;
+    int rows = 0;
+    double seconds = 0;
+  } last_;
+  double unit_seconds_ = 0;
+};
+
+// How many tokens of each reply's draft to check, for the most tokens in the least time. A chance
+// is that of a token and all before it being right. `spent` is what drafting has cost.
+std::vector<int> choose_lengths(std::span<const std::vector<double>> chances,
+                                const StepCosts& costs, double spent, int most_rows);
+
+}  // namespace puna

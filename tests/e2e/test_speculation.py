@@ -1,0 +1,151 @@
+"""Whatever guesses ahead, a reply is what it would be with `--draft none`."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+import tiny_models
+from serving import LETTERS, chat_model, scripted_model, together, write_tokenizer
+
+ALWAYS = ("--spec-draft-n-min", 3)  # so that no test depends on how long a step takes
+SCHEMA = {
+    "type": "object",
+    "properties": {"first_name": {"type": "string", "maxLength": 4}, "is_known": {"type": "boolean"}},
+    "required": ["first_name", "is_known"],
+    "additionalProperties": False,
+}
+FEW = {"logit_bias": {"97": 100, "98": 100, "99": 100}}
+REQUESTS = [
+    {"temperature": 0},
+    FEW | {"temperature": 1.5, "n": 3},
+    FEW | {"temperature": 3, "stop": ["cab"]},
+    FEW | {"mirostat": 2, "repeat_penalty": 1.2, "dry_multiplier": 0.5},
+    LETTERS | {"xtc_probability": 0.5, "top_k": 3, "max_tokens": 200},
+    FEW | {"grammar": 'root ::= ("abc" [ab] "c")+'},
+    {"json_schema": SCHEMA, "max_tokens": 300},
+]
+
+
+def with_head(folder, join, change=lambda tensors: None):
+    """Qwen3.5 with one layer, of attention, and a head for further tokens that is a copy of it."""
+    size = len(write_tokenizer(folder)[0])
+    stored = tiny_models.fixture("qwen35")
+    tensors = {"model.norm.weight": np.zeros(44, np.float32)}
+    for name, weight in tiny_models.tensors_of(stored).items():
+        if name.startswith("model.layers.1."):
+            for prefix in ("model.layers.0.", "mtp.layers.0."):
+                tensors[name.replace("model.layers.1.", prefix)] = weight.copy()
+    for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"):
+        tensors[f"mtp.{name}.weight"] = np.zeros(44, np.float32)
+    rows = tiny_models.seeded_weight("rows", (size, 44))
+    tensors["model.embed_tokens.weight"] = rows / np.sqrt((rows**2).mean(axis=1, keepdims=True))
+    tensors["lm_head.weight"] = 3 * tiny_models.seeded_weight("head", (size, 44))
+    tensors["mtp.fc.weight"] = np.hstack(join).astype(np.float32)
+    change(tensors)
+    config = {"vocab_size": size, "num_hidden_layers": 1, "layer_types": ["full_attention"], "tie_word_embeddings": False}
+    return tiny_models.write_folder(folder, stored["config"] | config, tensors)
+
+
+def guesses(done):
+    right, checked = re.search(r"(\d+) of (\d+) guesses right", done.stderr).groups()
+    return int(right), int(checked)
+
+
+def replies(server):
+    def ask(fields):
+        body = {"prompt": "abcab" * 9, "max_tokens": 60, "seed": 5, "logprobs": 3} | fields
+        return server.post("/v1/completions", body)["choices"]
+
+    return together(ask, REQUESTS) + [ask(fields) for fields in REQUESTS]
+
+
+@pytest.mark.parametrize("architecture", ["llama3", "gemma3", "qwen35", "head"])
+def test_each_drafter_gives_the_same_text_and_logprobs(serve, tmp_path, architecture):
+    def blur(tensors):
+        for name in tensors:
+            tensors[name] = tensors[name] + tiny_models.seeded_weight(f"{name}2", tensors[name].shape) / 9
+
+    if architecture == "head":
+        model, drafters = with_head(tmp_path / "model", [np.eye(44), np.eye(44) / 3]), ["mtp"]
+    else:
+        model = chat_model(tmp_path / "model", architecture)
+        drafters = ["ngram", chat_model(tmp_path / "small", architecture, blur)]
+    plain = serve(model, "--draft", "none")
+    expected = replies(plain)
+    assert plain.metric("spec_decode_num_draft_tokens_total") == 0
+    for drafter in drafters:
+        server = serve(model, "--draft", drafter, *ALWAYS)
+        assert replies(server) == expected
+        right, checked = (server.metric(f"spec_decode_num_{x}_tokens_total") for x in ("accepted", "draft"))
+        assert 0 < right < checked
+    assert replies(serve(model, "--kv-tokens", 512)) == expected
+
+
+@pytest.mark.parametrize("architecture", ["llama3", "gemma3", "qwen35"])
+def test_a_model_that_drafts_for_itself_is_right_at_any_temperature(puna, tmp_path, architecture):
+    model = chat_model(tmp_path / "model", architecture)
+    command = ("run", model, "Hi", "-n", 150, "--temp", 2, "--top-k", 0, "--top-p", 1, "--seed", 1, "--ignore-eos")
+    done = puna(*command, "--draft", model, *ALWAYS)
+    right, checked = guesses(done)
+    assert right > 0.9 * checked > 90
+    assert done.stdout == puna(*command, "--draft", "none").stdout
+
+
+def test_the_head_attends_to_the_prompt_and_to_its_own_guesses(puna, tmp_path):
+    def forget(tensors):
+        tensors["mtp.layers.0.self_attn.k_proj.weight"] *= -1
+
+    def share_right(folder):
+        options = ("-n", 150, "--temp", 1, "--seed", 1, "--ignore-eos", "--draft", "mtp", *ALWAYS)
+        right, checked = guesses(puna("run", folder, "Hello there", *options))
+        return right / checked
+
+    join = [np.eye(44), np.zeros((44, 44))]
+    assert share_right(with_head(tmp_path / "same", join)) > 0.9
+    assert share_right(with_head(tmp_path / "other", join, forget)) < 0.6
+
+
+def test_the_head_reads_the_hidden_state_of_the_token_before(puna, tmp_path):
+    def count_up(tensors):
+        for name in [name for name in tensors if "o_proj" in name or "down_proj" in name]:
+            tensors[name] *= 0
+        tensors["lm_head.weight"] *= 0
+        tensors["model.embed_tokens.weight"][48:92] = np.eye(44)
+        tensors["lm_head.weight"][49:93] = np.eye(44)
+
+    model = with_head(tmp_path / "model", [np.zeros((44, 44)), np.eye(44, k=-1)], count_up)
+    done = puna("run", model, "--raw", "0", "-n", 41, "--temp", 0, "--draft", "mtp", *ALWAYS)
+    assert done.stdout == bytes(range(49, 90)).decode() + "\n"
+    right, checked = guesses(done)
+    assert right == checked >= 30
+
+
+def test_timings_count_the_guesses_that_a_grammar_forces(serve, tiny_chat):
+    server = serve(tiny_chat, *ALWAYS, "--spec-draft-n-max", 3)
+    reply = server.post("/completion", {"prompt": "x", "grammar": 'root ::= "abcdefghi"'})
+    assert reply["content"] == "abcdefghi"
+    assert (reply["timings"]["draft_n"], reply["timings"]["draft_n_accepted"]) == (6, 6)
+    assert server.metric("spec_decode_num_drafts_total") == 2
+
+
+def test_a_batch_gets_the_same_results(puna, tiny_chat, tmp_path):
+    (tmp_path / "in").write_text("".join(json.dumps({"prompt": "abab", "seed": 1, "max_tokens": 40} | fields) + "\n" for fields in REQUESTS))
+
+    def results(*options):
+        out = tmp_path / f"out{len(options)}"
+        puna("batch", tiny_chat, "-f", tmp_path / "in", "-o", out, *options)
+        lines = sorted(map(json.loads, out.read_text().splitlines()), key=lambda line: line["custom_id"])
+        return [line["response"]["body"]["choices"] for line in lines]
+
+    assert results("--draft", tiny_chat, *ALWAYS) == results("--draft", "none")
+
+
+def test_a_drafter_that_cannot_serve_is_refused_by_name(refused, tiny_chat, tmp_path):
+    other = scripted_model(tmp_path / "other", [f"piece{i}" for i in range(20)])
+    for command in (["run", tiny_chat, "Hi"], ["serve", tiny_chat, "--port", 0]):
+        assert re.search(f"--draft {other}.*another vocabulary", refused(*command, "--draft", other))
+        assert "no head for further tokens" in refused(*command, "--draft", "mtp")
+    assert "cannot find ngrams" in refused("run", tiny_chat, "Hi", "--draft", "ngrams")
+    assert "--memory" in refused("run", tiny_chat, "Hi", "--draft", tiny_chat, "--memory", "40M")
+    assert "none" in refused("run", tiny_chat, "Hi", "--draft", "none", *ALWAYS, status=2)

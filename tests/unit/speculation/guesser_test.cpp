@@ -1,0 +1,122 @@
+#include "speculation/guesser.h"
+
+#include <numeric>
+#include <random>
+
+#include "base/error.h"
+#include "grammar/gbnf.h"
+#include "speculation/lookup.h"
+#include "support/testing.h"
+#include "support/tiny_vocabulary.h"
+
+namespace puna {
+namespace {
+
+using ::testing::ElementsAre;
+using Text = std::vector<Token>;
+
+Guesser guesser_after(const Text& prompt, std::optional<Matcher> matcher = {}, std::unique_ptr<Drafter> more = {}) {
+  std::vector<std::unique_ptr<Drafter>> drafters;
+  drafters.push_back(std::make_unique<LookupDrafter>());
+  drafters.push_back(std::make_unique<ForcedDrafter>());
+  if (more) drafters.push_back(std::move(more));
+  return {std::move(drafters), std::move(matcher), prompt.size()};
+}
+
+Text guesses(Guesser& guesser, const Text& text, int count) {
+  guesser.draft(text, {count, count, 1}, StepCosts());
+  return {guesser.last_and_guesses().begin() + 1, guesser.last_and_guesses().end()};
+}
+
+Text looked_up(const Text& text, int count) {
+  Guesser guesser = guesser_after(text);
+  return guesses(guesser, text, count);
+}
+
+struct Work {
+  int steps = 0;
+  int rows = 0;
+};
+
+// With a model that writes `reply`.
+Work work_for(Guesser guesser, Text text, const Text& reply) {
+  Work work;
+  const StepCosts costs;
+  for (auto next = reply.begin(); next != reply.end(); ++work.steps) {
+    guesser.draft(text, {0, 32, 1}, costs);
+    const auto draft = guesser.last_and_guesses().subspan(1, choose_lengths({&guesser.chances(), 1}, costs, 0, 64)[0]);
+    work.rows += 1 + int(draft.size());
+    const auto last = std::mismatch(draft.begin(), draft.end(), next, reply.end() - 1).second;
+    text.insert(text.end(), next, last + 1);
+    next = last + 1;
+  }
+  return work;
+}
+
+Text random_text(int size, int vocabulary, unsigned seed) {
+  std::mt19937 random(seed);
+  Text text(size);
+  for (Token& token : text) token = Token(random() % vocabulary);
+  return text;
+}
+
+TEST(Lookup, GuessesWhatFollowedTheLongestMatch) {
+  EXPECT_THAT(looked_up({1, 2, 3, 7, 8, 9, 3, 5, 1, 2, 3}, 3), ElementsAre(7, 8, 9));
+  EXPECT_THAT(looked_up({3, 7, 3, 5, 3}, 1), ElementsAre(5));
+  EXPECT_THAT(looked_up({4, 5, 4}, 5), ElementsAre(5, 4, 5, 4, 5));
+  EXPECT_THAT(looked_up({1, 2, 3}, 3), ElementsAre());
+}
+
+TEST(Lookup, FindsAPassageFarBackInALongText) {
+  Text text = random_text(100'000, 5, 1);
+  const Text start(text.begin(), text.begin() + 24);
+  text.insert(text.end(), start.begin(), start.begin() + 20);
+  EXPECT_EQ(looked_up(text, 4), Text(start.begin() + 20, start.end()));
+}
+
+TEST(Guesser, AnEditedCopyTakesFewSteps) {
+  const Text original = random_text(600, 40, 1);
+  Text edited = original;
+  for (size_t at = 30; at < edited.size(); at += 30) edited[at] = 99;
+  const Work work = work_for(guesser_after(original), original, edited);
+  EXPECT_LT(work.steps, 600 / 5);
+  EXPECT_LT(work.rows, 600 * 3 / 2);
+}
+
+TEST(Guesser, BacksOffWhenGuessesMiss) {
+  const Text prompt = random_text(600, 40, 1);
+  EXPECT_LT(work_for(guesser_after(prompt), prompt, random_text(1000, 40, 2)).rows, 1000 * 1.1);
+}
+
+TEST(Guesser, SeldomAsksACostlyDrafterThatIsWrong) {
+  struct Counter final : Drafter {
+    explicit Counter(int& count) : calls(count) {}
+    bool is_costly() const override { return true; }
+    std::optional<Guess> guess(const Draft& draft) override {
+      ++calls;
+      return Guess{draft.tokens.back() + 1, 0, 0.6};
+    }
+    int& calls;
+  };
+  int calls = 0;
+  Text reply(500);
+  std::iota(reply.begin(), reply.end(), 1);
+  EXPECT_LT(work_for(guesser_after({0}, {}, std::make_unique<Counter>(calls)), {0}, reply).steps, 100);
+  std::ranges::reverse(reply);
+  calls = 0;
+  work_for(guesser_after({0}, {}, std::make_unique<Counter>(calls)), {0}, reply);
+  EXPECT_LT(calls, 200);
+}
+
+TEST(Guesser, GuessesWhatAGrammarForcesAndNothingThatItForbids) {
+  const Tokenizer tokenizer = Tokenizer::from_gguf(vocabulary());
+  const TokenTrie trie(tokenizer);
+  Grammar grammar;
+  grammar.start = add_gbnf(grammar, R"(root ::= "u" "abcbcu" [ab] "c")", tokenizer);
+  Guesser guesser = guesser_after({kU, kU, kC}, Matcher(grammar, trie));
+  EXPECT_THAT(guesses(guesser, {kU, kU, kC, kU}, 9), ElementsAre(kAbc, kBc, kU));
+  EXPECT_THAT(guesses(guesser, {kU, kU, kC, kU, kAb}, 9), ElementsAre(kC, kBc, kU));
+}
+
+}  // namespace
+}  // namespace puna
