@@ -14,7 +14,9 @@ uint64_t memory_limit(const Arguments& args) {
 
 void add_model(DraftOptions& options, const Arguments& args, const RecordedModel& model,
                const Tokenizer& tokenizer, int parallel) {
-  const auto open = std::make_shared<const OpenModel>(Arguments{.model = args.draft});
+  Arguments plain;
+  plain.model = args.draft;
+  const auto open = std::make_shared<const OpenModel>(plain);
   if (model.has_encoder() || open->recorded.has_encoder())
     fail("a model with an encoder neither drafts nor takes a draft model");
   check_draft_vocabulary(tokenizer, load_tokenizer(open->checkpoint, args.tokenizer_family));

@@ -41,6 +41,18 @@ QuantizeOptions quantize_options(const Arguments& args) {
   return options;
 }
 
+// Before the work, which may take hours.
+void check_output(const Arguments& args, const Checkpoint& model, const Path& path) {
+  std::error_code absent;
+  if (model.owns(path))
+    fail("{} is the model itself; give another name for the output", path.string());
+  for (const std::string& input : {args.imatrix, args.file}) {
+    if (equivalent(path, input, absent))
+      fail("{} is an input; give another name for the output", input);
+  }
+  if (!args.dry_run && !is_other(path, absent)) const AtomicFile trial(path);
+}
+
 double bits_per_weight(const Choices& choices) {
   double bytes = 0;
   double weights = 0;
@@ -69,8 +81,11 @@ void quantize(const Arguments& args) {
   OpenModel model(args, std::nullopt);
   convert_folder(model, args);
   model.merge_adapters(args);
+  check_output(args, model.checkpoint, args.output);
   Quantizer quantizer(model.checkpoint, model.recorded, args.output, std::move(options),
                       stage_progress());
+  for (const OutputLayout::Shard& shard : quantizer.layout().shards())
+    check_output(args, model.checkpoint, shard.path);
   const Choices& choices = quantizer.choices();
   for (const Choice& choice : choices) {
     if (args.dry_run) {

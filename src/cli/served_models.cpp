@@ -40,10 +40,10 @@ std::unique_ptr<ServedModel> open_model(Arguments args, const std::string& sourc
   defaults.sampler.seed = args.seed.value_or(server::kRandomSeed);
   const DraftOptions drafts =
       generates ? draft_options(args, open.recorded, tokenizer, args.seats) : DraftOptions();
-  auto model = std::make_unique<ServedModel>(
-      ServedModel{short_name(source), source, std::move(open.checkpoint), std::move(open.recorded),
-                  tokenizer, Prompter(tokenizer, std::move(chat_template)), std::move(defaults),
-                  args.reasons, reasoning_budget(args)});
+  std::unique_ptr<ServedModel> model(new ServedModel{
+      short_name(source), source, std::move(open.checkpoint), std::move(open.recorded), tokenizer,
+      Prompter(tokenizer, std::move(chat_template)), std::move(defaults), args.reasons,
+      reasoning_budget(args)});
   model->batching.drafts = drafts;
   return model;
 }

@@ -149,10 +149,14 @@ bool Batcher::run_with_guesses() {
   for (size_t i = 0; i < jobs.size(); ++i) {
     rows += feeds.emplace_back(Feed{&*jobs[i]->sequence, drafts[i], int(drafts[i].size())}).wanted;
   }
-  const auto fits = [&] {
-    return context_.bytes_held_to_try_out(feeds) <= context_.pages().limit();
-  };
-  if (rows == std::ssize(jobs) || !sharing_.cache().free_until(fits)) return false;
+  // Guesses are not worth a cached prefix, unless the pool is mostly such prefixes.
+  const PagePool& pool = context_.pages();
+  const auto fits = [&] { return context_.bytes_held_to_try_out(feeds) <= pool.limit(); };
+  const bool may_free =
+      pool.busy_bytes() + (context_.bytes_held_to_try_out(feeds) - pool.held_bytes()) <=
+      pool.limit() / 2;
+  if (rows == std::ssize(jobs) || !(may_free ? sharing_.cache().free_until(fits) : fits()))
+    return false;
 
   // A row counts only if its token is the one that was sampled from the row before.
   std::vector<int> kept(jobs.size());

@@ -5,7 +5,9 @@
 namespace puna {
 
 uint64_t Context::bytes_held_to_try_out(std::span<const Feed> feeds) const {
-  return bytes_held_after(feeds, Role::main) + footprint_.pool(0, std::ssize(feeds));
+  const auto has_guesses = [](const Feed& feed) { return feed.tokens.size() > 1; };
+  return bytes_held_after(feeds, Role::main) +
+         footprint_.pool(0, std::ranges::count_if(feeds, has_guesses));
 }
 
 // Recurrent state cannot go back. So the step works on a copy and saves the inputs of the ops that

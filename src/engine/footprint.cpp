@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "base/resources.h"
 #include "cache/page_tables.h"
+#include "speculation/step_costs.h"
 
 namespace puna {
 namespace {
@@ -137,10 +138,13 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
                          : default_batch_size(needs.weights, token_bytes);
   const uint64_t step_tokens = takes_whole_texts ? std::max(needs.batch_size, needs.context_size)
                                                  : std::min(needs.batch_size, needs.context_size);
-  const uint64_t results = model.purpose == Purpose::embedding ? step_tokens : 1;
+  const uint64_t results = model.purpose == Purpose::embedding
+                               ? step_tokens
+                               : std::min<uint64_t>(step_tokens, kWidestDraftStep);
+  const uint64_t saved = plan.slot_stream < 0 ? 0 : plan.entries.at(Role::replay).embedding_width;
   needs.adapters = adapter_bytes(plan);
   needs.working = kProgramBytes + needs.adapters + step_tokens * token_bytes +
-                  results * plan.result_width() * sizeof(float);
+                  results * (plan.result_width() + saved) * sizeof(float);
   return needs;
 }
 

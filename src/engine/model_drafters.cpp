@@ -19,7 +19,6 @@ class Imitator {
       : tokenizer_(job.tokenizer()), prompt_size_(job.prompt_size()), sampler_(settings_of(job)) {}
 
   std::optional<Guess> guess(std::span<const float> logits, const Draft& draft) {
-    
     if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
       return std::nullopt;
     const auto piece = [&](Token id) { return tokenizer_.piece(id); };
@@ -60,7 +59,8 @@ class HeadDrafter final : public Drafter {
 
   // Each token needs the state that the one before it left, whoever guessed that.
   std::optional<Guess> guess(const Draft& draft) override {
-    if (std::exchange(certain_, draft.certain().size()) != certain_) {
+    if (certain_ != draft.certain().size()) {
+      certain_ = draft.certain().size();
       state_ = context_.draft_state(*job_.sequence);
       done_ = 0;
     }

@@ -19,11 +19,14 @@ bool is_narrowed(const Choice& choice) {
 
 // If the rows do not fit `room`, they are made at each use. They are the same either way.
 Checkpoint in_eight_bits(const Checkpoint& source, const Choices& choices, uint64_t room,
-                         int thread_count) {
+                         int thread_count, const Progress& progress) {
   Checkpoint copy{.path = source.path, .metadata = source.metadata, .tensors = source.tensors};
   ThreadPool threads(thread_count);
   TensorCoder coder(threads);
-  for (const Choice& choice : choices) {
+  // From the end, since a context that is short of memory packs the first matrices.
+  for (size_t done = 0; done < choices.size();
+       progress.advance("Copying", double(++done) / double(choices.size()))) {
+    const Choice& choice = choices[choices.size() - 1 - done];
     if (!is_narrowed(choice)) continue;
     Tensor& tensor = copy.tensors.at(choice.source->name) = recoded(*choice.source, kQ8_0);
     if (tensor.size() > room) continue;
@@ -41,11 +44,11 @@ Calibration::Calibration(const Checkpoint& source, const Choices& choices,
   if (context_.memory == 0) context_.memory = usable_memory();
   if (context_.threads == 0) context_.threads = usable_cpus();
   room_for_sums_ = context_.memory * 2 / 5;
-  copy_ = in_eight_bits(source, choices, context_.memory / 8, context_.threads);
-  context_.memory = context_.memory * 2 / 5;
+  copy_ = in_eight_bits(source, choices, context_.memory / 8, context_.threads, progress_);
   model_ = record_model(copy_);
   sites_ = sites_of(model_, copy_);
   prepare_text(options);
+  context_.memory = context_.memory * 2 / 5;
 }
 
 void Calibration::prepare_text(const CalibrationOptions& options) {
@@ -54,17 +57,25 @@ void Calibration::prepare_text(const CalibrationOptions& options) {
   const int wanted = options.chunks + std::min(kHeldOutChunks, divide_up(options.chunks, 3));
   Chunks all;
   if (options.text) {
+    const size_t tokens = tokenizer.encode(*options.text).size();
+    if (tokens < 2 * size_t(size))
+      fail("the text has {} tokens, but needs {}, as some are kept for the report", tokens,
+           2 * size);
     all = cut_into_chunks(tokenizer, *options.text, size);
-    if (all.size() < 2)
-      fail("the text needs at least {} tokens, as some are kept for the report", 2 * size);
   } else {
-    Context context(model_, context_);
+    ContextOptions before_sums = context_;
+    before_sums.memory -= before_sums.memory / 8;
+    before_sums.expected_tokens = size_t(wanted) * size;
+    Context context(model_, before_sums);
     all = write_chunks(context, tokenizer, wanted, size, progress_);
   }
   const size_t count = std::min<size_t>(wanted, all.size());
   const size_t held = std::max<size_t>(1, (wanted - options.chunks) * count / wanted);
   for (size_t i = 0; i < count; ++i)
     (i + held < count ? chunks_ : held_out_).push_back(all[i * all.size() / count]);
+  if (std::ssize(chunks_) < options.chunks)
+    progress_.note(fmt::format("The text has only {} of the {} chunks to calibrate on.",
+                               chunks_.size(), options.chunks));
 }
 
 // The text is read once for as many sites as have room for their sums.
@@ -75,9 +86,12 @@ std::shared_ptr<const InputSums> Calibration::inputs_of(const std::string& tenso
   if (!inputs_.contains(tensor)) {
     inputs_.clear();
     auto end = first;
-    for (uint64_t bytes = 0; end != sites_.end() && bytes < room_for_sums_; ++end) {
+    const uint64_t widest = std::ranges::max(sites_, {}, &Site::columns).columns;
+    for (uint64_t bytes = 2 * sizeof(float) * widest * widest; end != sites_.end();
+         ++end) {  // two factors
       bytes +=
           sizeof(float) * end->columns * ((end->has_experts ? 0 : end->columns) + 2 * kChunkTokens);
+      if (bytes > room_for_sums_ && end != first) break;
     }
     const std::string stage =
         fmt::format("Calibrating inputs {} to {} of {}", first - sites_.begin() + 1,

@@ -67,6 +67,13 @@ TensorInputs read_imatrix(const Path& path, const Checkpoint& model) {
       }
       inputs[name] = std::make_shared<InputSums>(std::move(sums));
     }
+    for (const auto& entry : file.tensors) {
+      const std::string& name = entry.first;
+      if (name.ends_with(kSquares) &&
+          !inputs.contains(name.substr(0, name.size() - kSquares.size()))) {
+        fail("the model has no tensor for its entry {}; it is of another model", quote(name));
+      }
+    }
     if (inputs.empty()) fail("it is not an importance matrix of this model");
     return inputs;
   });

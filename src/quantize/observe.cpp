@@ -13,6 +13,7 @@ namespace {
 
 // Tokens in a step. Every input that is watched stays in memory for the whole step.
 constexpr int kStepTokens = 256;
+constexpr int kStepTokensForSquares = 64;
 
 // The model up to the last site, with the inputs of the sites side by side for its result.
 RecordedModel showing_inputs(const RecordedModel& model, std::span<const Site> sites) {
@@ -44,16 +45,19 @@ RecordedModel showing_inputs(const RecordedModel& model, std::span<const Site> s
   return cut;
 }
 
-// A few tokens, such as the first, have inputs thousands of times the usual size. Their outputs are as
-// large, so they can bear larger errors, and should not outweigh all the others.
+// A few tokens, such as the first, have inputs thousands of times the usual size. Their outputs are
+// as large, so they can bear larger errors, and should not outweigh all the others.
 std::vector<float> shares_of(const Matrix& inputs) {
   constexpr double kLargestRatio = 8;  // of a token's sum of squares to the median
   std::vector<double> sizes(inputs.rows);
-  for (int row = 0; row < inputs.rows; ++row) sizes[row] = std::inner_product(inputs[row].begin(), inputs[row].end(), inputs.row(row), 1e-30);
+  for (int row = 0; row < inputs.rows; ++row)
+    sizes[row] = std::inner_product(inputs[row].begin(), inputs[row].end(), inputs.row(row), 1e-30);
   std::vector<double> sorted = sizes;
   std::ranges::sort(sorted);
   std::vector<float> shares(inputs.rows);
-  for (int row = 0; row < inputs.rows; ++row) shares[row] = float(std::sqrt(std::min(1.0, kLargestRatio * sorted[sorted.size() / 2] / sizes[row])));
+  for (int row = 0; row < inputs.rows; ++row)
+    shares[row] =
+        float(std::sqrt(std::min(1.0, kLargestRatio * sorted[sorted.size() / 2] / sizes[row])));
   return shares;
 }
 
@@ -87,7 +91,7 @@ class Tally {
     }
     if (sums->products.empty()) return;
     const std::vector<float> shares = shares_of(inputs);
- scratch.resize(size_t(columns_) * inputs.rows);
+    scratch.resize(size_t(columns_) * inputs.rows);
     const Matrix by_column{scratch.data(), columns_, inputs.rows, size_t(inputs.rows)};
     constexpr int kTile = 16;
     dense.threads().run(divide_up(columns_, kTile), [&](int tile, int /*thread*/) {
@@ -144,7 +148,8 @@ TensorInputs observe(const RecordedModel& model, std::span<const Site> sites, co
                      bool keeps_products, ContextOptions options,
                      const std::function<void(double)>& advance) {
   const RecordedModel cut = showing_inputs(model, sites);
-  options.batch_size = kStepTokens;
+  if (options.batch_size == 0)
+    options.batch_size = keeps_products ? kStepTokens : kStepTokensForSquares;
   Context context(cut, options);
   Dense dense(context.pool());
   std::vector<Tally> tallies;
@@ -153,19 +158,24 @@ TensorInputs observe(const RecordedModel& model, std::span<const Site> sites, co
   std::vector<float> rows;
   std::vector<float> scratch;
   const int width = cut.plan.result_width();
+  rows.reserve(keeps_products ? chunks[0].size() * width : 0);
+  const auto add_rows = [&] {
+    float* next = rows.data();
+    for (Tally& tally : tallies) {
+      tally.add({std::exchange(next, next + tally.width()), int(rows.size() / width), tally.width(),
+                 size_t(width)},
+                dense, scratch);
+    }
+    rows.clear();
+  };
   for (size_t index = 0; index < chunks.size(); ++index) {
     Sequence sequence = context.new_sequence();
     const Feed feed{&sequence, chunks[index], int(chunks[index].size())};
-    rows.clear();
     context.decode({&feed, 1}, [&](size_t /*feed*/, std::span<const float> row) {
       rows.insert(rows.end(), row.begin(), row.end());
+      if (!keeps_products) add_rows();
     });
-    float* next = rows.data();
-    for (Tally& tally : tallies) {
-      tally.add(
-          {std::exchange(next, next + tally.width()), feed.wanted, tally.width(), size_t(width)},
-          dense, scratch);
-    }
+    if (keeps_products) add_rows();
     advance(double(index + 1) / double(chunks.size()));
   }
 

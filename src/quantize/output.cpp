@@ -37,10 +37,16 @@ std::string typed(GgufType type, T number) {
 
 OutputLayout::OutputLayout(const Checkpoint& source, const Choices& choices, const Mix* mix,
                            const Path& path, uint64_t shard_bytes) {
+  constexpr uint64_t kOwnKeyBytes = 256;  // with the header's padding
+  constexpr uint64_t kEntryBytes = 56;    // of a tensor, beside its name
+  GgufValues values = kept_values(source);
+  uint64_t taken = gguf_header(values, {}).size() + kOwnKeyBytes;
   for (const Choice& choice : choices) {
     const uint64_t size = round_up(choice.bytes(), kGgufAlignment);
-    if (shards_.empty() || (shard_bytes > 0 && shards_.back().bytes + size > shard_bytes))
-      shards_.push_back({path});
+    const uint64_t with_entry = size + choice.source->name.size() + kEntryBytes;
+    const bool is_full = !shards_.empty() && shard_bytes > 0 && taken + with_entry > shard_bytes;
+    if (shards_.empty() || is_full) shards_.push_back({path});
+    taken = (is_full ? kOwnKeyBytes : taken) + with_entry;
     shards_.back().tensors.push_back({choice.source->name, choice.format, choice.source->shape});
     shards_.back().bytes += size;
   }
@@ -48,7 +54,6 @@ OutputLayout::OutputLayout(const Checkpoint& source, const Choices& choices, con
   if (shards_.size() > kMostShards)
     fail("that would make {} shards, over the limit of {}", shards_.size(), kMostShards);
 
-  GgufValues values = kept_values(source);
   values["general.file_type"] = typed(GgufType::u32, file_type_of(mix, main_format(choices)));
   values["general.quantization_version"] = typed(GgufType::u32, 2);
   for (size_t i = 0; i < shards_.size(); ++i, values.clear()) {

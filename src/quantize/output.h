@@ -15,7 +15,7 @@ class OutputLayout {
     uint64_t bytes = 0;
   };
 
-  // `mix` may be null. A shard holds up to `shard_bytes` of tensors, or one that is larger; 0 is
+  // `mix` may be null. A shard has up to `shard_bytes`, or else only one tensor; 0 is
   // for all.
   OutputLayout(const Checkpoint& source, const Choices& choices, const Mix* mix, const Path& path,
                uint64_t shard_bytes);

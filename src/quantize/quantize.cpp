@@ -25,6 +25,14 @@ Quantizer::Quantizer(const Checkpoint& source, const RecordedModel& model, const
   std::ranges::stable_sort(choices_, {},
                            [&](const Choice& choice) { return places[choice.source->name]; });
   if (!options_.imatrix.empty()) importance_ = read_imatrix(options_.imatrix, source);
+  for (const Choice& choice : choices_) {
+    const std::string& name = choice.source->name;
+    if (!importance_.empty() && places[name] > 0 && is_quantized(*choice.source) &&
+        !importance_.contains(name)) {
+      progress_.note(
+          fmt::format("{}: the matrix has no entry, so all its columns count alike", name));
+    }
+  }
   if (options_.mix == nullptr) fill_size(path);
   if (calibrates()) check_predicts_tokens(model, "calibration; give --fast");
   layout_.emplace(source, choices_, options_.mix, path, options_.shard_bytes);
@@ -42,8 +50,17 @@ bool Quantizer::calibrates() const {
 }
 
 void Quantizer::fill_size(const Path& path) {
+  const int64_t used_layers =
+      model_.layers -
+      source_.metadata.find_integer(model_.architecture + ".nextn_predict_layers").value_or(0);
   for (Choice& choice : choices_) {
-    if (!choice.is_fixed) choice.format = types_for(*choice.source)[0];
+    if (choice.is_fixed) continue;
+    const std::vector<const Format*> types = types_for(*choice.source);
+    // A layer that only drafts has no effect to measure, so it gets a usual type.
+    choice.is_fixed = layer_of(*choice.source) >= used_layers;
+    choice.format = !choice.is_fixed                        ? types[0]
+                    : std::ranges::count(types, &kQ4_K) > 0 ? &kQ4_K
+                                                            : types.back();
   }
   // More shards have more headers, and the types decide how many there are.
   constexpr uint64_t kShardHeader = 256;
@@ -115,8 +132,10 @@ std::optional<Quality> Quantizer::measure() const {
   std::vector<std::vector<float>> base;
   {
     Context context(model_, options_.calibration.context);
-    for (const std::vector<Token>& chunk : held_out_)
+    for (const std::vector<Token>& chunk : held_out_) {
       base.push_back(scoring_logits(context, chunk));
+      progress_.advance("Running the source", double(base.size()) / double(held_out_.size()));
+    }
   }
   const Checkpoint written = open_checkpoint(path);
   const RecordedModel recorded = record_model(written);

@@ -64,7 +64,7 @@ std::optional<Guess> Guesser::ask(Source& source, const StepCosts& costs) {
     const double cost = costs.cost_of_seconds(seconds_since(start));
     spent_ += cost;
     // One that had to catch up with the text says little about the next.
-    source.cost += (std::min(cost, 2 * source.cost + 0.1) - source.cost) / 3;
+    if (guess) source.cost += (std::min(cost, 2 * source.cost + 0.1) - source.cost) / 3;
   }
   if (!guess) return guess;
   made_.push_back({text_.size(), &source, *guess});

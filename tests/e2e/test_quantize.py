@@ -196,6 +196,7 @@ def test_shards_hold_the_same_and_join_again(puna, logits, model, tmp_path, out)
     )
     shards = sorted(tmp_path.glob("part-*"))
     assert [shard.name for shard in shards] == [f"part-0000{i}-of-00004.gguf" for i in range(1, 5)]
+    assert max(shard.stat().st_size for shard in shards) <= 400_000
     assert (logits(shards[1], [1, 2, 3]) == logits(out, [1, 2, 3])).all()
     puna("quantize", shards[1], tmp_path / "joined.gguf", "--type", "COPY")
     assert (tmp_path / "joined.gguf").read_bytes() == out.read_bytes()
@@ -240,11 +241,15 @@ def test_no_failure_touches_the_old_file(puna_path, refused, model, out):
     assert full.returncode == 1
     assert b"cannot write" in full.stderr
     for number, files_left in ((signal.SIGINT, 1), (signal.SIGKILL, 2)):
-        with subprocess.Popen([*command, "--chunks", "4096"], stderr=subprocess.DEVNULL) as process:
+        with subprocess.Popen([*command, "--chunks", "4096"], stderr=subprocess.PIPE) as process:
+            next(line for line in process.stderr if line.startswith(b"output.weight"))
             serving.wait_until(lambda: len(os.listdir(out.parent)) == 2)
             process.send_signal(number)
+            process.communicate()
         assert (out.read_text(), len(os.listdir(out.parent))) == ("old", files_left)
     assert "the model itself" in refused("quantize", model, model, "--type", "Q4_0")
+    assert "is an input" in refused(*command[1:], "--calibrate", out)
+    assert "cannot write" in refused("quantize", model, out.parent / "no" / "out", "--size", "600K")
 
 
 def test_a_matrix_has_the_sums_of_squares_of_the_inputs(puna, model, out):
@@ -270,6 +275,8 @@ def test_a_matrix_that_is_damaged_or_of_another_model_is_refused(
         5
     ] = np.inf
     assert re.search(f"{DOWN}.*not finite", refused("quantize", model, *options))
+    puna("imatrix", write_model(tmp_path / "moe.gguf", experts=2), "-f", PROSE, "-o", matrix)
+    assert "another model" in refused("quantize", model, *options)
     os.truncate(matrix, matrix.stat().st_size - 100)
     assert str(matrix.stat().st_size) in refused("quantize", model, *options)
 

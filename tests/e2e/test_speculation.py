@@ -8,10 +8,14 @@ import pytest
 import tiny_models
 from serving import LETTERS, chat_model, scripted_model, together, write_tokenizer
 
-ALWAYS = ("--spec-draft-n-min", 3)  # so that no test depends on how long a step takes
+# So that no test depends on how long a step takes.
+ALWAYS = ("--spec-draft-n-min", 3, "--spec-draft-n-max", 3)
 SCHEMA = {
     "type": "object",
-    "properties": {"first_name": {"type": "string", "maxLength": 4}, "is_known": {"type": "boolean"}},
+    "properties": {
+        "first_name": {"type": "string", "maxLength": 4},
+        "is_known": {"type": "boolean"},
+    },
     "required": ["first_name", "is_known"],
     "additionalProperties": False,
 }
@@ -43,7 +47,12 @@ def with_head(folder, join, change=lambda tensors: None):
     tensors["lm_head.weight"] = 3 * tiny_models.seeded_weight("head", (size, 44))
     tensors["mtp.fc.weight"] = np.hstack(join).astype(np.float32)
     change(tensors)
-    config = {"vocab_size": size, "num_hidden_layers": 1, "layer_types": ["full_attention"], "tie_word_embeddings": False}
+    config = {
+        "vocab_size": size,
+        "num_hidden_layers": 1,
+        "layer_types": ["full_attention"],
+        "tie_word_embeddings": False,
+    }
     return tiny_models.write_folder(folder, stored["config"] | config, tensors)
 
 
@@ -64,7 +73,9 @@ def replies(server):
 def test_each_drafter_gives_the_same_text_and_logprobs(serve, tmp_path, architecture):
     def blur(tensors):
         for name in tensors:
-            tensors[name] = tensors[name] + tiny_models.seeded_weight(f"{name}2", tensors[name].shape) / 9
+            tensors[name] = (
+                tensors[name] + tiny_models.seeded_weight(f"{name}2", tensors[name].shape) / 9
+            )
 
     if architecture == "head":
         model, drafters = with_head(tmp_path / "model", [np.eye(44), np.eye(44) / 3]), ["mtp"]
@@ -77,7 +88,9 @@ def test_each_drafter_gives_the_same_text_and_logprobs(serve, tmp_path, architec
     for drafter in drafters:
         server = serve(model, "--draft", drafter, *ALWAYS)
         assert replies(server) == expected
-        right, checked = (server.metric(f"spec_decode_num_{x}_tokens_total") for x in ("accepted", "draft"))
+        right, checked = (
+            server.metric(f"spec_decode_num_{x}_tokens_total") for x in ("accepted", "draft")
+        )
         assert 0 < right < checked
     assert replies(serve(model, "--kv-tokens", 512)) == expected
 
@@ -85,7 +98,22 @@ def test_each_drafter_gives_the_same_text_and_logprobs(serve, tmp_path, architec
 @pytest.mark.parametrize("architecture", ["llama3", "gemma3", "qwen35"])
 def test_a_model_that_drafts_for_itself_is_right_at_any_temperature(puna, tmp_path, architecture):
     model = chat_model(tmp_path / "model", architecture)
-    command = ("run", model, "Hi", "-n", 150, "--temp", 2, "--top-k", 0, "--top-p", 1, "--seed", 1, "--ignore-eos")
+    command = (
+        "run",
+        model,
+        "Hi",
+        "-n",
+        150,
+        "--temp",
+        2,
+        "--top-k",
+        0,
+        "--top-p",
+        1,
+        "--seed",
+        1,
+        "--ignore-eos",
+    )
     done = puna(*command, "--draft", model, *ALWAYS)
     right, checked = guesses(done)
     assert right > 0.9 * checked > 90
@@ -122,7 +150,7 @@ def test_the_head_reads_the_hidden_state_of_the_token_before(puna, tmp_path):
 
 
 def test_timings_count_the_guesses_that_a_grammar_forces(serve, tiny_chat):
-    server = serve(tiny_chat, *ALWAYS, "--spec-draft-n-max", 3)
+    server = serve(tiny_chat, *ALWAYS)
     reply = server.post("/completion", {"prompt": "x", "grammar": 'root ::= "abcdefghi"'})
     assert reply["content"] == "abcdefghi"
     assert (reply["timings"]["draft_n"], reply["timings"]["draft_n_accepted"]) == (6, 6)
@@ -130,12 +158,17 @@ def test_timings_count_the_guesses_that_a_grammar_forces(serve, tiny_chat):
 
 
 def test_a_batch_gets_the_same_results(puna, tiny_chat, tmp_path):
-    (tmp_path / "in").write_text("".join(json.dumps({"prompt": "abab", "seed": 1, "max_tokens": 40} | fields) + "\n" for fields in REQUESTS))
+    (tmp_path / "in").write_text(
+        "".join(
+            json.dumps({"prompt": "abab", "seed": 1, "max_tokens": 40} | fields) + "\n"
+            for fields in REQUESTS
+        )
+    )
 
     def results(*options):
         out = tmp_path / f"out{len(options)}"
         puna("batch", tiny_chat, "-f", tmp_path / "in", "-o", out, *options)
-        lines = sorted(map(json.loads, out.read_text().splitlines()), key=lambda line: line["custom_id"])
+        lines = sorted(map(json.loads, out.read_text().splitlines()), key=lambda line: line["id"])
         return [line["response"]["body"]["choices"] for line in lines]
 
     assert results("--draft", tiny_chat, *ALWAYS) == results("--draft", "none")
@@ -144,7 +177,9 @@ def test_a_batch_gets_the_same_results(puna, tiny_chat, tmp_path):
 def test_a_drafter_that_cannot_serve_is_refused_by_name(refused, tiny_chat, tmp_path):
     other = scripted_model(tmp_path / "other", [f"piece{i}" for i in range(20)])
     for command in (["run", tiny_chat, "Hi"], ["serve", tiny_chat, "--port", 0]):
-        assert re.search(f"--draft {other}.*another vocabulary", refused(*command, "--draft", other))
+        assert re.search(
+            f"--draft {other}.*another vocabulary", refused(*command, "--draft", other)
+        )
         assert "no head for further tokens" in refused(*command, "--draft", "mtp")
     assert "cannot find ngrams" in refused("run", tiny_chat, "Hi", "--draft", "ngrams")
     assert "--memory" in refused("run", tiny_chat, "Hi", "--draft", tiny_chat, "--memory", "40M")
