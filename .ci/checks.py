@@ -19,7 +19,7 @@ from functools import cache
 from pathlib import Path
 
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
-INCLUDE_FOLDERS = (Path("src"), Path("tests/unit"))
+INCLUDE_FOLDERS = (Path("src"), Path("include"), Path("tests/unit"))
 STAMP_SECONDS = 30 * 24 * 3600  # then all is checked anew, against the system's current libraries
 
 
@@ -92,7 +92,7 @@ def style_checks(files: list[Path]) -> Iterator[Check]:
             words = [*command.split(), str(target)]
             yield Check(f"{words[0]} {target}", words, [target, *settings])
 
-    cpp = named(files, "*.cpp", "*.h", "*.inc")
+    cpp = named(files, "*.c", "*.cpp", "*.h", "*.hpp", "*.inc")
     yield from each("clang-format --dry-run --Werror", cpp, named(files, ".clang-format"))
     shell = scripts(files, ".sh", b"(ba)?sh")
     yield from each("shellcheck --external-sources", shell, named(files, "*.sh"))
@@ -105,7 +105,7 @@ def style_checks(files: list[Path]) -> Iterator[Check]:
 
 
 def tidy_checks(files: list[Path]) -> Iterator[Check]:
-    settings = named(files, ".clang-tidy") + build_files(files)
+    settings = named(files, ".clang-tidy", "cmake/compiler.cmake")
     # The fuzz targets are not in the build's list of commands, so they need the folders told.
     folders = [f"--extra-arg=-I{folder.resolve()}" for folder in INCLUDE_FOLDERS]
     for file in named(files, "*.cpp"):

@@ -13,6 +13,17 @@ function(puna_module folder)
   target_link_libraries(puna_${name} PUBLIC ${uses} ${module_LINKS})
 endfunction()
 
+# Makes libFILE.so from all of a module. It exports the C interface, and nothing else.
+function(puna_shared_library target file module)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  add_library(${target} SHARED $<TARGET_OBJECTS:${module}>)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} VERSION ${PROJECT_VERSION}
+                        SOVERSION 1 LINK_DEPENDS ${exports})
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${target} PRIVATE ${module})
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+endfunction()
+
 # Tells the registry which files src/models/architectures holds.
 function(puna_list_architectures target root)
   file(GLOB files CONFIGURE_DEPENDS ${root}/src/models/architectures/*.cpp)

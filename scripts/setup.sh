@@ -87,8 +87,7 @@ build() (
   if [[ $preset != release || ! -f $cache || ! -f $folder/build.ninja ]]; then
     cmake --preset "$preset" --log-level=WARNING >/dev/null
   fi
-  # With relative paths, ccache serves every clone of the project.
-  CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root} cmake --build --preset "$preset" -j "$(job_count)" "$@" |
+  cmake --build --preset "$preset" -j "$(job_count)" "$@" |
     sed --unbuffered '/Re-checking globbed directories/d; /^ninja: no work to do/d'
 )
 

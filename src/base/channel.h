@@ -19,13 +19,25 @@ class Channel {
     arrived_.notify_one();
   }
 
+  // For a sender who cannot fail. If there is no memory for the value, it is the reader who does.
+  void send_or_break(T value) noexcept {
+    const std::lock_guard lock(mutex_);
+    try {
+      values_.push_back(std::move(value));
+    } catch (const std::bad_alloc&) {
+      is_broken_ = true;
+    }
+    arrived_.notify_one();
+  }
+
   // Empty if nothing came in time.
   std::optional<T> receive(Clock::duration patience) {
     std::unique_lock lock(mutex_);
-    const auto has_value = [&] { return !values_.empty(); };
+    const auto has_value = [&] { return is_broken_ || !values_.empty(); };
     if (!has_value() && (patience.count() == 0 || !arrived_.wait_for(lock, patience, has_value))) {
       return std::nullopt;
     }
+    if (is_broken_) throw std::bad_alloc();
     std::optional<T> value = std::move(values_.front());
     values_.pop_front();
     return value;
@@ -41,6 +53,7 @@ class Channel {
   std::mutex mutex_;
   std::condition_variable arrived_;
   std::deque<T> values_;
+  bool is_broken_ = false;
 };
 
 }  // namespace puna

@@ -21,9 +21,27 @@ class Refusal : public Error {
   using Error::Error;
 };
 
-template <class... Args>
+// A sequence, or the pool of pages, is full.
+class NoRoom : public Error {
+ public:
+  using Error::Error;
+};
+
+// A model's state cannot do what was asked of it.
+class Unsupported : public Error {
+ public:
+  using Error::Error;
+};
+
+// The system has refused an allocation.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+template <class Kind = Error, class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
-  throw Error(fmt::format(message, std::forward<Args>(args)...));
+  throw Kind(fmt::format(message, std::forward<Args>(args)...));
 }
 
 // Runs `body`, and puts "`where`: " before the message of any Error that leaves it.

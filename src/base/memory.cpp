@@ -30,7 +30,8 @@ Mapping Mapping::allocate(size_t size) {
   void* mapped =
       mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) {
-    fail("cannot allocate {}: {}; set a lower --memory", format_bytes(size), system_reason());
+    fail<OutOfMemory>("cannot allocate {}: {}; set a lower --memory", format_bytes(size),
+                      system_reason());
   }
   if (slack == 0) return {mapped, size};
   const size_t head = -reinterpret_cast<uintptr_t>(mapped) % kHugePage;
@@ -58,6 +59,12 @@ Mapping Mapping::open(const Path& path) {
 
 Mapping::~Mapping() {
   if (!range_.empty()) munmap(range_.data(), range_.size());
+}
+
+void lock_pages(Bytes range) {
+  if (range.empty() || mlock(range.data(), range.size()) == 0) return;
+  fail<OutOfMemory>("cannot lock {} in memory: {}; raise `ulimit -l`", format_bytes(range.size()),
+                    system_reason());
 }
 
 void fetch_file_pages(Bytes range) { advise(range, MADV_WILLNEED); }

@@ -37,6 +37,8 @@ class Mapping {
   std::span<uint8_t> range_;
 };
 
+// Keeps it resident for as long as it is mapped.
+void lock_pages(Bytes range);
 // Starts reading part of a mapped file from the disk, in one request.
 void fetch_file_pages(Bytes range);
 // Takes part of a mapped file out of resident memory. It can still be read.

@@ -55,7 +55,8 @@ void PageTables::grow(int count) {
   for (size_t i = 0; i < tables_.size(); ++i) {
     if (const PageId* shared = shared_last_page(i)) {
       PageTables holder(*pool_);  // of whichever page is left over, even if the copy fails
-      holder.tables_[i] = {pool_->take(i)};
+      holder.tables_[i] = {kNoPage};
+      holder.tables_[i][0] = pool_->take(i);
       pool_->memory().copy_page(*shared, holder.tables_[i][0]);
       std::swap(tables_[i].back(), holder.tables_[i][0]);
     }
@@ -63,7 +64,8 @@ void PageTables::grow(int count) {
   cells_ += count;
   for (size_t i = 0; i < tables_.size(); ++i) {
     while (tables_[i].size() < pages_for(pool_->streams()[i], cells_)) {
-      tables_[i].push_back(pool_->take(i));
+      tables_[i].push_back(kNoPage);  // so that no page is lost if this fails
+      tables_[i].back() = pool_->take(i);
     }
   }
 }
@@ -104,12 +106,11 @@ PageTables PageTables::slot_only() const {
   return {*pool_, cells_, std::move(tables)};
 }
 
-void PageTables::restore_slot(PageTables& earlier) {
+void PageTables::restore_slot(PageTables& earlier) noexcept {
   for (size_t i = 0; i < tables_.size(); ++i) {
     if (pool_->streams()[i].is_slot) std::swap(tables_[i], earlier.tables_[i]);
   }
   earlier.cut(0);
-  grow(0);
 }
 
 bool PageTables::forgets() const {

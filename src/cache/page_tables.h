@@ -19,6 +19,7 @@ class PageTables {
   // Shares pages that someone else holds.
   PageTables(PagePool& pool, int cells, std::vector<std::vector<PageId>> tables);
   PageTables(const PageTables& other) : PageTables(*other.pool_, other.cells_, other.tables_) {}
+  PageTables(PageTables&& other) noexcept = default;
   PageTables& operator=(PageTables other) noexcept;
   ~PageTables() { cut(0); }
 
@@ -36,8 +37,8 @@ class PageTables {
   void cut(int cells);
   // Holds the recurrent state as it is now, and no other page.
   PageTables slot_only() const;
-  // Takes that state back. It may be written to at once.
-  void restore_slot(PageTables& earlier);
+  // Takes that state back. Before it is written to, `grow` must run, if only by 0.
+  void restore_slot(PageTables& earlier) noexcept;
   // Whether a later `cut` may be refused.
   bool forgets() const;
 

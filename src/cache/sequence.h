@@ -27,6 +27,7 @@ class Sequence {
   void restore_slot(PageTables& earlier) { pages_.restore_slot(earlier); }
 
   int prefix_size = 0;                // how many of the first tokens are an encoder's
+  int position_offset = 0;            // of the next token, from its place in the sequence
   bool is_long = false;               // as TokenInput::is_long was for all its tokens
   std::vector<float> adapter_scales;  // the same, for TokenInput::adapter_scales
 

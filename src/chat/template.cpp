@@ -187,6 +187,14 @@ ChatTemplate ChatTemplate::from_file(const Path& file, const Metadata& metadata)
   return result;
 }
 
+ChatTemplate ChatTemplate::from_source(std::string source) {
+  ChatTemplate result;
+  result.origin_ = "the chat template";
+  result.source_ = std::move(source);
+  result.special_tokens_ = {{"bos_token", ""}, {"eos_token", ""}};
+  return result;
+}
+
 ChatTemplate ChatTemplate::built_in(std::string_view name, const std::string& bos) {
   const std::optional<BuiltInTemplate> found = find_built_in_template(name);
   if (!found) {

@@ -30,6 +30,9 @@ class ChatTemplate {
   static ChatTemplate from_file(const Path& file, const Path& model_folder);
   static ChatTemplate from_file(const Path& file, const Metadata& metadata);
 
+  // With no special tokens.
+  static ChatTemplate from_source(std::string source);
+
   // One of Puna's own, by name. `bos` is what the model wants before any text, or empty.
   static ChatTemplate built_in(std::string_view name, const std::string& bos);
 

@@ -20,7 +20,7 @@ namespace {
 const std::map<std::string_view, std::string_view> kOneDashNames = {
     {"-ctk", "--cache-type-k"},    {"-ctv", "--cache-type-v"}, {"-ngl", "--n-gpu-layers"},
     {"-dev", "--device"},          {"-sys", "--system"},       {"-np", "--parallel"},
-    {"-jf", "--json-schema-file"}, {"-rea", "--reasoning"}, {"-md", "--draft"},
+    {"-jf", "--json-schema-file"}, {"-rea", "--reasoning"},    {"-md", "--draft"},
 };
 
 void add_constraints(Command& command, Arguments& args) {

@@ -6,7 +6,7 @@
 #include "cli/served_models.h"
 #include "cli/terminal.h"
 #include "engine/fingerprint.h"
-#include "server/apis/llama_server.h"
+#include "routes/apis/llama_server.h"
 #include "server/router.h"
 
 namespace puna::cli {
@@ -44,8 +44,8 @@ std::vector<Line> read_lines(const std::string& file) {
 }
 
 // All but a request's own line that decides its result.
-Digest digest_of_setup(const Arguments& args, const server::ServedModel& model) {
-  OrderedJson settings = server::llama::settings_json(model, model.defaults);
+Digest digest_of_setup(const Arguments& args, const routes::ServedModel& model) {
+  OrderedJson settings = routes::llama::settings_json(model, model.defaults);
   settings["n_ctx"] = args.context_size;  // as it was asked for, since the memory may differ
   const std::optional<ChatTemplate>& chat_template = model.prompter.chat_template();
   const OrderedJson all = {settings,
@@ -75,9 +75,9 @@ std::vector<std::string> ids_of(const std::vector<Line>& lines, const Digest& se
 }
 
 // A line is in OpenAI's batch format, or is a body by itself.
-server::HttpRequest request_of(const Line& line) {
+routes::HttpRequest request_of(const Line& line) {
   OrderedJson json = parse_ordered_json(line.text, "it");
-  server::Fields fields(json, "");
+  routes::Fields fields(json, "");
   if (line.same_id_as)
     fields.refuse("custom_id", fmt::format("is that of line {} too", *line.same_id_as));
   std::string url = json.contains("messages") ? "/v1/chat/completions"
@@ -96,17 +96,17 @@ server::HttpRequest request_of(const Line& line) {
   if (url.starts_with("/lora-adapters")) {
     fail("lines run in any order, so none may set the adapters of others; give each its `lora`");
   }
-  server::Fields(json, "").only("stream", false);
+  routes::Fields(json, "").only("stream", false);
   if (url == "/api/chat" || url == "/api/generate") json["stream"] = false;
   return {"POST", url, {}, to_text(json)};
 }
 
-struct WholeResponse final : server::Responder {
-  void send(server::HttpResponse whole) override { response = std::move(whole); }
-  void begin(server::HttpResponse /*head*/) override { PUNA_ASSERT(!"a batch never streams"); }
+struct WholeResponse final : routes::Responder {
+  void send(routes::HttpResponse whole) override { response = std::move(whole); }
+  void begin(routes::HttpResponse /*head*/) override { PUNA_ASSERT(!"a batch never streams"); }
   void write(std::string /*bytes*/) override {}
 
-  std::optional<server::HttpResponse> response;
+  std::optional<routes::HttpResponse> response;
 };
 
 OrderedJson answer(server::Router& router, const Line& line, const std::string& id,
@@ -119,7 +119,7 @@ OrderedJson answer(server::Router& router, const Line& line, const std::string& 
                        {"line", line.number}};
   };
   try {
-    server::HttpRequest request = request_of(line);
+    routes::HttpRequest request = request_of(line);
     request.cancel = cancel;
     WholeResponse whole;
     whole.response = router.screen(request);
@@ -201,7 +201,7 @@ void batch(const Arguments& args) {
   }
   const std::vector<Line> lines = read_lines(args.file);
   ServedModels served(args, {args.model}, false);
-  const server::ServedModel& model = *served.catalog().models()[0];
+  const routes::ServedModel& model = *served.catalog().models()[0];
   const std::vector<std::string> ids = ids_of(lines, digest_of_setup(args, model));
   BatchResults results(args.output, ids);
   std::vector<size_t> todo;

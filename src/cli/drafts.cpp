@@ -17,18 +17,9 @@ void add_model(DraftOptions& options, const Arguments& args, const RecordedModel
   Arguments plain;
   plain.model = args.draft;
   const auto open = std::make_shared<const OpenModel>(plain);
-  if (model.has_encoder() || open->recorded.has_encoder())
-    fail("a model with an encoder neither drafts nor takes a draft model");
+  options.set_model({open, &open->recorded}, model,
+                    {.context_size = args.context_size, .memory = memory_limit(args)}, parallel);
   check_draft_vocabulary(tokenizer, load_tokenizer(open->checkpoint, args.tokenizer_family));
-  options.model = {open, &open->recorded};
-  const int wanted = args.context_size > 0 ? args.context_size : model.context_length;
-
-  const Footprint needs = footprint(open->recorded, options.context);
-  // A recurrent model holds two states for each reply.
-  const uint64_t cache =
-      std::min(needs.cache(std::min(wanted, needs.context_size)) * 2 * (parallel + 1),
-               memory_limit(args) / 8);
-  options.context.memory = needs.weights + needs.working + std::max(cache, 2 * needs.cache(1));
 }
 
 }  // namespace

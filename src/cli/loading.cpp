@@ -62,16 +62,7 @@ Adapter open_adapter(const Arguments& args, const std::string& path, const Check
 hub::Events download_events() { return {DownloadProgress(), note}; }
 
 Path locate_model(const std::string& model, hub::Need need, int threads) {
-  std::error_code error;
-  const Path path = model;
-  if (exists(symlink_status(path, error))) return path;
-  const bool is_mistyped_file =
-      path.extension() == ".gguf" && is_directory(path.parent_path(), error);
-  if (is_mistyped_file || !hub::is_name(model)) {
-    fail("cannot find {}: give a GGUF file, a Hugging Face folder, or owner/repo[:TYPE] on the hub",
-         model.empty() ? "''" : model);
-  }
-  return hub::resolve(model, need, hub_quantizing(threads), download_events());
+  return hub::locate(model, need, hub_quantizing(threads), download_events());
 }
 
 std::optional<Pooling> chosen_pooling(const Arguments& args) {

@@ -34,6 +34,7 @@ void logits(const Arguments& args) {
       load_context(model, context_options(args, args.ids.size() + args.decoder_ids.size()));
   const std::atomic<bool>& interrupted =
       catch_interrupts(true);  // to take the unfinished file away
+  const auto is_interrupted = [&] { return interrupted.load(); };
   AtomicFile file(args.output);
   const int rows = std::min(int(ids.size()), args.rows.value_or(INT32_MAX));
   file.write(npy_header(rows, context->plan().result_width()));
@@ -41,14 +42,14 @@ void logits(const Arguments& args) {
   Sequence sequence = context->new_sequence();
   if (has_encoder) {
     const Feed source{&sequence, args.ids, 0};
-    context->decode({&source, 1}, {}, {Role::encoder, &interrupted});
+    context->decode({&source, 1}, {}, {Role::encoder, is_interrupted});
   }
   const Feed feed{&sequence, ids, rows};
   const ResultSink write_row = [&](size_t /*feed*/, std::span<const float> row) {
     check_logits(row);
     file.write({reinterpret_cast<const char*>(row.data()), row.size_bytes()});
   };
-  if (interrupted || !context->decode({&feed, 1}, write_row, {.cancel = &interrupted})) {
+  if (interrupted || !context->decode({&feed, 1}, write_row, {.cancel = is_interrupted})) {
     fail("interrupted, so {} was not written", args.output);
   }
   file.commit();

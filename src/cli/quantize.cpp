@@ -8,7 +8,6 @@
 #include "cli/old_adapter.h"
 #include "cli/stage_progress.h"
 #include "cli/terminal.h"
-#include "quantize/encoder.h"
 
 namespace puna::cli {
 namespace {
@@ -26,41 +25,13 @@ QuantizeOptions quantize_options(const Arguments& args) {
   options.calibration.chunks = args.chunks.value_or(options.calibration.chunks);
   try {
     if (args.type) options.mix = &mix_named(*args.type);
+    for (const auto& [part, type] : args.overrides)
+      options.overrides.push_back({part, &writable_format(type)});
   } catch (const Error& error) {
     throw UsageError(error.what());
   }
-  for (auto [part, type] : args.overrides) {
-    for (char& letter : type) letter = char(std::toupper(uint8_t(letter)));
-    const Format* format = find_format(type);
-    if (format == nullptr || !can_encode(*format)) {
-      throw UsageError(fmt::format("--tensor-type: Puna cannot write a tensor as {}", quote(type)));
-    }
-    options.overrides.push_back({part, format});
-  }
   if (!args.file.empty()) options.calibration.text = read_user_text(args.file);
   return options;
-}
-
-// Before the work, which may take hours.
-void check_output(const Arguments& args, const Checkpoint& model, const Path& path) {
-  std::error_code absent;
-  if (model.owns(path))
-    fail("{} is the model itself; give another name for the output", path.string());
-  for (const std::string& input : {args.imatrix, args.file}) {
-    if (equivalent(path, input, absent))
-      fail("{} is an input; give another name for the output", input);
-  }
-  if (!args.dry_run && !is_other(path, absent)) const AtomicFile trial(path);
-}
-
-double bits_per_weight(const Choices& choices) {
-  double bytes = 0;
-  double weights = 0;
-  for (const Choice& choice : choices) {
-    bytes += double(choice.bytes());
-    weights += double(choice.source->weights());
-  }
-  return 8 * bytes / weights;
 }
 
 std::string line_of(const Choice& choice) {
@@ -81,11 +52,12 @@ void quantize(const Arguments& args) {
   OpenModel model(args, std::nullopt);
   convert_folder(model, args);
   model.merge_adapters(args);
-  check_output(args, model.checkpoint, args.output);
+  const std::vector<Path> inputs = {args.imatrix, args.file};
+  check_output(args.output, model.checkpoint, inputs, args.dry_run);
   Quantizer quantizer(model.checkpoint, model.recorded, args.output, std::move(options),
                       stage_progress());
   for (const OutputLayout::Shard& shard : quantizer.layout().shards())
-    check_output(args, model.checkpoint, shard.path);
+    check_output(shard.path, model.checkpoint, inputs, args.dry_run);
   const Choices& choices = quantizer.choices();
   for (const Choice& choice : choices) {
     if (args.dry_run) {

@@ -59,7 +59,7 @@ void serve(const Arguments& args) {
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
 #endif
   std::optional<ServedModels> served(std::in_place, args, args.names, true);
-  server::Catalog& catalog = served->catalog();
+  routes::Catalog& catalog = served->catalog();
   server::Router router(catalog, gate, log_line);
   server::HttpOptions options = args.http;
   options.max_requests = args.seats + args.max_queue;

@@ -11,7 +11,7 @@
 namespace puna::cli {
 namespace {
 
-using server::ServedModel;
+using routes::ServedModel;
 
 // A hub name as it is, and otherwise the file's or the folder's own.
 std::string short_name(const std::string& source) {
@@ -37,13 +37,13 @@ std::unique_ptr<ServedModel> open_model(Arguments args, const std::string& sourc
   auto chat_template = generates ? chosen_template(args, open.checkpoint, tokenizer) : std::nullopt;
   auto defaults =
       generates ? generate_options(args, open.checkpoint, tokenizer) : GenerateOptions();
-  defaults.sampler.seed = args.seed.value_or(server::kRandomSeed);
+  defaults.sampler.seed = args.seed.value_or(routes::kRandomSeed);
   const DraftOptions drafts =
       generates ? draft_options(args, open.recorded, tokenizer, args.seats) : DraftOptions();
   std::unique_ptr<ServedModel> model(new ServedModel{
-      short_name(source), source, std::move(open.checkpoint), std::move(open.recorded), tokenizer,
-      Prompter(tokenizer, std::move(chat_template)), std::move(defaults), args.reasons,
-      reasoning_budget(args)});
+      short_name(source), source, std::make_shared<Checkpoint>(std::move(open.checkpoint)),
+      std::move(open.recorded), tokenizer, Prompter(tokenizer, std::move(chat_template)),
+      std::move(defaults), args.reasons, reasoning_budget(args)});
   model->batching.drafts = drafts;
   return model;
 }
@@ -79,7 +79,7 @@ std::unique_ptr<DiskCache> open_disk_cache(const Arguments& args) {
   return std::make_unique<DiskCache>(args.cache_folder, args.cache_size, log_line);
 }
 
-server::Catalog make_catalog(const Arguments& args, const std::vector<std::string>& sources,
+routes::Catalog make_catalog(const Arguments& args, const std::vector<std::string>& sources,
                              bool paces_prompts, DiskCache* disk) {
   std::vector<std::unique_ptr<ServedModel>> models = open_models(args, sources);
   uint64_t draft_bytes = 0;

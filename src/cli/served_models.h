@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "server/catalog.h"
+#include "routes/catalog.h"
 
 namespace puna::cli {
 
@@ -10,11 +10,11 @@ class ServedModels {
  public:
   ServedModels(const Arguments& args, const std::vector<std::string>& sources, bool paces_prompts);
 
-  server::Catalog& catalog() { return catalog_; }
+  routes::Catalog& catalog() { return catalog_; }
 
  private:
   std::unique_ptr<DiskCache> disk_;
-  server::Catalog catalog_;
+  routes::Catalog catalog_;
 };
 
 }  // namespace puna::cli

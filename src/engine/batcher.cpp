@@ -227,9 +227,10 @@ void Batcher::run(std::span<const Chunk> chunks, std::span<const Feed> feeds, Ro
   };
   // A step that is not paced may be long, so it stops part way if nobody else is in it.
   const bool may_stop = !options_.paces_prompts && chunks.size() == 1;
-  const DecodeOptions decoding{.role = role,
-                               .cancel = may_stop ? chunks[0].job->request().cancel.get() : nullptr,
-                               .slides_windows = false};
+  const DecodeOptions decoding{
+      .role = role,
+      .cancel = [&] { return may_stop && chunks[0].job->request().is_cancelled(); },
+      .slides_windows = false};
   const Clock::time_point start = Clock::now();
   if (!context_.decode(feeds, take, decoding)) return;
   count(chunks, seconds_since(start));

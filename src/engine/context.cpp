@@ -12,6 +12,14 @@
 #include "engine/scheduler.h"
 
 namespace puna {
+namespace {
+
+cpu::Packing packing(const ContextOptions& options, const Budget& budget) {
+  if (options.weights == nullptr) return {budget.packed_weights};
+  return {options.weights->is_whole ? UINT64_MAX : 0, options.weights->panels.get()};
+}
+
+}  // namespace
 
 Context::Context(const RecordedModel& model, const ContextOptions& options, ThreadPool* threads)
     : model_(model),
@@ -25,7 +33,7 @@ Context::Context(const RecordedModel& model, const ContextOptions& options, Thre
       pool_(threads != nullptr ? *threads : *own_pool_),
       backend_(isa_.kernels == nullptr
                    ? make_reference_backend(plan_, pool_)
-                   : cpu::make_backend(plan_, *isa_.kernels, pool_, budget_.packed_weights)),
+                   : cpu::make_backend(plan_, *isa_.kernels, pool_, packing(options, budget_))),
       pages_(plan_.streams, budget_.cache, backend_->pages()) {
   if (options.fits_context_to_cache) {
     footprint_.context_size = footprint_.longest_sequence(budget_.cache);
@@ -46,7 +54,8 @@ void Context::check(const Feed& feed, Role role) const {
   const Sequence& sequence = *feed.sequence;
   const size_t size = sequence.size() - sequence.prefix_size + feed.tokens.size();
   if (size > size_t(context_size())) {
-    fail("{} tokens do not fit the context of {}; raise -c, or use fewer", size, context_size());
+    fail<NoRoom>("{} tokens do not fit the context of {}; raise -c, or use fewer", size,
+                 context_size());
   }
   if (entry.is_bidirectional && sequence.size() > 0) {
     fail("this model reads a text in both directions, so it cannot add to one");
@@ -66,20 +75,22 @@ void Context::check(const Feed& feed, Role role) const {
   }
 }
 
-uint64_t Context::bytes_held_after(std::span<const Feed> feeds, Role role) const {
+uint64_t Context::bytes_held_after(std::span<const Feed> feeds, Role role,
+                                   bool slides_windows) const {
   std::vector<size_t> pages(plan_.streams.size());
   for (const Feed& feed : feeds) {
     const auto count = int(feed.tokens.size());
     feed.sequence->pages().add_demand(
-        count, plan_.entries.at(role).is_bidirectional ? count : footprint_.batch_size, pages);
+        count,
+        plan_.entries.at(role).is_bidirectional || !slides_windows ? count : footprint_.batch_size,
+        pages);
   }
   return pages_.held_bytes() + pages_.bytes_of(pages);
 }
 
-void Context::admit(std::span<const Feed> feeds, Role role) const {
-  const uint64_t needed = bytes_held_after(feeds, role);
+void Context::require_room(uint64_t needed) const {
   if (needed <= pages_.limit()) return;
-  fail(
+  fail<NoRoom>(
       "the cache needs {}, but the memory limit of {} leaves it {}; raise --memory, or give the "
       "size with -c",
       format_bytes(needed), format_bytes(budget_.limit), format_bytes(pages_.limit()));
@@ -93,10 +104,13 @@ void Context::add_chunk(const Feed& feed, int first, int count, Step& step) {
                             sequence.prefix_size});
   const size_t width = plan_.entries.at(step.role).embedding_width;
   for (int i = first, cell = first_cell; i < first + count; ++i, ++cell) {
-    if (int(feed.tokens.size()) - i <= feed.wanted) step.outputs.push_back(step.rows(Rows::tokens));
+    const int result = feed.wanted - (int(feed.tokens.size()) - i);
+    if (result >= 0 && (feed.left_out.empty() || feed.left_out[result] == 0)) {
+      step.outputs.push_back(step.rows(Rows::tokens));
+    }
     step.tokens.push_back(
         {.token = std::max(feed.tokens[i], 0),
-         .position = cell - sequence.prefix_size,
+         .position = cell - sequence.prefix_size + sequence.position_offset,
          .type = feed.types.empty() ? 0 : feed.types[i],
          .is_long = sequence.is_long,
          .embedding = feed.embeddings.empty() ? nullptr : &feed.embeddings[i * width],
@@ -114,16 +128,18 @@ std::span<const float> Context::run(const Step& step, bool& finished) {
 
 bool Context::run_step(std::span<const Feed> feeds, std::span<int> waiting, const ResultSink& sink,
                        const DecodeOptions& options) {
-  if (options.cancel != nullptr && *options.cancel) return false;
+  if (options.cancel && options.cancel()) return false;
   const std::vector<int> chosen =
       schedule(waiting, footprint_.batch_size, plan_.entries.at(options.role).is_bidirectional);
   // A step that stops part way costs a sequence its recurrent state, so a short one ends.
   const bool is_short = *std::max_element(chosen.begin(), chosen.end()) == 1;
-  Step step{
-      .role = options.role, .cancel = is_short ? nullptr : options.cancel, .saved = options.saved};
+  Step step{.role = options.role,
+            .cancel = is_short && !options.caller_undoes ? nullptr : options.cancel,
+            .saved = options.saved};
   std::vector<int> sizes;
   for (const Feed& feed : feeds) sizes.push_back(feed.sequence->size());
   const auto take_back = [&] {
+    if (options.caller_undoes) return;
     for (size_t i = 0; i < feeds.size(); ++i) feeds[i].sequence->rewind(sizes[i]);
   };
 
@@ -185,13 +201,16 @@ bool Context::decode(std::span<const Feed> feeds, const ResultSink& sink,
             "embeddings",
             plan_.long_after);
       }
-      feed = {feed.sequence, whole, feed.wanted};
+      feed = {.sequence = feed.sequence,
+              .tokens = whole,
+              .wanted = feed.wanted,
+              .left_out = feed.left_out};
       sequence.rewind(0);
     }
     sequence.is_long = is_long;
     waiting.push_back(int(feed.tokens.size()));
   }
-  admit(work, options.role);
+  require_room(bytes_held_after(work, options.role, options.slides_windows));
   while (std::any_of(waiting.begin(), waiting.end(), [](int count) { return count > 0; })) {
     if (!run_step(work, waiting, sink, options)) return false;
   }

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "backends/cpu/isa.h"
+#include "base/error.h"
 #include "base/thread_pool.h"
 #include "cache/sequence.h"
 #include "engine/footprint.h"
@@ -24,6 +25,7 @@ struct Feed {
   std::span<const int> types = {};         // none, or one for each token
   std::span<const float> embeddings = {};  // none, or a row for each token, all of them kEmbedded
   int to_follow = 0;  // tokens of the same text that a later feed will bring, for Plan::long_after
+  std::span<const uint8_t> left_out = {};  // none, or for each wanted result, 1 to pass over it
 };
 
 // Gets each feed's wanted logits, or hidden states, in order. They last until it returns.
@@ -31,9 +33,10 @@ using ResultSink = std::function<void(size_t feed, std::span<const float> result
 
 struct DecodeOptions {
   Role role = Role::main;
-  const std::atomic<bool>* cancel = nullptr;
+  std::function<bool()> cancel = {};
   float* saved = nullptr;      // as Step::saved
-  bool slides_windows = true;  // if not, the caller does, and the feeds must be of one step each
+  bool slides_windows = true;  // if not, the caller does
+  bool caller_undoes = false;  // a step that fails or is cancelled, which else is taken back
 };
 
 // A model loaded and ready to compute, with one pool of pages for all its sequences. The model and
@@ -52,11 +55,15 @@ class Context {
   ThreadPool& pool() { return pool_; }
 
   PagePool& pages() { return pages_; }
+  const Backend& backend() const { return *backend_; }
   // With a scale for each of the plan's adapters, or else with their own.
   Sequence new_sequence(std::span<const float> adapter_scales = {});
 
   // The most that the pool will hold while it computes these.
-  uint64_t bytes_held_after(std::span<const Feed> feeds, Role role) const;
+  uint64_t bytes_held_after(std::span<const Feed> feeds, Role role,
+                            bool slides_windows = true) const;
+  // Throws if the pool cannot hold that much.
+  void require_room(uint64_t needed) const;
 
   // Computes the feeds together, in as many steps as it takes. It refuses them all, before any
   // work, if one does not fit. If it is cancelled, it returns false, and keeps the steps that
@@ -84,7 +91,6 @@ class Context {
 
  private:
   void check(const Feed& feed, Role role) const;
-  void admit(std::span<const Feed> feeds, Role role) const;
   void add_chunk(const Feed& feed, int first, int count, Step& step);
   std::span<const float> run(const Step& step, bool& finished);
   bool run_step(std::span<const Feed> feeds, std::span<int> waiting, const ResultSink& sink,

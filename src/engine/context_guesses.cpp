@@ -35,6 +35,7 @@ void Context::try_out(std::span<const Feed> feeds, const ResultSink& sink,
     sequence.take_back(first_cell + kept[i]);
     if (!has_slot) continue;
     sequence.restore_slot(slots[i]);
+    sequence.append({});
     replay.sequences.push_back(
         {replay.rows(Rows::tokens), kept[i], first_cell, sequence.pages().tables()});
     for (int row = 0; row < kept[i]; ++row)

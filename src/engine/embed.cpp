@@ -57,6 +57,27 @@ void scale_to_unit_length(std::span<float> row) {
   for (float& value : row) value = float(value / length);
 }
 
+std::vector<Pooling> poolings_of(const Context& context, const EmbeddingRecipe& recipe) {
+  if (!recipe.refusal.empty()) fail("{}", recipe.refusal);
+  if (!recipe.ranks()) return recipe.poolings;
+  return {context.plan().entries.at(Role::main).is_bidirectional ? Pooling::cls : Pooling::last};
+}
+
+std::vector<float> pool_text(Context& context, std::span<const std::span<const float>> rows,
+                             std::span<const float> adapter_scales) {
+  const portable::FloatMode float_mode;
+  std::vector<float> pooled;
+  for (const Pooling kind : poolings_of(context, context.model().recipe)) {
+    RowPool pool(kind, context.plan().result_width());
+    for (size_t i = 0; i < rows.size(); ++i) pool.add(int(i), rows[i]);
+    pool.append_to(pooled);
+  }
+  if (!context.plan().entries.contains(Role::head)) return pooled;
+  const Sequence sequence = context.new_sequence(adapter_scales);
+  const std::span<const float> result = context.run_head(pooled, {&sequence, 1});
+  return {result.begin(), result.end()};
+}
+
 Embedder::Embedder(Context& context, const EmbeddingRecipe& recipe, const Tokenizer& tokenizer,
                    const EmbedOptions& options)
     : context_(context),
@@ -64,12 +85,7 @@ Embedder::Embedder(Context& context, const EmbeddingRecipe& recipe, const Tokeni
       tokenizer_(tokenizer),
       prompt_(cased_prompt(options.prompt.value_or(recipe.usual_prompt))),
       normalises_(options.normalise.value_or(recipe.normalises)),
-      poolings_(recipe.poolings) {
-  if (!recipe.refusal.empty()) fail("{}", recipe.refusal);
-  if (recipe.ranks()) {
-    poolings_ = {context.plan().entries.at(Role::main).is_bidirectional ? Pooling::cls
-                                                                        : Pooling::last};
-  }
+      poolings_(poolings_of(context, recipe)) {
   prompt_has_control_ = tokenizer.encode(prompt_, {.special = true}) != tokenizer.encode(prompt_);
   if (!recipe.pools_prompt && !prompt_.empty()) {
     const std::vector<Token> alone = tokens_of("");

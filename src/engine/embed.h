@@ -16,6 +16,13 @@ struct EmbedOptions {
 
 void scale_to_unit_length(std::span<float> row);
 
+// The recipe's, with the one that a classifier reads in place of rank. Throws if it has none.
+std::vector<Pooling> poolings_of(const Context& context, const EmbeddingRecipe& recipe);
+
+// From the hidden states of all of a text's tokens, through the plan's head. It is not normalised.
+std::vector<float> pool_text(Context& context, std::span<const std::span<const float>> rows,
+                             std::span<const float> adapter_scales);
+
 // Texts to embeddings, or pairs of texts to scores. Its first three arguments must outlive it.
 class Embedder {
  public:

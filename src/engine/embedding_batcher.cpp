@@ -61,7 +61,11 @@ void EmbeddingBatcher::report() {
 
 void EmbeddingBatcher::step() {
   report();
-  if (!is_idle()) compute();
+  try {
+    if (!is_idle()) compute();
+  } catch (const std::bad_alloc&) {
+    for (Job& job : jobs_) job.result = {{}, Finish::failed, "out of memory"};
+  }
   report();
 }
 

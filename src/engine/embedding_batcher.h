@@ -25,22 +25,22 @@ struct EmbeddingRequest {
 // other. One thread uses it, and the arguments must outlive it.
 class EmbeddingBatcher {
  public:
-  EmbeddingBatcher(Context& context, const Tokenizer& tokenizer, Counters& counters);
-
-  // Any thread may encode with it.
-  const Embedder& embedder() const { return embedder_; }
-
-  void add(EmbeddingRequest request) { jobs_.push_back({std::move(request)}); }
-  bool is_idle() const { return jobs_.empty(); }
-  void step();
-
- private:
   struct Job {
     EmbeddingRequest request;
     size_t taken = 0;
     Embeddings result = {};
   };
 
+  EmbeddingBatcher(Context& context, const Tokenizer& tokenizer, Counters& counters);
+
+  // Any thread may encode with it.
+  const Embedder& embedder() const { return embedder_; }
+
+  void add(std::list<Job> jobs) { jobs_.splice(jobs_.end(), jobs); }
+  bool is_idle() const { return jobs_.empty(); }
+  void step();
+
+ private:
   void compute();
   void report();
 

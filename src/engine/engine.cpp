@@ -30,7 +30,11 @@ void Engine::serve(Work& work) {
   while (!stopping_ || !work.is_idle()) {
     if (work.is_idle()) inbox_.receive()();
     while (const auto task = inbox_.receive({})) (*task)();
-    work.step();
+    try {
+      work.step();
+    } catch (const std::bad_alloc&) {
+      // A step fails the requests that it cannot compute, and what it had to report can wait.
+    }
   }
 }
 
@@ -40,7 +44,9 @@ void Engine::generate(Generation request) {
 }
 
 void Engine::embed(EmbeddingRequest request) {
-  inbox_.send([this, own = std::move(request)]() mutable { embeddings_->add(std::move(own)); });
+  const auto jobs = std::make_shared<std::list<EmbeddingBatcher::Job>>();
+  jobs->push_back({std::move(request)});
+  inbox_.send([this, jobs] { embeddings_->add(std::move(*jobs)); });
 }
 
 }  // namespace puna

@@ -163,7 +163,16 @@ Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
   const int64_t hoped = std::min<int64_t>(expected + tokens, needs.held_tokens);
   const uint64_t for_cache =
       std::max(std::min(needs.cache(expected), spare), std::min(needs.cache(hoped), spare / 2));
-  const uint64_t packed = std::min(needs.weights, spare - for_cache);
+  const uint64_t packed = options.weights == nullptr ? std::min(needs.weights, spare - for_cache)
+                          : options.weights->is_whole
+                              ? needs.weights
+                              : std::min(needs.weights, options.weights->bytes);
+  if (packed > spare) {
+    fail(
+        "the memory limit of {} leaves no room beside the weights; raise it, or lower the batch "
+        "size",
+        format_bytes(limit));
+  }
   return {limit, packed,
           std::min(spare - packed, options.cache_limit > 0 ? options.cache_limit : spare)};
 }

@@ -6,6 +6,17 @@
 
 namespace puna {
 
+namespace cpu {
+class PackedWeights;
+}
+
+// A model's matrices, loaded once for any number of contexts.
+struct SharedWeights {
+  std::shared_ptr<const cpu::PackedWeights> panels;
+  uint64_t bytes = 0;  // as they are in their files
+  bool is_whole = false;
+};
+
 // A zero leaves the choice to Puna.
 struct ContextOptions {
   int threads = 0;
@@ -14,7 +25,8 @@ struct ContextOptions {
   uint64_t memory = 0;
   size_t expected_tokens = 0;  // that the cache is known to need, before any weight is packed
   uint64_t cache_limit = 0;    // in bytes, where it is to be less than the memory allows
-  bool fits_context_to_cache = false;  // so that no sequence can run out of memory alone
+  bool fits_context_to_cache = false;      // so that no sequence can run out of memory alone
+  const SharedWeights* weights = nullptr;  // which must outlive the context
 };
 
 // The memory that a model needs, known before any weight is read.

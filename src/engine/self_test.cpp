@@ -53,7 +53,7 @@ class Trial {
     const auto reference = make_reference_backend(plan, pool);
     PagePool pages(plan.streams, UINT64_MAX, reference->pages());
     std::vector<PageTables> sequences(3, PageTables(pages));
-    const auto vectors = cpu::make_backend(plan, kernels, pool, weight_budget);
+    const auto vectors = cpu::make_backend(plan, kernels, pool, {weight_budget});
     return std::all_of(schedule.begin(), schedule.end(), [&](const std::vector<int>& counts) {
       const Step step = next_step(counts, sequences);
       std::vector<float> expected(step.outputs.size() * plan.result_width());

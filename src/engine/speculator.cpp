@@ -6,6 +6,20 @@
 
 namespace puna {
 
+void DraftOptions::set_model(std::shared_ptr<const RecordedModel> draft,
+                             const RecordedModel& target, const ContextOptions& sizes,
+                             int parallel) {
+  if (target.has_encoder() || draft->has_encoder())
+    fail("a model with an encoder neither drafts nor takes a draft model");
+  model = std::move(draft);
+  const int wanted = sizes.context_size > 0 ? sizes.context_size : target.context_length;
+  const Footprint needs = footprint(*model, context);
+  // A recurrent model holds two states for each reply.
+  const uint64_t cache = std::min(
+      needs.cache(std::min(wanted, needs.context_size)) * 2 * (parallel + 1), sizes.memory / 8);
+  context.memory = needs.weights + needs.working + std::max(cache, 2 * needs.cache(1));
+}
+
 Speculator::Speculator(Context& context, const DraftOptions& options)
     : context_(context), options_(options) {
   if (options.model != nullptr) model_.emplace(*options.model, options.context, context.pool());
@@ -45,9 +59,12 @@ std::vector<std::span<const Token>> Speculator::draft(std::span<Job* const> jobs
     const int most = std::min({options_.most, most_rows - replies, room_after(*job)});
     spent += job->guesser->draft(job->tokens(), {options_.least, most, replies}, costs_);
     // A tokenizer or a draft model may have ids that the model lacks.
- const std::span<const Token> guesses = job->guesser->last_and_guesses().subspan(1);
- const auto is_known = [&](Token id) { return id < context_.plan().entries.at(Role::main).vocabulary; };
- chances.emplace_back(job->guesser->chances()).resize(std::ranges::find_if_not(guesses, is_known) - guesses.begin());
+    const std::span<const Token> guesses = job->guesser->last_and_guesses().subspan(1);
+    const auto is_known = [&](Token id) {
+      return id < context_.plan().entries.at(Role::main).vocabulary;
+    };
+    chances.emplace_back(job->guesser->chances())
+        .resize(std::ranges::find_if_not(guesses, is_known) - guesses.begin());
   }
   const std::vector<int> lengths = choose_lengths(chances, costs_, spent, most_rows);
   int spare_rows = most_rows - std::accumulate(lengths.begin(), lengths.end(), replies);

@@ -11,6 +11,10 @@ struct DraftOptions {
   int least = 0;  // that are checked whatever they cost, if a drafter has them
   std::shared_ptr<const RecordedModel> model = {};
   ContextOptions context = {};  // of that
+
+  // Takes a draft model, and gives it a share of the memory in `sizes`, which is not 0.
+  void set_model(std::shared_ptr<const RecordedModel> draft, const RecordedModel& target,
+                 const ContextOptions& sizes, int parallel);
 };
 
 // Decides which guesses a step of replies checks beside their own tokens. Guesses never change a

@@ -261,6 +261,20 @@ Path resolve(std::string_view name, Need need, const Quantizing& quantizing, con
       [&] { return obtain(checked_name(name), need, /*newest=*/false, quantizing, events); });
 }
 
+Path locate(const std::string& model, Need need, const Quantizing& quantizing,
+            const Events& events) {
+  std::error_code error;
+  const Path path = model;
+  if (exists(symlink_status(path, error))) return path;
+  const bool is_mistyped_file =
+      path.extension() == ".gguf" && is_directory(path.parent_path(), error);
+  if (is_mistyped_file || !is_name(model)) {
+    fail("cannot find {}: give a GGUF file, a Hugging Face folder, or owner/repo[:TYPE] on the hub",
+         model.empty() ? "''" : model);
+  }
+  return resolve(model, need, quantizing, events);
+}
+
 Path pull(std::string_view name, const Quantizing& quantizing, const Events& events) {
   return using_cache([&] {
     return obtain(checked_name(name), Need::everything, /*newest=*/true, quantizing, events);

@@ -42,6 +42,10 @@ bool is_name(std::string_view text);
 // of the network; otherwise a download.
 Path resolve(std::string_view name, Need need, const Quantizing& quantizing, const Events& events);
 
+// A path if there is one, and otherwise as `resolve`.
+Path locate(const std::string& model, Need need, const Quantizing& quantizing,
+            const Events& events);
+
 // Asks the hub for the newest revision, and fetches what is missing.
 Path pull(std::string_view name, const Quantizing& quantizing, const Events& events);
 

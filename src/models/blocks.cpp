@@ -24,7 +24,8 @@ Value embed(Model& model, float scale) {
 }
 
 Value embed_token(Model& model) {
-  return model.recorder().gather({embedding_table(model), [](const TokenInput& input) { return input.token; }});
+  return model.recorder().gather(
+      {embedding_table(model), [](const TokenInput& input) { return input.token; }});
 }
 
 Value embed_positions(const Parameter& table, int first) {

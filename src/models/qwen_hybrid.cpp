@@ -146,9 +146,10 @@ GatedQkv gated_qkv(const Layer& layer, Value x, const Rotary& rotary) {
   return {qkv, gate, heads};
 }
 
-Projection gated_attention(const Layer& layer, Value x, const Rotary& rotary, std::optional<Value> blocks, int block_cells) {
- const auto [qkv, gate, heads] = gated_qkv(layer, x, rotary);
- const Attend settings{.scale = float(layer.model.number("attention.scale", 0)),
+Projection gated_attention(const Layer& layer, Value x, const Rotary& rotary,
+                           std::optional<Value> blocks, int block_cells) {
+  const auto [qkv, gate, heads] = gated_qkv(layer, x, rotary);
+  const Attend settings{.scale = float(layer.model.number("attention.scale", 0)),
                         .block_cells = block_cells};
   return attention_output(layer, self_attend(qkv, heads, settings, blocks) * gate);
 }
@@ -208,12 +209,14 @@ void map_hybrid(FolderMapping& mapping, int64_t default_layers) {
       {"ssm_dt.bias", "linear_attn.dt_bias"},
       {"ssm_norm", "linear_attn.norm"},
       {"ssm_out", "linear_attn.out_proj"},
-{"nextn.eh_proj", "fc"},
-{"nextn.enorm", "pre_fc_norm_embedding"},
-{"nextn.hnorm", "pre_fc_norm_hidden"},
-{"nextn.shared_head_norm", "norm"},
+      {"nextn.eh_proj", "fc"},
+      {"nextn.enorm", "pre_fc_norm_embedding"},
+      {"nextn.hnorm", "pre_fc_norm_hidden"},
+      {"nextn.shared_head_norm", "norm"},
   });
-  mapping.plus_one = {"attn_norm", "post_attention_norm", "attn_q_norm", "attn_k_norm", "output_norm", "nextn.enorm", "nextn.hnorm", "nextn.shared_head_norm"};
+  mapping.plus_one = {"attn_norm",   "post_attention_norm",   "attn_q_norm",
+                      "attn_k_norm", "output_norm",           "nextn.enorm",
+                      "nextn.hnorm", "nextn.shared_head_norm"};
   mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <span>
 
 #include "plan/plan.h"
@@ -35,8 +34,8 @@ struct Step {
   Role role = Role::main;
   std::vector<TokenInput> tokens = {};
   std::vector<SequenceRows> sequences = {};
-  std::vector<int> outputs = {};  // the rows whose result is wanted
-  const std::atomic<bool>* cancel = nullptr;
+  std::vector<int> outputs = {};      // the rows whose result is wanted
+  std::function<bool()> cancel = {};  // asked between ops, on the calling thread
   // If it is not null, it gets a row for each token: the embedding that the replay entry takes.
   float* saved = nullptr;
 
@@ -46,7 +45,7 @@ struct Step {
   const TokenInput& token(Rows domain, int row) const {
     return tokens[domain == Rows::tokens ? row : outputs[row]];
   }
-  bool is_cancelled() const { return cancel != nullptr && *cancel; }
+  bool is_cancelled() const { return cancel && cancel(); }
 };
 
 // Runs one plan, and holds its pages. A page takes memory from its first use. A sequence's slot
@@ -59,6 +58,10 @@ class Backend {
   // which leaves its slots unusable.
   virtual bool run(const Step& step, std::span<float> result) = 0;
   virtual PageMemory& pages() = 0;
+
+  // Between a page's bytes as they are kept, and as the reference back end would keep them.
+  enum class Layout { own, portable };
+  virtual void convert_page(int /*stream*/, std::span<uint8_t> /*page*/, Layout /*to*/) const {}
 };
 
 }  // namespace puna

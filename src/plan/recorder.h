@@ -26,13 +26,15 @@ struct Projection {
 };
 
 struct PlanOptions {
- CacheFormats cache = {};
+  CacheFormats cache = {};
   bool wants_draft_entry = false;  // which costs each prompt a little, if the model has one
 };
 
-class Recorder { public: explicit Recorder(PlanOptions options = {}) : options_(options) {}
+class Recorder {
+ public:
+  explicit Recorder(PlanOptions options = {}) : options_(options) {}
 
- const PlanOptions& options() const { return options_; }
+  const PlanOptions& options() const { return options_; }
 
   Value gather(Gather op);
   Value host_input(int width, HostInput op);

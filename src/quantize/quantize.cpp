@@ -7,10 +7,41 @@
 #include "base/resources.h"
 
 #include "quantize/budget.h"
+#include "quantize/encoder.h"
 #include "quantize/imatrix.h"
 #include "quantize/tensor_coder.h"
 
 namespace puna {
+
+const Format& writable_format(std::string name) {
+  for (char& letter : name) letter = char(std::toupper(uint8_t(letter)));
+  const Format* format = find_format(name);
+  if (format == nullptr || !can_encode(*format))
+    fail("Puna cannot write a tensor as {}", quote(name));
+  return *format;
+}
+
+void check_output(const Path& path, const Checkpoint& model, std::span<const Path> inputs,
+                  bool is_dry_run) {
+  std::error_code absent;
+  if (model.owns(path))
+    fail("{} is the model itself; give another name for the output", path.string());
+  for (const Path& input : inputs) {
+    if (equivalent(path, input, absent))
+      fail("{} is an input; give another name for the output", input.string());
+  }
+  if (!is_dry_run && !is_other(path, absent)) const AtomicFile trial(path);
+}
+
+double bits_per_weight(const Choices& choices) {
+  double bytes = 0;
+  double weights = 0;
+  for (const Choice& choice : choices) {
+    bytes += double(choice.bytes());
+    weights += double(choice.source->weights());
+  }
+  return 8 * bytes / weights;
+}
 
 Quantizer::Quantizer(const Checkpoint& source, const RecordedModel& model, const Path& path,
                      QuantizeOptions options, Progress progress)

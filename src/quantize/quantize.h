@@ -16,6 +16,15 @@ struct QuantizeOptions {
   CalibrationOptions calibration = {};
 };
 
+// In either case. Throws unless a tensor can be written in it.
+const Format& writable_format(std::string name);
+
+// Before the work, which may take hours: throws if `path` is an input, or cannot be written.
+void check_output(const Path& path, const Checkpoint& model, std::span<const Path> inputs,
+                  bool is_dry_run);
+
+double bits_per_weight(const Choices& choices);
+
 // Writes a GGUF model with other types. The first two arguments must outlive it.
 class Quantizer {
  public:

@@ -21,16 +21,32 @@ double finite(double logit) { return std::clamp<double>(logit, -FLT_MAX, FLT_MAX
 void Candidates::reset(std::span<const float> logits, std::span<const uint32_t> allowed) {
   is_listed_ = false;
   temperature_ = 1;
-  if (!allowed.empty()) logits = logits.first(std::min(logits.size(), 32 * allowed.size()));
   logits_.assign(logits.begin(), logits.end());
-  for (size_t first = 0; !allowed.empty() && first < logits.size(); first += 32) {
-    const size_t count = std::min<size_t>(32, logits.size() - first);
+  if (!allowed.empty()) keep_allowed(allowed);
+}
+
+void Candidates::assign(std::vector<Candidate> list) {
+  list_ = std::move(list);
+  is_listed_ = true;
+  is_by_token_ = false;
+}
+
+void Candidates::keep_allowed(std::span<const uint32_t> allowed) {
+  if (is_listed_) {
+    std::erase_if(list_, [&](const Candidate& one) {
+      return size_t(one.token) >= 32 * allowed.size() ||
+             (allowed[one.token / 32] >> one.token % 32 & 1) == 0;
+    });
+    return;
+  }
+  logits_.resize(std::min(logits_.size(), 32 * allowed.size()));
+  for (size_t first = 0; first < logits_.size(); first += 32) {
+    const size_t count = std::min<size_t>(32, logits_.size() - first);
     const uint32_t word = allowed[first / 32];
-    if (word == UINT32_MAX) continue;
-    std::fill_n(&logits_[first], count, -INFINITY);
-    for (uint32_t rest = word; rest != 0 && size_t(std::countr_zero(rest)) < count;
+    if (word == 0) std::fill_n(&logits_[first], count, -INFINITY);
+    for (uint32_t rest = word == 0 ? 0 : ~word; rest != 0 && size_t(std::countr_zero(rest)) < count;
          rest &= rest - 1) {
-      logits_[first + std::countr_zero(rest)] = logits[first + std::countr_zero(rest)];
+      logits_[first + std::countr_zero(rest)] = -INFINITY;
     }
   }
 }

@@ -26,6 +26,10 @@ class Candidates {
   // `allowed`, unless it is empty, has a bit for each token from the first on.
   void reset(std::span<const float> logits, std::span<const uint32_t> allowed = {});
 
+  // In place of `reset`, for some of the tokens.
+  void assign(std::vector<Candidate> list);
+  void keep_allowed(std::span<const uint32_t> allowed);
+
   // Passes over a token that is gone. Minus infinity removes one.
   void change(Token token, const std::function<double(double logit)>& new_logit);
   void divide_by(double temperature);

@@ -60,46 +60,54 @@ Sampler::Sampler(SamplerSettings settings)
   check_settings(settings_);
 }
 
-void Sampler::apply(SamplerKind kind, const History& history) {
+void Sampler::apply(SamplerKind kind, Candidates& candidates, const History& history) const {
   switch (kind) {
-    case SamplerKind::penalties: return penalise_tokens(candidates_, settings_, history);
-    case SamplerKind::dry: return penalise_sequences(candidates_, settings_, history);
-    case SamplerKind::temperature: return filters::temperature(candidates_, settings_);
-    case SamplerKind::top_n_sigma: return filters::top_n_sigma(candidates_, settings_);
+    case SamplerKind::penalties: return penalise_tokens(candidates, settings_, history);
+    case SamplerKind::dry: return penalise_sequences(candidates, settings_, history);
+    case SamplerKind::temperature: return filters::temperature(candidates, settings_);
+    case SamplerKind::top_n_sigma: return filters::top_n_sigma(candidates, settings_);
     case SamplerKind::top_k:
-      return settings_.top_k > 0 ? candidates_.keep_likeliest(settings_.top_k) : void();
-    case SamplerKind::top_p: return filters::top_p(candidates_, settings_);
-    case SamplerKind::min_p: return filters::min_p(candidates_, settings_);
-    case SamplerKind::typical: return filters::typical(candidates_, settings_);
+      return settings_.top_k > 0 ? candidates.keep_likeliest(settings_.top_k) : void();
+    case SamplerKind::top_p: return filters::top_p(candidates, settings_);
+    case SamplerKind::min_p: return filters::min_p(candidates, settings_);
+    case SamplerKind::typical: return filters::typical(candidates, settings_);
     case SamplerKind::xtc:
-      return filters::xtc(candidates_, settings_,
+      return filters::xtc(candidates, settings_,
                           uniform(scramble(settings_.seed) ^ kXtcDraws, history.tokens.size()));
   }
 }
 
 Token Sampler::sample(std::span<const float> logits, const History& history,
                       std::span<const uint32_t> allowed) {
-  const portable::FloatMode float_mode;
   check_logits(logits);
   candidates_.reset(logits, allowed);
+  filter(candidates_, history);
+  return choose(candidates_, history.tokens.size());
+}
+
+void Sampler::filter(Candidates& candidates, const History& history) const {
+  const portable::FloatMode float_mode;
   for (const auto& bias : settings_.biases) {
-    candidates_.change(bias.first, [&](double logit) { return logit + bias.second; });
+    candidates.change(bias.first, [&](double logit) { return logit + bias.second; });
   }
   for (const Token token : settings_.banned) {
-    candidates_.change(token, [](double /*logit*/) { return -HUGE_VAL; });
+    candidates.change(token, [](double /*logit*/) { return -HUGE_VAL; });
   }
   for (const SamplerStep& step : settings_.order) {
     if (const auto* custom = std::get_if<CustomSampler>(&step)) {
-      (*custom)(candidates_, history.tokens);
+      (*custom)(candidates, history.tokens);
     } else {
-      apply(std::get<SamplerKind>(step), history);
+      apply(std::get<SamplerKind>(step), candidates, history);
     }
   }
-  const size_t position = history.tokens.size();
-  if (settings_.mirostat == 0) return draw(candidates_.normalise(), settings_.seed, position).token;
+}
 
-  filters::mirostat(candidates_, settings_.mirostat, mirostat_bound_);
-  const Candidate& chosen = draw(candidates_.list(), settings_.seed, position);
+Token Sampler::choose(Candidates& candidates, size_t position) {
+  const portable::FloatMode float_mode;
+  if (settings_.mirostat == 0) return draw(candidates.normalise(), settings_.seed, position).token;
+
+  filters::mirostat(candidates, settings_.mirostat, mirostat_bound_);
+  const Candidate& chosen = draw(candidates.list(), settings_.seed, position);
   const double surprise = -portable::log(chosen.probability) / std::numbers::ln2;
   mirostat_bound_ -= settings_.mirostat_eta * (surprise - settings_.mirostat_tau);
   return chosen.token;

@@ -20,8 +20,12 @@ class Sampler {
   // What the last token was drawn from.
   std::span<const Candidate> distribution() { return candidates_.normalise(); }
 
+  // The two halves of `sample`, for candidates of the caller's own.
+  void filter(Candidates& candidates, const History& history) const;
+  Token choose(Candidates& candidates, size_t position);
+
  private:
-  void apply(SamplerKind kind, const History& history);
+  void apply(SamplerKind kind, Candidates& candidates, const History& history) const;
 
   SamplerSettings settings_;
   Candidates candidates_;

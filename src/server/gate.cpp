@@ -1,11 +1,22 @@
 #include "server/gate.h"
 
-#include "server/api_error.h"
-#include "server/encoding.h"
+#include <fmt/format.h>
+#include <openssl/sha.h>
+
+#include <array>
+
+#include "routes/api_error.h"
+#include "routes/encoding.h"
 #include "server/http.h"
 
 namespace puna::server {
 namespace {
+
+std::string sha256(std::string_view text) {
+  std::array<uint8_t, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const uint8_t*>(text.data()), text.size(), digest.data());
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
 
 std::string without_port(const std::string& host) {
   const size_t colon = host.find_last_not_of("0123456789");

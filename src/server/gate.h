@@ -2,9 +2,11 @@
 
 #include <set>
 
-#include "server/exchange.h"
+#include "routes/exchange.h"
 
 namespace puna::server {
+
+using namespace routes;
 
 struct GateOptions {
   std::vector<std::string> keys;

@@ -17,7 +17,7 @@
 #include <boost/beast/http.hpp>
 
 #include "base/error.h"
-#include "server/encoding.h"
+#include "routes/encoding.h"
 
 namespace puna::server {
 namespace {

@@ -1,8 +1,10 @@
 #pragma once
 
-#include "server/exchange.h"
+#include "routes/exchange.h"
 
 namespace puna::server {
+
+using namespace routes;
 
 struct HttpOptions {
   std::string host = "127.0.0.1";

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "page_text.h"
-#include "server/encoding.h"
+#include "routes/encoding.h"
 
 namespace puna::server {
 

@@ -1,8 +1,10 @@
 #pragma once
 
-#include "server/exchange.h"
+#include "routes/exchange.h"
 
 namespace puna::server {
+
+using namespace routes;
 
 // One document, under a policy that lets only its own scripts run and reach only this server.
 HttpResponse chat_page(int status);

@@ -1,7 +1,7 @@
 #include "server/router.h"
 
-#include "server/apis/apis.h"
-#include "server/call.h"
+#include "routes/apis/apis.h"
+#include "routes/call.h"
 #include "server/page.h"
 
 namespace puna::server {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/catalog.h"
+#include "routes/catalog.h"
 #include "server/gate.h"
 
 namespace puna::server {

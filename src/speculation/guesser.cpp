@@ -15,8 +15,9 @@ constexpr double kMemory = 0.97;       // what is left of earlier tries at each 
 constexpr double kLeastChance = 0.08;
 // A costly drafter that has been given up is tried again, as this much of its record is left each
 // step.
-constexpr double kIdleMemory = 0.98;
+constexpr double kIdleMemory = 0.99;
 constexpr double kUsualCostlyRate = 0.6;
+constexpr double kLeastCostlyCost = 0.05;  // of a guess, in steps
 
 }  // namespace
 
@@ -85,7 +86,8 @@ bool Guesser::extend(const Limits& limits, const StepCosts& costs) {
       // It has to pay for itself and its row, and do better than a guess that is free.
       const double gain = so_far * source.overall.rate(kUsualCostlyRate);
       const double row = tokens_for_cost * (costs.cost(rows + 1) - costs.cost(rows));
-      if (gain - tokens_for_cost * source.cost <= std::max(row, best ? so_far * best->chance : 0))
+      if (gain - tokens_for_cost * std::max(source.cost, kLeastCostlyCost) <=
+          std::max(row, best ? so_far * best->chance : 0))
         continue;
     }
     const std::optional<Guess> guess = ask(source, costs);

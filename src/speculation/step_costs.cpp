@@ -8,8 +8,9 @@ namespace {
 
 // Memory bounds a narrow step and arithmetic a wide one. On most CPUs they meet near here.
 constexpr double kUsualKneeRows = 4.5;
-// A width that noise has made look dear is not tried, so all drift back to the usual.
+// A width that noise has made look dear is not tried, so it drifts back to the usual.
 constexpr double kDrift = 0.002;
+constexpr int kIdleSteps = 50;
 constexpr double kLargestSurprise = 1.4;
 constexpr double kLeastLearningRate = 0.05;
 constexpr double kLeastRowCost = 0.02;
@@ -36,14 +37,20 @@ double StepCosts::cost(int rows) const {
   return below;
 }
 
-// The widths that have not been measured yet follow the nearest narrower one.
+// The widths that have not been measured yet follow the nearest narrower one, and none that is
+// only guessed at stays dearer than a wider one.
 void StepCosts::scale(int rows, double factor) {
   const auto distance = [&](int other) { return std::abs(other - rows); };
   const size_t nearest = std::ranges::min_element(kRows, {}, distance) - kRows.begin();
   const double step =
-      std::pow(factor, std::max(kLeastLearningRate, 1 / (1 + ++measurements_[nearest])));
+      std::pow(factor, std::max(kLeastLearningRate, 1 / std::sqrt(1 + ++measurements_[nearest])));
   costs_[nearest] *= step;
+  idle_steps_[nearest] = 0;
   for (size_t i = nearest + 1; i < kRows.size() && measurements_[i] == 0; ++i) costs_[i] *= step;
+  for (size_t i = nearest - 1; i > 0 && (measurements_[i] == 0 || idle_steps_[i] > kIdleSteps);
+       --i) {
+    costs_[i] = std::min(costs_[i], costs_[i + 1] - (kRows[i + 1] - kRows[i]) * kLeastRowCost);
+  }
 }
 
 void StepCosts::record(int replies, int rows, double seconds) {
@@ -58,8 +65,9 @@ void StepCosts::record(int replies, int rows, double seconds) {
       if (width > 1) scale(width, factor);
     }
   }
-  for (size_t i = 0; i < kRows.size(); ++i)
-    costs_[i] += kDrift * (usual_cost(kRows[i]) - costs_[i]);
+  for (size_t i = 0; i < kRows.size(); ++i) {
+    if (++idle_steps_[i] > kIdleSteps) costs_[i] += kDrift * (usual_cost(kRows[i]) - costs_[i]);
+  }
   last_ = {replies, rows, seconds};
   const double unit = seconds / cost(rows);
   unit_seconds_ = unit_seconds_ > 0 ? unit_seconds_ + (unit - unit_seconds_) / 4 : unit;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -32,6 +33,7 @@ class StepCosts {
 
   std::array<double, kRows.size()> costs_{};
   std::array<double, kRows.size()> measurements_{};
+  std::array<int64_t, kRows.size()> idle_steps_{};
   struct {
     int replies = 0;
     int rows = 0;

@@ -12,10 +12,10 @@ function(puna_test name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(name base quant checkpoint plan cache tokenizer jinja grammar schema sampling speculation chat engine quantize hub)
+foreach(name base quant checkpoint plan cache tokenizer jinja grammar schema sampling speculation chat engine quantize api hub)
   puna_test(${name} puna_${name})
 endforeach()
-puna_test(architectures puna_engine)
+puna_test(architectures puna_steps)
 puna_test(backends puna_engine)
 # The emulated kernels would take minutes to run unoptimised.
 file(GLOB emulated backends/emulated_*.cpp)

@@ -33,13 +33,13 @@ std::span<const Op> first_job(std::span<const Op> ops) {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Plan& plan, const Kernels& kernels, ThreadPool& pool, uint64_t weight_budget)
+  CpuBackend(const Plan& plan, const Kernels& kernels, ThreadPool& pool, const Packing& packing)
       : plan_(plan),
         kernels_(kernels),
         pool_(pool),
         arena_(plan),
         pages_(plan),
-        linear_(plan, kernels, pool, weight_budget),
+        linear_(plan, kernels, pool, packing),
         attention_(plan, kernels, pool, pages_) {}
 
   bool run(const Step& step, std::span<float> result) override {
@@ -63,6 +63,32 @@ class CpuBackend final : public Backend {
   }
 
   PageMemory& pages() override { return pages_; }
+
+  void convert_page(int stream, std::span<uint8_t> page, Layout to) const override {
+    std::vector<uint8_t> copy;
+    const auto take = [&](size_t at, size_t size) {
+      copy.assign(&page[at], &page[at] + size);
+      std::fill_n(&page[at], size, 0);
+      return &page[at];
+    };
+    for (const CacheShape& shape : plan_.caches) {
+      for (int head = 0; shape.stream == stream && head < shape.heads; ++head) {
+        uint8_t* out =
+            take(shape.page_offset + head * shape.head_page_bytes(), shape.head_page_bytes());
+        kernels_.convert_cells(shape, copy.data(), out, to);
+      }
+    }
+    if (stream != plan_.slot_stream) return;
+    for (const Op& op : plan_.entries.at(Role::main).ops) {
+      const auto* scan = std::get_if<Scan>(&op.kind);
+      for (int head = 0; scan != nullptr && head < scan->heads; ++head) {
+        const size_t size = scan->head_state_floats();
+        uint8_t* out = take((scan->state_at + head * size) * sizeof(float), size * sizeof(float));
+        kernels_.convert_scan(*scan, reinterpret_cast<const float*>(copy.data()),
+                              reinterpret_cast<float*>(out), to);
+      }
+    }
+  }
 
  private:
   struct RowTask {
@@ -191,8 +217,8 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
-                                      uint64_t weight_budget) {
-  return std::make_unique<CpuBackend>(plan, kernels, pool, weight_budget);
+                                      const Packing& packing) {
+  return std::make_unique<CpuBackend>(plan, kernels, pool, packing);
 }
 
 }  // namespace puna::cpu

@@ -8,10 +8,20 @@
 
 namespace puna::cpu {
 
-// Vector kernels that give the reference back end's bits. It packs up to `weight_budget` bytes of
-// matrices, and reads the others from their files. The plan and the pool must outlive it.
+class PackedWeights;
+
+// Matrices are packed, in order, for as long as they fit the budget, and the others are read from
+// their files. The results are the same either way. The adapters' are packed beside the budget.
+struct Packing {
+  uint64_t budget = UINT64_MAX;
+  // Those of another plan of the same checkpoint, which cost nothing. It must outlive its users.
+  const PackedWeights* shared = nullptr;
+  std::function<void(double fraction)> advance = {};  // on the calling thread; it may throw
+};
+
+// Vector kernels that give the reference back end's bits. The plan and the pool must outlive it.
 std::unique_ptr<Backend> make_backend(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
-                                      uint64_t weight_budget = UINT64_MAX);
+                                      const Packing& packing = {});
 
 // The best of a few reads of `size` bytes, in bytes per second.
 double measure_bandwidth(const Kernels& kernels, ThreadPool& pool, size_t size);

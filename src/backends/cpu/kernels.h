@@ -100,6 +100,10 @@ struct Kernels {
                    const Matrix& out);
   void (*scan)(const ScanHead& head);
   void (*write_cell)(const CachedHead& head, int cell, const float* key, const float* value);
+  // Each copies one head between this layout and the reference back end's. `out` starts as zeros.
+  void (*convert_cells)(const CacheShape& shape, const uint8_t* in, uint8_t* out,
+                        Backend::Layout to);
+  void (*convert_scan)(const Scan& op, const float* in, float* out, Backend::Layout to);
   // Scores the first `blocks` of those whose keys a page holds.
   void (*score_blocks)(const IndexTopK& op, Row queries, const float* keys, int blocks, float* out);
   void (*attend_segment)(const QueryBlock& block, int segment, float* partials, Scratch& scratch);

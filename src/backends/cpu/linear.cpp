@@ -23,11 +23,11 @@ Matrix rows_from(const Matrix& matrix, int first, int count) {
 }  // namespace
 
 LinearRunner::LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
-                           uint64_t weight_budget)
+                           const Packing& packing)
     : plan_(plan),
       kernels_(kernels),
       pool_(pool),
-      weights_(plan, kernels, pool, weight_budget),
+      weights_(plan, kernels, pool, packing),
       low_rank_(weights_, pool),
       workspaces_(pool.size()) {}
 

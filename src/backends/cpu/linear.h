@@ -7,7 +7,7 @@ namespace puna::cpu {
 // Shares linear ops among the threads, a panel and a block of rows at a time.
 class LinearRunner {
  public:
-  LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool, uint64_t weight_budget);
+  LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool, const Packing& packing);
 
   const PackedWeights& weights() const { return weights_; }
 

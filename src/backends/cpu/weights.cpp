@@ -1,5 +1,7 @@
 #include "backends/cpu/weights.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/numbers.h"
@@ -28,6 +30,15 @@ struct PackingJob {
   }
 };
 
+// What a matrix goes by in any plan of its checkpoint, and the kernels that it is packed for.
+std::string identity_of(const PanelMatrix& matrix) {
+  const Tensor& source = *matrix.source;
+  const auto& [rows, columns, is_transposed] = source.origin;
+  return fmt::format("{} {} {} {} {} {} {} {} {} ", source.name, fmt::ptr(source.bytes.data()),
+                     fmt::ptr(matrix.family), format_shape(source.shape), rows.first, rows.step,
+                     columns.first, columns.step, is_transposed);
+}
+
 }  // namespace
 
 void PanelMatrix::pack(int index, uint8_t* out) const {
@@ -46,29 +57,40 @@ const uint8_t* PanelMatrix::panel(int index, Scratch& scratch) const {
 }
 
 PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
-                             uint64_t budget) {
+                             const Packing& packing) {
   std::vector<PanelMatrix*> resident;
   size_t total = 0;
-  const auto add = [&](const Tensor& source, bool is_resident) {
+  const auto add = [&](const Tensor& source) -> PanelMatrix& {
     const Family& family = kernels.family(*source.format);
-    PanelMatrix& matrix =
-        matrices_[&source] = {&source, &family, family.panel_bytes(source.columns()),
-                              divide_up(source.rows(), kPanelRows)};
-    if (!is_resident) return;
+    return matrices_[&source] = {&source, &family, family.panel_bytes(source.columns()),
+                                 divide_up(source.rows(), kPanelRows)};
+  };
+  const auto keep = [&](PanelMatrix& matrix) {
     total += matrix.resident_bytes();
     resident.push_back(&matrix);
   };
   const auto repeats = plan.repeated_matrices();
+  uint64_t budget = packing.budget;
+  std::unordered_map<std::string, int> namesakes;
   for (const Weights* weights : plan.linear_weights()) {
+    PanelMatrix& matrix = add(weights->matrix);
+    std::string identity = identity_of(matrix);
+    identity += std::to_string(namesakes[identity]++);
+    by_identity_[identity] = &matrix;
+    if (packing.shared != nullptr && packing.shared->by_identity_.contains(identity)) {
+      matrix.packed = packing.shared->by_identity_.at(identity)->packed;
+    }
     const uint64_t size = weights->matrix.size();
-    const bool is_resident = size <= budget && !repeats.contains(&weights->matrix);
-    add(weights->matrix, is_resident);
-    if (is_resident) budget -= size;
+    if (matrix.packed == nullptr && size <= budget && !repeats.contains(&weights->matrix)) {
+      keep(matrix);
+      budget -= size;
+    }
     for (const LowRank& term : weights->terms) {
-      add(term.down, true);
-      add(term.up, true);
+      keep(add(term.down));
+      keep(add(term.up));
     }
   }
+  if (packing.shared != nullptr) copied_ = packing.shared->copied_;
 
   memory_ = Mapping::allocate(total);
   uint8_t* next = memory_.data();
@@ -81,7 +103,12 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
     }
   }
   for (const auto& [repeat, first] : repeats) matrices_[repeat] = matrices_[first];
-  pool.run(int(jobs.size()), [&](int job, int /*thread*/) { jobs[job].run(); });
+  const size_t wave = packing.advance ? size_t{32} * pool.size() : jobs.size();
+  for (size_t first = 0; first < jobs.size(); first += wave) {
+    if (packing.advance) packing.advance(double(first) / double(jobs.size()));
+    pool.run(int(std::min(wave, jobs.size() - first)),
+             [&](int job, int /*thread*/) { jobs[first + job].run(); });
+  }
   // The system maps the neighbours of each page that is read, and some of those were done already.
   for (const PanelMatrix* matrix : resident) {
     if (!matrix->source->mapped) continue;

@@ -3,8 +3,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "backends/cpu/cpu.h"
 #include "backends/cpu/kernels.h"
-#include "base/thread_pool.h"
 
 namespace puna::cpu {
 
@@ -21,11 +21,10 @@ struct PanelMatrix {
   const uint8_t* panel(int index, Scratch& scratch) const;
 };
 
-// Packs a plan's matrices, in order, for as long as they fit `budget`. The results are the same
-// either way. The adapters' are always packed, beside the budget.
+// A plan's matrices.
 class PackedWeights {
  public:
-  PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPool& pool, uint64_t budget);
+  PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPool& pool, const Packing& packing);
 
   const PanelMatrix& operator[](const Tensor& matrix) const { return matrices_.at(&matrix); }
 
@@ -33,7 +32,10 @@ class PackedWeights {
   // it.
   bool has_copy_of(const Tensor& tensor) const { return copied_.contains(tensor.bytes.data()); }
 
+  Bytes memory() const { return memory_.bytes(); }
+
  private:
+  std::unordered_map<std::string, const PanelMatrix*> by_identity_;
   std::unordered_map<const Tensor*, PanelMatrix> matrices_;
   std::unordered_set<const uint8_t*> copied_;
   Mapping memory_;

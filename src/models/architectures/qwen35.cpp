@@ -20,15 +20,17 @@ void add_feed_forward(const Layer& l, Value& x) {
   }
 }
 
-// One more attention layer, which reads a token and the hidden state before it, and guesses the next.
-// The main entry fills its cache and keeps that state, so they are shared and saved with the rest.
+// One more attention layer, which reads a token and the hidden state before it, and guesses the
+// next. The main entry fills its cache and keeps that state, so they are shared and saved with the
+// rest.
 class DraftHead {
  public:
   DraftHead(Model& m, int layers)
       : m_(m),
         layer_{m, layers - 1, m.is_folder() ? "mtp.layers.0." : fmt::format("blk.{}.", layers)},
         own_{m, layers - 1, m.is_folder() ? "mtp." : layer_.prefix},
-        is_used_(m.recorder().options().wants_draft_entry && m.purpose() == Purpose::generation && own_["nextn.eh_proj"].exists()) {
+        is_used_(m.recorder().options().wants_draft_entry && m.purpose() == Purpose::generation &&
+                 own_["nextn.eh_proj"].exists()) {
     if (is_used_) m.recorder().add_state(m.size("embedding_length"));
   }
 
@@ -58,8 +60,9 @@ class DraftHead {
 
  private:
   Value join(Value embedded, Value hidden) const {
-    return linear(concat({rms_norm(embedded, own_["nextn.enorm"]), rms_norm(hidden, own_["nextn.hnorm"])}),
-                  own_["nextn.eh_proj"].weights(hidden.width(), 2 * hidden.width()));
+    return linear(
+        concat({rms_norm(embedded, own_["nextn.enorm"]), rms_norm(hidden, own_["nextn.hnorm"])}),
+        own_["nextn.eh_proj"].weights(hidden.width(), 2 * hidden.width()));
   }
 
   Model& m_;

@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <deque>
 #include <random>
 
-#include "base/json.h"
-#include "checkpoint/json_settings.h"
+#include "architectures/fixture_model.h"
 #include "engine/context.h"
 #include "support/requests.h"
 #include "support/testing.h"
@@ -16,71 +14,6 @@ namespace puna {
 namespace {
 
 using Bits = std::vector<uint32_t>;
-
-std::vector<Path> fixtures() {
-  std::vector<Path> all;
-  for (const auto& entry : std::filesystem::directory_iterator(PUNA_TEST_DATA "/models")) {
-    if (entry.path().extension() == ".json") all.push_back(entry.path());
-  }
-  std::sort(all.begin(), all.end());
-  return all;
-}
-
-// The fixture's settings and shapes, with other random weights.
-class FixtureModel {
- public:
-  explicit FixtureModel(const Path& path, unsigned seed = 1) : random_(seed) {
-    const Json fixture = read_json_object(path);
-    checkpoint_.is_folder = fixture.contains("config");
-    Json settings = fixture.value("config", Json::object());
-    const Json keys = fixture.value("keys", Json::object());
-    for (const auto& key : keys.items()) {
-      const Json& typed = key.value();
-      settings[key.key()] = typed[1];
-      if (typed[0].size() < 2 || typed[0][1] != "BOOL") continue;
-      for (Json& flag : settings[key.key()]) flag = flag.get<bool>() ? 1 : 0;
-    }
-    const TemporaryFolder folder;
-    checkpoint_.metadata = read_json_settings(folder.write("config.json", settings.dump()));
-    for (const auto& tensor : fixture["shapes"].items()) {
-      add(tensor.key(), tensor.value(), fixture["values"]);
-    }
-    recorded = record_model(checkpoint_);
-  }
-
-  RecordedModel recorded;
-
- private:
-  template <class T>
-  void store(Tensor tensor, const std::vector<T>& values) {
-    const auto* bytes = reinterpret_cast<const uint8_t*>(values.data());
-    tensor.bytes = storage_.emplace_back(bytes, bytes + values.size() * sizeof(T));
-    checkpoint_.tensors.emplace(tensor.name, tensor);
-  }
-
-  static void flatten(const Json& nested, Json& flat) {
-    if (!nested.is_array()) return flat.push_back(nested);
-    for (const Json& part : nested) flatten(part, flat);
-  }
-
-  void add(const std::string& name, const Shape& shape, const Json& kept) {
-    Tensor tensor{name, &kF32, shape};
-    if (!kept.contains(name)) {
-      std::vector<float> values(tensor.weights());
-      for (float& value : values) value = float(random_() % 1001) / 2000 - 0.25F;
-      return store(tensor, values);
-    }
-    Json flat = Json::array();
-    flatten(kept[name], flat);
-    if (flat[0].is_number_float()) return store(tensor, flat.get<std::vector<float>>());
-    tensor.format = find_format("I64");
-    store(tensor, flat.get<std::vector<int64_t>>());
-  }
-
-  Checkpoint checkpoint_;
-  std::deque<std::vector<uint8_t>> storage_;
-  std::mt19937 random_;
-};
 
 // The logits of each feed's last token.
 std::vector<Bits> decode(Context& context, const std::vector<Feed>& feeds) {
@@ -93,8 +26,6 @@ std::vector<Bits> decode(Context& context, const std::vector<Feed>& feeds) {
   });
   return all;
 }
-
-class EveryArchitecture : public ::testing::TestWithParam<Path> {};
 
 TEST_P(EveryArchitecture, BatchMatesAndCopiesChangeNoBit) {
   const FixtureModel model(GetParam());
@@ -188,19 +119,24 @@ TEST_P(EveryArchitecture, GuessesChangeNoBit) {
   for (const bool has_model : {false, true}) {
     DraftOptions drafts{.most = 5, .least = 3};
     if (has_model) drafts.model = {other, &other->recorded};
-    Requests guessing(model.recorded, {.threads = 2}, {.parallel = 2, .sharing = {.kept_bytes = 1 << 30}, .drafts = drafts});
+    Requests guessing(model.recorded, {.threads = 2},
+                      {.parallel = 2, .sharing = {.kept_bytes = 1 << 30}, .drafts = drafts});
     GenerateOptions options[2] = {scored_options(size / 2), scored_options(size / 2 + 8)};
     options[0].sampler = random_chain(first_seed + (has_model ? 1 : 0));
-    options[1].sampler.biases = {{kA, 30}, {kB, 30}};  // so that some guesses are right, and some wrong
-    const Event* replies[2] = {guessing.add(prompt, options[0]).data(), guessing.add(prompt, options[1]).data()};
+    options[1].sampler.biases = {{kA, 30},
+                                 {kB, 30}};  // so that some guesses are right, and some wrong
+    const Event* replies[2] = {guessing.add(prompt, options[0]).data(),
+                               guessing.add(prompt, options[1]).data()};
     guessing.finish();
-    for (const int i : {0, 1}) EXPECT_EQ(outcome(*replies[i]), outcome(plain.run(prompt, options[i]))) << replies[i]->detail;
+    for (const int i : {0, 1})
+      EXPECT_EQ(outcome(*replies[i]), outcome(plain.run(prompt, options[i]))) << replies[i]->detail;
     EXPECT_GT(guessing.counters.accepted_tokens, 0);
     EXPECT_LT(guessing.counters.accepted_tokens, guessing.counters.drafted_tokens);
     // What has been kept for the next turn is right too.
     std::vector<Token> longer = prompt;
     longer.insert(longer.end(), replies[1]->tokens.begin(), replies[1]->tokens.end());
-    EXPECT_EQ(outcome(guessing.run(longer, scored_options(2))), outcome(plain.run(longer, scored_options(2))));
+    EXPECT_EQ(outcome(guessing.run(longer, scored_options(2))),
+              outcome(plain.run(longer, scored_options(2))));
   }
 }
 

@@ -93,7 +93,7 @@ TEST_F(ContextTest, ACancelledDecodeKeepsItsFinishedSteps) {
   const Feed feed{&sequence, text, 30};
   EXPECT_FALSE(context.decode(
       {&feed, 1}, [&](size_t /*feed*/, std::span<const float> /*logits*/) { cancel = true; },
-      {.cancel = &cancel}));
+      {.cancel = [&] { return cancel.load(); }}));
   ASSERT_EQ(sequence.size(), 10);
   EXPECT_EQ(decode(context, {{&sequence, std::span(text).last(20)}})[0], alone(text, 1));
 }

@@ -15,7 +15,8 @@ namespace {
 using ::testing::ElementsAre;
 using Text = std::vector<Token>;
 
-Guesser guesser_after(const Text& prompt, std::optional<Matcher> matcher = {}, std::unique_ptr<Drafter> more = {}) {
+Guesser guesser_after(const Text& prompt, std::optional<Matcher> matcher = {},
+                      std::unique_ptr<Drafter> more = {}) {
   std::vector<std::unique_ptr<Drafter>> drafters;
   drafters.push_back(std::make_unique<LookupDrafter>());
   drafters.push_back(std::make_unique<ForcedDrafter>());
@@ -44,7 +45,8 @@ Work work_for(Guesser guesser, Text text, const Text& reply) {
   const StepCosts costs;
   for (auto next = reply.begin(); next != reply.end(); ++work.steps) {
     guesser.draft(text, {0, 32, 1}, costs);
-    const auto draft = guesser.last_and_guesses().subspan(1, choose_lengths({&guesser.chances(), 1}, costs, 0, 64)[0]);
+    const auto draft = guesser.last_and_guesses().subspan(
+        1, choose_lengths({&guesser.chances(), 1}, costs, 0, 64)[0]);
     work.rows += 1 + int(draft.size());
     const auto last = std::mismatch(draft.begin(), draft.end(), next, reply.end() - 1).second;
     text.insert(text.end(), next, last + 1);
@@ -101,7 +103,8 @@ TEST(Guesser, SeldomAsksACostlyDrafterThatIsWrong) {
   int calls = 0;
   Text reply(500);
   std::iota(reply.begin(), reply.end(), 1);
-  EXPECT_LT(work_for(guesser_after({0}, {}, std::make_unique<Counter>(calls)), {0}, reply).steps, 100);
+  EXPECT_LT(work_for(guesser_after({0}, {}, std::make_unique<Counter>(calls)), {0}, reply).steps,
+            100);
   std::ranges::reverse(reply);
   calls = 0;
   work_for(guesser_after({0}, {}, std::make_unique<Counter>(calls)), {0}, reply);

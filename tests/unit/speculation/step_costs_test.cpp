@@ -27,7 +27,8 @@ double steep(int rows) { return 1 + 0.8 * (rows - 1); }
 TEST(StepCosts, LearnsWhatWiderStepsCost) {
   for (const auto true_cost : {flat, steep}) {
     const StepCosts costs = learned(true_cost);
-    for (const int rows : {1, 2, 4, 8, 16}) EXPECT_NEAR(costs.cost(rows) / true_cost(rows), 1, 0.2) << rows;
+    for (const int rows : {1, 2, 4, 8, 16})
+      EXPECT_NEAR(costs.cost(rows) / true_cost(rows), 1, 0.2) << rows;
   }
 }
 

@@ -78,13 +78,19 @@ void scan_columns(const ScanHead& head, int first, F32* state) {
   }
 }
 
+inline constexpr int kScanVectors = 4;
+
+// How many columns lie together, of the `left` that a head still has.
+inline int scan_group(int left) {
+  return left > (kScanVectors - 1) * kWidth ? kScanVectors * kWidth : kWidth;
+}
+
 inline void scan(const ScanHead& head) {
-  constexpr int kVectors = 4;
   for (int first = 0; first < head.values.width;) {
     auto* state = reinterpret_cast<F32*>(head.state + size_t(first) * head.keys.width);
-    const bool is_wide = head.values.width - first > (kVectors - 1) * kWidth;
-    (is_wide ? scan_columns<kVectors> : scan_columns<1>)(head, first, state);
-    first += is_wide ? kVectors * kWidth : kWidth;
+    const int group = scan_group(head.values.width - first);
+    (group > kWidth ? scan_columns<kScanVectors> : scan_columns<1>)(head, first, state);
+    first += group;
   }
 }
 

@@ -4,6 +4,7 @@
 #include "backends/cpu/kernels/block_index.h"
 #include "backends/cpu/kernels/float_matmul.h"
 #include "backends/cpu/kernels/integer_matmul.h"
+#include "backends/cpu/kernels/portable_pages.h"
 #include "backends/cpu/kernels/recurrent.h"
 #include "backends/cpu/kernels/rows.h"
 
@@ -40,6 +41,8 @@ const Kernels kKernels = {
     .convolve = convolve,
     .scan = scan,
     .write_cell = write_cell,
+    .convert_cells = convert_cells,
+    .convert_scan = convert_scan,
     .score_blocks = score_blocks,
     .attend_segment = attend_segment,
     .merge_segment = merge_segment,

@@ -1,0 +1,470 @@
+/* Puna's C interface. docs/library.md is its guide.
+ *
+ * Errors. A function that can fail returns a status. After a negative one, puna_last_error has the
+ * message, and nothing has changed. No function ends the process.
+ *
+ * Options. Each struct starts with its own size, so that later releases can add fields. Zero is
+ * every field's default, and a null pointer to options means all defaults:
+ *     puna_model_options options = {sizeof options};
+ *
+ * Handles. Each keeps alive whatever it needs, so they may be freed in any order, on any thread.
+ * Freeing NULL does nothing. Do not free one while another thread is in a call on it.
+ *
+ * Threads. Any number may use a model, an adapter or an engine at once. A request, a context, a
+ * sampler or a grammar takes one call at a time, and answers PUNA_BUSY to a second. A callback runs
+ * only during a call, on the thread that made it. No handle survives fork().
+ *
+ * Text is UTF-8. Where it comes with a size, it may hold any bytes.
+ */
+#ifndef PUNA_H
+#define PUNA_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PUNA_API __attribute__((visibility("default")))
+
+typedef struct puna_model puna_model;
+typedef struct puna_adapter puna_adapter;
+typedef struct puna_engine puna_engine;
+typedef struct puna_request puna_request;
+typedef struct puna_context puna_context;
+typedef struct puna_sampler puna_sampler;
+typedef struct puna_grammar puna_grammar;
+typedef int32_t puna_token;
+
+/* ---- Basics ---- */
+
+typedef int32_t puna_status;
+enum {
+  PUNA_OK = 0,
+  PUNA_END = 1,          /* a request has no more events */
+  PUNA_WAITING = 2,      /* it has none yet */
+  PUNA_ERROR = -1,       /* a bad argument, file or request */
+  PUNA_CANCELLED = -2,   /* by puna_request_cancel, or by a callback's result */
+  PUNA_NO_MEMORY = -3,   /* the system refused an allocation */
+  PUNA_NO_ROOM = -4,     /* the context or its cache is full */
+  PUNA_UNSUPPORTED = -5, /* this model's state does not allow it */
+  PUNA_BUSY = -6,        /* the handle is in another call */
+  PUNA_CALLBACK_THREW = -7,
+  PUNA_INTERNAL = -8 /* a damaged model, or a bug in Puna */
+};
+
+/* This thread's last failure, until its next one. Never NULL. */
+PUNA_API const char* puna_last_error(void);
+PUNA_API const char* puna_version(void);
+
+/* Memory that a call has allocated for you. A zero byte follows its `size` bytes. */
+typedef struct puna_buffer {
+  void* data;
+  size_t size;
+} puna_buffer;
+PUNA_API void puna_buffer_free(puna_buffer* buffer);
+
+/* JSON: version, isa, isas, devices, threads and memory. */
+PUNA_API puna_status puna_system_info(puna_buffer* json);
+
+enum { PUNA_LOG_INFO = 0, PUNA_LOG_WARNING = 1 };
+typedef void puna_log_callback(void* data, int32_t level, const char* line);
+/* With NULL, as at the start, warnings go to stderr. It waits for a line that is being logged. */
+PUNA_API void puna_set_log(puna_log_callback* callback, void* data);
+
+/* A result other than 0 from either of these cancels the call. */
+typedef int32_t puna_progress_callback(void* data, const char* stage, double fraction);
+typedef int32_t puna_abort_callback(void* data);
+
+/* ---- Models ---- */
+
+enum {
+  PUNA_WEIGHTS_PACKED = 0, /* read into memory, as far as the limit allows; the rest is mapped */
+  PUNA_WEIGHTS_MAPPED = 1, /* left in the mapped file: the same results, more slowly */
+  PUNA_WEIGHTS_NONE = 2    /* for the vocabulary, the template, the metadata and estimates */
+};
+
+typedef struct puna_model_options {
+  size_t size;
+  int32_t weights;
+  int32_t threads;                /* that load it */
+  uint64_t memory;                /* for the weights and one context; 0 for what is free */
+  const char* devices;            /* with commas between them; there is only "cpu" */
+  const char* chat_template;      /* the name of a built-in one */
+  const char* chat_template_file; /* or a file of Jinja */
+  const char* tokenizer_family;   /* as --tokenizer-pre */
+  const char* overrides;          /* a JSON object of metadata keys and their new values */
+  puna_progress_callback* progress;
+  void* progress_data;
+} puna_model_options;
+
+/* `path` is a GGUF file (any of its shards) or a Hugging Face folder. puna_hub.h finds one for a
+ * name on the hub. All contexts and engines of a model share its weights. */
+PUNA_API puna_status puna_model_load(const char* path, const puna_model_options* options,
+                                     puna_model** model);
+PUNA_API void puna_model_free(puna_model* model);
+/* Keeps the weights out of swap, with mlock. */
+PUNA_API puna_status puna_model_lock(const puna_model* model);
+
+enum {
+  PUNA_MODEL_GENERATES = 1, /* it can give logits */
+  PUNA_MODEL_EMBEDS = 2,    /* its files say that it is for embeddings, or for ranking */
+  PUNA_MODEL_RANKS = 4,
+  PUNA_MODEL_ENCODER = 8, /* its decoder reads an encoder's output */
+  PUNA_MODEL_BIDIRECTIONAL = 16,
+  PUNA_MODEL_ATTENDS = 32,   /* it has keys and values */
+  PUNA_MODEL_RECURRENT = 64, /* it has state that cannot go back */
+  PUNA_MODEL_SHIFTS = 128,   /* puna_sequence_shift works on it */
+  PUNA_MODEL_ADDS_BOS = 256, /* these three are about raw text */
+  PUNA_MODEL_ADDS_END = 512,
+  PUNA_MODEL_ADDS_SPACE = 1024
+};
+
+/* The texts last as long as the model. A token that it lacks is -1. A file with no tensors has only
+ * what its vocabulary tells. */
+typedef struct puna_model_info {
+  size_t size;
+  const char* architecture;
+  const char* chat_template; /* NULL if it has none */
+  uint64_t parameters;
+  uint64_t file_bytes;
+  uint32_t traits;
+  int32_t vocabulary; /* the width of the logits */
+  int32_t embedding_width;
+  int32_t layers;
+  int32_t context_length;
+  int32_t window; /* of sliding attention, or 0 */
+  puna_token bos, eos, decoder_start;
+  puna_token infill_prefix, infill_suffix, infill_middle, infill_pad, infill_repo, infill_separator;
+} puna_model_info;
+PUNA_API puna_status puna_model_get_info(const puna_model* model, puna_model_info* info);
+
+/* A GGUF key's value, or one of config.json, as JSON: null if it is absent. With a NULL key, the
+ * list of keys. */
+PUNA_API puna_status puna_model_metadata(const puna_model* model, const char* key,
+                                         puna_buffer* json);
+
+/* ---- Text ---- */
+
+enum {
+  PUNA_NO_ENDS = 1, /* add no token at either end */
+  PUNA_SPECIAL = 2  /* the text may spell control tokens; decoding shows them */
+};
+/* `tokens` gets an array of puna_token. */
+PUNA_API puna_status puna_tokenize(const puna_model* model, const char* text, size_t size,
+                                   uint32_t flags, puna_buffer* tokens);
+/* Takes only PUNA_SPECIAL. */
+PUNA_API puna_status puna_detokenize(const puna_model* model, const puna_token* tokens,
+                                     size_t count, uint32_t flags, puna_buffer* text);
+
+typedef struct puna_token_info {
+  size_t size;
+  const char* piece; /* its bytes in the middle of a text; they last as long as the model */
+  size_t piece_size;
+  int32_t is_control;
+  int32_t ends_reply;
+} puna_token_info;
+PUNA_API puna_status puna_token_get_info(const puna_model* model, puna_token token,
+                                         puna_token_info* info);
+
+/* `json` has a chat request's messages, and perhaps its tools, add_generation_prompt and
+ * chat_template_kwargs. Either result may be NULL. Use the tokens as the prompt, since in them no
+ * message can spell a control token. */
+PUNA_API puna_status puna_render_chat(const puna_model* model, const char* json, puna_buffer* text,
+                                      puna_buffer* tokens);
+/* The same with no model, for the name of a built-in template or the source of any. */
+PUNA_API puna_status puna_render_template(const char* name_or_source, const char* json,
+                                          puna_buffer* text);
+
+/* ---- Adapters ---- */
+
+/* LoRA, from a GGUF file or a PEFT folder. It is checked against the model. */
+PUNA_API puna_status puna_adapter_load(const puna_model* model, const char* path,
+                                       puna_adapter** adapter);
+PUNA_API void puna_adapter_free(puna_adapter* adapter);
+/* As puna_model_metadata. */
+PUNA_API puna_status puna_adapter_metadata(const puna_adapter* adapter, const char* key,
+                                           puna_buffer* json);
+
+/* ---- What engines and contexts have in common ---- */
+
+enum {
+  PUNA_OUTPUT_USUAL = 0, /* what the model's files say that it is for */
+  PUNA_OUTPUT_LOGITS = 1,
+  PUNA_OUTPUT_EMBEDDINGS = 2
+};
+
+typedef struct puna_context_options {
+  size_t size;
+  int32_t threads;
+  int32_t context_size; /* of each sequence; 0 for the model's own */
+  int32_t batch_size;   /* tokens in one step; a batch may have more */
+  int32_t output;
+  const char* pooling;  /* as --pooling; it implies embeddings */
+  const char* key_type; /* as -ctk and -ctv, such as "q8_0" */
+  const char* value_type;
+  const puna_adapter* const* adapters;
+  const float* adapter_scales; /* NULL for 1 each */
+  size_t adapter_count;
+  /* A context keeps the cells behind a sliding window, so that it can go back any distance. */
+  int64_t keeps_windows;
+} puna_context_options;
+
+/* In bytes. The cache is that of one full sequence, and is taken only as it fills. */
+typedef struct puna_memory {
+  size_t size;
+  uint64_t weights, working, cache;
+} puna_memory;
+PUNA_API puna_status puna_model_estimate(const puna_model* model,
+                                         const puna_context_options* options, puna_memory* memory);
+
+/* ---- Requests: whole replies, batched across all threads ---- */
+
+typedef struct puna_engine_options {
+  size_t size;
+  int32_t parallel;  /* replies at once; 0 for 16 */
+  int32_t kv_tokens; /* the size of their shared cache */
+  const char* draft; /* "ngram" (the default), "mtp" or "none" */
+  const puna_model* draft_model;
+} puna_engine_options;
+
+PUNA_API puna_status puna_engine_create(const puna_model* model,
+                                        const puna_context_options* context,
+                                        const puna_engine_options* options, puna_engine** engine);
+PUNA_API void puna_engine_free(puna_engine* engine);
+
+/* They take the fields of /v1/completions, /v1/chat/completions, /v1/embeddings and /v1/rerank,
+ * which docs/apis.md lists, and answer as those do. */
+enum { PUNA_GENERATE = 0, PUNA_CHAT = 1, PUNA_EMBED = 2, PUNA_RERANK = 3 };
+
+/* The texts are there so that simple uses need no JSON library. */
+typedef struct puna_request_options {
+  size_t size;
+  const char* json;         /* an object of fields, such as {"stream": true, "max_tokens": 50} */
+  const char* text;         /* the prompt, a last message from the user, an input, or the query */
+  const char* const* texts; /* prompts, inputs or documents */
+  size_t text_count;
+} puna_request_options;
+
+/* It starts at once. A field that cannot be honoured is an error from puna_request_next. */
+PUNA_API puna_status puna_request_start(puna_engine* engine, int32_t kind,
+                                        const puna_request_options* options,
+                                        puna_request** request);
+
+/* The whole response or, with "stream", a chunk. It lasts until the request's next call. */
+typedef struct puna_event {
+  size_t size;
+  const char* json;
+  const char* text; /* the first choice's new text, without reasoning or tool calls */
+  size_t text_size;
+  const float* values; /* a row for each input; or each document's score, or NaN, in their order */
+  size_t rows, width;
+} puna_event;
+
+/* Waits that long, or for ever if it is negative. Gives PUNA_OK, PUNA_WAITING, PUNA_END, or the
+ * request's failure. */
+PUNA_API puna_status puna_request_next(puna_request* request, int32_t milliseconds,
+                                       puna_event* event);
+/* Any thread may call it at any time, and so may a signal handler. */
+PUNA_API void puna_request_cancel(puna_request* request);
+/* Cancels it, and waits for the engine's current step. */
+PUNA_API void puna_request_free(puna_request* request);
+
+/* ---- Steps: one batch at a time ---- */
+
+PUNA_API puna_status puna_context_create(const puna_model* model,
+                                         const puna_context_options* options,
+                                         puna_context** context);
+PUNA_API void puna_context_free(puna_context* context);
+
+/* These two keep the cache. The adapters apply to all tokens from now on. */
+PUNA_API puna_status puna_context_set_threads(puna_context* context, int32_t threads);
+PUNA_API puna_status puna_context_set_adapters(puna_context* context,
+                                               const puna_adapter* const* adapters,
+                                               const float* scales, size_t count);
+/* It is asked many times in each step. */
+PUNA_API puna_status puna_context_set_abort(puna_context* context, puna_abort_callback* callback,
+                                            void* data);
+
+/* A sequence is any number from 0 on. Each array has an entry for each row, and all but one of
+ * `tokens` and `embeddings` may be NULL. */
+typedef struct puna_batch {
+  size_t size;
+  size_t rows;
+  const puna_token* tokens;
+  const float* embeddings;        /* embedding_width numbers for each row */
+  const int32_t* positions;       /* each follows its sequence's last; a first may be any */
+  const int32_t* sequence_counts; /* NULL for one each */
+  const int32_t* sequences;       /* each row's in turn; NULL for sequence 0 */
+  const uint8_t* wanted;          /* whose logits to give; NULL for the last row's */
+  const int32_t* types;           /* which text of a pair a token belongs to */
+} puna_batch;
+
+/* Adds each row to its sequences. A row's result is that of the first one that it names. If it
+ * fails or is aborted, the cache and the last results are as they were. A model that reads in both
+ * directions takes whole texts, and keeps none. */
+PUNA_API puna_status puna_decode(puna_context* context, const puna_batch* batch);
+/* For PUNA_MODEL_ENCODER: starts each sequence anew, with the text that its decoder will read. */
+PUNA_API puna_status puna_encode(puna_context* context, const puna_batch* batch);
+
+/* The wanted rows' logits, or every row's hidden state, until the next decode. */
+typedef struct puna_results {
+  size_t size;
+  float* values;
+  const int32_t* batch_rows; /* ascending */
+  size_t rows, width;
+} puna_results;
+PUNA_API puna_status puna_get_results(puna_context* context, puna_results* results);
+/* One sequence's embedding, or its scores, from its rows in the last batch. It is pooled and taken
+ * through the model's head, but not normalised. `floats` gets an array of float. */
+PUNA_API puna_status puna_get_pooled(puna_context* context, int32_t sequence, puna_buffer* floats);
+
+enum { PUNA_ALL = -1 };
+/* These take the positions from `first` up to, but not including, `last`; INT32_MAX is the end.
+ * Where the state cannot follow, as when a recurrent model should go back, they give
+ * PUNA_UNSUPPORTED. */
+
+/* `sequence` may be PUNA_ALL. */
+PUNA_API puna_status puna_sequence_remove(puna_context* context, int32_t sequence, int32_t first,
+                                          int32_t last);
+/* `to` becomes that part of `from`. They share memory for as long as they agree. */
+PUNA_API puna_status puna_sequence_copy(puna_context* context, int32_t from, int32_t to,
+                                        int32_t first, int32_t last);
+/* Adds `delta` to the positions, and rotates the keys to match. Their order must stay. */
+PUNA_API puna_status puna_sequence_shift(puna_context* context, int32_t sequence, int32_t first,
+                                         int32_t last, int32_t delta);
+/* Removes all the others. With PUNA_ALL, it empties the cache, encoders' texts included. */
+PUNA_API puna_status puna_sequence_keep(puna_context* context, int32_t sequence);
+
+/* The arrays last until the next call that changes the cache. An embedding's token is -1. */
+typedef struct puna_sequence_info {
+  size_t size;
+  size_t count;
+  const puna_token* tokens;
+  const int32_t* positions;
+} puna_sequence_info;
+PUNA_API puna_status puna_sequence_get_info(puna_context* context, int32_t sequence,
+                                            puna_sequence_info* info);
+
+typedef struct puna_context_info {
+  size_t size;
+  int32_t threads, context_size, batch_size, output;
+  const char* pooling;      /* the first, or NULL for logits; it lasts for ever */
+  const int32_t* sequences; /* those that hold anything, until the context's next call */
+  size_t sequence_count;
+  uint64_t cache_bytes, cache_limit;
+  /* Since the start. A batch with one row for each sequence counts as decoding. */
+  uint64_t prompt_tokens, decoded_tokens;
+  double prompt_seconds, decode_seconds;
+} puna_context_info;
+PUNA_API puna_status puna_context_get_info(puna_context* context, puna_context_info* info);
+
+/* One sequence's state, or with PUNA_ALL the whole cache. It opens on any CPU and in any later
+ * release, but only with the same weights, overrides, cache types and adapters. A sequence may be
+ * restored under another number. State is restored whole or not at all. */
+
+/* With NULL for `data`, it only gives the size. */
+PUNA_API puna_status puna_state_save(puna_context* context, int32_t sequence, void* data,
+                                     size_t capacity, size_t* size);
+/* If `used` is not NULL, other bytes may follow the state. */
+PUNA_API puna_status puna_state_restore(puna_context* context, int32_t sequence, const void* data,
+                                        size_t size, size_t* used);
+/* The file appears whole or not at all. It holds a note of your own, which may be NULL. */
+PUNA_API puna_status puna_state_save_file(puna_context* context, int32_t sequence, const char* path,
+                                          const void* note, size_t note_size);
+PUNA_API puna_status puna_state_restore_file(puna_context* context, int32_t sequence,
+                                             const char* path, puna_buffer* note);
+
+/* ---- Grammars ---- */
+
+enum { PUNA_GBNF = 0, PUNA_REGEX = 1, PUNA_CHOICES = 2, PUNA_JSON_SCHEMA = 3 };
+
+/* Choices are a JSON list. With triggers, the text is free until one of them, which is then the
+ * start of the match. */
+PUNA_API puna_status puna_grammar_create(const puna_model* model, int32_t kind, const char* source,
+                                         const char* const* triggers, size_t trigger_count,
+                                         puna_grammar** grammar);
+PUNA_API puna_status puna_grammar_clone(puna_grammar* grammar, puna_grammar** copy);
+PUNA_API void puna_grammar_free(puna_grammar* grammar);
+/* Bit t % 32 of word t / 32 is set if token t may come next. The words last until the grammar's
+ * next call. An end token has its bit exactly when the text so far matches. */
+PUNA_API puna_status puna_grammar_mask(puna_grammar* grammar, const uint32_t** words,
+                                       size_t* count);
+PUNA_API puna_status puna_grammar_accept(puna_grammar* grammar, puna_token token);
+PUNA_API puna_status puna_grammar_accept_text(puna_grammar* grammar, const char* text, size_t size);
+
+/* ---- Sampler chains ---- */
+
+typedef struct puna_candidate {
+  puna_token token;
+  float logit;
+  float probability;
+} puna_candidate;
+
+/* It may change logits, reorder the candidates, and lower `count`. It should ignore `probability`.
+ * A result other than 0 cancels the call. */
+typedef int32_t puna_sampler_callback(void* data, puna_candidate* candidates, size_t* count,
+                                      const puna_token* history, size_t history_size);
+
+/* An empty chain draws from the softmax. Its random numbers depend on the seed and on the length of
+ * its history, as a request's do. Only DRY's breakers and "infill" need a model. */
+PUNA_API puna_status puna_sampler_create(const puna_model* model, uint64_t seed,
+                                         puna_sampler** sampler);
+PUNA_API puna_status puna_sampler_clone(puna_sampler* sampler, puna_sampler** copy);
+PUNA_API void puna_sampler_free(puna_sampler* sampler);
+
+/* Appends the steps that these request fields switch on, such as {"top_k": 40, "temperature": 0.7},
+ * in their usual order or in that of "samplers". Mirostat ends a chain. */
+PUNA_API puna_status puna_sampler_add(puna_sampler* sampler, const char* json);
+/* A bias of minus infinity bans its token. */
+PUNA_API puna_status puna_sampler_add_biases(puna_sampler* sampler, const puna_token* tokens,
+                                             const float* biases, size_t count);
+/* The chain takes a copy, as it stands. Add it first, or earlier steps may leave it no token. */
+PUNA_API puna_status puna_sampler_add_grammar(puna_sampler* sampler, puna_grammar* grammar);
+/* `data` must last as long as the chain and its clones. */
+PUNA_API puna_status puna_sampler_add_custom(puna_sampler* sampler, puna_sampler_callback* callback,
+                                             void* data);
+
+/* Begins a reply to this prompt, which may be empty. Grammars and Mirostat start again. */
+PUNA_API puna_status puna_sampler_start(puna_sampler* sampler, const puna_token* prompt,
+                                        size_t count);
+/* Runs the steps, draws a token, and accepts it. */
+PUNA_API puna_status puna_sample(puna_sampler* sampler, const float* logits, size_t count,
+                                 puna_token* token);
+/* The same, in parts. It leaves the candidates that remain, in any order. If `token` is not NULL,
+ * it sets their probabilities and draws one, which it does not accept. */
+PUNA_API puna_status puna_sampler_apply(puna_sampler* sampler, puna_candidate* candidates,
+                                        size_t* count, puna_token* token);
+PUNA_API puna_status puna_sampler_accept(puna_sampler* sampler, puna_token token);
+
+/* ---- Quantizing ---- */
+
+/* The fields are the options of `puna quantize`. Give `type` or `target_bytes`. */
+typedef struct puna_quantize_options {
+  size_t size;
+  const char* type;
+  uint64_t target_bytes;
+  uint64_t shard_bytes;
+  uint64_t memory;
+  const char* const* tensor_types; /* each is PART=TYPE */
+  size_t tensor_type_count;
+  const char* imatrix;          /* a path */
+  const char* calibration_text; /* NULL for text that the model writes itself */
+  int32_t calibration_chunks;
+  int32_t fast;
+  int32_t dry_run;
+  int32_t threads;
+  puna_progress_callback* progress;
+  void* progress_data;
+} puna_quantize_options;
+
+/* `report` may be NULL. It gets JSON: files, bytes, bits_per_weight, tensors and, after
+ * calibration, mean_kld and same_top. With a NULL source, it only checks the options. */
+PUNA_API puna_status puna_quantize(const char* source, const char* output,
+                                   const puna_quantize_options* options, puna_buffer* report);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,98 @@
+#include "routes/memory_plan.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/numbers.h"
+
+namespace puna::routes {
+namespace {
+
+constexpr int kLeastTokens = 2048;
+// What stays cached for later requests by default, so that the server does not fill the machine.
+constexpr int kKeptTokens = 32768;
+constexpr int kTokensForSlot = 2048;
+
+struct Need {
+  Footprint footprint;
+  uint64_t least;
+  uint64_t extra;  // that it could use
+};
+
+uint64_t pool_bytes(const Footprint& footprint, int64_t tokens, int parallel) {
+  return footprint.pool(tokens, int64_t{2} * parallel + tokens / kTokensForSlot);
+}
+
+Need need_of(const ServedModel& model, const PoolOptions& options) {
+  const Footprint needs = footprint(model.recorded, options.context);
+  uint64_t least = needs.cache(std::min(needs.held_tokens, kLeastTokens));
+  uint64_t most = needs.cache(needs.held_tokens) + needs.cache(int64_t{4} * needs.batch_size);
+  if (model.ability() == Ability::completion && options.kv_tokens > 0) {
+    least = most = pool_bytes(needs, options.kv_tokens, options.parallel);
+  } else if (model.ability() == Ability::completion) {
+    most = needs.cache(needs.held_tokens) * options.parallel +
+           pool_bytes(needs, kKeptTokens, options.parallel);
+  }
+  return {needs, needs.weights + needs.working + least, most - least};
+}
+
+uint64_t share_of(const Need& own, std::vector<const Need*> others, uint64_t limit) {
+  if (own.least >= limit) return limit;
+  uint64_t spare = limit - own.least;
+  uint64_t wanted = own.extra;
+  std::ranges::sort(others, {}, &Need::least);
+  for (const Need* other : others) {
+    if (other == &own || other->least > spare) continue;
+    spare -= other->least;
+    wanted += other->extra;
+  }
+  return own.least + (wanted <= spare
+                          ? own.extra
+                          : uint64_t(double(spare) / double(wanted) * double(own.extra)));
+}
+
+void size_model(ServedModel& model, const Footprint& needs, uint64_t share,
+                const PoolOptions& options) {
+  const bool has_fixed_pool = options.kv_tokens > 0 && model.ability() == Ability::completion;
+  ContextOptions& context = model.context = options.context;
+  context.memory = share;
+  context.fits_context_to_cache = true;
+  if (has_fixed_pool) {
+    context.expected_tokens = options.kv_tokens;
+    context.cache_limit = pool_bytes(needs, options.kv_tokens, options.parallel);
+  }
+  model.pool_bytes = divide_memory(needs, context).cache;
+  if (has_fixed_pool && model.pool_bytes < needs.pool(options.kv_tokens, 1)) {
+    fail("--kv-tokens {} needs {}, but the memory limit leaves it {}; lower it, or raise --memory",
+         options.kv_tokens, format_bytes(needs.pool(options.kv_tokens, 1)),
+         format_bytes(model.pool_bytes));
+  }
+  model.context_size = needs.longest_sequence(model.pool_bytes);
+  const uint64_t kept = has_fixed_pool
+                            ? model.pool_bytes
+                            : std::min(model.pool_bytes / 2, pool_bytes(needs, kKeptTokens, 0));
+  model.batching = {options.parallel,
+                    options.paces_prompts,
+                    {.kept_bytes = kept, .disk = options.disk},
+                    model.batching.drafts};
+}
+
+}  // namespace
+
+void plan_memory(std::span<const std::unique_ptr<ServedModel>> models, const PoolOptions& options) {
+  std::vector<Need> needs;
+  needs.reserve(models.size());
+  std::vector<const Need*> all;
+  for (const auto& model : models) {
+    with_context(model->source,
+                 [&] { all.push_back(&needs.emplace_back(need_of(*model, options))); });
+  }
+  for (size_t i = 0; i < models.size(); ++i) {
+    with_context(models[i]->source, [&] {
+      size_model(*models[i], needs[i].footprint, share_of(needs[i], all, options.context.memory),
+                 options);
+    });
+  }
+}
+
+}  // namespace puna::routes
