@@ -13,7 +13,10 @@ void unpack_key(const uint8_t* block, size_t row, uint8_t* out) {
   using From = PanelBlock<kCoding>;
   using To = SmallBlock<kCoding>;
   std::copy_n(block + 2 * row, 2, out);
-  if (kCoding.has_minimum) std::copy_n(block + From::kMinimumAt + 2 * row, 2, out + To::kOffsetAt);
+  if (kCoding.has_minimum) {
+    std::copy_n(block + From::kMinimumAt + 2 * row, 2, out + To::kOffsetAt);
+    out[To::kOffsetAt + 1] ^= 0x80;  // a format adds what a panel takes off
+  }
   for (int i = 0; i < kChunk; ++i) {
     int code = 0;
     for (int bit = 0; bit < kCoding.bits; bit = Plane(kCoding.bits, bit).end()) {
