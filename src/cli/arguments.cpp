@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "cli/command_options.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
 
@@ -327,6 +328,16 @@ std::vector<std::string> sort_words(const CLI::App& command, std::span<const cha
   return {options.rbegin(), options.rend()};
 }
 
+std::string completions(const CLI::App& program, std::span<const char* const> words) {
+  std::vector<std::string> before(words.begin(), words.end() - 1);
+  for (std::string& word : before) {
+    if (const auto known = kOneDashNames.find(word); known != kOneDashNames.end()) {
+      word = known->second;
+    }
+  }
+  return complete(program, before, words.back());
+}
+
 }  // namespace
 
 Arguments parse_arguments(int argc, const char* const* argv) {
@@ -341,6 +352,10 @@ Arguments parse_arguments(int argc, const char* const* argv) {
     throw UsageError("give a command, such as `puna run MODEL`; `puna --help` lists them");
   }
   const std::string first = argv[1];
+  if (first == "__complete" && argc > 2) {
+    print(completions(program, {argv + 2, argv + argc}));
+    return {};
+  }
   const auto is_first = [&](const CLI::App* command) { return command->get_name() == first; };
   const std::vector<CLI::App*> chosen = program.get_subcommands(is_first);
   if (!first.starts_with('-') && chosen.empty()) {
