@@ -1,0 +1,13 @@
+# frozen_string_literal: true
+
+module Puna
+  # Itself, it stands for a bad file, value or request.
+  class Error < StandardError; end
+  class CancelledError < Error; end
+  class OutOfMemoryError < Error; end
+  class NoRoomError < Error; end
+  class UnsupportedError < Error; end
+  class BusyError < Error; end
+  class InternalError < Error; end
+  class ClosedError < Error; end
+end
