@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include <mutex>
 
 #include "abi/boundary.h"
@@ -13,6 +15,11 @@ namespace {
 std::recursive_mutex log_mutex;  // a callback may call the library
 puna_log_callback* log_callback = nullptr;
 void* log_data = nullptr;
+
+// A child of fork() lacks the thread that may have held the lock.
+[[gnu::constructor]] void unlock_log_in_children() {
+  pthread_atfork(nullptr, nullptr, [] { std::construct_at(&log_mutex); });
+}
 
 void log_line(int level, std::string_view line) {
   const std::lock_guard lock(log_mutex);
