@@ -5,6 +5,7 @@
 #include "backends/cpu/weights.h"
 #include "base/json.h"
 #include "base/resources.h"
+#include "checkpoint/json_settings.h"
 #include "checkpoint/old_checkpoint.h"
 #include "engine/fingerprint.h"
 #include "engine/text_parts.h"
@@ -46,10 +47,23 @@ int thread_count(int chosen) {
   return abi::in_range(chosen, 0, kMostThreads, "threads") > 0 ? chosen : usable_cpus();
 }
 
+// A folder that was fetched for its tokenizer has no weights.
+Checkpoint open_files(const Path& path, bool needs_weights) {
+  const auto is_weights = [](const Path& file) { return file.extension() == ".safetensors"; };
+  if (needs_weights || !is_directory(path) ||
+      std::any_of(std::filesystem::directory_iterator(path), {}, is_weights)) {
+    return open_checkpoint(path);
+  }
+  const Path config = path / "config.json";
+  return {.path = path,
+          .is_folder = true,
+          .metadata = exists(config) ? read_json_settings(config) : Metadata()};
+}
+
 }  // namespace
 
 Model::Model(const Path& path, const puna_model_options& options)
-    : checkpoint_(open_checkpoint(path)),
+    : checkpoint_(open_files(path, options.weights != PUNA_WEIGHTS_NONE)),
       overrides_(apply_overrides(options.overrides, checkpoint_.metadata)),
       memory_(options.memory > 0 ? options.memory : usable_memory()) {
   abi::in_range(options.weights, PUNA_WEIGHTS_PACKED, PUNA_WEIGHTS_NONE, "weights");
