@@ -1,0 +1,80 @@
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InvalidError
+from ._handle import Handle, Pointer, pointer_of
+from ._library import lib
+from ._schema import read_schema
+from ._values import c_json, c_text, c_texts, copied, utf8, whole
+
+if TYPE_CHECKING:
+    from ._model import Model
+
+
+class Grammar(Handle):
+    """Tells which tokens may come next. Give one of `gbnf`, `regex`, `choices` and `schema`.
+
+    With triggers, the text is free until one of them, which is then the start of the match.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        gbnf: str | None = None,
+        *,
+        regex: str | None = None,
+        choices: Iterable[str] | None = None,
+        schema: object = None,
+        triggers: Iterable[str] = (),
+    ) -> None:
+        if isinstance(choices, str):
+            raise TypeError("choices must be a list of texts")
+        sources = (
+            gbnf,
+            regex,
+            None if choices is None else c_json(list(choices)),
+            None if schema is None else c_json(read_schema(schema)[0]),
+        )
+        given = [(kind, source) for kind, source in enumerate(sources) if source is not None]
+        if len(given) != 1:
+            raise InvalidError("give one of gbnf, regex, choices and schema")
+        kind, source = given[0][0], c_text(given[0][1], "the grammar")
+        texts = c_texts(triggers, "a trigger")
+        pointer = Pointer("grammar")
+        lib.puna_grammar_create(
+            pointer_of(model, "model"), kind, source, texts, len(texts), pointer
+        )
+        self._vocabulary = model.info.vocabulary
+        super().__init__(pointer)
+
+    def copy(self) -> Grammar:
+        """Another, at the same place in its text."""
+        pointer = Pointer("grammar")
+        with self._turn:
+            lib.puna_grammar_clone(self._pointer, pointer)
+        return self._twin(pointer)
+
+    __copy__ = copy
+
+    def mask(self) -> NDArray[np.bool_]:
+        """A flag for each logit. An end token's is set exactly when the text so far matches."""
+        words, count = ctypes.c_void_p(), ctypes.c_size_t()
+        with self._turn:
+            pointer = self._pointer  # which owns the words
+            lib.puna_grammar_mask(pointer, words, count)
+            bits = copied(words.value, np.uint8, 4 * count.value)
+        return np.unpackbits(bits, count=self._vocabulary, bitorder="little").view(np.bool_)
+
+    def accept(self, token_or_text: SupportsIndex | str | bytes) -> None:
+        with self._turn:
+            if isinstance(token_or_text, str | bytes):
+                text = utf8(token_or_text)
+                lib.puna_grammar_accept_text(self._pointer, text, len(text))
+            else:
+                lib.puna_grammar_accept(self._pointer, whole(token_or_text, "token"))

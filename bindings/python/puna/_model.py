@@ -1,0 +1,131 @@
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
+
+from . import _structs as c
+from ._engine import Engine, Requests
+from ._fields import TemplateFields
+from ._handle import Pointer
+from ._hub import resolve
+from ._info import Memory, Metadata, TokenInfo, read_model_info
+from ._library import Buffer, lib
+from ._options import ContextOptions, context_options
+from ._templates import Messages, Prompt, chat_body
+from ._tools import Tool
+from ._values import Integers, StrPath, address, c_integers, c_json, c_path, chosen, utf8, whole
+from ._worker import Progress, Worker, progress_callback
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_NO_ENDS, _SPECIAL = 1, 2
+
+
+def _tokens(buffer: Buffer) -> list[int]:
+    return memoryview(buffer.read()).cast("i").tolist()
+
+
+class Model(Requests):
+    """A GGUF file, a Hugging Face folder, or `owner/repo[:TYPE]` on the hub.
+
+    `threads` and `context_size` are the defaults for its requests, engines and contexts.
+    `progress` gets a stage and a fraction. Any number of threads may use a model at once.
+    """
+
+    def __init__(
+        self,
+        name: StrPath,
+        *,
+        threads: int | None = None,
+        context_size: int | None = None,
+        memory: int | None = None,
+        weights: Literal["packed", "mapped", "none"] = "packed",
+        devices: str | None = None,
+        chat_template: str | None = None,
+        chat_template_file: StrPath | None = None,
+        tokenizer_family: str | None = None,
+        overrides: Mapping[str, bool | float | str] | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        options = c.ModelOptions(
+            weights=chosen("weights", weights, {"packed": 0, "mapped": 1, "none": 2}),
+            threads=threads,
+            memory=memory,
+            devices=devices,
+            chat_template=chat_template,
+            chat_template_file=None if chat_template_file is None else c_path(chat_template_file),
+            tokenizer_family=tokenizer_family,
+            overrides=c_json(overrides or {}),
+            progress=progress_callback(progress),
+        )
+        self._defaults = {
+            "threads": threads,
+            "context_size": whole(context_size or 0, "context_size"),
+        }
+        self.path = resolve(name, threads=threads, progress=progress)
+        pointer = Pointer("model")
+        Worker(lambda: lib.puna_model_load(c_path(self.path), options, pointer)).call()
+        lib.puna_model_get_info(pointer, info := c.ModelInfo())
+        self.info = read_model_info(info)
+        self._own_engine: Engine | None = None
+        super().__init__(pointer)
+
+    def __repr__(self) -> str:
+        return f"puna.Model({str(self.path)!r})"
+
+    def close(self) -> None:
+        super().close()
+        self._own_engine = None
+
+    def _engine(self) -> Engine:
+        with self._turn:
+            engine = self._own_engine
+            if engine is None or self._owned is None:
+                engine = self._own_engine = Engine(self)
+            if self._owned is None:  # it was closed meanwhile
+                self._own_engine = None
+            return engine
+
+    @property
+    def metadata(self) -> Mapping[str, Any]:
+        """The keys of the GGUF file, or of config.json."""
+        return Metadata(self, lib.puna_model_metadata)
+
+    def estimate(self, **options: Unpack[ContextOptions]) -> Memory:
+        """What a context would need. It works with `weights="none"`."""
+        lib.puna_model_estimate(self._pointer, context_options(self, options), needs := c.Memory())
+        return Memory(needs.weights, needs.working, needs.cache)
+
+    def lock(self) -> None:
+        """Keeps the weights out of swap."""
+        lib.puna_model_lock(self._pointer)
+
+    def tokenize(self, text: str | bytes, *, ends: bool = True, special: bool = False) -> list[int]:
+        """`ends` adds those that the model wants, such as BOS. `special` reads control tokens."""
+        data = utf8(text)
+        flags = (0 if ends else _NO_ENDS) | (_SPECIAL if special else 0)
+        lib.puna_tokenize(self._pointer, data, len(data), flags, tokens := Buffer())
+        return _tokens(tokens)
+
+    def detokenize(self, tokens: Integers, *, special: bool = False) -> str:
+        """`special` shows control tokens. A part of a character is U+FFFD; `token` has bytes."""
+        ids = c_integers(tokens, "tokens")
+        flags = _SPECIAL if special else 0
+        lib.puna_detokenize(self._pointer, address(ids), len(ids), flags, text := Buffer())
+        return text.read().decode(errors="replace")
+
+    def token(self, token: SupportsIndex) -> TokenInfo:
+        pointer = self._pointer  # which owns the piece
+        lib.puna_token_get_info(pointer, whole(token, "token"), info := c.TokenInfo())
+        piece = ctypes.string_at(info.piece, info.piece_size)
+        return TokenInfo(piece, bool(info.is_control), bool(info.ends_reply))
+
+    def render_chat(
+        self, messages: Messages, *, tools: Iterable[Tool] = (), **fields: Unpack[TemplateFields]
+    ) -> Prompt:
+        """The prompt that `chat` would give the model."""
+        body, _ = chat_body(messages, tools, fields)
+        lib.puna_render_chat(self._pointer, c_json(body), text := Buffer(), tokens := Buffer())
+        return Prompt(text.read().decode(errors="replace"), _tokens(tokens))
