@@ -6,4 +6,8 @@ foreach(library puna_library puna_hub_library)
   set_target_properties(${library} PROPERTIES VERSION ${abi_version} INSTALL_RPATH "$ORIGIN")
   install(TARGETS ${library} LIBRARY DESTINATION puna/lib COMPONENT python NAMELINK_SKIP)
 endforeach()
-install(TARGETS puna RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+
+# auditwheel's own launcher for a program among the scripts fails after `pip install --user`.
+install(TARGETS puna RUNTIME DESTINATION puna/bin COMPONENT python)
+install(PROGRAMS bindings/python/launcher DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME puna
+        COMPONENT python)

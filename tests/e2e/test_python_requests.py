@@ -196,6 +196,16 @@ def test_a_reply_is_parsed_by_its_schema(tmp_path, model):
     assert model.chat("Hi", schema=Literal["x", "y"], seed=1).value in ("x", "y")
 
 
+def test_a_class_admits_other_keys_only_if_it_keeps_them(model):
+    class OpenPet(Pet, extra="allow"):
+        pass
+
+    for schema, start, goes_on in [(Pet, "", False), (list[Pet], "[", False), (OpenPet, "", True)]:
+        grammar = p.Grammar(model, schema=schema)
+        grammar.accept(start + '{"kind": "cat", "age": 1')
+        assert grammar.mask()[[ord("}"), ord(",")]].tolist() == [True, goes_on]
+
+
 @pytest.fixture(scope="module")
 def caller(tmp_path_factory):
     options = {"template": test_tools.TEMPLATE, "controls": [*CONTROLS, "<think>", "</think>"]}

@@ -20,4 +20,9 @@ def read_schema(schema: object) -> tuple[Mapping[str, Any], Callable[[str], Any]
     if isinstance(schema, str):
         raise TypeError("a schema is a class or a dict, not a text")
     adapter = type_adapter(schema)
-    return adapter.json_schema(), adapter.validate_json
+    described = adapter.json_schema()
+    # A model would go on inventing keys, which pydantic then drops.
+    for part in (described, *described.get("$defs", {}).values()):
+        if "properties" in part:
+            part.setdefault("additionalProperties", False)
+    return described, adapter.validate_json
