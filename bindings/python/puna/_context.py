@@ -75,6 +75,7 @@ class Context(Handle):
             pointer_of(model, "model"), context_options(model, options), pointer
         )
         self._model_info = model.info
+        self._results = c.Results()
         self._aborts = ctypes.create_string_buffer(b"0")
         pointer.kept.append(self._aborts)
         lib.puna_context_set_abort(pointer, _READ_FLAG, self._aborts)
@@ -108,7 +109,7 @@ class Context(Handle):
         with self._turn:
             self._compute(lib.puna_decode, batch)
             pointer = self._pointer  # which owns the results
-            lib.puna_get_results(pointer, results := c.Results())
+            lib.puna_get_results(pointer, results := self._results)
             return copied(results.values, np.float32, results.rows, results.width)
 
     def encode(self, tokens: Integers, *, sequence: Sequences = 0) -> None:
