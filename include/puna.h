@@ -460,7 +460,8 @@ typedef struct puna_quantize_options {
 } puna_quantize_options;
 
 /* `report` may be NULL. It gets JSON: files, bytes, bits_per_weight, tensors and, after
- * calibration, mean_kld and same_top. With a NULL source, it only checks the options. */
+ * calibration, mean_kld and same_top. With a NULL source, it only checks the options. A failure
+ * in the last stages, which measure the finished files, leaves them in place. */
 PUNA_API puna_status puna_quantize(const char* source, const char* output,
                                    const puna_quantize_options* options, puna_buffer* report);
 

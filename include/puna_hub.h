@@ -13,7 +13,8 @@ typedef struct puna_hub_options {
   size_t size;
   int32_t tokenizer_only; /* so no safetensors weights are fetched */
   int32_t threads;        /* that quantize a safetensors repo which is named with a TYPE */
-  puna_progress_callback* progress; /* its stage is a file's name, or one of quantizing */
+  /* Its stage is a file's name, "Connecting", or one of quantizing. It repeats during a wait. */
+  puna_progress_callback* progress;
   void* progress_data;
   puna_log_callback* log; /* NULL for stderr */
   void* log_data;

@@ -78,7 +78,10 @@ bool is_close(double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(a)
 }  // namespace
 
 Outline::Outline(const RecordedModel& model) {
-  for (const auto& [role, entry] : model.plan.entries) add_entry(model.plan, entry);
+  for (const auto& [role, entry] : model.plan.entries) {
+    if (role != Role::replay)
+      add_entry(model.plan, entry);  // which only repeats some of the main ops
+  }
   steps_.push_back({"limit of positions", facts_of(model.position_limit, model.plan.long_after)});
   steps_.push_back({"first token", facts_of(model.has_encoder() ? model.decoder_start : 0)});
   for (const Pooling pooling : model.recipe.poolings) {

@@ -50,7 +50,8 @@ Descriptor::Descriptor(const Path& path, int flags)
 
 Descriptor::~Descriptor() { close(number_); }
 
-FileLock::FileLock(const Path& path, const std::function<void()>& before_waiting) {
+FileLock::FileLock(const Path& path, const std::function<void()>& before_waiting,
+                   const std::function<void()>& pulse) {
   create_directories(path.parent_path());
   struct stat status {};
   do {
@@ -58,7 +59,9 @@ FileLock::FileLock(const Path& path, const std::function<void()>& before_waiting
     if (flock(file, LOCK_EX | LOCK_NB) != 0) {
       if (errno != EWOULDBLOCK) return;  // no locks here; the checksum still guards the result
       if (before_waiting) before_waiting();
-      while (flock(file, LOCK_EX) != 0 && errno == EINTR) {
+      while (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        if (pulse) pulse();
+        usleep(50'000);
       }
     }
     // Some versions of Python's filelock delete the file as they let go.

@@ -32,7 +32,8 @@ class Descriptor {
 class FileLock {
  public:
   // `before_waiting` is called if another process holds it.
-  FileLock(const Path& path, const std::function<void()>& before_waiting);
+  FileLock(const Path& path, const std::function<void()>& before_waiting,
+           const std::function<void()>& pulse = {});
 
  private:
   std::optional<Descriptor> file_;

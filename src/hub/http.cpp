@@ -43,6 +43,7 @@ std::string follow(const std::string& base, const std::string& reference) {
 
 struct Transfer {
   const Receiver& receive;
+  const std::function<void()>& pulse;
   Response response;
   size_t ignored_bytes = 0;
   std::exception_ptr error;  // an exception must not cross libcurl
@@ -63,6 +64,18 @@ struct Transfer {
     } else if ((ignored_bytes += bytes.size()) > kMaxIgnoredBytes) {
       fail("{} answered HTTP {} at great length; check HF_ENDPOINT", origin_of(response.url),
            response.status);
+    }
+  }
+
+  static int beat(void* self, curl_off_t /*size*/, curl_off_t /*done*/, curl_off_t /*to_send*/,
+                  curl_off_t /*sent*/) {
+    auto& transfer = *static_cast<Transfer*>(self);
+    try {
+      if (transfer.pulse && !transfer.error) transfer.pulse();
+      return 0;
+    } catch (...) {
+      transfer.error = std::current_exception();
+      return 1;
     }
   }
 
@@ -138,8 +151,9 @@ std::string escape_path(std::string_view path) {
   return escaped;
 }
 
-Http::Http(Connection settings)
+Http::Http(Connection settings, std::function<void()> pulse)
     : settings_(std::move(settings)),
+      pulse_(std::move(pulse)),
       hub_origin_(origin_of(settings_.endpoint)),
       curl_(curl_easy_init(), curl_easy_cleanup) {
   if (hub_origin_.empty()) fail("HF_ENDPOINT is not an address like https://huggingface.co");
@@ -176,7 +190,7 @@ Response Http::get_once(const std::string& url, uint64_t first_byte, const Recei
                                               : nullptr,
       curl_slist_free_all);
   const std::string range = fmt::format("{}-", first_byte);
-  Transfer transfer{.receive = receive, .response = {.url = url}};
+  Transfer transfer{.receive = receive, .pulse = pulse_, .response = {.url = url}};
 
   CURL* curl = curl_.get();
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
@@ -184,7 +198,11 @@ Response Http::get_once(const std::string& url, uint64_t first_byte, const Recei
   curl_easy_setopt(curl, CURLOPT_RANGE, first_byte > 0 ? range.c_str() : nullptr);
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, &Transfer::beat);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   const CURLcode code = curl_easy_perform(curl);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 1L);  // `transfer` is about to go
 
   has_answered_ = has_answered_ || transfer.response.status != 0;
   if (transfer.error) std::rethrow_exception(transfer.error);

@@ -42,7 +42,8 @@ std::string escape_path(std::string_view path);
 
 class Http {
  public:
-  explicit Http(Connection settings);
+  // `pulse` is as Events::pulse.
+  explicit Http(Connection settings, std::function<void()> pulse = {});
 
   // Any status is returned, and a fault in the transfer is thrown.
   Response get(std::string url, uint64_t first_byte, const Receiver& receive);
@@ -55,6 +56,7 @@ class Http {
   Response get_once(const std::string& url, uint64_t first_byte, const Receiver& receive);
 
   Connection settings_;
+  std::function<void()> pulse_;
   std::string hub_origin_;
   std::unique_ptr<void, void (*)(void*)> curl_;  // kept, so that connections are reused
   bool has_answered_ = false;

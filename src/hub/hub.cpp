@@ -138,9 +138,12 @@ class Download {
   }
 
   void fetch(const std::string& name, const RemoteFile& file) {
-    const FileLock lock(cache_.lock(file), [&] {
-      notify(events_, fmt::format("waiting for another process that is downloading {}", name));
-    });
+    const FileLock lock(
+        cache_.lock(file),
+        [&] {
+          notify(events_, fmt::format("waiting for another process that is downloading {}", name));
+        },
+        events_.pulse);
     const Path blob = cache_.blob(file);
     if (file.size >= kSlowToCheckBytes && exists(blob)) notify(events_, "checking " + name);
     if (has_contents(cache_.snapshot(commit_) / name, file)) return;

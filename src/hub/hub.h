@@ -19,10 +19,11 @@ struct Progress {
   uint64_t total;
 };
 
-// The library prints nothing itself. Either function may be empty.
+// The library prints nothing itself. Any function may be empty, and may throw to stop the work.
 struct Events {
   std::function<void(const Progress&)> progress;
   std::function<void(std::string_view)> notice;  // one line, with no line end
+  std::function<void()> pulse = {};  // at least each second, while it waits for the hub or a lock
 };
 
 // How a safetensors repo that is named with a TYPE becomes a GGUF file, which is then kept.

@@ -80,9 +80,12 @@ Path QuantizedCopies::make(const std::string& type, const Path& snapshot, bool m
   };
   if (is_done()) return path;
   using_own_cache([&] {
-    const FileLock held(lock(), [&] {
-      notify(events, fmt::format("waiting for another process that is quantizing {}", repo_));
-    });
+    const FileLock held(
+        lock(),
+        [&] {
+          notify(events, fmt::format("waiting for another process that is quantizing {}", repo_));
+        },
+        events.pulse);
     if (is_done()) return;
     create_directories(path.parent_path());
     for (const Path& left : children(path.parent_path())) {

@@ -59,7 +59,9 @@ void line_up(const Response& response, const std::string& name, uint64_t size,
 }  // namespace
 
 Remote::Remote(std::string repo, Events events)
-    : repo_(std::move(repo)), events_(std::move(events)), http_(connection_settings()) {}
+    : repo_(std::move(repo)),
+      events_(std::move(events)),
+      http_(connection_settings(), events_.pulse) {}
 
 std::string Remote::newest_commit() {
   std::string answer;
@@ -177,7 +179,10 @@ void Remote::with_retries(const std::function<void()>& attempt, const PartialFil
       if (seconds >= kLongWaitSeconds) {
         notify(events_, fmt::format("{}; trying again in {} s", error.what(), seconds));
       }
-      std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+      for (double left = seconds; left > 0; left -= 0.5) {
+        if (events_.pulse) events_.pulse();
+        std::this_thread::sleep_for(std::chrono::duration<double>(std::min(left, 0.5)));
+      }
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "abi/boundary.h"
+#include "base/clock.h"
 #include "hub/hub.h"
 
 using namespace puna;
@@ -47,14 +48,32 @@ hub::Events events(const puna_hub_options& options) {
     }
     return 0;
   };
-  return {[&options](const hub::Progress& progress) {
-            abi::call_back(
-                options.progress, options.progress_data, progress.file.c_str(),
-                progress.total == 0 ? 1 : double(progress.done) / double(progress.total));
-          },
-          [&options, log](std::string_view line) {
-            abi::call_back(+log, &options, std::string(line).c_str());
-          }};
+  struct Told {
+    std::string stage = "Connecting";
+    double fraction = 0;
+    Clock::time_point time = Clock::now();
+  };
+  const auto last = std::make_shared<Told>();
+  const auto tell = [&options, last] {
+    last->time = Clock::now();
+    abi::call_back(options.progress, options.progress_data, last->stage.c_str(), last->fraction);
+  };
+  return {.progress =
+              [last, tell](const hub::Progress& progress) {
+                *last = {progress.file,
+                         progress.total == 0 ? 1 : double(progress.done) / double(progress.total)};
+                tell();
+              },
+          .notice =
+              [&options, log](std::string_view line) {
+                abi::call_back(+log, &options, std::string(line).c_str());
+              },
+          .pulse =
+              [last, tell] {
+                if (seconds_since(last->time) < 0.5) return;
+                if (last->fraction == 1) *last = {};
+                tell();
+              }};
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ def test_a_name_is_downloaded_once_with_progress(hub):
     steps = []
     path = p.resolve("o/gguf", progress=lambda *step: steps.append(step))
     assert path.read_bytes() == GGUF[Q4]
+    steps = [step for step in steps if step[0] != "Connecting"]
     assert steps == sorted(steps) and steps[0] < steps[-1] == (Q4, 1)
     hub.requests.clear()
     assert (p.resolve("o/gguf:Q4_K_M"), hub.requests) == (path, [])
@@ -78,3 +79,18 @@ def test_ctrl_c_stops_a_download_that_has_stalled(hub, tiny_chat, monkeypatch):
     assert run_script(script, tiny_chat).split() == ["False", "True"]
     assert p.resolve("o/gguf").read_bytes() == GGUF[Q4]
     assert hub.downloads(Q4) == ["", "bytes=500-"]
+
+
+def test_progress_repeats_during_a_stall_and_can_end_it(hub, monkeypatch):
+    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "600")
+    hub.fail(Q4, Fault(cut_after=500, hold=True))
+    steps = []
+
+    def stop_at_a_repeat(*step):
+        if step in steps and step[0] == Q4:
+            raise LookupError
+        steps.append(step)
+
+    with pytest.raises(LookupError):
+        p.resolve("o/gguf", progress=stop_at_a_repeat)
+    assert steps[-1] == (Q4, 500 / len(GGUF[Q4]))

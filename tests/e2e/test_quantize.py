@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import gguf
 import numpy as np
@@ -145,13 +146,17 @@ def test_a_size_goes_to_the_tensors_that_count(puna, tmp_path, out):
 
 def test_calibration_loses_less_than_a_matrix_and_that_less_than_none(puna, smol_135m, tmp_path):
     text, base, matrix = tmp_path / "text", tmp_path / "base.gguf", tmp_path / "matrix.gguf"
-    text.write_text("\n".join(map(Path.read_text, sorted((PROSE.parent / "docs").glob("*.md")))))
+    other = tmp_path / "other"
+    text.write_text(topics["compound"])
+    other.write_text(topics["string-methods"])
     puna("quantize", smol_135m, base, "--type", "F16")
     puna("imatrix", base, "-f", text, "-o", matrix, "--chunks", 4)
     losses = []
     for options in (["--fast"], ["--imatrix", matrix], ["--calibrate", text, "--chunks", 4]):
         puna("quantize", base, tmp_path / "out.gguf", "--type", "Q4_0", *options)
-        losses.append(quality(puna, tmp_path / "out.gguf", base, "-c", 64)["mean_kld"])
+        scoring = ("-f", other, "--base", base, "--json", "-c", 128, "--chunks", 8)
+        done = puna("perplexity", tmp_path / "out.gguf", *scoring)
+        losses.append(json.loads(done.stdout)["mean_kld"])
     assert losses == sorted(losses, reverse=True)
 
 

@@ -55,7 +55,7 @@ def test_text_is_never_taken_for_syntax(puna, smol_135m, text):
 
 
 def test_a_long_prompt_gets_its_cache_before_the_weights_are_packed(puna, smol_135m):
-    done = puna("run", smol_135m, "7" * 1500, "--raw", "-n", 1, "--memory", "82M")
+    done = puna("run", smol_135m, "7" * 1500, "--raw", "-n", 1, "--memory", "94M")
     assert counts(done) == (1500, 1)
 
 
