@@ -65,7 +65,7 @@ typedef struct puna_buffer {
 } puna_buffer;
 PUNA_API void puna_buffer_free(puna_buffer* buffer);
 
-/* JSON: version, isa, isas, devices, threads and memory. */
+/* JSON: version, isa, isas, devices, threads, memory, and the built-in chat_templates. */
 PUNA_API puna_status puna_system_info(puna_buffer* json);
 
 enum { PUNA_LOG_INFO = 0, PUNA_LOG_WARNING = 1 };

@@ -1,12 +1,14 @@
 #include <pthread.h>
 
 #include <mutex>
+#include <sstream>
 
 #include "abi/boundary.h"
 #include "api/log.h"
 #include "backends/cpu/isa.h"
 #include "base/json.h"
 #include "base/resources.h"
+#include "chat/built_in.h"
 
 using namespace puna;
 
@@ -39,6 +41,13 @@ void log_line(int level, std::string_view line) {
   }
 }
 
+std::vector<std::string> template_names() {
+  std::vector<std::string> names;
+  std::istringstream list(built_in_template_names());
+  for (std::string name; std::getline(list >> std::ws, name, ',');) names.push_back(name);
+  return names;
+}
+
 }  // namespace
 
 void api::inform(std::string_view line) { log_line(PUNA_LOG_INFO, line); }
@@ -68,6 +77,7 @@ puna_status puna_system_info(puna_buffer* json) {
                                   {"isas", isas},
                                   {"devices", OrderedJson::array({"cpu"})},
                                   {"threads", usable_cpus()},
-                                  {"memory", usable_memory()}}));
+                                  {"memory", usable_memory()},
+                                  {"chat_templates", template_names()}}));
   });
 }
