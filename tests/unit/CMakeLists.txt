@@ -19,6 +19,8 @@ foreach(name base quant checkpoint plan cache tokenizer jinja grammar schema sam
 endforeach()
 puna_test(architectures puna_steps)
 puna_test(backends puna_engine)
+puna_test(llama puna_llama_objects puna_api)
+target_sources(test_llama PRIVATE api/library.cpp)
 # The emulated kernels would take minutes to run unoptimised.
 file(GLOB emulated backends/emulated_*.cpp)
 set_source_files_properties(${emulated} PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+
+#include "batch.h"
+#include "model.h"
+
+struct llama_memory_i {
+  llama_context& context;
+};
+
+// One of Puna's contexts gives either logits or embeddings, while llama.cpp's may give both. So
+// this has one of each when it needs to, and the cache moves to the one that was last asked for.
+struct llama_context {
+  enum Output { kLogits, kEmbeddings };
+
+  llama_context(std::shared_ptr<llama_model> owner, const llama_context_params& given);
+
+  // They throw if the model has no weights. After an edit, the last batch cannot be run again.
+  puna_context* cache() const;
+  puna_context* cache_to_edit();
+  puna_sequence_info sequence(llama_seq_id id) const;
+  void check_sequence(llama_seq_id id) const;
+
+  void process(puna::llama::Batch batch, llama_process_type type);
+  // Of the last batch. They have no rows if it gave no such output.
+  puna_results results(Output output);
+  float* row(Output output, int32_t index);
+  float* pooled(llama_seq_id id);
+
+  void set_embeddings(bool gives_them);
+  void set_adapters(std::span<llama_adapter_lora* const> chosen, std::span<const float> scales);
+
+  std::shared_ptr<llama_model> model;
+  std::shared_ptr<const puna::llama::LoadedModel> loaded;  // with the context's RoPE settings
+  llama_context_params params;                             // with all defaults settled
+  uint32_t sequence_size = 0;
+  bool is_causal;
+  llama_memory_i memory{*this};
+  llama_perf_context_data timings{};
+
+ private:
+  struct Adapters {
+    std::vector<std::shared_ptr<puna_adapter>> handles;
+    std::vector<float> scales;
+
+    void apply_to(puna_context* context) const;
+  };
+
+  void settle_sizes();
+  void settle_pooling();
+  int threads() const;
+  Output next_output() const;
+  std::shared_ptr<puna_context> create(Output output) const;
+  // Moves the cache there, unless `compute` throws.
+  void run_on(Output output, const std::function<void(puna_context*)>& compute);
+  void run_again_for(Output output);
+
+  const char* pooling_name_ = nullptr;  // null for the model's own
+  std::array<std::shared_ptr<puna_context>, 2> contexts_;
+  std::array<bool, 2> has_results_{};
+  Output active_ = kLogits;
+  Output preferred_ = kEmbeddings;  // where both are on offer
+  bool offers_both_ = false;        // for the last batch
+  std::optional<puna::llama::Batch> last_batch_;
+  std::map<llama_seq_id, std::vector<float>> pooled_;
+  Adapters adapters_;
+};

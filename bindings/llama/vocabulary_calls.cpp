@@ -1,0 +1,165 @@
+#include <algorithm>
+#include <utility>
+
+#include "vocabulary.h"
+
+using namespace puna::llama;
+
+namespace {
+
+const llama_vocab& own(const llama_vocab* vocabulary) {
+  return required(vocabulary, "the vocabulary");
+}
+
+// Gives the count, or its negative if there is no room.
+template <class Range, class T>
+int32_t copy_out(const Range& values, T* out, int32_t capacity) {
+  if (values.size() >= size_t(INT32_MAX)) fail("the result has {} entries", values.size());
+  const auto count = int32_t(values.size());
+  if (count > capacity) return -count;
+  std::ranges::copy(values, array(out, count, "the buffer").begin());
+  return count;
+}
+
+std::string_view without_spaces(std::string_view piece, int32_t most) {
+  for (; most > 0 && piece.starts_with(' '); --most) piece.remove_prefix(1);
+  return piece;
+}
+
+}  // namespace
+
+enum llama_vocab_type llama_vocab_type(const llama_vocab* vocabulary) {
+  return guarded(kNoVocabulary, [&] { return own(vocabulary).type; });
+}
+
+int32_t llama_vocab_n_tokens(const llama_vocab* vocabulary) {
+  return guarded(0, [&] { return own(vocabulary).model->info.vocabulary; });
+}
+
+const char* llama_vocab_get_text(const llama_vocab* vocabulary, llama_token token) {
+  return guarded("", [&] { return own(vocabulary).entry(token).text.c_str(); });
+}
+
+float llama_vocab_get_score(const llama_vocab* vocabulary, llama_token token) {
+  return guarded(0, [&] { return own(vocabulary).entry(token).score; });
+}
+
+llama_token_attr llama_vocab_get_attr(const llama_vocab* vocabulary, llama_token token) {
+  return guarded({}, [&] { return llama_token_attr(own(vocabulary).entry(token).attributes); });
+}
+
+bool llama_vocab_is_control(const llama_vocab* vocabulary, llama_token token) {
+  return guarded(false,
+                 [&] { return (own(vocabulary).entry(token).attributes & kControlToken) != 0; });
+}
+
+bool llama_vocab_is_eog(const llama_vocab* vocabulary, llama_token token) {
+  return guarded(false,
+                 [&] { return token != kNoToken && own(vocabulary).piece(token).ends_reply; });
+}
+
+llama_token llama_vocab_bos(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).bos; });
+}
+
+llama_token llama_vocab_eos(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).eos; });
+}
+
+llama_token llama_vocab_eot(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).end_of_turn; });
+}
+
+llama_token llama_vocab_sep(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).separator; });
+}
+
+llama_token llama_vocab_nl(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).newline(); });
+}
+
+llama_token llama_vocab_pad(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).padding; });
+}
+
+llama_token llama_vocab_mask(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).mask; });
+}
+
+llama_token llama_vocab_fim_pre(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).infill_prefix; });
+}
+
+llama_token llama_vocab_fim_suf(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).infill_suffix; });
+}
+
+llama_token llama_vocab_fim_mid(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).infill_middle; });
+}
+
+llama_token llama_vocab_fim_pad(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).infill_pad; });
+}
+
+llama_token llama_vocab_fim_rep(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).infill_repo; });
+}
+
+llama_token llama_vocab_fim_sep(const llama_vocab* vocabulary) {
+  return guarded(kNoToken, [&] { return own(vocabulary).infill_separator; });
+}
+
+bool llama_vocab_get_add_bos(const llama_vocab* vocabulary) {
+  return guarded(false, [&] { return own(vocabulary).adds_bos; });
+}
+
+bool llama_vocab_get_add_eos(const llama_vocab* vocabulary) {
+  return guarded(false, [&] { return own(vocabulary).adds_eos; });
+}
+
+bool llama_vocab_get_add_sep(const llama_vocab* vocabulary) {
+  return guarded(false, [&] { return own(vocabulary).adds_separator; });
+}
+
+const llama_token* llama_vocab_get_suppress_tokens(const llama_vocab* vocabulary, int32_t* count) {
+  if (count != nullptr) *count = vocabulary != nullptr ? int32_t(vocabulary->suppressed.size()) : 0;
+  return guarded(nullptr, [&] { return own(vocabulary).suppressed.data(); });
+}
+
+int32_t llama_tokenize(const llama_vocab* vocabulary, const char* text, int32_t size,
+                       llama_token* tokens, int32_t capacity, bool adds_ends, bool special) {
+  return guarded(INT32_MIN, [&] {
+    const std::span<const char> bytes = array(text, size, "the text");
+    return copy_out(own(vocabulary).tokenize({bytes.data(), bytes.size()}, adds_ends, special),
+                    tokens, capacity);
+  });
+}
+
+int32_t llama_token_to_piece(const llama_vocab* vocabulary, llama_token token, char* buffer,
+                             int32_t capacity, int32_t spaces_to_strip, bool special) {
+  return guarded(0, [&] {
+    const std::string_view piece = own(vocabulary).piece(token).shown(special);
+    return copy_out(without_spaces(piece, spaces_to_strip), buffer, capacity);
+  });
+}
+
+int32_t llama_detokenize(const llama_vocab* vocabulary, const llama_token* tokens, int32_t count,
+                         char* buffer, int32_t capacity, bool removes_ends, bool special) {
+  return guarded(0, [&] {
+    const llama_vocab& from = own(vocabulary);
+    std::span<const llama_token> rest = array(tokens, count, "the list of tokens");
+    bool strips = from.model->has(PUNA_MODEL_ADDS_SPACE) && from.type != kWordPiece;
+    if (removes_ends && from.adds_bos && !rest.empty() && rest.front() == from.bos) {
+      rest = rest.subspan(1);
+      strips = false;
+    }
+    if (removes_ends && from.adds_eos && !rest.empty() && rest.back() == from.eos)
+      rest = rest.first(rest.size() - 1);
+    std::string text;
+    for (const llama_token token : rest)
+      text +=
+          without_spaces(from.piece(token).shown(special), std::exchange(strips, false) ? 1 : 0);
+    return copy_out(text, buffer, capacity);
+  });
+}
