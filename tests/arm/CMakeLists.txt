@@ -1,30 +1,24 @@
-# The part of Puna that computes, for 64-bit Arm. It needs no Arm library but the compiler's own.
+# Takes in the core library as an app would, and builds the programs of tests/e2e/test_arm.py.
 cmake_minimum_required(VERSION 3.22)
-set(CMAKE_SYSTEM_NAME Linux)
-set(CMAKE_SYSTEM_PROCESSOR aarch64)
-set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
-project(puna_arm LANGUAGES CXX)
+project(puna_arm LANGUAGES C CXX)
 
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
-set(CMAKE_CXX_FLAGS_RELEASE -O0)
+set(PUNA_CORE_ONLY ON)
+add_subdirectory(${root} puna EXCLUDE_FROM_ALL)
 include(${root}/cmake/compiler.cmake)
-include(${root}/cmake/modules.cmake)
 
-file(GLOB_RECURSE computing CONFIGURE_DEPENDS ${root}/src/backends/*.cpp ${root}/src/quant/*.cpp)
-set_source_files_properties(${computing} PROPERTIES COMPILE_OPTIONS -O3)
-foreach(module base checkpoint plan models cache)
-  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${root}/src/${module}/*.cpp)
-  list(APPEND others ${found})
-endforeach()
-foreach(name context footprint scheduler self_test)
-  list(APPEND others ${root}/src/engine/${name}.cpp)
+# To save time, only the code that computes is optimised.
+get_directory_property(modules DIRECTORY ${root} BUILDSYSTEM_TARGETS)
+list(FILTER modules EXCLUDE REGEX "^puna_(backends_.*|quant)$")
+foreach(module ${modules})
+  target_compile_options(${module} PRIVATE -O0)
 endforeach()
 
-# It needs utf8proc, and bits.cpp stands in for it.
-list(FILTER others EXCLUDE REGEX "/utf8\\.cpp$")
+add_executable(bits bits.cpp)
+target_compile_options(bits PRIVATE -O0)
+target_link_libraries(bits PRIVATE puna_engine)
 
-add_executable(bits bits.cpp ${computing} ${others})
-puna_list_architectures(bits ${root})
-target_include_directories(bits PRIVATE ${root}/src)
-target_compile_definitions(bits PRIVATE FMT_HEADER_ONLY)
-target_link_options(bits PRIVATE -static)
+add_executable(chat ${root}/examples/chat.c)
+add_executable(resume resume.c)
+target_link_libraries(chat PRIVATE puna::puna)
+target_link_libraries(resume PRIVATE puna::puna)

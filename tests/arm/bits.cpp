@@ -3,12 +3,8 @@
 #include <cstdio>
 
 #include "base/error.h"
-#include "base/utf8.h"
 #include "engine/context.h"
 #include "engine/self_test.h"
-
-// Only messages use this, to quote names, and those here are ASCII.
-puna::Character puna::first_character(std::string_view text) { return {text[0], 1}; }
 
 int main(int argc, char** argv) {
   using namespace puna;
