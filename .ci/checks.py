@@ -1,4 +1,4 @@
-"""Runs the linters, the sanitizers and the Arm build on what has changed.
+"""Runs the linters, the sanitizers, the Arm build and the packages on what has changed.
 
 A fresh clone cannot tell which of its commits were checked, so no commit serves as a base. A check
 that passes leaves a stamp outside the checkout, named by a hash of its command, its tool's version
@@ -100,7 +100,7 @@ def style_checks(files: list[Path]) -> Iterator[Check]:
     python_settings = named(files, "pyproject.toml", "requirements*.txt")
     yield from each("ruff check --quiet", python, python_settings)
     yield from each("ruff format --diff", python, python_settings)
-    if typed := below(python, "scripts", ".ci", "tests/oracles"):
+    if typed := below(python, "scripts", ".ci", "tests/oracles", "bindings", "examples"):
         yield Check("mypy", ["mypy", "--strict", *map(str, typed)], typed + python_settings)
 
 
@@ -138,6 +138,20 @@ def arm_checks(files: list[Path]) -> Iterator[Check]:
     yield Check("Arm", [".ci/arm"], inputs + build_files(files), tool="c++")
 
 
+def package_checks(files: list[Path]) -> Iterator[Check]:
+    library = below(files, "include", "src/abi", "src/api", "src/hub_api", "src/steps", "cmake")
+    shared = library + build_files(files) + below(files, "examples", "scripts/setup.sh")
+    own_files = {
+        "installed": ["bindings/llama", "src/cli"],
+        "python-package": ["bindings/python", "pyproject.toml", "scripts/build-wheel"],
+        "ruby-gem": ["bindings/ruby", "scripts/build-gem"],
+        "libllama": ["bindings/llama"],
+    }
+    for name, folders in own_files.items():
+        script = f".ci/{name}"
+        yield Check(script, [script], shared + below(files, script, *folders), tool="c++")
+
+
 def run_checks(title: str, checks: Iterable[Check], jobs: int, stamps: Path, every: bool) -> bool:
     started = time.time()
 
@@ -167,7 +181,7 @@ def run_checks(title: str, checks: Iterable[Check], jobs: int, stamps: Path, eve
 
 def main() -> None:
     linters = {"style": style_checks, "tidy": tidy_checks}
-    stages = linters | {"sanitize": sanitizer_checks, "arm": arm_checks}
+    stages = linters | {"sanitize": sanitizer_checks, "arm": arm_checks, "packages": package_checks}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--all", action="store_true", help="ignore the stamps")
     parser.add_argument("--jobs", type=int, default=1)
