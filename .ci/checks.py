@@ -19,7 +19,8 @@ from functools import cache
 from pathlib import Path
 
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
-INCLUDE_FOLDERS = (Path("src"), Path("include"), Path("tests/unit"))
+INCLUDE_FOLDERS = (Path("src"), Path("include"), Path("bindings"), Path("tests/unit"))
+MODULES = ("src", "bindings")  # the folders that hold them
 STAMP_SECONDS = 30 * 24 * 3600  # then all is checked anew, against the system's current libraries
 
 
@@ -94,7 +95,7 @@ def style_checks(files: list[Path]) -> Iterator[Check]:
 
     cpp = named(files, "*.c", "*.cpp", "*.h", "*.hpp", "*.inc")
     yield from each("clang-format --dry-run --Werror", cpp, named(files, ".clang-format"))
-    shell = scripts(files, ".sh", b"(ba)?sh")
+    shell = scripts(files, ".sh", b"(ba)?sh") + named(files, "*.bash")
     yield from each("shellcheck --external-sources", shell, named(files, "*.sh"))
     python = scripts(files, ".py", b"python")
     python_settings = named(files, "pyproject.toml", "requirements*.txt")
@@ -122,7 +123,9 @@ def sanitizer_checks(files: list[Path]) -> Iterator[Check]:
         folders = {folder}
         while (grown := with_includes(below(files, *folders))) != inputs:
             inputs = grown
-            folders |= {Path(*path.parts[:2]) for path in inputs if path.parts[0] == "src"}
+            folders |= {Path(*path.parts[:2]) for path in inputs if path.parts[0] in MODULES}
+            if Path("include/puna.h") in inputs:
+                folders.add(Path("src/api"))
         command = [".ci/sanitize", folder.name]
         yield Check(f"ASan and UBSan {folder}", command, [*inputs, *settings], tool="c++")
     if Path("tests/unit/base") in {test.parent for test in tests}:
@@ -134,6 +137,7 @@ def sanitizer_checks(files: list[Path]) -> Iterator[Check]:
 
 def arm_checks(files: list[Path]) -> Iterator[Check]:
     sources = below(files, "src/backends", "src/quant", "src/plan", "src/base", "tests/arm")
+    sources += below(files, "src/steps", "src/api", "examples/chat.c")
     inputs = [*with_includes(sources), *below(files, ".ci/arm", "tests/e2e/test_arm.py")]
     yield Check("Arm", [".ci/arm"], inputs + build_files(files), tool="c++")
 
@@ -142,10 +146,10 @@ def package_checks(files: list[Path]) -> Iterator[Check]:
     library = below(files, "include", "src/abi", "src/api", "src/hub_api", "src/steps", "cmake")
     shared = library + build_files(files) + below(files, "examples", "scripts/setup.sh")
     own_files = {
-        "installed": ["bindings/llama", "src/cli"],
+        "installed": ["bindings/llama", "src/cli", "completions"],
         "python-package": ["bindings/python", "pyproject.toml", "scripts/build-wheel"],
         "ruby-gem": ["bindings/ruby", "scripts/build-gem"],
-        "libllama": ["bindings/llama"],
+        "libllama": ["bindings/llama", "docs/libllama.md"],
     }
     for name, folders in own_files.items():
         script = f".ci/{name}"

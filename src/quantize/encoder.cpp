@@ -9,10 +9,11 @@
 namespace puna {
 namespace {
 
-// Of each column's own variance, and of the mean, added to it. The covariance is from a sample, and
-// without this the rounding would fit that sample too well.
-constexpr float kOwnDamping = 0.1F;
-constexpr float kCommonDamping = 0.001F;
+// Of each column's own variance, and of the mean, added to it. Without this the rounding fits its
+// sample and its kind of text so well that it is worse than none on others. The mean's share grows
+// with the columns for each token.
+constexpr float kOwnDamping = 0.05F;
+constexpr float kCommonDamping = 0.5F;
 constexpr int kFeedbackColumns = 128;
 
 // With a mean of about 1, and none so small that its column would count for nothing.
@@ -38,7 +39,8 @@ bool can_encode(const Format& format) {
   return packer_of(format) != nullptr || &format == &kF32 || &format == &kF16 || &format == &kBF16;
 }
 
-Feedback::Feedback(std::span<const float> covariance, int size, int unit, Dense& dense)
+Feedback::Feedback(std::span<const float> covariance, int size, float tokens, int unit,
+                   Dense& dense)
     : factor_(covariance.size()) {
   const auto at = [&](size_t i, size_t j) {
     return covariance[std::max(i, j) * size + std::min(i, j)];
@@ -55,7 +57,7 @@ Feedback::Feedback(std::span<const float> covariance, int size, int unit, Dense&
   const auto inverse_mean = float(mean > 1e-30 ? 1 / mean : 0);
   dense.threads().run(size, [&](int i, int /*thread*/) {
     for (int j = 0; j <= i; ++j) square.row(i)[j] = at(order_[i], order_[j]) * inverse_mean;
-    square.row(i)[i] += kOwnDamping * square.row(i)[i] + kCommonDamping;
+    square.row(i)[i] += kOwnDamping * square.row(i)[i] + kCommonDamping + float(size) / tokens;
   });
   PUNA_ASSERT(dense.factorise(square));  // the damping sees to that
   constexpr int kTile = 16;

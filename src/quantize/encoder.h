@@ -15,7 +15,7 @@ class Feedback {
  public:
   // `covariance` is a square, row by row, of which the lower triangle counts. Columns stay together
   // in runs of `unit`.
-  Feedback(std::span<const float> covariance, int size, int unit, Dense& dense);
+  Feedback(std::span<const float> covariance, int size, float tokens, int unit, Dense& dense);
 
   // The columns by rising importance. The last is rounded first.
   std::span<const int> order() const { return order_; }

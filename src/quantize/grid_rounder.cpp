@@ -240,7 +240,8 @@ class GridRounder final : public Rounder {
       trial.error = scale * (scale * trial.squares - 2 * trial.products);  // less a constant
       return trial;
     };
-    return shares_offset_ ? std::ranges::min({with(1), with(-1)}, {}, &Trial::error) : with(0);
+    const auto is_closer = [](const Trial& a, const Trial& b) { return a.error < b.error; };
+    return shares_offset_ ? std::min(with(1), with(-1), is_closer) : with(0);
   }
 
   float fit_scale(const float* values, const float* weights) const {

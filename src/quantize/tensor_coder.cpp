@@ -21,7 +21,8 @@ const Feedback* TensorCoder::feedback_of(const std::shared_ptr<const InputSums>&
                                          int columns, int unit) {
   if (std::exchange(latest_inputs_, inputs).lock() != inputs) feedbacks_.clear();
 
-  return &feedbacks_.try_emplace(unit, inputs->products, columns, unit, dense_).first->second;
+  return &feedbacks_.try_emplace(unit, inputs->products, columns, inputs->counts[0], unit, dense_)
+              .first->second;
 }
 
 Matrix TensorCoder::decode_rows(const Tensor& source, Bytes stored, int64_t first, int count,

@@ -20,7 +20,7 @@ int main(int argc, char** argv) {
   }
   const Checkpoint checkpoint = open_checkpoint(argv[1]);
   const RecordedModel model = record_model(checkpoint, Purpose::generation, {},
-                                           {find_format(argv[2]), find_format(argv[3])});
+                                           {{find_format(argv[2]), find_format(argv[3])}});
   std::vector<Token> ids;
   for (int i = 4; i < argc; ++i) ids.push_back(std::stoi(argv[i]));
   Context context(model, {.threads = 2, .batch_size = 23});

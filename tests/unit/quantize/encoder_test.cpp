@@ -75,7 +75,7 @@ TEST_P(EveryFormat, ComesNearTheLeastErrorThatItsBitsAllow) {
 
 TEST_P(EveryFormat, GivesFiniteValuesForAnyFiniteOnes) {
   const std::vector<float> no_inputs(size_t{kColumns} * kColumns);
-  const Feedback feedback(no_inputs, kColumns, encoder.unit(), dense);
+  const Feedback feedback(no_inputs, kColumns, 1000, encoder.unit(), dense);
   for (const float value : {0.0F, 1e-30F, 1e-42F, 0.5F, -3e38F}) {
     for (const float importance : {0.0F, 1.0F}) {
       for (const Feedback* used : {static_cast<const Feedback*>(nullptr), &feedback}) {
@@ -115,11 +115,27 @@ TEST_P(EveryFormat, ImportanceAndThenFeedbackLowerTheErrorInTheOutput) {
     }
     return sum;
   };
-  const Feedback feedback(covariance, kColumns, encoder.unit(), dense);
+  const Feedback feedback(covariance, kColumns, kTokens, encoder.unit(), dense);
   const double weighted = loss(rounded(exact, importance));
   EXPECT_LE(weighted,
             loss(rounded(exact)) * (&format == &kMXFP4 ? 1.1 : 1));  // it has few scales to try
   EXPECT_LT(loss(rounded(exact, importance, &feedback)), 0.6 * weighted);
+}
+
+// These inputs are unrelated, so all that a small sample shows of their covariance is chance.
+TEST_P(EveryFormat, FeedbackDoesNotFitItsSampleAtTheCostOfOtherInputs) {
+  constexpr int kTokens = 2 * kColumns;
+  std::vector<float> inputs = normal_values(size_t{kColumns} * kTokens, 2);
+  std::vector<float> covariance(size_t{kColumns} * kColumns);
+  dense.add_products(rows_of(covariance), 1, rows_of(inputs, kTokens), rows_of(inputs, kTokens));
+  const Feedback feedback(covariance, kColumns, kTokens, encoder.unit(), dense);
+  const std::vector<float> exact = normal_values(size_t{24} * kColumns, 5);
+  const auto loss = [&](const std::vector<float>& decoded) {
+    return std::inner_product(exact.begin(), exact.end(), decoded.begin(), 0.0, std::plus(),
+                              [](float a, float b) { return (a - b) * (a - b); });
+  };
+  const std::vector<float> alike(kColumns, 1);
+  EXPECT_LT(loss(rounded(exact, alike, &feedback)), 1.15 * loss(rounded(exact, alike)));
 }
 
 INSTANTIATE_TEST_SUITE_P(Written, EveryFormat, ::testing::ValuesIn(written_formats()),
