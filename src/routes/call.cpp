@@ -1,5 +1,6 @@
 #include "routes/call.h"
 
+#include "base/percent_coding.h"
 #include "routes/encoding.h"
 
 namespace puna::routes {

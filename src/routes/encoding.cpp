@@ -3,7 +3,6 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
-#include <charconv>
 #include <random>
 
 #include "base/utf8.h"
@@ -30,19 +29,6 @@ std::string random_id(std::string_view prefix) {
 }
 
 std::string rfc3339(std::time_t time) { return fmt::format("{:%FT%TZ}", fmt::gmtime(time)); }
-
-std::string percent_decoded(std::string_view text) {
-  std::string plain;
-  for (size_t i = 0; i < text.size(); ++i) {
-    uint8_t byte = 0;
-    const char* digits = text.data() + i + 1;
-    const bool is_escape = text[i] == '%' && i + 2 < text.size() &&
-                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    plain += is_escape ? char(byte) : text[i];
-    if (is_escape) i += 2;
-  }
-  return plain;
-}
 
 std::string lower_case(std::string text) {
   for (char& letter : text) letter = char(std::tolower(uint8_t(letter)));

@@ -10,7 +10,6 @@ namespace puna::routes {
 std::string base64(std::string_view bytes);
 std::string random_id(std::string_view prefix);
 std::string rfc3339(std::time_t time);
-std::string percent_decoded(std::string_view text);
 std::string lower_case(std::string text);  // of ASCII letters
 bool is_utf8(std::string_view bytes);
 

@@ -1,4 +1,5 @@
 #include "schema/references.h"
+#include "base/percent_coding.h"
 
 #include <charconv>
 #include <set>
@@ -55,19 +56,6 @@ std::string join(const std::string& base, std::string address) {
     start = end;
   }
   return base.substr(0, path) + clean;
-}
-
-std::string without_percents(std::string_view text) {
-  std::string plain;
-  for (size_t i = 0; i < text.size(); ++i) {
-    uint8_t byte = 0;
-    const char* digits = text.data() + i + 1;
-    const bool is_escape = text[i] == '%' && i + 2 < text.size() &&
-                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    plain += is_escape ? char(byte) : text[i];
-    if (is_escape) i += 2;
-  }
-  return plain;
 }
 
 std::string without_tildes(std::string_view text) {
@@ -167,7 +155,7 @@ const Node& References::target(const Node& schema) {
     fail("{} is outside the schema, and nothing is fetched", quote(reference));
   }
   const std::string fragment =
-      without_percents(reference.substr(std::min(hash + 1, reference.size())));
+      percent_decoded(reference.substr(std::min(hash + 1, reference.size())));
   const Node* target = nullptr;
   if (fragment.empty() || fragment[0] == '/') {
     target = follow(resource->second, fragment);

@@ -1,4 +1,5 @@
 // What each API tells of the served models. None of these loads one.
+#include "base/percent_coding.h"
 #include "routes/apis/apis.h"
 #include "routes/apis/llama_server.h"
 #include "routes/encoding.h"
