@@ -337,7 +337,7 @@ PUNA_API puna_status puna_sequence_shift(puna_context* context, int32_t sequence
 /* Removes all the others. With PUNA_ALL, it empties the cache, encoders' texts included. */
 PUNA_API puna_status puna_sequence_keep(puna_context* context, int32_t sequence);
 
-/* The arrays last until the next call that changes the cache. An embedding's token is -1. */
+/* The arrays last until the context's next call other than a `get`. An embedding's token is -1. */
 typedef struct puna_sequence_info {
   size_t size;
   size_t count;
@@ -433,7 +433,8 @@ PUNA_API puna_status puna_sampler_start(puna_sampler* sampler, const puna_token*
 PUNA_API puna_status puna_sample(puna_sampler* sampler, const float* logits, size_t count,
                                  puna_token* token);
 /* The same, in parts. It leaves the candidates that remain, in any order. If `token` is not NULL,
- * it sets their probabilities and draws one, which it does not accept. */
+ * it sets their probabilities and draws one, which it does not accept, though Mirostat learns from
+ * it. */
 PUNA_API puna_status puna_sampler_apply(puna_sampler* sampler, puna_candidate* candidates,
                                         size_t* count, puna_token* token);
 PUNA_API puna_status puna_sampler_accept(puna_sampler* sampler, puna_token token);

@@ -1,5 +1,6 @@
 #include "api/context.h"
 
+#include "api/log.h"
 #include "base/clock.h"
 #include "engine/embed.h"
 
@@ -13,6 +14,13 @@ StepContext::StepContext(std::shared_ptr<const Model> model, const puna_context_
   model_->weights();
   set_adapters(
       read_adapters(*model_, options.adapters, options.adapter_scales, options.adapter_count));
+  if (const int fits = context().footprint().longest_sequence(context().pages().limit());
+      fits < options.context_size) {
+    warn(
+        fmt::format("The memory limit leaves room for {} of the {} tokens of context. Load the "
+                    "model with more memory, or with its weights mapped.",
+                    fits, options.context_size));
+  }
 }
 
 void StepContext::rebuild(const std::vector<ScaledAdapter>& adapters, const ContextOptions& sizes) {

@@ -29,7 +29,7 @@ steps::Batch read_batch(const puna_batch* given, const Entry& entry) {
   for (const int count : optional_array(batch.sequence_counts, rows))
     named += abi::in_range(count, 1, kMostSequencesOfRow, "a row's count of sequences");
   for (const int type : optional_array(batch.types, rows))
-    abi::in_range(type, 0, 1, "a token's type");
+    abi::in_range(type, 0, entry.is_bidirectional ? 1 : 0, "a token's type");
   const auto embeddings = optional_array(batch.embeddings, rows * entry.embedding_width);
   if (!std::ranges::all_of(embeddings, [](float value) { return std::isfinite(value); }))
     fail("an embedding in the batch is not finite");

@@ -28,8 +28,11 @@ Metadata::Value override_of(const std::string& key, const Json& value) {
 std::string apply_overrides(const char* text, Metadata& metadata) {
   const Json overrides = text == nullptr ? Json::object() : parse_json(text, "overrides");
   if (!overrides.is_object()) fail("overrides must be a JSON object");
-  for (const auto& item : overrides.items())
+  for (const auto& item : overrides.items()) {
+    if (!metadata.has(item.key()))
+      warn(fmt::format("The model has no {} to override, so it is added.", quote(item.key())));
     metadata.set(item.key(), override_of(item.key(), item.value()));
+  }
   return overrides.dump();
 }
 
@@ -138,6 +141,12 @@ const Prompter& Model::prompter() const {
 const RecordedModel& Model::recorded() const {
   if (!recorded_) fail("{}", plan_problem_);
   return *recorded_;
+}
+
+Token Model::highest_token() const {
+  return std::max(recorded_ ? recorded_->plan.entries.at(Role::main).vocabulary : 0,
+                  tokenizer().size()) -
+         1;
 }
 
 const SharedWeights& Model::weights() const {

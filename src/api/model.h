@@ -22,6 +22,8 @@ class Model {
   const Tokenizer& tokenizer() const;
   const Prompter& prompter() const;
   const RecordedModel& recorded() const;
+  // A model may have rows past its vocabulary, which stand for no bytes.
+  Token highest_token() const;
   bool has_tokenizer() const { return tokenizer_.has_value(); }
   bool is_recorded() const { return recorded_.has_value(); }
 

@@ -8,6 +8,11 @@ using namespace puna;
 
 namespace {
 
+// The program may change its directory while the model is loaded.
+Path lasting_path(const char* path) {
+  return std::filesystem::absolute(abi::required_text(path, "path"));
+}
+
 struct AsJson {
   OrderedJson operator()(Metadata::Null /*value*/) const { return nullptr; }
   OrderedJson operator()(Metadata::Nested /*value*/) const {
@@ -78,8 +83,8 @@ puna_status puna_model_load(const char* path, const puna_model_options* options,
                             puna_model** model) {
   return abi::guarded([&] {
     puna_model*& out = abi::emptied(model, "model");
-    out = new puna_model{std::make_shared<api::Model>(abi::required_text(path, "path"),
-                                                      abi::read_struct(options, "options"))};
+    out = new puna_model{
+        std::make_shared<api::Model>(lasting_path(path), abi::read_struct(options, "options"))};
   });
 }
 

@@ -12,6 +12,12 @@ namespace {
 
 constexpr int kMostParallel = 1024;
 
+puna_status status_of(const routes::ApiError& error) {
+  if (error.code == "context_length_exceeded") return PUNA_NO_ROOM;
+  if (error.code == "out_of_memory") return PUNA_NO_MEMORY;
+  return error.status >= 500 ? PUNA_INTERNAL : PUNA_ERROR;
+}
+
 struct LoadedEngine {
   LoadedEngine(std::shared_ptr<const api::Model> own,
                std::vector<std::unique_ptr<routes::ServedModel>> served,
@@ -70,6 +76,8 @@ std::shared_ptr<LoadedEngine> load_engine(const std::shared_ptr<const api::Model
     api::warn(fmt::format("The model names no pooling, so this is {}.",
                           pooling_name(recorded.recipe.poolings[0])));
   const bool generates = recorded.purpose == Purpose::generation;
+  if (!generates && (options.kv_tokens != 0 || options.draft_model != nullptr))
+    fail("kv_tokens and draft_model are for an engine that generates");
   const DraftOptions drafts = draft_options(*model, recorded, options, pool);
   const Checkpoint& checkpoint = model->checkpoint();
   std::vector<std::unique_ptr<routes::ServedModel>> served(1);
@@ -83,7 +91,18 @@ std::shared_ptr<LoadedEngine> load_engine(const std::shared_ptr<const api::Model
                               generates ? default_options(checkpoint) : GenerateOptions()});
   served[0]->batching.drafts = drafts;
   auto engine = std::make_shared<LoadedEngine>(model, std::move(served), pool);
-  engine->catalog.lease(*engine->catalog.models()[0], false);
+  const routes::ServedModel& own = *engine->catalog.models()[0];
+  if (own.context_size < context.context_size && options.kv_tokens == 0) {
+    fail<NoRoom>(
+        "the memory limit leaves room for a context_size of {}, not {}; load the model with more "
+        "memory, or with its weights mapped",
+        own.context_size, context.context_size);
+  }
+  try {
+    engine->catalog.lease(own, false);
+  } catch (const routes::ApiError& error) {
+    throw abi::Failure(status_of(error), error.what());
+  }
   return engine;
 }
 
@@ -92,7 +111,7 @@ void put(OrderedJson& body, const char* key, OrderedJson value) {
   body[key] = std::move(value);
 }
 
-std::string body_of(int kind, const puna_request_options& options) {
+OrderedJson body_of(int kind, const puna_request_options& options) {
   OrderedJson body =
       options.json == nullptr ? OrderedJson::object() : parse_ordered_json(options.json, "json");
   if (!body.is_object()) fail("json must be an object");
@@ -109,6 +128,15 @@ std::string body_of(int kind, const puna_request_options& options) {
   }
   if (!texts.empty() && kind == PUNA_CHAT) fail("a chat takes text and messages, not texts");
   if (!texts.empty()) put(body, kind == PUNA_RERANK ? "documents" : key, texts);
+  return body;
+}
+
+size_t document_count(const OrderedJson& body) {
+  const auto found = body.find(body.contains("texts") ? "texts" : "documents");
+  return found == body.end() ? 0 : found->size();
+}
+
+std::string exact_text(const OrderedJson& body) {
   try {
     return body.dump();
   } catch (const OrderedJson::type_error&) {
@@ -118,9 +146,10 @@ std::string body_of(int kind, const puna_request_options& options) {
 
 class Request final : public abi::Exclusive, routes::Responder {
  public:
-  Request(std::shared_ptr<LoadedEngine> engine, int kind, std::string body)
+  Request(std::shared_ptr<LoadedEngine> engine, int kind, const OrderedJson& body)
       : engine_(std::move(engine)),
-        http_{.method = "POST", .body = std::move(body)},
+        http_{.method = "POST", .body = exact_text(body)},
+        documents_(kind == PUNA_RERANK ? document_count(body) : 0),
         thread_(&Request::run, this, kind) {}
   ~Request() override {
     cancel();
@@ -162,10 +191,7 @@ class Request final : public abi::Exclusive, routes::Responder {
         routes::Call call(engine_->catalog, http_, *this, routes::Dialect::ollama, "");
         kRoutes[kind](call);
       } catch (const routes::ApiError& error) {
-        throw abi::Failure(error.code == "context_length_exceeded" ? PUNA_NO_ROOM
-                           : error.status >= 500                   ? PUNA_INTERNAL
-                                                                   : PUNA_ERROR,
-                           error.what());
+        throw abi::Failure(status_of(error), error.what());
       }
     } catch (...) {
       failure_ = std::current_exception();
@@ -174,9 +200,10 @@ class Request final : public abi::Exclusive, routes::Responder {
   }
 
   void describe(const std::string& line, puna_event& event) {
-    const Json json = Json::parse(line);
+    Json json = Json::parse(line);
+    if (json.is_array()) json = {{"results", json}};  // as TEI ranks
     text_.clear();
-    values_.clear();
+    values_.assign(event.rows = documents_, NAN);
     for (const Json& choice : json.value("choices", Json::array())) {
       const Json text = choice.value(
           "text",
@@ -189,9 +216,7 @@ class Request final : public abi::Exclusive, routes::Responder {
       ++event.rows;
     }
     for (const Json& result : json.value("results", Json::array())) {
-      const size_t index = result["index"];
-      values_.resize(event.rows = std::max(event.rows, index + 1), NAN);
-      values_[index] = result["relevance_score"];
+      values_.at(result["index"]) = result[result.contains("score") ? "score" : "relevance_score"];
     }
     for (const Json& warning : json.value("warnings", Json::array()))
       api::warn(warning.get<std::string>());
@@ -203,6 +228,7 @@ class Request final : public abi::Exclusive, routes::Responder {
 
   std::shared_ptr<LoadedEngine> engine_;
   routes::HttpRequest http_;
+  size_t documents_;
   std::atomic<bool> was_cancelled_ = false;  // a route that fails sets the flag in `http_` too
   Channel<std::string> lines_;               // an empty one is the last
   std::exception_ptr failure_;

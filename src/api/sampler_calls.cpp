@@ -44,6 +44,8 @@ class Chain : public abi::Exclusive {
   Chain(std::shared_ptr<const api::Model> model, uint64_t seed)
       : model_(std::move(model)), last_{.seed = seed}, drawer_(last_) {}
 
+  int highest_token() const { return model_ ? model_->highest_token() : INT32_MAX; }
+
   template <class Step>
   void add(Step step) {
     if (last_.mirostat != 0) fail("Mirostat ends a chain, so no step can follow it");
@@ -162,13 +164,15 @@ puna_status puna_sampler_add(puna_sampler* sampler, const char* json) {
 puna_status puna_sampler_add_biases(puna_sampler* sampler, const puna_token* tokens,
                                     const float* biases, size_t count) {
   return abi::guarded([&] {
+    const abi::Use chain(sampler, "sampler");
     SamplerSettings settings{.order = {}};
     const float* bias = abi::array(biases, count, "biases").data();
     for (const Token token : abi::array(tokens, count, "tokens")) {
       if (!(*bias <= FLT_MAX)) fail("the bias of token {} is {}", token, *bias);
-      settings.biases.emplace_back(abi::in_range(token, 0, INT32_MAX, "a token id"), *bias++);
+      settings.biases.emplace_back(abi::in_range(token, 0, chain->highest_token(), "a token id"),
+                                   *bias++);
     }
-    abi::Use(sampler, "sampler")->add(Sampler(std::move(settings)));
+    chain->add(Sampler(std::move(settings)));
   });
 }
 

@@ -14,11 +14,8 @@ void check_flags(uint32_t flags, uint32_t known) {
     fail("flags has the bits {:#x}, which mean nothing here", flags & ~known);
 }
 
-// A model may have rows past its vocabulary, which stand for no bytes.
 Token checked(const api::Model& model, Token token) {
-  const int rows =
-      model.is_recorded() ? model.recorded().plan.entries.at(Role::main).vocabulary : 0;
-  return abi::in_range(token, 0, std::max(rows, model.tokenizer().size()) - 1, "a token id");
+  return abi::in_range(token, 0, model.highest_token(), "a token id");
 }
 
 ChatRequest chat_of(const char* text) {

@@ -21,15 +21,19 @@ Engine::Engine(const Checkpoint& checkpoint, const RecordedModel& model, const T
 }
 
 Engine::~Engine() {
-  inbox_.send([this] { stopping_ = true; });
+  inbox_.send_or_break([this] { stopping_ = true; });
   thread_.join();
 }
 
 template <class Work>
 void Engine::serve(Work& work) {
   while (!stopping_ || !work.is_idle()) {
-    if (work.is_idle()) inbox_.receive()();
-    while (const auto task = inbox_.receive({})) (*task)();
+    try {
+      if (work.is_idle()) inbox_.receive()();
+      while (const auto task = inbox_.receive({})) (*task)();
+    } catch (const std::bad_alloc&) {
+      stopping_ = true;  // only the destructor can break the inbox
+    }
     try {
       work.step();
     } catch (const std::bad_alloc&) {

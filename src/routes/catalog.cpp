@@ -131,6 +131,7 @@ void Catalog::load(const ServedModel& model, const std::atomic<bool>& cancel, Lo
   const Clock::time_point start = Clock::now();
   std::unique_ptr<Engine> engine;
   std::string problem;
+  bool lacks_memory = false;
   try {
     engine = std::make_unique<Engine>(model.checkpoint, model.recorded, model.tokenizer,
                                       model.context, model.batching, *model.counters);
@@ -144,11 +145,15 @@ void Catalog::load(const ServedModel& model, const std::atomic<bool>& cancel, Lo
                                   format_bytes(mapped))));
   } catch (const std::exception& error) {
     problem = error.what();
+    lacks_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
+                   dynamic_cast<const OutOfMemory*>(&error) != nullptr;
   }
   lock.lock();
   is_changing_ = false;
   changed_.notify_all();
-  if (!engine) throw ApiError(500, fmt::format("cannot load {}: {}", model.name, problem));
+  if (!engine)
+    throw ApiError(500, fmt::format("cannot load {}: {}", model.name, problem), "",
+                   lacks_memory ? "out_of_memory" : "");
   Seat& seat = seats_.at(&model);
   seat.engine = std::move(engine);
   seat.users += std::exchange(seat.waiters, 0);

@@ -290,6 +290,7 @@ def test_embeddings_are_those_of_the_program(puna, tmp_path, name):
 
 
 def test_scores_are_the_sigmoids_of_the_programs(puna, tmp_path):
+    _engine = p._engine
     path, documents = tiny_encoders.tiny_model(tmp_path, "bert-rank"), ["w3", "w4 w5", "w9", "w6"]
     lines = tiny_encoders.lines_of(documents)
     raw = tiny_encoders.rows_of(puna("embed", path, "--query", "w1", input=lines).stdout)[:, 0]
@@ -297,6 +298,14 @@ def test_scores_are_the_sigmoids_of_the_programs(puna, tmp_path):
     scores = model.rerank("w1", documents)
     assert np.allclose(scores, 1 / (1 + np.exp(-raw)), rtol=1e-6, atol=0)
     assert np.array_equal(asyncio.run(model.arerank("w1", documents[::-1])), scores[::-1])
+    # The C interface takes the route's other fields too.
+    for key in ("documents", "texts"):
+        body = {"query": "w1", key: documents, "top_n": 1}
+        with _engine.Request(model._engine(), _engine.RERANK, body) as request:
+            best = _engine._values(request.next()).ravel()
+        assert np.array_equal(
+            best, np.where(scores == scores.max(), scores, np.nan), equal_nan=True
+        )
     with pytest.raises(p.InvalidError, match="rerank"):
         model.chat("Hi")
 

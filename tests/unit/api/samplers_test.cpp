@@ -75,6 +75,9 @@ TEST_F(Chains, StepsRunInTheOrderThatTheyWereAdded) {
 TEST_F(Chains, BadStepsAreRefused) {
   EXPECT_FAILS(puna_sampler_add(chain.get(), R"({"top_q": 3})"), PUNA_ERROR, "top_q");
   EXPECT_FAILS(puna_sampler_add(chain.get(), R"({"top_p": 3})"), PUNA_ERROR, "top_p");
+  const puna_token beyond = 12;
+  const float bias = 1;
+  EXPECT_FAILS(puna_sampler_add_biases(chain.get(), &beyond, &bias, 1), PUNA_ERROR, "is 12");
   const float logit = NAN;
   puna_token token = 0;
   EXPECT_FAILS(puna_sample(chain.get(), &logit, 1, &token), PUNA_ERROR, "NaN");

@@ -164,6 +164,15 @@ TEST_F(Library, StateIsRestoredWholeOrNotAtAll) {
                "the model itself");
 }
 
+TEST_F(Library, AModelStaysItselfInAnotherDirectory) {
+  const Path before = std::filesystem::current_path();
+  std::filesystem::current_path(folder.path());
+  context = context_of(load(path.filename()));
+  std::filesystem::current_path(before);
+  EXPECT_FAILS(puna_state_save_file(context.get(), 0, path.c_str(), nullptr, 0), PUNA_ERROR,
+               "the model itself");
+}
+
 // The adapter changes only the last layer's feed-forward part, and so no key.
 TEST_F(Library, AdaptersAndThreadsChangeOverAKeptCache) {
   puna_adapter* adapter = nullptr;
