@@ -9,6 +9,7 @@ import argparse
 import hashlib
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -192,6 +193,8 @@ def main() -> None:
     parser.add_argument("--only", choices=stages)
     options = parser.parse_args()
 
+    # Tests send Ctrl-C, which the children of a background job would otherwise ignore.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.chdir(output_of("git", "rev-parse", "--show-toplevel").removesuffix("\n"))
     names = output_of("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     files = sorted(path for path in map(Path, set(names.split("\0"))) if path.is_file())

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -6,6 +7,9 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 collect_ignore = [] if "PUNA_ARM_BITS" in os.environ else ["test_arm.py"]  # .ci/arm sets it
+
+# Tests send Ctrl-C, which the children of a background job would otherwise ignore.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
