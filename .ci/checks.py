@@ -20,7 +20,7 @@ from functools import cache
 from pathlib import Path
 
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
-INCLUDE_FOLDERS = (Path("src"), Path("include"), Path("bindings"), Path("tests/unit"))
+INCLUDE_FOLDERS = (Path("src"), Path("include"), Path("tests/unit"))
 MODULES = ("src", "bindings")  # the folders that hold them
 STAMP_SECONDS = 30 * 24 * 3600  # then all is checked anew, against the system's current libraries
 
@@ -56,7 +56,11 @@ class Check:
 @cache
 def direct_includes(path: Path) -> list[Path]:
     names = [name.decode() for name in INCLUDE.findall(path.read_bytes())]
-    places = [folder / name for name in names for folder in (path.parent, *INCLUDE_FOLDERS)]
+    places = [
+        folder / name
+        for name in names
+        for folder in (path.parent, *INCLUDE_FOLDERS, Path("bindings"))
+    ]
     return [Path(os.path.normpath(place)) for place in places if place.is_file()]
 
 
@@ -102,7 +106,7 @@ def style_checks(files: list[Path]) -> Iterator[Check]:
     python_settings = named(files, "pyproject.toml", "requirements*.txt")
     yield from each("ruff check --quiet", python, python_settings)
     yield from each("ruff format --diff", python, python_settings)
-    if typed := below(python, "scripts", ".ci", "tests/oracles", "bindings", "examples"):
+    if typed := below(python, "scripts", ".ci", "tests/oracles", "bindings/python", "examples"):
         yield Check("mypy", ["mypy", "--strict", *map(str, typed)], typed + python_settings)
 
 
