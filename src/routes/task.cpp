@@ -275,6 +275,8 @@ Usage Run::usage() const {
     const Usage& own = replies_[i].usage;
     total.reply_tokens += own.reply_tokens;
     total.reasoning_tokens += own.reasoning_tokens;
+    total.drafted_tokens += own.drafted_tokens;
+    total.accepted_tokens += own.accepted_tokens;
     total.prompt_seconds = std::max(total.prompt_seconds, own.prompt_seconds);
     total.reply_seconds = std::max(total.reply_seconds, own.reply_seconds);
     if (i % choices_of_prompt_ != 0) continue;

@@ -155,6 +155,9 @@ def test_timings_count_the_guesses_that_a_grammar_forces(serve, tiny_chat):
     assert reply["content"] == "abcdefghi"
     assert (reply["timings"]["draft_n"], reply["timings"]["draft_n_accepted"]) == (6, 6)
     assert server.metric("spec_decode_num_drafts_total") == 2
+    asked = {"messages": [{"role": "user", "content": "x"}], "grammar": 'root ::= "abcdefghi"'}
+    timings = server.post("/v1/chat/completions", asked)["timings"]
+    assert (timings["draft_n"], timings["draft_n_accepted"]) == (6, 6)
 
 
 def test_a_batch_gets_the_same_results(puna, tiny_chat, tmp_path):
