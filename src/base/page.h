@@ -25,7 +25,10 @@ class PageMemory {
  public:
   virtual ~PageMemory() = default;
 
+  // Comes before a page's first use, and again if its id returns.
+  virtual void assign_page(PageId /*page*/, int /*stream*/) {}
   virtual void copy_page(PageId from, PageId to) = 0;
+  // `out` may be shorter than the page.
   virtual void read_page(PageId page, std::span<uint8_t> out) const = 0;
   virtual void write_page(PageId page, std::span<const uint8_t> bytes) = 0;
   // Gives its memory back. The id may return, for a page of another size.

@@ -28,6 +28,7 @@ void PagePool::add_free_page(size_t stream) {
     discarded_.push_back(PageId(pages_.size()) - 1);
   }
   free_[stream].reserve(pages_.capacity());  // so that releasing cannot fail
+  memory_.assign_page(discarded_.back(), int(stream));
   free_[stream].push_back(discarded_.back());
   pages_[discarded_.back()].stream = stream;
   discarded_.pop_back();

@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/numbers.h"
+
 namespace puna {
 namespace {
 
 // A row of logits is large, so a prompt that wants them all goes in small chunks.
 constexpr int kMostScoredRows = 64;
 
-bool is_replying(const Job& job) { return job.has_replied() && job.to_compute() == 1; }
+// While its last token is in flight, it has none to compute.
+bool is_replying(const Job& job) { return job.has_replied() && job.to_compute() <= 1; }
 
 // A job is let in only if it has room for the first of its reply too.
 int tokens_soon(const Job& job) {
@@ -96,12 +99,15 @@ void Batcher::pause(std::list<Job>::iterator job) {
 }
 
 std::vector<Batcher::Chunk> Batcher::choose_chunks() {
+  // Each stage of the back end should have its share of the replies.
+  const int most = divide_up(replies(), context_.backend().stages());
   std::vector<Chunk> chunks;
   for (Job& job : running_) {
     if (context_.model().has_encoder() && job.sequence->size() == 0) {
       return {{&job, job.prompt_size()}};
     }
-    if (is_replying(job)) chunks.push_back({&job, 1});
+    if (is_replying(job) && job.to_compute() == 1 && std::ssize(chunks) < most)
+      chunks.push_back({&job, 1});
   }
   add_prompt_chunks(chunks);
   return chunks;
@@ -111,11 +117,11 @@ std::vector<Batcher::Chunk> Batcher::choose_chunks() {
 // request does not wait for a long one, and a long one is never starved.
 void Batcher::add_prompt_chunks(std::vector<Chunk>& chunks) {
   const Footprint& needs = context_.footprint();
-  double work = options_.paces_prompts ? pacer_.allowance(int(chunks.size())) : HUGE_VAL;
+  double work = options_.paces_prompts ? pacer_.allowance(replies()) : HUGE_VAL;
   int tokens = std::max(1, needs.batch_size - int(chunks.size()));
   std::vector<Chunk> prompts;
   for (Job& job : running_) {
-    if (!is_replying(job)) prompts.push_back({&job, 0});
+    if (!is_replying(job) && job.to_compute() > 0) prompts.push_back({&job, 0});
   }
   const auto give = [&](Chunk& chunk, double share) {
     const Job& job = *chunk.job;
@@ -191,78 +197,113 @@ bool Batcher::run_with_guesses() {
 }
 
 void Batcher::compute() {
-  // A prompt makes better use of a step's spare rows than guesses would.
-  if (!running_.empty() && replies() == std::ssize(running_) && run_with_guesses()) return;
-  while (!running_.empty()) {
-    const std::vector<Chunk> chunks = choose_chunks();
+  const int stages = context_.backend().stages();
+  // A prompt makes better use of a step's spare rows than guesses would, and so do other replies of
+  // the stages that would wait for them.
+  const bool may_guess = flights_.empty() && replies() == std::ssize(running_) &&
+                         (stages == 1 ? !running_.empty() : running_.size() == 1);
+  if (may_guess && run_with_guesses()) return;
+  if (start_flight() ? std::ssize(flights_) >= stages : !flights_.empty()) land();
+  const auto cannot_leave = [&](const Job& job) {
+    return is_in_flight(job) && (job.is_finished() || job.request().is_cancelled());
+  };
+  while (std::ranges::any_of(running_, cannot_leave)) land();
+}
+
+bool Batcher::start_flight() {
+  while (true) {
+    std::vector<Chunk> chunks = choose_chunks();
+    if (chunks.empty()) return false;
     const bool encodes = context_.model().has_encoder() && chunks[0].job->sequence->size() == 0;
     const Role role = encodes ? Role::encoder : Role::main;
     std::vector<Feed> feeds;
-    for (const auto& [job, tokens] : chunks) {
-      const int to_follow = job->to_compute() - tokens;
-      feeds.push_back({.sequence = &*job->sequence,
-                       .tokens = job->tokens().subspan(job->sequence->size(), tokens),
-                       .wanted = job->scores_prompt() ? tokens : int(to_follow == 0),
+    for (Chunk& chunk : chunks) {
+      Job& job = *chunk.job;
+      const int to_follow = job.to_compute() - chunk.tokens;
+      feeds.push_back({.sequence = &*job.sequence,
+                       .tokens = job.tokens().subspan(job.sequence->size(), chunk.tokens),
+                       .wanted = job.scores_prompt() ? chunk.tokens : int(to_follow == 0),
                        .to_follow = to_follow});
+      chunk.end = job.sequence->size() + chunk.tokens;
+      chunk.position = chunk.end - feeds.back().wanted;
     }
     const bool fits = sharing_.cache().free_until(
         [&] { return context_.bytes_held_after(feeds, role) <= context_.pages().limit(); });
-    if (fits || running_.size() == 1) return run(chunks, feeds, role);
+    if (fits || running_.size() == 1) return launch(std::move(chunks), feeds, role);
+    if (!flights_.empty()) return false;
     ++counters_.pauses;
     pause(std::prev(running_.end()));
   }
 }
 
-void Batcher::run(std::span<const Chunk> chunks, std::span<const Feed> feeds, Role role) {
-  std::vector<int> positions;
-  for (const Feed& feed : feeds) {
-    positions.push_back(feed.sequence->size() + int(feed.tokens.size()) - feed.wanted);
-  }
-  std::vector<std::vector<Job>> choices(chunks.size());
-  const ResultSink take = [&](size_t i, std::span<const float> logits) {
-    Job& job = *chunks[i].job;
-    const size_t before = job.tokens().size();
-    choices[i] = job.take(positions[i]++, logits);
-    counters_.reply_tokens += int64_t((job.tokens().size() - before) * (1 + choices[i].size()));
+bool Batcher::launch(std::vector<Chunk> chunks, std::span<const Feed> feeds, Role role) {
+  Flight& flight = flights_.emplace_back(Flight{std::move(chunks)});
+  flight.choices.resize(flight.chunks.size());
+  const ResultSink take = [this, &flight](size_t i, std::span<const float> logits) {
+    Chunk& chunk = flight.chunks[i];
+    const size_t before = chunk.job->tokens().size();
+    flight.choices[i] = chunk.job->take(chunk.position++, logits);
+    counters_.reply_tokens +=
+        int64_t((chunk.job->tokens().size() - before) * (1 + flight.choices[i].size()));
   };
   // A step that is not paced may be long, so it stops part way if nobody else is in it.
-  const bool may_stop = !options_.paces_prompts && chunks.size() == 1;
+  const bool may_stop = !options_.paces_prompts && flight.chunks.size() == 1;
   const DecodeOptions decoding{
       .role = role,
-      .cancel = [&] { return may_stop && chunks[0].job->request().is_cancelled(); },
+      .cancel = [&] { return may_stop && flight.chunks[0].job->request().is_cancelled(); },
       .slides_windows = false};
   const Clock::time_point start = Clock::now();
-  if (!context_.decode(feeds, take, decoding)) return;
-  count(chunks, seconds_since(start));
-  for (size_t i = 0; i < chunks.size(); ++i) {
-    Job& job = *chunks[i].job;
-    sharing_.keep_progress(job);
-    job.sequence->slide_windows();
-    add_choices(std::move(choices[i]), job);
+  if (!context_.start(feeds, take, decoding)) {
+    context_.finish(context_.steps_started());  // in case it had more steps than one
+    flights_.pop_back();
+    return false;
   }
+  unlanded_seconds_ += seconds_since(start);
+  flight.steps = context_.steps_started();
+  for (const Chunk& chunk : flight.chunks) {
+    sharing_.keep_progress(*chunk.job);
+    chunk.job->sequence->slide_windows();
+  }
+  return true;
+}
+
+void Batcher::land() {
+  Flight& flight = flights_.front();
+  const Clock::time_point start = Clock::now();
+  context_.finish(flight.steps);
+  count(flight.chunks, std::exchange(unlanded_seconds_, 0) + seconds_since(start));
+  for (size_t i = 0; i < flight.chunks.size(); ++i) {
+    add_choices(std::move(flight.choices[i]), *flight.chunks[i].job);
+  }
+  flights_.pop_front();
+}
+
+bool Batcher::is_in_flight(const Job& job) const {
+  return std::ranges::any_of(flights_, [&](const Flight& flight) {
+    return std::ranges::count(flight.chunks, &job, &Chunk::job) > 0;
+  });
 }
 
 void Batcher::count(std::span<const Chunk> chunks, double seconds) {
-  int replies = 0;
+  int own_replies = 0;
   int prompt_tokens = 0;
   double work = 0;
-  for (const auto& [job, tokens] : chunks) {
-    const int size = job->sequence->size();
-    counters_.longest_sequence = std::max<int64_t>(counters_.longest_sequence, size);
-    if (tokens == 1 && size > job->prompt_size()) {
-      ++replies;
+  for (const Chunk& chunk : chunks) {
+    counters_.longest_sequence = std::max<int64_t>(counters_.longest_sequence, chunk.end);
+    if (chunk.tokens == 1 && chunk.end > chunk.job->prompt_size()) {
+      ++own_replies;
     } else {
-      prompt_tokens += tokens;
-      work += tokens * context_.footprint().token_cost(size - tokens);
+      prompt_tokens += chunk.tokens;
+      work += chunk.tokens * context_.footprint().token_cost(chunk.end - chunk.tokens);
     }
   }
-  pacer_.record(replies, work, seconds);
-  speculator_.costs().record(prompt_tokens == 0 ? replies : 0, replies, seconds);
+  pacer_.record(replies(), work, seconds);
+  speculator_.costs().record(prompt_tokens == 0 ? own_replies : 0, own_replies, seconds);
   ++counters_.steps;
   counters_.sequences_in_steps += std::ssize(chunks);
   counters_.prompt_tokens += prompt_tokens;
-  counters_.prompt_seconds += seconds * prompt_tokens / (prompt_tokens + replies);
-  counters_.reply_seconds += seconds * replies / (prompt_tokens + replies);
+  counters_.prompt_seconds += seconds * prompt_tokens / (prompt_tokens + own_replies);
+  counters_.reply_seconds += seconds * own_replies / (prompt_tokens + own_replies);
 }
 
 void Batcher::add_choices(std::vector<Job> choices, Job& first) {
@@ -284,6 +325,7 @@ void Batcher::report() {
   for (std::list<Job>* jobs : {&running_, &waiting_}) {
     for (auto next = jobs->begin(); next != jobs->end();) {
       const auto job = next++;
+      if (is_in_flight(*job)) continue;
       if (!job->is_finished() && job->request().is_cancelled()) job->finish(Finish::cancelled);
       if (!job->is_finished()) continue;
       try {
@@ -317,6 +359,8 @@ void Batcher::step() {
     counters_.waiting = std::ssize(waiting_);
     compute();
   } catch (const std::exception& error) {
+    context_.abandon();
+    flights_.clear();
     for (Job& job : running_) {
       job.sequence.reset();  // its last cells may never have been computed
       if (!job.is_finished()) job.finish(Finish::failed, error.what());

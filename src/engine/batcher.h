@@ -20,6 +20,9 @@ struct BatcherOptions {
 class Batcher {
  public:
   Batcher(Context& context, const Tokenizer& tokenizer, const BatcherOptions& options);
+  Batcher(const Batcher&) = delete;
+  Batcher& operator=(const Batcher&) = delete;
+  ~Batcher() { context_.abandon(); }
 
   // Throws if the request cannot be run. Any thread may call it.
   std::list<Job> prepare(Generation request) const;
@@ -33,6 +36,14 @@ class Batcher {
   struct Chunk {
     Job* job;
     int tokens;
+    int end = 0;       // the sequence's size with it
+    int position = 0;  // that the next logits follow
+  };
+  // A step whose logits have not been taken yet. A back end can have one for each of its stages.
+  struct Flight {
+    std::vector<Chunk> chunks;
+    std::vector<std::vector<Job>> choices = {};  // that each chunk's last logits began
+    int64_t steps = 0;                           // that the context has started, with this one
   };
 
   int replies() const;
@@ -44,7 +55,11 @@ class Batcher {
   std::vector<Chunk> choose_chunks();
   void add_prompt_chunks(std::vector<Chunk>& chunks);
   void compute();
-  void run(std::span<const Chunk> chunks, std::span<const Feed> feeds, Role role);
+  // False if nothing can start before a flight has landed.
+  bool start_flight();
+  bool launch(std::vector<Chunk> chunks, std::span<const Feed> feeds, Role role);
+  void land();
+  bool is_in_flight(const Job& job) const;
   // False if there is nothing to check, or no room to.
   bool run_with_guesses();
   void count(std::span<const Chunk> chunks, double seconds);
@@ -61,6 +76,8 @@ class Batcher {
   Speculator speculator_;
   std::list<Job> running_;  // the oldest first
   std::list<Job> waiting_;
+  std::deque<Flight> flights_;
+  double unlanded_seconds_ = 0;  // spent on steps since the last one landed
 };
 
 }  // namespace puna

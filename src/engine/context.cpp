@@ -4,22 +4,14 @@
 #include <deque>
 #include <set>
 
-#include "backends/cpu/cpu.h"
-#include "backends/reference/reference.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/resources.h"
+#include "engine/cluster.h"
+#include "engine/local_backend.h"
 #include "engine/scheduler.h"
 
 namespace puna {
-namespace {
-
-cpu::Packing packing(const ContextOptions& options, const Budget& budget) {
-  if (options.weights == nullptr) return {budget.packed_weights};
-  return {options.weights->is_whole ? UINT64_MAX : 0, options.weights->panels.get()};
-}
-
-}  // namespace
 
 Context::Context(const RecordedModel& model, const ContextOptions& options, ThreadPool* threads)
     : model_(model),
@@ -31,9 +23,8 @@ Context::Context(const RecordedModel& model, const ContextOptions& options, Thre
                                    : std::make_unique<ThreadPool>(
                                          options.threads > 0 ? options.threads : usable_cpus())),
       pool_(threads != nullptr ? *threads : *own_pool_),
-      backend_(isa_.kernels == nullptr
-                   ? make_reference_backend(plan_, pool_)
-                   : cpu::make_backend(plan_, *isa_.kernels, pool_, packing(options, budget_))),
+      backend_(options.cluster != nullptr ? options.cluster->load(options, pool_)
+                                          : make_local_backend(plan_, options, budget_, pool_)),
       pages_(plan_.streams, budget_.cache, backend_->pages()) {
   if (options.fits_context_to_cache) {
     footprint_.context_size = footprint_.longest_sequence(budget_.cache);
@@ -126,8 +117,8 @@ std::span<const float> Context::run(const Step& step, bool& finished) {
   return result;
 }
 
-bool Context::run_step(std::span<const Feed> feeds, std::span<int> waiting, const ResultSink& sink,
-                       const DecodeOptions& options) {
+bool Context::start_step(std::span<const Feed> feeds, std::span<int> waiting,
+                         const ResultSink& sink, const DecodeOptions& options) {
   if (options.cancel && options.cancel()) return false;
   const std::vector<int> chosen =
       schedule(waiting, footprint_.batch_size, plan_.entries.at(options.role).is_bidirectional);
@@ -136,48 +127,98 @@ bool Context::run_step(std::span<const Feed> feeds, std::span<int> waiting, cons
   Step step{.role = options.role,
             .cancel = is_short && !options.caller_undoes ? nullptr : options.cancel,
             .saved = options.saved};
-  std::vector<int> sizes;
-  for (const Feed& feed : feeds) sizes.push_back(feed.sequence->size());
-  const auto take_back = [&] {
-    if (options.caller_undoes) return;
-    for (size_t i = 0; i < feeds.size(); ++i) feeds[i].sequence->rewind(sizes[i]);
-  };
+  StartedStep started{.sink = sink, .width = size_t(plan_.result_width(options.role))};
+  for (size_t i = 0; i < feeds.size() && !options.caller_undoes; ++i) {
+    started.sizes_before.emplace_back(feeds[i].sequence, feeds[i].sequence->size());
+  }
+  if (!spare_results_.empty()) {
+    started.results = std::move(spare_results_.back());
+    spare_results_.pop_back();
+  }
 
-  std::vector<size_t> output_feeds;
-  std::span<const float> results;
-  bool finished = false;
+  StartedStep& own = under_way_.emplace_back(std::move(started));
+  const auto give_up = [&] {
+    own.take_back();
+    under_way_.pop_back();
+  };
+  bool is_whole = false;
   try {
     for (size_t i = 0; i < feeds.size(); ++i) {
       if (chosen[i] > 0) {
         add_chunk(feeds[i], int(feeds[i].tokens.size()) - waiting[i], chosen[i], step);
       }
-      output_feeds.resize(step.outputs.size(), i);
+      own.output_feeds.resize(step.outputs.size(), i);
     }
-    results = run(step, finished);
+    const size_t count = step.outputs.size() * own.width;
+    is_whole = backend_->start(step, {own.results.reserve<float>(count), count});
   } catch (...) {
-    take_back();
+    give_up();
     throw;
   }
-  if (!finished) {
-    take_back();
+  if (!is_whole) {
+    give_up();
     return false;
   }
 
+  ++steps_started_;
   for (size_t i = 0; i < feeds.size(); ++i) {
     Sequence& sequence = *feeds[i].sequence;
     if (options.slides_windows) sequence.slide_windows();
     if (options.role == Role::encoder) sequence.prefix_size = sequence.size();
     waiting[i] -= chosen[i];
   }
-  const size_t width = plan_.result_width(options.role);
-  for (size_t row = 0; row < output_feeds.size(); ++row) {
-    sink(output_feeds[row], results.subspan(row * width, width));
-  }
   return true;
+}
+
+void Context::StartedStep::take_back() const {
+  for (const auto& [sequence, size] : sizes_before) sequence->rewind(size);
+}
+
+void Context::finish_oldest(bool hands_out) {
+  StartedStep step = std::move(under_way_.front());
+  under_way_.pop_front();
+  try {
+    backend_->finish();
+  } catch (...) {
+    step.take_back();
+    throw;
+  }
+  const float* row = step.results.reserve<float>(0);
+  for (size_t i = 0; hands_out && i < step.output_feeds.size(); ++i, row += step.width) {
+    step.sink(step.output_feeds[i], {row, step.width});
+  }
+  spare_results_.push_back(std::move(step.results));
+}
+
+void Context::finish(int64_t steps) {
+  while (steps_started_ - std::ssize(under_way_) < steps) finish_oldest(true);
+}
+
+void Context::abandon() noexcept {
+  while (!under_way_.empty()) {
+    try {
+      finish_oldest(false);
+    } catch (const std::exception&) {
+      // It has been taken back, and the caller has an earlier error to report.
+    }
+  }
 }
 
 bool Context::decode(std::span<const Feed> feeds, const ResultSink& sink,
                      const DecodeOptions& options) {
+  try {
+    // By reference, since a sink may keep a count.
+    const bool is_whole = start(feeds, std::cref(sink), options);
+    finish(steps_started_);
+    return is_whole;
+  } catch (...) {
+    abandon();
+    throw;
+  }
+}
+
+bool Context::start(std::span<const Feed> feeds, const ResultSink& sink,
+                    const DecodeOptions& options) {
   std::set<const Sequence*> seen;
   for (const Feed& feed : feeds) {
     PUNA_ASSERT(seen.insert(feed.sequence).second);
@@ -212,7 +253,9 @@ bool Context::decode(std::span<const Feed> feeds, const ResultSink& sink,
   }
   require_room(bytes_held_after(work, options.role, options.slides_windows));
   while (std::any_of(waiting.begin(), waiting.end(), [](int count) { return count > 0; })) {
-    if (!run_step(work, waiting, sink, options)) return false;
+    // Each later stage may have a step waiting, besides the one that it works on.
+    finish(steps_started_ - 2 * int64_t{backend_->stages() - 1});
+    if (!start_step(work, waiting, sink, options)) return false;
   }
   return true;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <span>
@@ -70,6 +71,16 @@ class Context {
   // ended.
   bool decode(std::span<const Feed> feeds, const ResultSink& sink,
               const DecodeOptions& options = {});
+  // The same, but it leaves the last steps under way, so that a back end of several stages can
+  // overlap them with later ones. Their sequences count as computed, and must last until `finish`.
+  bool start(std::span<const Feed> feeds, const ResultSink& sink,
+             const DecodeOptions& options = {});
+  int64_t steps_started() const { return steps_started_; }
+  // Hands out the results of the first so many steps.
+  void finish(int64_t steps);
+  // Waits for all steps, and drops their results.
+  void abandon() noexcept;
+
   // Takes rows through the plan's head. The result lasts until the next call of either function.
   // With adapters, `sequences` has the one that each row comes from.
   std::span<const float> run_head(std::span<const float> embeddings,
@@ -90,11 +101,22 @@ class Context {
                                         std::span<const float> state);
 
  private:
+  struct StartedStep {
+    ResultSink sink;
+    std::vector<size_t> output_feeds = {};
+    size_t width = 0;
+    Scratch results = {};
+    std::vector<std::pair<Sequence*, int>> sizes_before = {};
+
+    void take_back() const;
+  };
+
+  void finish_oldest(bool hands_out);
   void check(const Feed& feed, Role role) const;
   void add_chunk(const Feed& feed, int first, int count, Step& step);
   std::span<const float> run(const Step& step, bool& finished);
-  bool run_step(std::span<const Feed> feeds, std::span<int> waiting, const ResultSink& sink,
-                const DecodeOptions& options);
+  bool start_step(std::span<const Feed> feeds, std::span<int> waiting, const ResultSink& sink,
+                  const DecodeOptions& options);
 
   const RecordedModel& model_;
   const Plan& plan_;
@@ -107,6 +129,9 @@ class Context {
   PagePool pages_;
   Scratch results_;
   Scratch saved_;
+  std::deque<StartedStep> under_way_;
+  std::vector<Scratch> spare_results_;
+  int64_t steps_started_ = 0;
 };
 
 }  // namespace puna

@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "base/resources.h"
 #include "cache/page_tables.h"
+#include "engine/cluster.h"
 #include "speculation/step_costs.h"
 
 namespace puna {
@@ -36,18 +37,27 @@ uint64_t adapter_bytes(const Plan& plan) {
   return bytes;
 }
 
+std::vector<const Op*> main_ops(const Plan& plan) {
+  std::vector<const Op*> ops;
+  for (const auto& [role, entry] : plan.entries) {
+    if (named_role(role) != Role::main) continue;
+    for (const Op& op : entry.ops) ops.push_back(&op);
+  }
+  return ops;
+}
+
 std::map<int, double> cell_costs(const Plan& plan) {
   constexpr double kFloatCost = 4;  // of a product in attention, beside one of integer weights
   std::map<int, double> costs;
   double products = 1;
-  for (const Op& op : plan.entries.at(Role::main).ops) {
-    const auto* bank = std::get_if<ExpertLinear>(&op.kind);
-    if (const auto* linear = bank ? bank->experts.data() : std::get_if<Linear>(&op.kind)) {
+  for (const Op* op : main_ops(plan)) {
+    const auto* bank = std::get_if<ExpertLinear>(&op->kind);
+    if (const auto* linear = bank ? bank->experts.data() : std::get_if<Linear>(&op->kind)) {
       products += double(linear->weights.matrix.weights()) * (linear->gate ? 2 : 1) *
                   (bank ? bank->slots : 1);
-    } else if (const auto* attend = std::get_if<Attend>(&op.kind)) {
+    } else if (const auto* attend = std::get_if<Attend>(&op->kind)) {
       costs[plan.caches[attend->cache].window] +=
-          kFloatCost * (plan.values[op.inputs[0]].width + plan.values[op.output].width);
+          kFloatCost * (plan.values[op->inputs[0]].width + plan.values[op->output].width);
     }
   }
   for (auto& [window, cost] : costs) cost /= products;
@@ -99,7 +109,10 @@ double Footprint::token_cost(int depth) const {
 }
 
 Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
-  const Plan& plan = model.plan;
+  return footprint(model, model.plan, options);
+}
+
+Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextOptions& options) {
   if (model.position_limit > 0 && options.context_size > model.position_limit) {
     fail("-c is {}, but this model has positions for only {} tokens", options.context_size,
          model.position_limit);
@@ -121,18 +134,21 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
     takes_whole_texts = takes_whole_texts || entry.is_bidirectional;
     for (const Op& op : entry.ops) {
       const auto* linear = std::get_if<Linear>(&op.kind);
-      if (linear != nullptr && role != Role::main) needs.weights_per_token -= bytes_of(*linear);
+      if (linear != nullptr && named_role(role) != Role::main)
+        needs.weights_per_token -= bytes_of(*linear);
     }
   }
-  for (const Op& op : plan.entries.at(Role::main).ops) {
-    const auto* bank = std::get_if<ExpertLinear>(&op.kind);
+  for (const Op* op : main_ops(plan)) {
+    const auto* bank = std::get_if<ExpertLinear>(&op->kind);
     if (bank == nullptr) continue;
     const Linear& expert = bank->experts[0];
     needs.weights_per_token -= (bank->experts.size() - bank->slots) * bytes_of(expert);
     widest_input = std::max(widest_input, uint64_t(bank->slots) * expert.weights.matrix.columns());
   }
   const uint64_t token_bytes = (plan.arena_stride + widest_input) * sizeof(float);
-  needs.batch_size = options.batch_size > 0 ? options.batch_size
+  // The shorter the steps, the sooner all of a cluster has work.
+  needs.batch_size = options.batch_size > 0       ? options.batch_size
+                     : options.cluster != nullptr ? kSmallestDefaultBatch
                      : model.purpose == Purpose::embedding
                          ? kLargestDefaultBatch
                          : default_batch_size(needs.weights, token_bytes);
@@ -149,6 +165,7 @@ Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
 }
 
 Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
+  if (options.cluster != nullptr) return options.cluster->divide_memory(options);
   const uint64_t limit = options.memory > 0 ? options.memory : usable_memory();
   if (limit < needs.working + needs.cache(1)) {
     fail(

@@ -10,6 +10,8 @@ namespace cpu {
 class PackedWeights;
 }
 
+class Cluster;
+
 // A model's matrices, loaded once for any number of contexts.
 struct SharedWeights {
   std::shared_ptr<const cpu::PackedWeights> panels;
@@ -27,6 +29,7 @@ struct ContextOptions {
   uint64_t cache_limit = 0;    // in bytes, where it is to be less than the memory allows
   bool fits_context_to_cache = false;      // so that no sequence can run out of memory alone
   const SharedWeights* weights = nullptr;  // which must outlive the context
+  Cluster* cluster = nullptr;              // the same; without one, this process computes alone
 };
 
 // The memory that a model needs, known before any weight is read.
@@ -42,6 +45,7 @@ struct Footprint {
 
   // For each window, 0 for none: what a cell in view costs a token, where the weights cost 1.
   std::map<int, double> cell_costs = {};
+  uint64_t experts = 0;  // of `weights`: those that a router chooses among
 
   // The most that one sequence holds.
   uint64_t cache(int64_t tokens) const;
@@ -54,6 +58,8 @@ struct Footprint {
   uint64_t total() const { return weights + working + cache(held_tokens); }
 };
 Footprint footprint(const RecordedModel& model, const ContextOptions& options);
+// Of a part of the model's plan.
+Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextOptions& options);
 
 // How a memory limit is shared out.
 struct Budget {

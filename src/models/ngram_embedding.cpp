@@ -10,7 +10,7 @@
 namespace puna {
 namespace {
 
-constexpr int kMaxNgramSize = 64;
+constexpr int kMaxNgramSize = TokenInput::kLookBack;
 
 // A folder cuts the table into shards, which are far too large to copy.
 Tensor join_shards(const Layer& layer, int width) {

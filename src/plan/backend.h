@@ -39,6 +39,8 @@ struct Step {
   // If it is not null, it gets a row for each token: the embedding that the replay entry takes.
   float* saved = nullptr;
 
+  // Only the first run of an entry does, since the others go on with the same step.
+  bool clears_new_slots() const { return role == named_role(role); }
   int rows(Rows domain) const {
     return int(domain == Rows::tokens ? tokens.size() : outputs.size());
   }
@@ -58,6 +60,14 @@ class Backend {
   // which leaves its slots unusable.
   virtual bool run(const Step& step, std::span<float> result) = 0;
   virtual PageMemory& pages() = 0;
+
+  // How many steps it can work on at once.
+  virtual int stages() const { return 1; }
+  // As `run`, but `result` may be written as late as in the step's `finish`. All else that is asked
+  // afterwards happens as if the step had ended.
+  virtual bool start(const Step& step, std::span<float> result) { return run(step, result); }
+  // Waits for the oldest step that was started, and not cancelled.
+  virtual void finish() {}
 
   // Between a page's bytes as they are kept, and as the reference back end would keep them.
   enum class Layout { own, portable };

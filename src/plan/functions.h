@@ -11,7 +11,7 @@ struct Functions {
   using F = typename Lanes::Floats;
 
   // 2^n * exp(r), with n whole and |r| <= ln(2) / 2. It is 0 below -87, and stops growing at 88.
-  [[gnu::always_inline]] static F exp(F x) {
+  [[gnu::always_inline]] static constexpr F exp(F x) {
     constexpr float kRounder = 0x1.8p23F;  // adding it leaves n in the low bits
     const F capped = x > 88.0F ? all(88) : x;
     const F rounded = Lanes::fma(capped, all(1.44269504F), all(kRounder));
@@ -23,10 +23,10 @@ struct Functions {
     return x < -87.0F ? all(0) : series * Lanes::power_of_two(rounded);
   }
 
-  [[gnu::always_inline]] static F tanh(F x) { return 1.0F - 2.0F / (exp(x + x) + 1.0F); }
+  [[gnu::always_inline]] static constexpr F tanh(F x) { return 1.0F - 2.0F / (exp(x + x) + 1.0F); }
 
   // `b` is ignored by a function of one value.
-  [[gnu::always_inline]] static F apply(Function function, F a, F b) {
+  [[gnu::always_inline]] static constexpr F apply(Function function, F a, F b) {
     switch (function) {
       case Function::silu: return a / (1.0F + exp(-a));
       case Function::sigmoid: return 1.0F / (1.0F + exp(-a));
@@ -52,11 +52,11 @@ struct Functions {
   }
 
  private:
-  [[gnu::always_inline]] static F all(float value) { return Lanes::splat(value); }
-  [[gnu::always_inline]] static F abs(F x) { return x < 0.0F ? -x : x; }
+  [[gnu::always_inline]] static constexpr F all(float value) { return Lanes::splat(value); }
+  [[gnu::always_inline]] static constexpr F abs(F x) { return x < 0.0F ? -x : x; }
 
   template <class... Rest>
-  [[gnu::always_inline]] static F polynomial(F x, float constant, Rest... rest) {
+  [[gnu::always_inline]] static constexpr F polynomial(F x, float constant, Rest... rest) {
     if constexpr (sizeof...(rest) == 0) {
       return all(constant);
     } else {
@@ -65,7 +65,7 @@ struct Functions {
   }
 
   // From formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7 of erf.
-  [[gnu::always_inline]] static F normal_cdf(F x) {
+  [[gnu::always_inline]] static constexpr F normal_cdf(F x) {
     const F z = abs(x) * 0.707106781F;
     const F t = 1.0F / polynomial(z, 1, 0.3275911F);
     const F tail =
@@ -75,7 +75,7 @@ struct Functions {
   }
 
   // 2 atanh(x / (2 + x)), for x from 0 to 1.
-  [[gnu::always_inline]] static F log_of_one_plus(F x) {
+  [[gnu::always_inline]] static constexpr F log_of_one_plus(F x) {
     const F ratio = x / (2.0F + x);
     return ratio * polynomial(ratio * ratio, 2, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11,
                               2.0F / 13);

@@ -53,7 +53,7 @@ void PageStore::begin(const Step& step) {
       for (int at = stream.is_slot ? 0 : sequence.first_cell / kPageCells; at <= last; ++at) {
         provide(table.at(at), stream.page_bytes);
       }
-      if (stream.is_slot && sequence.first_cell == 0) {
+      if (stream.is_slot && sequence.first_cell == 0 && step.clears_new_slots()) {
         std::fill_n(pages_[table[0]].data(), stream.page_bytes, 0);
       }
     }

@@ -16,6 +16,8 @@ namespace puna {
 
 // What the host knows about one row of a step.
 struct TokenInput {
+  static constexpr int kLookBack = 64;  // an op reads no more of `earlier` than its last so many
+
   Token token = 0;
   int position = 0;
   int type = 0;                         // which text of a pair it belongs to
@@ -23,6 +25,7 @@ struct TokenInput {
   const float* embedding = nullptr;     // given in place of the token, which is then 0
   std::span<const Token> earlier = {};  // the sequence's tokens before this one
   std::span<const float> adapter_scales = {};  // one for each of Plan::adapters; none for all 0
+  const float* carried = nullptr;  // in a part of a plan, the values that earlier ops have left
 };
 
 // What an adapter adds to a matrix: `up` times `down`, both of a float type.

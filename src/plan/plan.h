@@ -70,6 +70,11 @@ enum class Role {
   replay,  // the main entry's ops that change a slot, on inputs that a step has saved
 };
 
+// A part of a plan has an entry for each run of its ops. The first run of an entry keeps its role,
+// and each later one adds this to it.
+inline constexpr int kNamedRoles = int(Role::replay) + 1;
+constexpr Role named_role(Role role) { return Role(int(role) % kNamedRoles); }
+
 struct Entry {
   std::vector<Op> ops;
   ValueId result = kNoValue;  // written to the caller's buffer, not to the arena

@@ -79,7 +79,7 @@ class CpuBackend final : public Backend {
       }
     }
     if (stream != plan_.slot_stream) return;
-    for (const Op& op : plan_.entries.at(Role::main).ops) {
+    for (const Op& op : plan_.entries.at(Role::replay).ops) {
       const auto* scan = std::get_if<Scan>(&op.kind);
       for (int head = 0; scan != nullptr && head < scan->heads; ++head) {
         const size_t size = scan->head_state_floats();
