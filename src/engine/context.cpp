@@ -13,15 +13,22 @@
 
 namespace puna {
 
+namespace {
+
+int threads_for(const ContextOptions& options) {
+  if (options.threads > 0) return options.threads;
+  return options.cluster != nullptr ? options.cluster->usual_threads() : usable_cpus();
+}
+
+}  // namespace
+
 Context::Context(const RecordedModel& model, const ContextOptions& options, ThreadPool* threads)
     : model_(model),
       plan_(model.plan),
       isa_(cpu::choose_isa()),
       footprint_(puna::footprint(model, options)),
       budget_(divide_memory(footprint_, options)),
-      own_pool_(threads != nullptr ? nullptr
-                                   : std::make_unique<ThreadPool>(
-                                         options.threads > 0 ? options.threads : usable_cpus())),
+      own_pool_(threads != nullptr ? nullptr : std::make_unique<ThreadPool>(threads_for(options))),
       pool_(threads != nullptr ? *threads : *own_pool_),
       backend_(options.cluster != nullptr ? options.cluster->load(options, pool_)
                                           : make_local_backend(plan_, options, budget_, pool_)),

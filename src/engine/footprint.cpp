@@ -130,7 +130,11 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
   needs.weights_per_token = needs.weights;
   for (const auto& [repeat, first] : plan.repeated_matrices()) needs.weights -= repeat->size();
   bool takes_whole_texts = false;
+  uint64_t result_width = 0;
   for (const auto& [role, entry] : plan.entries) {
+    if (named_role(role) == Role::main) {
+      result_width = std::max<uint64_t>(result_width, plan.result_width(role));
+    }
     takes_whole_texts = takes_whole_texts || entry.is_bidirectional;
     for (const Op& op : entry.ops) {
       const auto* linear = std::get_if<Linear>(&op.kind);
@@ -160,12 +164,12 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
   const uint64_t saved = plan.slot_stream < 0 ? 0 : plan.entries.at(Role::replay).embedding_width;
   needs.adapters = adapter_bytes(plan);
   needs.working = kProgramBytes + needs.adapters + step_tokens * token_bytes +
-                  results * (plan.result_width() + saved) * sizeof(float);
+                  results * (result_width + saved) * sizeof(float);
   return needs;
 }
 
 Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
-  if (options.cluster != nullptr) return options.cluster->divide_memory(options);
+  if (options.cluster != nullptr) return options.cluster->divide_memory(needs, options);
   const uint64_t limit = options.memory > 0 ? options.memory : usable_memory();
   if (limit < needs.working + needs.cache(1)) {
     fail(

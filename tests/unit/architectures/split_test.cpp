@@ -1,0 +1,120 @@
+// Every architecture that has a fixture, cut into parts.
+#include <numeric>
+
+#include "architectures/trace.h"
+#include "backends/reference/reference.h"
+#include "engine/cluster.h"
+#include "engine/local_backend.h"
+#include "split/split_backend.h"
+
+namespace puna::split {
+namespace {
+
+// Every other part is on the reference back end, which lays out its pages in another way.
+class InTurn final : public Cluster {
+ public:
+  explicit InTurn(Cut cut) : cut_(std::move(cut)) {}
+
+  int usual_threads() const override { return 1; }
+  Budget divide_memory(const Footprint& /*needs*/, const ContextOptions& /*options*/) override {
+    return kAmple;
+  }
+  std::unique_ptr<Backend> load(const ContextOptions& /*options*/, ThreadPool& pool) override {
+    return make_backend(cut_, [&](int part, const Plan& plan) {
+      return part % 2 == 0 ? make_local_backend(plan, {}, kAmple, pool)
+                           : make_reference_backend(plan, pool);
+    });
+  }
+
+ private:
+  static constexpr Budget kAmple{1 << 30, 1 << 30, 1 << 30};
+  Cut cut_;
+};
+
+Cut a_part_for_each_layer(const Plan& plan) {
+  const Layers layers = find_layers(plan);
+  std::vector<int> parts(layers.count + 1);
+  std::iota(parts.begin(), parts.end(), 0);
+  return cut_plan(plan, layers.owners(parts), layers.count + 1);
+}
+
+Cut cut_by(const Plan& plan, int parts, const std::function<int(const Op&)>& owner) {
+  OpNumbers owners;
+  for (const auto& [role, entry] : plan.entries) {
+    std::ranges::transform(entry.ops, std::back_inserter(owners[role]), owner);
+  }
+  return cut_plan(plan, owners, parts);
+}
+
+void expect_same_bits_in_parts(const RecordedModel& model) {
+  const std::vector<uint64_t> expected = Trace(model, nullptr).bits;
+  std::mt19937 random(3);
+  const std::pair<const char*, Cut> cuts[] = {
+      {"by layer", a_part_for_each_layer(model.plan)},
+      {"experts apart",
+       cut_by(model.plan, 2,
+              [](const Op& op) { return int(std::holds_alternative<ExpertLinear>(op.kind)); })},
+      {"at random", cut_by(model.plan, 3, [&](const Op& /*op*/) { return int(random() % 3); })}};
+  for (const auto& [name, cut] : cuts) {
+    InTurn parts(cut);
+    EXPECT_TRUE(Trace(model, &parts).bits == expected) << model.architecture << ", " << name;
+  }
+}
+
+TEST_P(EveryArchitecture, PartsChangeNoBit) {
+  expect_same_bits_in_parts(FixtureModel(GetParam()).recorded);
+}
+
+TEST(Split, PartsChangeNoBitOfEncodersOrOfADraftHead) {
+  for (const FixtureModel& model : models_with_other_entries()) {
+    expect_same_bits_in_parts(model.recorded);
+  }
+}
+
+TEST_P(EveryArchitecture, EachLayerIsOneRunWithItsOwnWeights) {
+  const FixtureModel model(GetParam());
+  const Plan& plan = model.recorded.plan;
+  const Layers layers = find_layers(plan);
+  const Cut cut = a_part_for_each_layer(plan);
+  const std::vector<split::Run>& runs = cut.runs.at(Role::main);
+  ASSERT_EQ(std::ssize(runs), layers.count + 1);
+  for (int i = 0; i <= layers.count; ++i) {
+    EXPECT_EQ(runs[i].part, i);
+    EXPECT_EQ(footprint(model.recorded, cut.parts[i].plan, {}).weights, layers.weights[i]);
+  }
+  EXPECT_EQ(std::accumulate(layers.weights.begin(), layers.weights.end(), uint64_t{0}),
+            footprint(model.recorded, {}).weights);
+  // Two models carry more than the residual, and one has a layer that only predicts further tokens.
+  const std::string& name = model.recorded.architecture;
+  EXPECT_EQ(layers.count, model.recorded.layers - int(GetParam().stem() == "glm4moe.gguf"));
+  if (name == "gemma4" || name == "qwen4exp") return;
+  for (const split::Run& run : std::span(runs).subspan(1)) {
+    EXPECT_EQ(run.carried_width, plan.entries.at(Role::main).embedding_width);
+  }
+}
+
+std::vector<int> parts_of(const Cut& cut, Role role) {
+  std::vector<int> parts;
+  for (const Run& run : cut.runs.at(role)) parts.push_back(run.part);
+  return parts;
+}
+
+TEST(Split, ADecodersLayersFollowItsEncodersAndADraftHeadFollowsAll) {
+  const std::deque<FixtureModel> models = models_with_other_entries();
+  const Cut t5 = a_part_for_each_layer(models.front().recorded.plan);
+  EXPECT_THAT(parts_of(t5, Role::encoder), ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(parts_of(t5, Role::main), ElementsAre(2, 3, 4));
+  const Cut drafting = a_part_for_each_layer(models.back().recorded.plan);
+  EXPECT_THAT(parts_of(drafting, Role::draft), ElementsAre(models.back().recorded.layers));
+}
+
+TEST(Split, APoolLeavesEachPartRoomForItsShares) {
+  const FixtureModel model(PUNA_TEST_DATA "/models/llama3.json");
+  const Plan& plan = model.recorded.plan;
+  const Cut cut = a_part_for_each_layer(plan);
+  EXPECT_EQ(cut.parts.back().plan.streams[0].page_bytes, 0);
+  EXPECT_EQ(largest_pool(plan, cut.parts[0].plan, 1000), 1000 * model.recorded.layers);
+}
+
+}  // namespace
+}  // namespace puna::split
