@@ -41,6 +41,10 @@ inline I32 look_up(const uint8_t* table, I32 bytes) {
 inline U32 gather(const uint32_t* table, const U32* pairs, int half) {
   return each_lane<U32>([&](int i) { return table[(*pairs)[i] >> 16 * half & 0xFFFF]; });
 }
+inline U32 load_pieces(const uint8_t* from, size_t stride) {
+  return each_lane<U32>(
+      [&](size_t i) { return load_unaligned<uint32_t>(from + i / 4 * stride + i % 4 * 4); });
+}
 inline I32 round_to_int(F32 x) {
   return each_lane<I32>(
       [&](int i) { return std::abs(x[i]) < 0x1p31F ? int32_t(std::nearbyint(x[i])) : INT32_MIN; });

@@ -1,7 +1,11 @@
+#include <sys/mman.h>
+
 #include <cmath>
 #include <cstring>
+#include <random>
 
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/kernels.h"
 #include "backends/reference/reference.h"
 #include "engine/self_test.h"
 #include "plan/recorder.h"
@@ -101,6 +105,30 @@ TEST_P(Kernels, SurviveExtremeCodesAndActivations) {
     const Tensor weights = tensor_of(*format, 4, 256, rows);
     multiply(weights, tensor_of(kF32, 7, 256, table), {0, 1, 2, 3, 4, 5, 6});
     multiply(weights, tensor_of(kF32, 7, 256, table), {0, 1, 2, 3, 4, 5, 6, 0, 1, 6});
+  }
+}
+
+// A single row goes through Format::unpack, and a whole panel need not. Any bytes will do, and the
+// last of them are the last that can be read, as in a mapped file.
+TEST_P(Kernels, PackAWholePanelAsTheyPackEachRow) {
+  constexpr size_t kReadable = size_t{1} << 17;
+  const Mapping file = Mapping::allocate(2 * kReadable);
+  std::generate_n(file.data(), kReadable, std::mt19937(1));
+  ASSERT_EQ(mprotect(file.data() + kReadable, kReadable, PROT_NONE), 0);
+  for (const Format* format : supported_formats()) {
+    const cpu::Family& family = GetParam().kernels->family(*format);
+    for (const int blocks : {1, format->is_integer() ? 3 : 128, format->is_integer() ? 4 : 203}) {
+      const int columns = blocks * format->block_weights;
+      const size_t row_bytes = format->bytes_for(columns);
+      const uint8_t* rows = file.data() + kReadable - cpu::kPanelRows * row_bytes;
+      std::vector<uint8_t> by_rows(family.panel_bytes(columns));
+      std::vector<uint8_t> whole(by_rows.size(), 0xAA);
+      for (int row = 0; row < cpu::kPanelRows; ++row) {
+        family.pack(*format, rows + row * row_bytes, row, 1, columns, by_rows.data());
+      }
+      family.pack(*format, rows, 0, cpu::kPanelRows, columns, whole.data());
+      EXPECT_TRUE(whole == by_rows) << format->name << ", " << columns << " columns";
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/float_tile.h"
+#include "backends/cpu/kernels/transpose.h"
 
 // Float weights. A panel is [column][kPanelRows], in the file's own element type.
 namespace puna::cpu::PUNA_ISA {
@@ -10,14 +11,43 @@ size_t float_panel_bytes(int columns) {
   return size_t(columns) * kPanelRows * sizeof(Element);
 }
 
+// Packs a cache line of every row at a time, while the rows that follow arrive in order. Returns
+// how many columns that made.
+template <class Element>
+size_t pack_whole_lines(const uint8_t* source, size_t row_bytes, Element* packed) {
+  constexpr int kLineColumns = kCacheLine / sizeof(Element);
+  constexpr int kWordColumns = 4 / sizeof(Element);
+  const size_t lines = row_bytes / kCacheLine;
+  Prefetch prefetch{address_of(source) + kPanelRows * row_bytes, size_t{kWidth} * kCacheLine};
+  declare_writes();
+  for (size_t line = 0; line < lines; ++line, packed += kLineColumns * kPanelRows) {
+    PUNA_PRAGMA(GCC unroll 1)
+    for (int row = 0; row < kPanelRows; row += kWidth) {
+      prefetch.advance<kWidth>();
+      U32 words[kCacheLine / 4];
+      FileRows{source + row * row_bytes + line * kCacheLine, row_bytes}.read(0, kCacheLine, words);
+      for (int word = 0; word < kCacheLine / 4; ++word) {
+        PUNA_UNROLL
+        for (int i = 0; i < kWordColumns; ++i) {
+          store_lowest<sizeof(Element)>(packed + (word * kWordColumns + i) * kPanelRows + row,
+                                        words[word] >> 32 / kWordColumns * i);
+        }
+      }
+    }
+  }
+  return lines * kLineColumns;
+}
+
 template <class Element>
 void pack_floats(const Format& /*format*/, const uint8_t* source, int first_row, int rows,
                  int width, uint8_t* panel) {
   const size_t columns = width;
 
   auto* packed = reinterpret_cast<Element*>(panel) + first_row;
+  const size_t done =
+      rows == kPanelRows ? pack_whole_lines(source, columns * sizeof(Element), packed) : 0;
   constexpr size_t kRun = 128;  // columns whose packed form stays in L1
-  for (size_t start = 0; start < columns; start += kRun) {
+  for (size_t start = done; start < columns; start += kRun) {
     const size_t end = std::min(columns, start + kRun);
     for (int row = 0; row < rows; ++row) {
       const uint8_t* from = source + row * columns * sizeof(Element);

@@ -38,6 +38,11 @@ PUNA_INLINE U32 gather(const uint32_t* table, const U32* pairs, int half) {
                                       _mm256_blend_ps(lanes[6], lanes[7], 0x80), 0xC0);
   return U32(_mm256_blend_ps(low, high, 0xF0));
 }
+// Each four lanes take 16 bytes, `stride` after those of the four before.
+PUNA_INLINE U32 load_pieces(const uint8_t* from, size_t stride) {
+  return U32(_mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(from + stride),
+                                 reinterpret_cast<const __m128i*>(from)));
+}
 PUNA_INLINE I32 round_to_int(F32 x) { return I32(_mm256_cvtps_epi32(x)); }
 
 // These widen or narrow one element for each lane.

@@ -23,6 +23,15 @@ PUNA_INLINE I32 look_up(const uint8_t* table, I32 bytes) {
 PUNA_INLINE U32 gather(const uint32_t* table, const U32* pairs, int half) {
   return U32(_mm512_i32gather_epi32(__m512i(*pairs >> 16 * half & 0xFFFF), table, 4));
 }
+PUNA_INLINE U32 load_pieces(const uint8_t* from, size_t stride) {
+  __m512i all = _mm512_castsi128_si512(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+  all =
+      _mm512_inserti32x4(all, _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + stride)), 1);
+  from += 2 * stride;
+  all = _mm512_inserti32x4(all, _mm_loadu_si128(reinterpret_cast<const __m128i*>(from)), 2);
+  return U32(
+      _mm512_inserti32x4(all, _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + stride)), 3));
+}
 PUNA_INLINE I32 round_to_int(F32 x) { return I32(_mm512_cvtps_epi32(x)); }
 
 PUNA_INLINE F32 load(const Half* from) {

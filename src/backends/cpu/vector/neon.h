@@ -25,6 +25,7 @@ PUNA_INLINE U32 gather(const uint32_t* table, const U32* pairs, int half) {
   const auto entry = [&](int lane) { return table[uint16_t((*pairs)[lane] >> 16 * half)]; };
   return U32{entry(0), entry(1), entry(2), entry(3)};
 }
+PUNA_INLINE U32 load_pieces(const uint8_t* from, size_t /*stride*/) { return U32(vld1q_u8(from)); }
 PUNA_INLINE I32 round_to_int(F32 x) { return vcvtnq_s32_f32(x); }
 
 PUNA_INLINE F32 load(const Half* from) { return vcvt_f32_f16(load_unaligned<float16x4_t>(from)); }

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "backends/cpu/kernels/basics.h"
+
+// Reads rows as a file has them into vectors whose lanes are rows, as a panel has them.
+namespace puna::cpu::PUNA_ISA {
+
+inline constexpr int kPieceBytes = 16;
+
+template <bool kHigh, int kStep>
+constexpr int interleaved_lane(int lane) {
+  const int pair = lane / 4 * 4 + (kHigh ? 2 : 0);
+  return pair + (kStep == 1 ? lane % 4 / 2 : lane % 2) + lane / kStep % 2 * kWidth;
+}
+
+template <bool kHigh, int kStep, int... kLane>
+PUNA_INLINE U32 interleave(U32 a, U32 b, std::integer_sequence<int, kLane...> /*lanes*/) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, interleaved_lane<kHigh, kStep>(kLane)...);
+#else
+  constexpr I32 kLanesTaken = {interleaved_lane<kHigh, kStep>(kLane)...};
+  return __builtin_shuffle(a, b, kLanesTaken);
+#endif
+}
+
+// Within each four lanes, the low or the high two of `a` and of `b`, by turns of `kStep` lanes.
+template <bool kHigh, int kStep>
+PUNA_INLINE U32 interleave(U32 a, U32 b) {
+  return interleave<kHigh, kStep>(a, b, std::make_integer_sequence<int, kWidth>());
+}
+
+// The same place in each of kWidth rows.
+struct FileRows {
+  const uint8_t* first;
+  size_t stride;
+
+  // Lane r of words[i] is word i of the `size` bytes at `at` in row r. It reads a piece at least.
+  PUNA_INLINE void read(int at, int size, U32* words) const {
+    PUNA_UNROLL
+    for (int piece = 0; piece < divide_up(size, kPieceBytes); ++piece) {
+      const int start = std::max(0, std::min(piece * kPieceBytes, size - kPieceBytes));
+      U32 rows[4];
+      PUNA_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        rows[i] = load_pieces(first + at + start + i * stride, 4 * stride);
+      }
+      const U32 low[] = {interleave<false, 1>(rows[0], rows[1]),
+                         interleave<false, 1>(rows[2], rows[3])};
+      const U32 high[] = {interleave<true, 1>(rows[0], rows[1]),
+                          interleave<true, 1>(rows[2], rows[3])};
+      words[start / 4] = interleave<false, 2>(low[0], low[1]);
+      words[start / 4 + 1] = interleave<true, 2>(low[0], low[1]);
+      words[start / 4 + 2] = interleave<false, 2>(high[0], high[1]);
+      words[start / 4 + 3] = interleave<true, 2>(high[0], high[1]);
+    }
+  }
+};
+
+// GCC 12 may rewrite a loop's stores as offsets from null, conclude that their function writes
+// nothing, and drop its calls. This goes before such a loop.
+PUNA_INLINE void declare_writes() { asm volatile("" ::: "memory"); }
+
+// Stores the lowest bytes of each lane.
+template <int kBytes>
+PUNA_INLINE void store_lowest(void* to, U32 lanes) {
+  if constexpr (kBytes == 1) {
+    store(static_cast<int8_t*>(to), I32(lanes << 24) >> 24);
+  } else if constexpr (kBytes == 2) {
+    using U16 = uint16_t __attribute__((vector_size(sizeof(U32) / 2)));
+    const U16 narrow = __builtin_convertvector(lanes, U16);
+    std::memcpy(to, &narrow, sizeof narrow);
+  } else {
+    std::memcpy(to, &lanes, sizeof lanes);
+  }
+}
+
+}  // namespace puna::cpu::PUNA_ISA
