@@ -29,6 +29,7 @@ constexpr int64_t kTaps = 4;
 
 constexpr ModelShape kShapes[] = {
     {"tiny", "llama", 2, 256, 768, 4, 2, 64, 400, true},
+    {"tiny-moe", "qwen3moe", 6, 512, 256, 8, 2, 64, 400, true, 128},
     {"smollm2-1.7b", "llama", 24, 2048, 8192, 32, 32, 64, 49152, true},
     {"llama-1b", "llama", 16, 2048, 8192, 32, 8, 64, 128256, true},
     {"llama-8b", "llama", 32, 4096, 14336, 32, 8, 128, 128256, false},

@@ -8,6 +8,7 @@
 #include "checkpoint/json_settings.h"
 #include "checkpoint/old_checkpoint.h"
 #include "engine/fingerprint.h"
+#include "engine/memory_notice.h"
 #include "engine/text_parts.h"
 
 namespace puna::api {
@@ -107,14 +108,10 @@ void Model::load_text_parts(const puna_model_options& options) {
 void Model::load_weights(const puna_model_options& options) {
   const Footprint needs = footprint(*recorded_, {});
   const bool packs = options.weights == PUNA_WEIGHTS_PACKED;
-  const uint64_t bytes = packs ? divide_memory(needs, {.memory = memory_}).packed_weights : 0;
+  const Budget budget = packs ? divide_memory(needs, {.memory = memory_}) : Budget();
+  const uint64_t bytes = budget.packed_weights;
   weights_ = {nullptr, bytes, bytes == needs.weights};
-  if (packs && !weights_->is_whole) {
-    warn(
-        fmt::format("{} of the weights do not fit the memory limit of {}. They are read from the "
-                    "file at every step, which is slower.",
-                    format_bytes(needs.weights - bytes), format_bytes(memory_)));
-  }
+  if (packs && !weights_->is_whole) warn(memory_notice(needs, budget));
   const cpu::Kernels* kernels = cpu::choose_isa().kernels;
   if (kernels == nullptr) return;
   ThreadPool threads(thread_count(options.threads));

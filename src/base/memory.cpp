@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -67,7 +69,16 @@ void lock_pages(Bytes range) {
                     system_reason());
 }
 
-void fetch_file_pages(Bytes range) { advise(range, MADV_WILLNEED); }
+// Linux cuts the advice down to the disk's largest request, which may be as small as 128 KiB. Where
+// it is larger, the first call of each piece does the work, in one request.
+void fetch_file_pages(Bytes range) {
+  constexpr size_t kPiece = size_t{1} << 20;
+  constexpr size_t kSurePart = size_t{128} << 10;
+  for (size_t at = 0; at < range.size(); at += kSurePart) {
+    advise(range.subspan(at, std::min(range.size() - at, at % kPiece == 0 ? kPiece : kSurePart)),
+           MADV_WILLNEED);
+  }
+}
 
 void release_file_pages(Bytes range) { advise(range, MADV_DONTNEED); }
 

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
+#include "engine/memory_notice.h"
 #include "engine/text_parts.h"
 
 namespace puna::cli {
@@ -128,6 +129,15 @@ void print_as_text(const OpenModel& model, const Description& about) {
   line("chat template", about.chat_template ? "\n" + about.chat_template->source() : "none");
 }
 
+// What a run would say. A model that cannot run here is still described.
+std::string notice_of_a_run(const Footprint& needs, const ContextOptions& options) {
+  try {
+    return memory_notice(needs, divide_memory(needs, options));
+  } catch (const Error& error) {
+    return fmt::format("It cannot run: {}", error.what());
+  }
+}
+
 }  // namespace
 
 void inspect(const Arguments& args) {
@@ -143,6 +153,8 @@ void inspect(const Arguments& args) {
     about.all.add(tensor);
     about.types[tensor.format->name].add(tensor);
   }
+  const std::string notice = notice_of_a_run(about.memory, context_options(args));
+  if (!notice.empty()) note(notice);
   (args.json ? print_as_json : print_as_text)(model, about);
 }
 

@@ -7,6 +7,7 @@
 #include "checkpoint/old_checkpoint.h"
 #include "cli/hub_quantizing.h"
 #include "cli/terminal.h"
+#include "engine/memory_notice.h"
 
 namespace puna::cli {
 namespace {
@@ -107,13 +108,8 @@ std::unique_ptr<Context> load_context(const OpenModel& model, const ContextOptio
   show_status("Loading...");
   auto context = std::make_unique<Context>(model.recorded, options);
   show_status("");
-  if (const uint64_t mapped = context->footprint().weights - context->budget().packed_weights;
-      mapped > 0) {
-    note(
-        fmt::format("{} of the weights do not fit the memory limit of {}. They are read from the "
-                    "file at every step, which is slower.",
-                    format_bytes(mapped), format_bytes(context->budget().limit)));
-  }
+  const std::string notice = memory_notice(context->footprint(), context->budget());
+  if (!notice.empty()) note(notice);
   return context;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/residence.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/resources.h"
@@ -129,6 +130,7 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
   }
   needs.weights_per_token = needs.weights;
   for (const auto& [repeat, first] : plan.repeated_matrices()) needs.weights -= repeat->size();
+  for (const Tensor* matrix : cpu::routed_matrices(plan)) needs.experts += matrix->size();
   bool takes_whole_texts = false;
   uint64_t result_width = 0;
   for (const auto& [role, entry] : plan.entries) {
@@ -184,7 +186,9 @@ Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
   const int64_t hoped = std::min<int64_t>(expected + tokens, needs.held_tokens);
   const uint64_t for_cache =
       std::max(std::min(needs.cache(expected), spare), std::min(needs.cache(hoped), spare / 2));
-  const uint64_t packed = options.weights == nullptr ? std::min(needs.weights, spare - for_cache)
+  // Experts are packed only if all of them fit.
+  const uint64_t wanted = needs.weights - (needs.weights > spare - for_cache ? needs.experts : 0);
+  const uint64_t packed = options.weights == nullptr ? std::min(wanted, spare - for_cache)
                           : options.weights->is_whole
                               ? needs.weights
                               : std::min(needs.weights, options.weights->bytes);

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/resources.h"
+#include "engine/memory_notice.h"
 #include "routes/api_error.h"
 
 namespace puna::routes {
@@ -136,13 +137,10 @@ void Catalog::load(const ServedModel& model, const std::atomic<bool>& cancel, Lo
     engine = std::make_unique<Engine>(model.checkpoint, model.recorded, model.tokenizer,
                                       model.context, model.batching, *model.counters);
     const Context& context = engine->context();
-    const uint64_t mapped = context.footprint().weights - context.budget().packed_weights;
-    log_(fmt::format(
-        "Loaded {} in {:.1f} s: a context of {} tokens, a pool of up to {}{}", model.name,
-        seconds_since(start), model.context_size, format_bytes(model.pool_bytes),
-        mapped == 0 ? ""
-                    : fmt::format("; {} of the weights do not fit --memory, which is slower",
-                                  format_bytes(mapped))));
+    const std::string notice = memory_notice(context.footprint(), context.budget());
+    log_(fmt::format("Loaded {} in {:.1f} s: a context of {} tokens, a pool of up to {}{}{}",
+                     model.name, seconds_since(start), model.context_size,
+                     format_bytes(model.pool_bytes), notice.empty() ? "" : ". ", notice));
   } catch (const std::exception& error) {
     problem = error.what();
     lacks_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||

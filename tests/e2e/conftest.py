@@ -78,9 +78,9 @@ def isas(puna):
 
 @pytest.fixture(scope="session")
 def random_model(puna_path, tmp_path_factory):
-    def write(type_name):
+    def write(type_name, shape="tiny"):
         path = tmp_path_factory.mktemp("random") / "model.gguf"
-        subprocess.run([puna_path.with_name("random-model"), "tiny", type_name, path], check=True)
+        subprocess.run([puna_path.with_name("random-model"), shape, type_name, path], check=True)
         return path
 
     return write

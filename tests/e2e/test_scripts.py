@@ -104,6 +104,24 @@ def test_compare_speed_stops_at_a_failed_run(tmp_path):
     assert "no such model" in result.stderr
 
 
+def test_time_from_disk_compares_each_case_with_no_limit(tmp_path):
+    launcher = '#!/bin/sh\necho "limit $1" >>limits; shift; exec "$@"'
+    write(tmp_path, {"puna": bench("", "8 10 90 100 1 2 3 50"), "m": "x" * 100, "in": launcher})
+    script = [sys.executable, ROOT / "scripts/time-from-disk", "m", "./puna", "--rounds", "1"]
+    result = run(*script, "--under", "./in {}", cwd=tmp_path)
+    assert [row.split(" (")[0] for row in result.stdout.splitlines()[2:]] == [
+        "| warm | tg128 | 8.0 | 10.0 | 0.80",
+        "| warm | pp512 | 90.0 | 100.0 | 0.90",
+        "| cold | tg8 | 1.0 | 10.0 | 0.10",
+        "| cold | tg128 | 2.0 | 10.0 | 0.20",
+        "| under the limit | tg128 | 3.0 | 10.0 | 0.30",
+        "| under the limit | pp512 | 50.0 | 100.0 | 0.50",
+    ]
+    calls = (tmp_path / "log").read_text().splitlines()
+    assert [i for i, call in enumerate(calls) if not call.endswith("--memory 50")] == [1, 3]
+    assert (tmp_path / "limits").read_text() == "limit 50\n" * 2
+
+
 def test_run_keeps_streams_and_folder_for_the_program(tmp_path):
     project = tmp_path / "my project"
     shutil.copytree(ROOT / "scripts", project / "scripts")

@@ -10,7 +10,7 @@ namespace puna::cpu {
 
 class PackedWeights;
 
-// Matrices are packed, in order, for as long as they fit the budget, and the others are read from
+// Matrices are packed within the budget, as residence.h describes, and the others are read from
 // their files. The results are the same either way. The adapters' are packed beside the budget.
 struct Packing {
   uint64_t budget = UINT64_MAX;

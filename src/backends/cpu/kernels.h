@@ -27,8 +27,8 @@ struct Family {
                uint8_t* panel);
   // Writes the first token of `out`.
   void (*prepare)(const float* row, int columns, Activations out);
-  // Writes sums[tokens][kPanelRows], and prefetches what follows in memory. Quantized keys give the
-  // panel `next`, since theirs lie in separate pages.
+  // Writes sums[tokens][kPanelRows], and prefetches what follows in memory. Or it prefetches
+  // `next`: quantized keys' next page, or the rows of a file that will be packed next.
   void (*multiply)(const uint8_t* panel, int columns, Activations x, float* sums,
                    const uint8_t* next);
 };

@@ -28,6 +28,7 @@ LinearRunner::LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool&
       kernels_(kernels),
       pool_(pool),
       weights_(plan, kernels, pool, packing),
+      fetcher_(plan, weights_, pool),
       low_rank_(weights_, pool),
       workspaces_(pool.size()) {}
 
@@ -78,9 +79,8 @@ void LinearRunner::run_panel(const Product& product, int panel, int thread) {
   float* const sums = workspace.sums.reserve<float>(2 * sum_count);
   const auto multiply = [&](const Factor& factor, float* out) -> Epilogue::Term {
     if (factor.matrix == nullptr) return {};
-    factor.matrix->family->multiply(factor.matrix->panel(panel, workspace.panel), columns_,
-                                    rows_of(inputs_[factor.input], product.first_row, product.rows),
-                                    out, nullptr);
+    factor.matrix->multiply(panel, rows_of(inputs_[factor.input], product.first_row, product.rows),
+                            out, workspace.panel);
     const std::vector<float>& bias = factor.weights->bias;
     Epilogue::Term term{out, factor.weights->matrix.factor,
                         bias.empty() ? nullptr : &bias[first_column]};
@@ -117,7 +117,7 @@ void LinearRunner::project_terms() {
   low_rank_.project();
 }
 
-void LinearRunner::run_products() {
+void LinearRunner::prepare_inputs() {
   if (!plan_.adapters.empty()) project_terms();
   input_data_ = input_memory_.reserve<uint8_t>(input_bytes_);
   const auto rows = int(sources_.size());
@@ -128,15 +128,17 @@ void LinearRunner::run_products() {
       }
     }
   });
+}
 
+void LinearRunner::run_products(std::span<const Product> products) {
   item_ends_.clear();
   int items = 0;
-  for (const Product& product : products_) {
+  for (const Product& product : products) {
     item_ends_.push_back(items += product.main.matrix->panels);
   }
   pool_.run(items, [&](int item, int thread) {
     const auto end = std::upper_bound(item_ends_.begin(), item_ends_.end(), item);
-    const Product& product = products_[end - item_ends_.begin()];
+    const Product& product = products[end - item_ends_.begin()];
     run_panel(product, item - (*end - product.main.matrix->panels), thread);
   });
 }
@@ -159,7 +161,8 @@ void LinearRunner::run(std::span<const Op> ops, const Arena& arena, const Step& 
       product.out = rows_from(arena[op.output], first, rows);
     }
   }
-  run_products();
+  prepare_inputs();
+  run_products(products_);
 }
 
 void LinearRunner::run(const ExpertLinear& op, const Matrix& x, const Matrix& choices,
@@ -184,6 +187,8 @@ void LinearRunner::run(const ExpertLinear& op, const Matrix& x, const Matrix& ch
     destinations_[ends[expert]++] = out.row(row) + size_t(slot) * shape.rows();
   });
 
+  chosen_.clear();
+  first_products_.assign(1, 0);
   for (int expert = 0, first = 0; expert < int(op.experts.size()); first = ends[expert++]) {
     if (ends[expert] == first) continue;
     Product product = product_of(op.experts[expert], first, ends[expert] - first);
@@ -192,8 +197,14 @@ void LinearRunner::run(const ExpertLinear& op, const Matrix& x, const Matrix& ch
       product.rows = std::min(block, ends[expert] - product.first_row);
       products_.push_back(product);
     }
+    chosen_.push_back(expert);
+    first_products_.push_back(products_.size());
   }
-  run_products();
+  prepare_inputs();
+  fetcher_.run(op, chosen_, [this](size_t first, size_t end) {
+    run_products(
+        {products_.data() + first_products_[first], products_.data() + first_products_[end]});
+  });
 }
 
 }  // namespace puna::cpu

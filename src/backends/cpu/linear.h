@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/expert_fetcher.h"
 #include "backends/cpu/low_rank.h"
 
 namespace puna::cpu {
@@ -50,12 +51,14 @@ class LinearRunner {
   Activations rows_of(const Input& input, int first, int count) const;
   void run_panel(const Product& product, int panel, int thread);
   void project_terms();
-  void run_products();
+  void prepare_inputs();
+  void run_products(std::span<const Product> products);
 
   const Plan& plan_;
   const Kernels& kernels_;
   ThreadPool& pool_;
   PackedWeights weights_;
+  ExpertFetcher fetcher_;
   LowRankRunner low_rank_;
   std::vector<Workspace> workspaces_;
   Scratch input_memory_;
@@ -68,7 +71,9 @@ class LinearRunner {
   size_t input_bytes_ = 0;
   uint8_t* input_data_ = nullptr;
   std::vector<Product> products_;
-  std::vector<int> item_ends_;  // of each product
+  std::vector<int> item_ends_;          // of each product
+  std::vector<int> chosen_;             // the experts that have a token
+  std::vector<size_t> first_products_;  // of each of those, and then the end
 };
 
 }  // namespace puna::cpu

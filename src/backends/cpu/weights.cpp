@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/residence.h"
 #include "base/numbers.h"
 
 namespace puna::cpu {
@@ -49,11 +50,16 @@ void PanelMatrix::pack(int index, uint8_t* out) const {
                source->columns(), out);
 }
 
-const uint8_t* PanelMatrix::panel(int index, Scratch& scratch) const {
-  if (packed != nullptr) return packed + index * panel_bytes;
-  auto* memory = scratch.reserve<uint8_t>(panel_bytes);
-  pack(index, memory);
-  return memory;
+void PanelMatrix::multiply(int index, Activations x, float* sums, Scratch& scratch) const {
+  const int columns = source->columns();
+  if (packed != nullptr) {
+    return family->multiply(packed + index * panel_bytes, columns, x, sums, nullptr);
+  }
+  auto* panel = scratch.reserve<uint8_t>(panel_bytes);
+  pack(index, panel);
+  const bool has_next = !source->make_rows && index + 1 < panels;
+  const size_t next_at = size_t(index + 1) * kPanelRows * source->row_bytes();
+  family->multiply(panel, columns, x, sums, has_next ? &source->bytes[next_at] : nullptr);
 }
 
 PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
@@ -69,8 +75,7 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
     total += matrix.resident_bytes();
     resident.push_back(&matrix);
   };
-  const auto repeats = plan.repeated_matrices();
-  uint64_t budget = packing.budget;
+  const auto wanted = matrices_to_pack(plan, packing.budget);
   std::unordered_map<std::string, int> namesakes;
   for (const Weights* weights : plan.linear_weights()) {
     PanelMatrix& matrix = add(weights->matrix);
@@ -80,11 +85,7 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
     if (packing.shared != nullptr && packing.shared->by_identity_.contains(identity)) {
       matrix.packed = packing.shared->by_identity_.at(identity)->packed;
     }
-    const uint64_t size = weights->matrix.size();
-    if (matrix.packed == nullptr && size <= budget && !repeats.contains(&weights->matrix)) {
-      keep(matrix);
-      budget -= size;
-    }
+    if (matrix.packed == nullptr && wanted.contains(&weights->matrix)) keep(matrix);
     for (const LowRank& term : weights->terms) {
       keep(add(term.down));
       keep(add(term.up));
@@ -102,7 +103,7 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
       jobs.push_back({matrix, first, std::min(step, matrix->panels - first)});
     }
   }
-  for (const auto& [repeat, first] : repeats) matrices_[repeat] = matrices_[first];
+  for (const auto& [repeat, first] : plan.repeated_matrices()) matrices_[repeat] = matrices_[first];
   const size_t wave = packing.advance ? size_t{32} * pool.size() : jobs.size();
   for (size_t first = 0; first < jobs.size(); first += wave) {
     if (packing.advance) packing.advance(double(first) / double(jobs.size()));

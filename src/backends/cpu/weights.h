@@ -18,7 +18,8 @@ struct PanelMatrix {
 
   size_t resident_bytes() const { return (panels * panel_bytes + 63) / 64 * 64; }
   void pack(int index, uint8_t* out) const;
-  const uint8_t* panel(int index, Scratch& scratch) const;
+  // Writes sums[tokens][kPanelRows]. `scratch` takes the panel, if it has to be packed first.
+  void multiply(int index, Activations x, float* sums, Scratch& scratch) const;
 };
 
 // A plan's matrices.

@@ -1,0 +1,100 @@
+#include "backends/cpu/expert_fetcher.h"
+
+#include <sys/resource.h>
+
+#include <utility>
+
+#include "backends/cpu/residence.h"
+
+namespace puna::cpu {
+namespace {
+
+// Asking for an expert that is in the page cache costs a fifth as much as using it. So one is taken
+// to be there still until the process has read this much since its last use.
+constexpr uint64_t kReadsThatMayEvict = uint64_t{32} << 20;
+
+// Nothing for a matrix that is made from a small part of a larger tensor.
+Bytes range_to_fetch(const PanelMatrix& matrix) {
+  const Tensor& source = *matrix.source;
+  const bool is_wanted =
+      matrix.packed == nullptr && source.mapped && source.bytes.size() <= 4 * source.size();
+  return is_wanted ? source.bytes : Bytes();
+}
+
+}  // namespace
+
+// Not every file system counts its blocks, so a fault that waited counts too, as a usual
+// read-ahead.
+uint64_t Disk::bytes_read_by_process() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return uint64_t(usage.ru_inblock) * 512 + (uint64_t(usage.ru_majflt) << 17);
+}
+
+ExpertFetcher::ExpertFetcher(const Plan& plan, const PackedWeights& weights, ThreadPool& pool,
+                             Disk disk)
+    : pool_(pool), disk_(std::move(disk)) {
+  const auto add = [&](const Weights& part, Expert& expert) {
+    const Bytes range = range_to_fetch(weights[part.matrix]);
+    if (!range.empty()) expert.ranges.push_back(range);
+    expert.bytes += range.size();
+  };
+  for (const auto& [role, entry] : plan.entries) {
+    Bank* last = nullptr;
+    ValueId last_choices = kNoValue;
+    for (const Op& op : entry.ops) {
+      const ExpertLinear* linears = routed_bank(op);
+      if (linears == nullptr) continue;
+      Bank bank;
+      for (const Linear& linear : linears->experts) {
+        add(linear.weights, bank.experts.emplace_back());
+        if (linear.gate) add(*linear.gate, bank.experts.back());
+      }
+      if (bank.experts[0].bytes == 0) continue;
+      bank.is_first = std::exchange(last_choices, op.inputs[1]) != op.inputs[1];
+      Bank* added = &(banks_[linears] = std::move(bank));
+      if (!added->is_first) last->next = added;
+      last = added;
+    }
+  }
+}
+
+void ExpertFetcher::run(const ExpertLinear& bank, std::span<const int> chosen,
+                        const std::function<void(size_t first, size_t end)>& compute) {
+  const auto found = banks_.find(&bank);
+  if (found == banks_.end()) return compute(0, chosen.size());
+  if (found->second.is_first) {
+    queue_.clear();
+    used_ = fetched_ = 0;
+    for (Bank* own = &found->second; own != nullptr; own = own->next) {
+      for (const int expert : chosen) queue_.push_back(&own->experts[expert]);
+    }
+  }
+  for (const size_t start = used_; used_ < start + chosen.size();) {
+    const size_t first = std::exchange(used_, wave_end(used_, start + chosen.size()));
+    fetch_before(wave_end(used_, queue_.size()));
+    compute(first - start, used_ - start);
+  }
+}
+
+size_t ExpertFetcher::wave_end(size_t first, size_t limit) const {
+  size_t end = first;
+  for (uint64_t bytes = 0; end < limit && bytes < kWaveBytes; ++end) bytes += queue_[end]->bytes;
+  return end;
+}
+
+// Much of a read's time is the system's work in starting it, so the threads share that.
+void ExpertFetcher::fetch_before(size_t end) {
+  if (fetched_ >= end) return;
+  const uint64_t read = disk_.bytes_read();
+  requests_.clear();
+  for (; fetched_ < end; ++fetched_) {
+    Expert& expert = *queue_[fetched_];
+    const std::optional<uint64_t> before = std::exchange(expert.read_before_use, read);
+    if (before && read - *before < kReadsThatMayEvict) continue;
+    requests_.insert(requests_.end(), expert.ranges.begin(), expert.ranges.end());
+  }
+  pool_.run(int(requests_.size()), [&](int item, int /*thread*/) { disk_.fetch(requests_[item]); });
+}
+
+}  // namespace puna::cpu

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "backends/cpu/weights.h"
+
+namespace puna::cpu {
+
+// What a fetcher asks of the system.
+struct Disk {
+  std::function<void(Bytes)> fetch = fetch_file_pages;  // on any thread
+  std::function<uint64_t()> bytes_read = bytes_read_by_process;
+
+  static uint64_t bytes_read_by_process();
+};
+
+// Asks the disk for routed experts that stay in their file, ahead of their use. A fault would read
+// them a piece at a time, each with as much again of its neighbours, while the thread waits.
+class ExpertFetcher {
+ public:
+  // A wave of experts is computed while the next one arrives. A prompt needs all of a layer's, and
+  // if those were asked for at once, the last could push the first out of the page cache.
+  static constexpr uint64_t kWaveBytes = uint64_t{32} << 20;
+
+  ExpertFetcher(const Plan& plan, const PackedWeights& weights, ThreadPool& pool, Disk disk = {});
+
+  // Calls compute(first, end) for each wave of `chosen`, the experts that have a token. Before
+  // each, it asks for that wave and the next, which may be of the layer's later banks.
+  void run(const ExpertLinear& bank, std::span<const int> chosen,
+           const std::function<void(size_t first, size_t end)>& compute);
+
+ private:
+  struct Expert {
+    std::vector<Bytes> ranges;
+    uint64_t bytes = 0;
+    std::optional<uint64_t> read_before_use = {};  // by the process, as of its last use
+  };
+  struct Bank {
+    std::vector<Expert> experts;
+    Bank* next = nullptr;  // with the same choices
+    bool is_first = true;
+  };
+
+  size_t wave_end(size_t first, size_t limit) const;
+  void fetch_before(size_t end);
+
+  ThreadPool& pool_;
+  Disk disk_;
+  std::unordered_map<const ExpertLinear*, Bank> banks_;
+  std::vector<Expert*> queue_;  // of the layer that is running
+  size_t used_ = 0;             // these count its entries
+  size_t fetched_ = 0;
+  std::vector<Bytes> requests_;
+};
+
+}  // namespace puna::cpu
