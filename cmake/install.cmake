@@ -32,6 +32,9 @@ if(NOT PUNA_CORE_ONLY)
 
   install(TARGETS puna)
   add_dependencies(installable puna)
+  if(TARGET puna-mpi)
+    install(TARGETS puna-mpi DESTINATION lib/puna) # where the program looks, from its own folder
+  endif()
   set(data ${CMAKE_INSTALL_DATADIR})
   install(FILES completions/puna.bash DESTINATION ${data}/bash-completion/completions RENAME puna)
   install(FILES completions/puna.zsh DESTINATION ${data}/zsh/site-functions RENAME _puna)

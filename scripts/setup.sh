@@ -17,6 +17,7 @@ else
   build_needs+=(libboost-dev)
 fi
 test_needs=(libgmock-dev libgtest-dev 'openssl=hash openssl' 'python3-venv=has_python_venv')
+test_needs+=(libopenmpi-dev openmpi-bin)
 test_needs+=(bash-completion 'fish=hash fish' 'zsh=hash zsh')
 # Ubuntu has Chromium only as a snap, so there the chat page's tests use one if it is installed.
 if grep -qsx ID=debian /etc/os-release; then test_needs+=('chromium=hash chromium'); fi

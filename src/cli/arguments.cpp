@@ -74,6 +74,7 @@ void add_run(Command command, Arguments& args) {
   command.app().add_flag("--ignore-eos", args.ignore_eos,
                          "Never sample a token that ends the reply");
 
+  command.split();
   add_constraints(command, args);
   command.app().footer(
       "Samplers that are not given take the model's own defaults, which `puna inspect` shows.");
@@ -94,6 +95,7 @@ void add_engine_options(Command& command, Arguments& args) {
   command.app().add_flag("--lora-init-without-apply", args.adapters_start_off,
                          "Start every adapter at a scale of 0, for requests to choose from");
   command.generation_options();
+  command.split();
 }
 
 void add_serve(Command command, Arguments& args) {
@@ -183,6 +185,7 @@ void add_logits(Command command, Arguments& args) {
   command.text("-o,--output", "FILE", "The .npy file to write", args.output)->required();
   command.number("--rows", "Keep only the last N positions", args.rows, 1, INT32_MAX);
   command.compute_options();
+  command.split();
 }
 
 void add_bench(Command command, Arguments& args) {
@@ -201,6 +204,7 @@ void add_bench(Command command, Arguments& args) {
                kMaxBatch);
   command.app().add_flag("--json", args.json, "Print JSON");
   command.placement_options();
+  command.split();
 }
 
 void add_quantize(Command command, Arguments& args) {

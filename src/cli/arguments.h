@@ -12,6 +12,10 @@
 #include "server/gate.h"
 #include "server/http.h"
 
+namespace puna::ranks {
+class Leader;
+}
+
 namespace puna::cli {
 
 // A mistake in the command line, which ends the program with status 2.
@@ -43,6 +47,8 @@ struct Arguments {
   const Format* value_format = &kF16;
   std::string tokenizer_family;
   std::vector<AdapterArgument> adapters;
+  std::vector<int> split;
+  ranks::Leader* ranks = nullptr;  // on rank 0, under mpirun
 
   // run
   bool raw = false;

@@ -71,7 +71,7 @@ void bench(const Arguments& args) {
       options.threads = threads;
       options.batch_size = batch_size;
       const std::unique_ptr<Context> context = load_context(model, options);
-      const double bandwidth = args.json ? 0 : measure_bandwidth(*context);
+      const double bandwidth = args.json || args.ranks != nullptr ? 0 : measure_bandwidth(*context);
       if (bandwidth > 0) {
         note(fmt::format("{} kernels; {} threads read memory at {:.1f} GB/s", context->isa().name,
                          context->pool().size(), bandwidth / 1e9));

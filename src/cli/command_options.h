@@ -106,6 +106,10 @@ class Command {
     number("-t,--threads", "Threads (default: every CPU that Puna may use)", args_.threads, -1,
            kMaxThreads);
   }
+  void split() {
+    list("--split", "Under mpirun, each rank's share of the layers (default: by their memory)",
+         args_.split, 0, 1 << 20);
+  }
   void tokenizer_family() {
     text("--tokenizer-pre", "NAME",
          "For a GGUF that does not say: its BPE family, such as qwen2, or where SentencePiece adds "

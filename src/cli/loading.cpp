@@ -6,8 +6,10 @@
 #include "base/numbers.h"
 #include "checkpoint/old_checkpoint.h"
 #include "cli/hub_quantizing.h"
+#include "cli/ranks.h"
 #include "cli/terminal.h"
 #include "engine/memory_notice.h"
+#include "ranks/leader.h"
 
 namespace puna::cli {
 namespace {
@@ -84,6 +86,7 @@ OpenModel::OpenModel(const Arguments& args, std::optional<Purpose> purpose,
     fail("{} is an encoder, which predicts no tokens; use `puna embed`", args.model);
   }
   attach_adapters(args);
+  if (args.ranks != nullptr) open_on_ranks(*this, args);
 }
 
 void OpenModel::attach_adapters(const Arguments& args) {
@@ -101,7 +104,10 @@ void OpenModel::merge_adapters(const Arguments& args) {
 }
 
 ContextOptions context_options(const Arguments& args, size_t expected_tokens) {
-  return {args.threads, args.context_size, args.batch_size, args.memory, expected_tokens};
+  ContextOptions options{args.threads, args.context_size, args.batch_size, args.memory,
+                         expected_tokens};
+  options.cluster = args.ranks;
+  return options;
 }
 
 std::unique_ptr<Context> load_context(const OpenModel& model, const ContextOptions& options) {

@@ -2,12 +2,20 @@
 #include <new>
 
 #include "cli/arguments.h"
+#include "cli/ranks.h"
 #include "cli/terminal.h"
 
 int main(int argc, char** argv) {
   using namespace puna::cli;
+  Ranks ranks;  // so that an error is reported before the other ranks are let go
   try {
+    if (ranks.join()) {
+      ranks.run(argc, argv);
+      return 0;
+    }
     const Arguments args = parse_arguments(argc, argv);
+    if (!args.split.empty())
+      throw UsageError("--split needs several ranks; start Puna with mpirun");
     if (args.command != nullptr) args.command(args);
     return 0;
   } catch (const UsageError& error) {

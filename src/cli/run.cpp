@@ -6,6 +6,7 @@
 #include "cli/generation_options.h"
 #include "cli/line_editor.h"
 #include "cli/loading.h"
+#include "cli/ranks.h"
 #include "cli/terminal.h"
 #include "engine/chat_session.h"
 #include "engine/text_parts.h"
@@ -33,7 +34,7 @@ std::string gather_prompt(const Arguments& args) {
     }
   };
   if (!args.file.empty() && args.file != "-") add(read_user_text(args.file));
-  if (args.file == "-" || !is_terminal(stdin)) add(read_user_text("-"));
+  if (args.file == "-" || !input_is_terminal()) add(read_user_text("-"));
   return prompt;
 }
 
@@ -121,7 +122,7 @@ ChatTemplate required_template(const Arguments& args, const Checkpoint& checkpoi
 }  // namespace
 
 void run(const Arguments& args) {
-  const bool interactive = !args.text && args.file.empty() && is_terminal(stdin);
+  const bool interactive = !args.text && args.file.empty() && input_is_terminal();
   const std::optional<Constraint> constraint = chosen_constraint(args);
   const std::string prompt = gather_prompt(args);
   const bool raw = args.raw || args.suffix;

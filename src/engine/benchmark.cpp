@@ -16,22 +16,30 @@ class RandomFeeder {
  public:
   RandomFeeder(Context& context, int parallel)
       : context_(context), sequences_(parallel, context.new_sequence()) {}
+  RandomFeeder(const RandomFeeder&) = delete;
+  RandomFeeder& operator=(const RandomFeeder&) = delete;
+  ~RandomFeeder() { context_.abandon(); }
 
   void feed(int count) {
     if (count == 0) return;
-    std::vector<Token> tokens(sequences_.size() * count);
-    for (Token& token : tokens) {
-      token = Token(random_() % context_.plan().entries.at(Role::main).vocabulary);
+    start(sequences_, count);
+    context_.finish(context_.steps_started());
+  }
+
+  // The sequences take turns in groups, one for each stage of the back end. As in a reply, a
+  // group's next token waits for the logits of its last.
+  void generate(int count) {
+    const auto groups = std::min(sequences_.size(), size_t(context_.backend().stages()));
+    std::vector<int64_t> awaited(groups);
+    for (size_t turn = 0; turn < count * groups; ++turn) {
+      const size_t group = turn % groups;
+      const size_t first = sequences_.size() * group / groups;
+      const size_t end = sequences_.size() * (group + 1) / groups;
+      context_.finish(awaited[group]);
+      start(std::span(sequences_).subspan(first, end - first), 1);
+      awaited[group] = context_.steps_started();
     }
-    const RecordedModel& model = context_.model();
-    const bool encodes = model.has_encoder() && sequences_[0].size() == 0;
-    const int wanted = encodes ? 0 : model.purpose == Purpose::embedding ? count : 1;
-    std::vector<Feed> feeds;
-    for (Sequence& sequence : sequences_) {
-      feeds.push_back({&sequence, std::span(tokens).subspan(feeds.size() * count, count), wanted});
-    }
-    context_.decode(feeds, [](size_t /*feed*/, std::span<const float> /*logits*/) {},
-                    {encodes ? Role::encoder : Role::main});
+    context_.finish(context_.steps_started());
   }
 
   void save() {
@@ -48,6 +56,22 @@ class RandomFeeder {
   }
 
  private:
+  void start(std::span<Sequence> sequences, int count) {
+    std::vector<Token> tokens(sequences.size() * count);
+    for (Token& token : tokens) {
+      token = Token(random_() % context_.plan().entries.at(Role::main).vocabulary);
+    }
+    const RecordedModel& model = context_.model();
+    const bool encodes = model.has_encoder() && sequences[0].size() == 0;
+    const int wanted = encodes ? 0 : model.purpose == Purpose::embedding ? count : 1;
+    std::vector<Feed> feeds;
+    for (Sequence& sequence : sequences) {
+      feeds.push_back({&sequence, std::span(tokens).subspan(feeds.size() * count, count), wanted});
+    }
+    context_.start(feeds, [](size_t /*feed*/, std::span<const float> /*logits*/) {},
+                   {encodes ? Role::encoder : Role::main});
+  }
+
   Context& context_;
   std::vector<Sequence> sequences_;
   std::vector<Sequence> saved_;  // where the state cannot simply go back
@@ -79,7 +103,7 @@ Measurement measure(Context& context, const Workload& workload, int runs) {
   const auto time_run = [&](int generated) {
     const auto start = std::chrono::steady_clock::now();
     feeder.feed(workload.prompt);
-    for (int i = 0; i < generated; ++i) feeder.feed(1);
+    feeder.generate(generated);
     const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
     feeder.rewind(depth);
     return seconds.count();

@@ -16,6 +16,12 @@ Entry without_ops(const Entry& entry) {
           .is_bidirectional = entry.is_bidirectional};
 }
 
+Role unused_role(const Plan& part, Role like) {
+  Role role = named_role(like);
+  while (part.entries.contains(role)) role = Role(int(role) + kNamedRoles);
+  return role;
+}
+
 // Copies one entry's runs into their parts, in order.
 class EntryCutter {
  public:
@@ -37,9 +43,8 @@ class EntryCutter {
     for (size_t at = 0; at < placed_.size();) {
       Run& run = runs.emplace_back(next);
       run.part = placed_[at].part;
-      run.role =
-          Role(int(role) + kNamedRoles * int(std::ranges::count(runs, run.part, &Run::part) - 1));
       part_ = &parts[run.part].plan;
+      run.role = unused_role(*part_, role);
       run_ = &(part_->entries[run.role] = without_ops(entry_));
       own_ids_.clear();
       for (; at < placed_.size() && placed_[at].part == run.part; ++at) {
@@ -49,7 +54,7 @@ class EntryCutter {
           run.stage = Run::Stage::selection;
           next.stage = Run::Stage::outputs;
         }
-        if (role != Role::main || !changes_slot(op.kind)) continue;
+        if (named_role(role) != Role::main || !changes_slot(op.kind)) continue;
         for (const ValueId input : op.inputs) next.saved_at += whole_.values[input].width;
       }
       next.carried_width = hand_on(alive_at(at));
@@ -79,9 +84,7 @@ class EntryCutter {
     if (own_ids_.contains(value)) return own_ids_[value];
     ValueLayout layout = whole_.values[value];
     if (const auto column = carried_.find(value); column != carried_.end()) {
-      const HostInput read{[first = column->second](const TokenInput& token, std::span<float> out) {
-        std::copy_n(token.carried + first, out.size(), out.begin());
-      }};
+      const HostInput read{CarriedColumns{column->second}};
       run_->ops.push_back({read, {}, own_ids_[value] = add_value({layout.width})});
     } else if (layout.owner != kNoValue) {
       layout.owner = own_id(layout.owner);
@@ -147,15 +150,18 @@ class EntryCutter {
 Cut cut_plan(const Plan& plan, const OpNumbers& owners, int parts) {
   const Schedule schedule = make_schedule(plan, owners);
   Cut cut{std::vector<PartPlan>(parts)};
-  for (PartPlan& part : cut.parts) {
-    part.plan.long_after = plan.long_after;
-    part.plan.adapters = plan.adapters;
-    for (const auto& [role, entry] : plan.entries) part.plan.entries[role] = without_ops(entry);
-  }
   for (const auto& [role, placed] : schedule.entries) {
     cut.runs[role] = EntryCutter(plan, plan.entries.at(role), placed).cut(role, cut.parts);
   }
-  for (int i = 0; i < parts; ++i) keep_own_shares(plan, schedule.sources, i, cut.parts[i]);
+  for (int i = 0; i < parts; ++i) {
+    Plan& part = cut.parts[i].plan;
+    part.long_after = plan.long_after;
+    part.adapters = plan.adapters;
+    for (const auto& [role, entry] : plan.entries) {
+      part.entries.emplace(named_role(role), without_ops(entry));
+    }
+    keep_own_shares(plan, schedule.sources, i, cut.parts[i]);
+  }
   return cut;
 }
 

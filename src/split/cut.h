@@ -41,6 +41,7 @@ struct Cut {
 // `owners` has a part for each op, which some ops do not heed: a HostInput runs wherever it is
 // used, a CacheWrite wherever its cache is attended to, a SelectOutputs with the op before it, and
 // a replayed op where its state is. It reads no weight, and the result does not refer to `plan`.
+// A part of a cut by layers may be cut again.
 Cut cut_plan(const Plan& plan, const OpNumbers& owners, int parts);
 
 // The most that a pool of the whole plan's pages may hold, if the part has `room` for its shares.

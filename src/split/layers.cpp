@@ -23,7 +23,9 @@ std::string_view layer_name(const Op& op) {
   return {};
 }
 
-bool has_layers(Role role) { return role == Role::encoder || role == Role::main; }
+bool has_layers(Role role) {
+  return named_role(role) == Role::encoder || named_role(role) == Role::main;
+}
 
 std::map<std::string_view, int> number_layers(const Plan& plan) {
   // The main entry also fills the cache of a draft head.
@@ -33,10 +35,12 @@ std::map<std::string_view, int> number_layers(const Plan& plan) {
     for (const Op& op : entry.ops) others.insert(layer_name(op));
   }
   std::map<std::string_view, int> numbers;
-  for (const Role role : {Role::encoder, Role::main}) {
-    if (!plan.entries.contains(role)) continue;
-    for (const Op& op : plan.entries.at(role).ops) {
-      if (!others.contains(layer_name(op))) numbers.emplace(layer_name(op), numbers.size());
+  for (const Role wanted : {Role::encoder, Role::main}) {
+    for (const auto& [role, entry] : plan.entries) {
+      if (named_role(role) != wanted) continue;
+      for (const Op& op : entry.ops) {
+        if (!others.contains(layer_name(op))) numbers.emplace(layer_name(op), numbers.size());
+      }
     }
   }
   return numbers;

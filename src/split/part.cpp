@@ -15,8 +15,8 @@ bool Part::run(const Run& run, const Step& step, const float* carried, std::span
            .saved = step.saved == nullptr ? nullptr : step.saved + run.saved_at};
   const Rows rows = run.stage == Run::Stage::outputs ? Rows::outputs : Rows::tokens;
   for (int row = 0; row < step.rows(rows); ++row) {
-    own.tokens.emplace_back(step.token(rows, row)).carried =
-        carried + size_t(row) * run.carried_width;
+    TokenInput& token = own.tokens.emplace_back(step.token(rows, row));
+    if (run.carried_width > 0) token.carried = carried + size_t(row) * run.carried_width;
   }
   if (own.tokens.empty()) return true;
   if (rows == Rows::tokens) own.sequences = step.sequences;
@@ -44,7 +44,8 @@ void Part::note_pages(const SequenceRows& sequence) {
 
 void Part::assign_page(PageId page, int stream) {
   if (size_t(page) >= pages_.size()) pages_.resize(size_t(page) + 1);
-  pages_[page] = {stream};
+  discard_page(page);
+  pages_[page].stream = stream;
   backend_->pages().assign_page(page, stream);
 }
 

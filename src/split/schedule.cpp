@@ -68,14 +68,23 @@ std::vector<PlacedOp> place_ops(const Entry& entry, std::span<const int> owners,
       placed.push_back({&op, owner});
     }
   }
+  // If this is a part that is cut again, only its first run is handed what it was.
+  for (const Op& op : entry.ops) {
+    const auto* input = std::get_if<HostInput>(&op.kind);
+    if (input == nullptr || input->fill.target<CarriedColumns>() == nullptr) continue;
+    placed.insert(placed.begin(), {&op, placed.at(0).part});
+  }
   return placed;
 }
 
 // They do not depend on each other, so each part has one run of them.
-void replay_with_states(std::vector<PlacedOp>& replayed, std::span<const PlacedOp> main) {
+void replay_with_states(Schedule& schedule) {
+  std::vector<PlacedOp>& replayed = schedule.entries.at(Role::replay);
   auto next = replayed.begin();
-  for (const auto& [op, part] : main) {
-    if (changes_slot(op->kind)) next++->part = part;
+  for (const auto& [role, placed] : schedule.entries) {
+    for (const auto& [op, part] : placed) {
+      if (named_role(role) == Role::main && changes_slot(op->kind)) next++->part = part;
+    }
   }
   std::ranges::stable_sort(replayed, {}, &PlacedOp::part);
 }
@@ -89,9 +98,7 @@ Schedule make_schedule(const Plan& plan, const OpNumbers& owners) {
   for (const auto& [role, entry] : plan.entries) {
     schedule.entries[role] = place_ops(entry, owners.at(role), readers);
   }
-  if (plan.entries.contains(Role::replay)) {
-    replay_with_states(schedule.entries[Role::replay], schedule.entries[Role::main]);
-  }
+  if (plan.entries.contains(Role::replay)) replay_with_states(schedule);
   for (const auto& [cache, writes] : last_writes) {
     schedule.sources[cache] = *readers[writes[0]].begin();
   }

@@ -11,7 +11,7 @@ namespace {
 std::set<size_t> state_starts(const Plan& plan) {
   if (plan.slot_stream < 0) return {};
   std::set<size_t> starts = {plan.streams[plan.slot_stream].page_bytes / sizeof(float)};
-  for (const Op& op : plan.entries.at(Role::main).ops) {
+  for (const Op& op : plan.entries.at(Role::replay).ops) {
     if (const auto* conv = std::get_if<CausalConv>(&op.kind)) starts.insert(conv->state_at);
     if (const auto* scan = std::get_if<Scan>(&op.kind)) starts.insert(scan->state_at);
   }

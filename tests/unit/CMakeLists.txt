@@ -17,7 +17,7 @@ foreach(name base quant checkpoint plan cache tokenizer jinja grammar schema sam
     puna_test(${name} puna_${name})
   endif()
 endforeach()
-puna_test(architectures puna_steps)
+puna_test(architectures puna_steps puna_ranks)
 puna_test(backends puna_engine)
 puna_test(llama puna_llama_objects puna_api)
 target_sources(test_llama PRIVATE api/library.cpp)

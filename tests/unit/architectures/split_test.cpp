@@ -10,27 +10,6 @@
 namespace puna::split {
 namespace {
 
-// Every other part is on the reference back end, which lays out its pages in another way.
-class InTurn final : public Cluster {
- public:
-  explicit InTurn(Cut cut) : cut_(std::move(cut)) {}
-
-  int usual_threads() const override { return 1; }
-  Budget divide_memory(const Footprint& /*needs*/, const ContextOptions& /*options*/) override {
-    return kAmple;
-  }
-  std::unique_ptr<Backend> load(const ContextOptions& /*options*/, ThreadPool& pool) override {
-    return make_backend(cut_, [&](int part, const Plan& plan) {
-      return part % 2 == 0 ? make_local_backend(plan, {}, kAmple, pool)
-                           : make_reference_backend(plan, pool);
-    });
-  }
-
- private:
-  static constexpr Budget kAmple{1 << 30, 1 << 30, 1 << 30};
-  Cut cut_;
-};
-
 Cut a_part_for_each_layer(const Plan& plan) {
   const Layers layers = find_layers(plan);
   std::vector<int> parts(layers.count + 1);
@@ -46,19 +25,55 @@ Cut cut_by(const Plan& plan, int parts, const std::function<int(const Op&)>& own
   return cut_plan(plan, owners, parts);
 }
 
+Cut cut_at_random(const Plan& plan) {
+  std::mt19937 random(3);
+  return cut_by(plan, 3, [&](const Op& /*op*/) { return int(random() % 3); });
+}
+
+constexpr Budget kAmple{1 << 30, 1 << 30, 1 << 30};
+
+class InTurn final : public Cluster {
+ public:
+  InTurn(Cut cut, bool cuts_again) : cut_(std::move(cut)), cuts_again_(cuts_again) {}
+
+  int usual_threads() const override { return 1; }
+  Budget divide_memory(const Footprint& /*needs*/, const ContextOptions& /*options*/) override {
+    return kAmple;
+  }
+  std::unique_ptr<Backend> load(const ContextOptions& /*options*/, ThreadPool& pool) override {
+    // The reference back end lays out its pages in another way.
+    const BackendFactory mixed = [&](int part, const Plan& plan) {
+      return part % 2 == 0 ? make_local_backend(plan, {}, kAmple, pool)
+                           : make_reference_backend(plan, pool);
+    };
+    if (!cuts_again_) return make_backend(cut_, mixed);
+    return make_backend(cut_, [&](int /*part*/, const Plan& plan) {
+      return make_backend(cut_at_random(plan), mixed);
+    });
+  }
+
+ private:
+  Cut cut_;
+  bool cuts_again_;
+};
+
 void expect_same_bits_in_parts(const RecordedModel& model) {
   const std::vector<uint64_t> expected = Trace(model, nullptr).bits;
-  std::mt19937 random(3);
-  const std::pair<const char*, Cut> cuts[] = {
-      {"by layer", a_part_for_each_layer(model.plan)},
-      {"experts apart",
-       cut_by(model.plan, 2,
-              [](const Op& op) { return int(std::holds_alternative<ExpertLinear>(op.kind)); })},
-      {"at random", cut_by(model.plan, 3, [&](const Op& /*op*/) { return int(random() % 3); })}};
-  for (const auto& [name, cut] : cuts) {
-    InTurn parts(cut);
-    EXPECT_TRUE(Trace(model, &parts).bits == expected) << model.architecture << ", " << name;
-  }
+  const auto agrees = [&](Cut cut, bool cuts_again = false) {
+    InTurn parts(std::move(cut), cuts_again);
+    return Trace(model, &parts).bits == expected;
+  };
+  SCOPED_TRACE(model.architecture);
+  const auto experts = [](const Op& op) {
+    return int(std::holds_alternative<ExpertLinear>(op.kind));
+  };
+  EXPECT_TRUE(agrees(a_part_for_each_layer(model.plan)));
+  EXPECT_TRUE(agrees(cut_by(model.plan, 2, experts)));
+  EXPECT_TRUE(agrees(cut_at_random(model.plan)));
+  const Layers layers = find_layers(model.plan);
+  std::vector<int> ring(layers.count + 1, 1);
+  ring.front() = ring.back() = 0;
+  EXPECT_TRUE(agrees(cut_plan(model.plan, layers.owners(ring), 2), true));
 }
 
 TEST_P(EveryArchitecture, PartsChangeNoBit) {

@@ -1,0 +1,159 @@
+#include "cli/ranks.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <array>
+#include <numeric>
+
+#include "cli/commands.h"
+#include "cli/loading.h"
+#include "cli/terminal.h"
+#include "engine/fingerprint.h"
+#include "ranks/leader.h"
+
+namespace puna::cli {
+namespace {
+
+// Open MPI's name for it, and MPICH's.
+int started_ranks() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    if (const char* size = std::getenv(name)) return std::atoi(size);
+  }
+  return 1;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+// Unasked, Open MPI binds each of two ranks to one core, and each of more to one socket. This
+// undoes that. It returns whether the rank still has fewer CPUs than what started it.
+bool undo_default_binding() {
+  std::array<cpu_set_t, 8> own{};
+  std::array<cpu_set_t, 8> parents{};
+  if (sched_getaffinity(0, sizeof own, own.data()) != 0 ||
+      sched_getaffinity(getppid(), sizeof parents, parents.data()) != 0 ||
+      CPU_COUNT_S(sizeof own, own.data()) >= CPU_COUNT_S(sizeof parents, parents.data())) {
+    return false;
+  }
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    for (const char* choice : {"OMPI_MCA_hwloc_base_", "OMPI_MCA_rmaps_base_mapping_policy",
+                               "OMPI_MCA_rmaps_base_cpus_per", "OMPI_MCA_orte_rankfile"}) {
+      if (std::string_view(*entry).starts_with(choice)) return true;
+    }
+  }
+  return std::getenv("OMPI_MCA_orte_bound_at_launch") == nullptr ||
+         sched_setaffinity(0, sizeof parents, parents.data()) != 0;
+}
+
+// The others may be waiting for this rank, so it leaves at once, and mpirun then ends them all.
+[[noreturn]] void end_job(const std::string& reason) {
+  report_error(reason);
+  std::_Exit(1);
+}
+
+void report_loss(int rank, int seconds) {
+  end_job(fmt::format("rank {} has given no sign of life for {} s", rank, seconds));
+}
+
+std::unique_ptr<ranks::Link> open_link() {
+  const Path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  for (const Path& path : {folder / "libpuna-mpi.so", folder / "../lib/puna/libpuna-mpi.so"}) {
+    if (!exists(path)) continue;
+    // Open MPI's own plug-ins look for its symbols among the global ones.
+    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
+    void* entry = library == nullptr ? nullptr : dlsym(library, "puna_open_mpi_link");
+    if (entry == nullptr) fail("cannot load MPI on {}: {}", host_name(), dlerror());
+    std::unique_ptr<ranks::Link> link(
+        reinterpret_cast<decltype(&puna_open_mpi_link)>(entry)(report_loss));
+    if (!link) fail("the MPI on {} cannot be used by more than one thread", host_name());
+    if (link->size() != started_ranks()) {
+      fail("Puna on {} was built with another MPI than that of this mpirun", host_name());
+    }
+    return link;
+  }
+  fail("mpirun has started {} ranks, but Puna on {} was built without MPI; see docs/ranks.md",
+       started_ranks(), host_name());
+}
+
+void check(const Arguments& args, const char* command, int size) {
+  const std::array commands = {run, serve, batch, bench, logits};
+  if (std::ranges::count(commands, args.command) == 0) {
+    throw UsageError(fmt::format(
+        "`puna {}` does not run on several ranks; run, serve, batch, bench and logits do",
+        command));
+  }
+  if (args.names.size() > 1) throw UsageError("several ranks serve only one model");
+  if (!args.split.empty() &&
+      (std::ssize(args.split) != size || std::ranges::max(args.split) == 0)) {
+    throw UsageError(
+        fmt::format("--split takes a number for each of the {} ranks, not all of them 0", size));
+  }
+}
+
+ranks::RankModel describe(const OpenModel& model, const Arguments& args) {
+  ThreadPool threads(std::clamp(args.threads, 1, 8));
+  ContextOptions options = context_options(args);
+  options.cluster = nullptr;
+  return {model.recorded, model.checkpoint.path, digest_of_files(model.checkpoint, threads),
+          options};
+}
+
+// As the command does on rank 0.
+ranks::RankModel open_for_command(Arguments args) {
+  if (!args.names.empty()) args.model = args.names[0];
+  std::optional<Purpose> purpose;
+  if (args.command == run || args.command == logits) purpose = Purpose::generation;
+  if (args.embeds || args.pooling) purpose = Purpose::embedding;
+  const auto open = std::make_shared<const OpenModel>(args, purpose, chosen_pooling(args));
+  ranks::RankModel model = describe(*open, args);
+  model.keeps_open = open;
+  return model;
+}
+
+}  // namespace
+
+bool Ranks::join() {
+  if (started_ranks() < 2) return false;
+  is_bound_ = undo_default_binding();
+  link_ = open_link();
+  return true;
+}
+
+void Ranks::run(int argc, const char* const* argv) {
+  const ranks::Machine machine{PUNA_VERSION, host_name(), is_bound_};
+  if (link_->rank() > 0) {
+    // It reads its arguments only once rank 0 has found its own sound, so a mistake is told once.
+    try {
+      return ranks::Member(*link_, machine).follow([&] {
+        return open_for_command(parse_arguments(argc, argv));
+      });
+    } catch (const std::exception& error) {
+      end_job(fmt::format("rank {} on {}: {}", link_->rank(), machine.host, error.what()));
+    }
+  }
+  Arguments args = parse_arguments(argc, argv);
+  if (args.command == nullptr) return;
+  check(args, argv[1], link_->size());
+  ranks::Leader leader(*link_, machine, args.split, log_line);
+  args.ranks = &leader;
+  args.command(args);
+}
+
+void open_on_ranks(const OpenModel& model, const Arguments& args) {
+  args.ranks->open([&] { return describe(model, args); });
+}
+
+bool input_is_terminal() {
+  if (started_ranks() < 2) return is_terminal(stdin);
+  std::error_code unknown;
+  const std::string input =
+      std::filesystem::read_symlink(fmt::format("/proc/{}/fd/0", getppid()), unknown);
+  return input.starts_with("/dev/pts/") || input.starts_with("/dev/tty");
+}
+
+}  // namespace puna::cli
