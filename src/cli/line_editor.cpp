@@ -85,6 +85,7 @@ std::optional<std::string> LineEditor::read_line(const char* prompt) {
   prompt_ = prompt;
   const bool marks_pastes = is_terminal(stderr);
   if (marks_pastes) std::fputs(kMarkPastes, stderr);
+  if (!is_terminal(stdin)) std::fputs(prompt, stderr);  // where libedit does not
   int size = 0;
   const char* line = el_gets(editor_, &size);
   interrupted_ = line == nullptr && size < 0 && errno == EINTR;

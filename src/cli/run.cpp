@@ -17,6 +17,10 @@ namespace {
 constexpr std::string_view kChatHelp =
     "Enter sends. For more lines: Alt-Enter, a backslash at the end, or \"\"\" before and after.\n"
     "Ctrl-C stops a reply. /clear starts again. /exit or Ctrl-D leaves.";
+// mpirun keeps the terminal's keys and signals to itself.
+constexpr std::string_view kChatHelpOnRanks =
+    "Enter sends. For more lines: a backslash at the end, or \"\"\" before and after.\n"
+    "/clear starts again. /exit or Ctrl-D leaves.";
 
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
@@ -71,7 +75,8 @@ void end_reply(const Event& reply, const Context& context) {
 
 void chat(ChatSession& session, const Context& context, const Tokenizer& tokenizer,
           GenerateOptions options, bool seed_is_fixed) {
-  note(kChatHelp);
+  const std::string_view help = is_terminal(stdin) ? kChatHelp : kChatHelpOnRanks;
+  note(help);
   LineEditor editor;
   while (true) {
     catch_interrupts(false);
@@ -80,7 +85,7 @@ void chat(ChatSession& session, const Context& context, const Tokenizer& tokeniz
     if (command == "/exit" || command == "/quit" || command == "/bye") return;
     if (command.empty()) continue;
     if (command == "/help" || command == "/?") {
-      note(kChatHelp);
+      note(help);
     } else if (command == "/clear") {
       session.clear();
       if (!seed_is_fixed) options.sampler.seed = std::random_device()();

@@ -83,12 +83,12 @@ def writing(puna_path, tmp_path):
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
-@pytest.mark.parametrize("name", ["llama3", "qwen3moe.gguf", "qwen35.gguf", "gemma4"])
+@pytest.mark.parametrize("name", ["gemma3", "lfm2moe.gguf", "qwen35.gguf", "gemma4"])
 def test_logits_have_the_bits_of_one_process(logits, writing, tmp_path, name, ranks):
     model = tiny_model(tmp_path, name)
     done = mpirun(*[writing(model, "-b", 17)] * ranks)
     assert np.load(tmp_path / "out.npy").tobytes() == logits(model, IDS).tobytes()
-    assert len(re.findall(r"(?m)^Rank \d on \S+: layer", done.stderr)) >= 2, done.stderr
+    assert len(re.findall(r"(?m)^Rank \d on \S+: layer", done.stderr)) == ranks, done.stderr
 
 
 def test_adapters_apply_on_every_rank(logits, writing, tmp_path):
@@ -151,7 +151,9 @@ def test_run_takes_piped_input_and_chats_with_a_terminal(puna, puna_path, tiny_c
     options = ("-n", 30, "--seed", 1, "--logit-bias", "97+100", "--logit-bias", "98+100")
     command = [puna_path, "run", tiny_chat, *options]
     expected = puna(*command[1:], input="Hello").stdout
-    assert mpirun(command, command, input="Hello").stdout == expected
+    drafting = [*command, "--draft", tiny_chat, "--spec-draft-n-min", 3]
+    done = mpirun(drafting, drafting, input="Hello")
+    assert (done.stdout, "guesses right" in done.stderr) == (expected, True)
 
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"Hello\n/exit\n")
@@ -160,6 +162,7 @@ def test_run_takes_piped_input_and_chats_with_a_terminal(puna, puna_path, tiny_c
     os.close(keyboard)
     os.close(terminal)
     assert done.stdout.decode() == expected, done.stderr
+    assert b"> " in done.stderr and b"Ctrl-C stops" not in done.stderr
 
 
 def test_batch_and_bench_run(puna, puna_path, tiny_chat, tmp_path):
@@ -202,7 +205,17 @@ def test_a_server_reuses_prefixes_guesses_and_restarts_from_disk(serve, serve_on
     assert replies(first) == (expected, [True] * 6)
     assert first.log().count("Loaded") == 2
     stop(first)
-    assert replies(serve_on_ranks(2, *options)) == (expected, [True] * 6)
+    second = serve_on_ranks(2, *options)
+    assert replies(second) == (expected, [True] * 6)
+    stop(second)
+
+
+def test_a_server_embeds(serve, serve_on_ranks, tiny_chat):
+    options, body = (tiny_chat, "--pooling", "mean"), {"input": ["abc" * 60, "b", "hello"]}
+    expected = serve(*options).post("/v1/embeddings", body)["data"]
+    server = serve_on_ranks(2, *options)
+    assert server.post("/v1/embeddings", body)["data"] == expected
+    stop(server)
 
 
 def test_idle_ranks_sleep(serve_on_ranks, tiny_chat):
