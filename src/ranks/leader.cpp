@@ -105,7 +105,8 @@ Budget Leader::divide_memory(const Footprint& needs, const ContextOptions& optio
 }
 
 std::string Leader::layers_of(int rank) const {
-  const auto [first, end] = std::ranges::equal_range(ranks_of_layers_, rank);
+  const auto [first, end] =
+      std::equal_range(ranks_of_layers_.begin(), ranks_of_layers_.end(), rank);
   const auto from = first - ranks_of_layers_.begin();
   const std::string layers = first == end ? "no layer"
                              : end - first == 1
