@@ -1,4 +1,4 @@
-"""Runs the linters, the sanitizers, the Arm build and the packages on what has changed.
+"""Runs the linters, the sanitizers, the Arm and CUDA builds and the packages on what has changed.
 
 A fresh clone cannot tell which of its commits were checked, so no commit serves as a base. A check
 that passes leaves a stamp outside the checkout, named by a hash of its command, its tool's version
@@ -9,6 +9,7 @@ import argparse
 import hashlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -98,7 +99,7 @@ def style_checks(files: list[Path]) -> Iterator[Check]:
             words = [*command.split(), str(target)]
             yield Check(f"{words[0]} {target}", words, [target, *settings])
 
-    cpp = named(files, "*.c", "*.cpp", "*.h", "*.hpp", "*.inc")
+    cpp = named(files, "*.c", "*.cpp", "*.cu", "*.h", "*.hpp", "*.inc")
     yield from each("clang-format --dry-run --Werror", cpp, named(files, ".clang-format"))
     shell = scripts(files, ".sh", b"(ba)?sh") + named(files, "*.bash")
     yield from each("shellcheck --external-sources", shell, named(files, "*.sh"))
@@ -115,6 +116,8 @@ def tidy_checks(files: list[Path]) -> Iterator[Check]:
     # The fuzz targets are not in the build's list of commands, so they need the folders told.
     folders = [f"--extra-arg=-I{folder.resolve()}" for folder in INCLUDE_FOLDERS]
     for file in named(files, "*.cpp"):
+        if file.match("cuda/runtime.cpp") and not shutil.which("nvcc"):
+            continue
         command = ["clang-tidy", "--quiet", "-p", "build", *folders, str(file)]
         yield Check(f"clang-tidy {file}", command, [*with_includes([file]), *settings])
 
@@ -145,6 +148,13 @@ def arm_checks(files: list[Path]) -> Iterator[Check]:
     sources += below(files, "src/steps", "src/api", "examples/chat.c")
     inputs = [*with_includes(sources), *below(files, ".ci/arm", "tests/e2e/test_arm.py")]
     yield Check("Arm", [".ci/arm"], inputs + build_files(files), tool="c++")
+
+
+def cuda_checks(files: list[Path]) -> Iterator[Check]:
+    script = "scripts/kernel-resources"
+    if shutil.which("nvcc"):
+        inputs = [*with_includes(named(files, "*.cu")), Path(script)]
+        yield Check("CUDA registers and spills", [script], inputs, tool="nvcc")
 
 
 def package_checks(files: list[Path]) -> Iterator[Check]:
@@ -190,7 +200,8 @@ def run_checks(title: str, checks: Iterable[Check], jobs: int, stamps: Path, eve
 
 def main() -> None:
     linters = {"style": style_checks, "tidy": tidy_checks}
-    stages = linters | {"sanitize": sanitizer_checks, "arm": arm_checks, "packages": package_checks}
+    stages = linters | {"sanitize": sanitizer_checks, "arm": arm_checks, "cuda": cuda_checks}
+    stages["packages"] = package_checks
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--all", action="store_true", help="ignore the stamps")
     parser.add_argument("--jobs", type=int, default=1)

@@ -85,18 +85,24 @@ enum {
   PUNA_WEIGHTS_NONE = 2    /* for the vocabulary, the template, the metadata and estimates */
 };
 
+enum { PUNA_ALL = -1 };
+
 typedef struct puna_model_options {
   size_t size;
   int32_t weights;
   int32_t threads;                /* that load it */
   uint64_t memory;                /* for the weights and one context; 0 for what is free */
-  const char* devices;            /* with commas between them; there is only "cpu" */
+  const char* devices;            /* "cpu", "cuda", or such as "cuda:0,cuda:1"; NULL for the best */
   const char* chat_template;      /* the name of a built-in one */
   const char* chat_template_file; /* or a file of Jinja */
   const char* tokenizer_family;   /* as --tokenizer-pre */
   const char* overrides;          /* a JSON object of metadata keys and their new values */
   puna_progress_callback* progress;
   void* progress_data;
+  int32_t gpu_layers;        /* the last so many, or PUNA_ALL; 0 for as many as fit */
+  int32_t cpu_expert_layers; /* the first so many, or PUNA_ALL, keep their experts on the CPU */
+  uint64_t gpu_memory;       /* of all GPUs, for the weights and one context; 0 for what is free */
+  const char* gpu_shares;    /* of the layers, such as "3,1"; NULL to go by free memory */
 } puna_model_options;
 
 /* `path` is a GGUF file (any of its shards) or a Hugging Face folder. puna_hub.h finds one for a
@@ -320,7 +326,6 @@ PUNA_API puna_status puna_get_results(puna_context* context, puna_results* resul
  * through the model's head, but not normalised. `floats` gets an array of float. */
 PUNA_API puna_status puna_get_pooled(puna_context* context, int32_t sequence, puna_buffer* floats);
 
-enum { PUNA_ALL = -1 };
 /* These take the positions from `first` up to, but not including, `last`; INT32_MAX is the end.
  * Where the state cannot follow, as when a recurrent model should go back, they give
  * PUNA_UNSUPPORTED. */

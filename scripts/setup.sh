@@ -12,11 +12,11 @@ build_needs=(
 )
 # Debian 12 has a later Boost than its default one.
 if grep -qs bookworm /etc/os-release; then
-  build_needs+=(libboost1.81-dev)
-else
-  build_needs+=(libboost-dev)
+  boost_version=1.81
 fi
-test_needs=(libgmock-dev libgtest-dev 'openssl=hash openssl' 'python3-venv=has_python_venv')
+build_needs+=("libboost${boost_version:-}-dev")
+test_needs=("libboost-context${boost_version:-}-dev")
+test_needs+=(libgmock-dev libgtest-dev 'openssl=hash openssl' 'python3-venv=has_python_venv')
 test_needs+=(libopenmpi-dev openmpi-bin)
 test_needs+=(bash-completion 'fish=hash fish' 'zsh=hash zsh')
 # Ubuntu has Chromium only as a snap, so there the chat page's tests use one if it is installed.

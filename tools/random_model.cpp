@@ -93,7 +93,23 @@ Metadata metadata_of(const ModelShape& shape) {
   return metadata;
 }
 
-std::vector<Tensor> tensors_of(const ModelShape& s, const Format& body, const Format& head) {
+struct Types {
+  const Format& body;
+  const Format& head;
+  bool is_mix = false;  // as Q4_K_M is, with the head's type for half of the values and downs
+
+  const Format* of(std::string_view name, int64_t layer, int64_t layers) const {
+    const bool is_favoured =
+        layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
+    return is_mix && is_favoured && (name.starts_with("attn_v") || name.starts_with("ffn_down"))
+               ? &head
+               : &body;
+  }
+};
+
+std::vector<Tensor> tensors_of(const ModelShape& s, const Types& types) {
+  const Format& body = types.body;
+  const Format& head = types.head;
   std::vector<Tensor> tensors = {
       {"token_embd.weight", s.is_tied ? &head : &body, {s.vocabulary, s.width}},
       {"output_norm.weight", &kF32, {s.width}}};
@@ -102,7 +118,8 @@ std::vector<Tensor> tensors_of(const ModelShape& s, const Format& body, const Fo
   for (int layer = 0; layer < s.layers; ++layer) {
     const auto add = [&](std::string_view name, const Shape& shape, bool is_float = false) {
       tensors.push_back({fmt::format("blk.{}.{}", layer, name),
-                         is_float || shape.size() == 1 ? &kF32 : &body, shape});
+                         is_float || shape.size() == 1 ? &kF32 : types.of(name, layer, s.layers),
+                         shape});
     };
     add("attn_norm.weight", {s.width});
     if (is_hybrid && layer % 4 != 3) {
@@ -174,9 +191,8 @@ class Stock {
   std::string runs_;
 };
 
-void write_model(const ModelShape& shape, const Format& body, const Format& head,
-                 const Path& path) {
-  const std::vector<Tensor> tensors = tensors_of(shape, body, head);
+void write_model(const ModelShape& shape, const Types& types, const Path& path) {
+  const std::vector<Tensor> tensors = tensors_of(shape, types);
   AtomicFile file(path);
   file.write(gguf_header(metadata_of(shape), tensors));
   std::map<const Format*, Stock> stocks;
@@ -212,11 +228,13 @@ int run(const std::vector<std::string_view>& arguments) {
   for (const ModelShape& shape : kShapes) {
     usage += fmt::format(" {}", shape.name);
     if (arguments.size() < 3 || arguments.size() > 4 || arguments[0] != shape.name) continue;
-    write_model(shape, format_named(arguments[1]),
-                format_named(arguments[arguments.size() == 4 ? 3 : 1]), arguments[2]);
+    const bool is_mix = arguments[1] == "Q4_K_M";
+    const Format& body = is_mix ? kQ4_K : format_named(arguments[1]);
+    const Format& head = arguments.size() == 4 ? format_named(arguments[3]) : is_mix ? kQ6_K : body;
+    write_model(shape, {body, head, is_mix}, arguments[2]);
     return 0;
   }
-  usage += "\ntypes:";
+  usage += "\ntypes: Q4_K_M";
   for (const Format* format : supported_formats()) usage += fmt::format(" {}", format->name);
   fmt::print(stderr, "{}\n", usage);
   return 2;

@@ -87,6 +87,9 @@ struct llama_model_kv_override {
   };
 };
 
+inline constexpr int32_t kNoSplit = 0;
+inline constexpr int32_t kSplitByLayer = 1;
+
 struct llama_model_params {
   const void* devices;
   const void* tensor_buft_overrides;

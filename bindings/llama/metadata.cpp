@@ -47,7 +47,8 @@ const System& this_system() {
     Buffer text;
     check(puna_system_info(&text));
     const Json json = Json::parse(text.text());
-    return System{json.at("isa"), json.at("threads"), json.at("chat_templates")};
+    return System{json.at("isa"), json.at("threads"), json.at("chat_templates"),
+                  int(json.at("devices").size()) - 1};
   }();
   return facts;
 }

@@ -20,6 +20,7 @@ struct System {
   std::string isa;
   int threads;
   std::vector<std::string> chat_templates;
+  int gpus;
 };
 const System& this_system();
 

@@ -32,8 +32,10 @@ Overrides read_overrides(const llama_model_kv_override* entry) {
 }
 
 llama_model* open(const char* path, const llama_model_params& params, const char* caller) {
-  if (params.n_gpu_layers > 0 || params.devices != nullptr)
-    log(kLogInfo, caller, "n_gpu_layers and devices have no effect, since this is a CPU library");
+  if (params.n_gpu_layers > 0 && this_system().gpus == 0)
+    log(kLogInfo, caller, "n_gpu_layers has no effect, since there is no GPU that Puna can use");
+  if (params.devices != nullptr || params.split_mode > kSplitByLayer)
+    log(kLogWarning, caller, "devices and split_mode have no effect; Puna splits by layer");
   if (params.check_tensors)
     log(kLogWarning, caller, "check_tensors checks the tensors' sizes, but not their values");
   const auto model = std::make_shared<llama_model>(&required(path, "the path"), params);
@@ -53,6 +55,10 @@ llama_model::llama_model(const char* file, const llama_model_params& given)
       loaded(std::make_shared<LoadedModel>(file, overrides, params)),
       vocabulary(std::make_shared<llama_vocab>(loaded)) {
   params.progress_callback = nullptr;
+  // The caller's list may be gone when a variant is loaded.
+  if (given.tensor_split != nullptr)
+    shares.assign(given.tensor_split, given.tensor_split + this_system().gpus);
+  params.tensor_split = shares.empty() ? nullptr : shares.data();
   load_ms = milliseconds() - start_ms;
 }
 
@@ -80,7 +86,7 @@ std::optional<std::string> puna::llama::eos_for_template(std::string_view source
 
 llama_model_params llama_model_default_params() {
   return {.n_gpu_layers = -1,
-          .split_mode = 1,
+          .split_mode = kSplitByLayer,
           .load_mode = kUsualLoad,
           .lazy_mode = 1,
           .use_extra_bufts = true};

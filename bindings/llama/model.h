@@ -27,6 +27,7 @@ struct llama_model : std::enable_shared_from_this<llama_model> {
   double load_ms = 0;
   std::string path;
   llama_model_params params;
+  std::vector<float> shares;  // which its tensor_split points to
   puna::llama::Overrides overrides;
   std::shared_ptr<const puna::llama::LoadedModel> loaded;
   std::shared_ptr<const llama_vocab> vocabulary;

@@ -53,7 +53,9 @@ bool llama_supports_mmap() { return true; }
 
 bool llama_supports_mlock() { return true; }
 
-bool llama_supports_gpu_offload() { return false; }
+bool llama_supports_gpu_offload() {
+  return guarded(false, [] { return this_system().gpus > 0; });
+}
 
 bool llama_supports_rpc() { return false; }
 

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/resources.h"
 #include "chat/built_in.h"
+#include "engine/devices.h"
 
 using namespace puna;
 
@@ -72,10 +73,13 @@ puna_status puna_system_info(puna_buffer* json) {
     puna_buffer& out = abi::emptied(json, "json");
     std::vector<std::string_view> isas;
     for (const cpu::Isa& isa : cpu::available_isas()) isas.push_back(isa.name);
+    std::vector<std::string> devices = {"cpu"};
+    for (const cuda::Gpu* gpu : chosen_gpus({DeviceChoice::Kind::automatic}))
+      devices.push_back(device_name(*gpu));
     out = abi::buffer_of(to_text({{"version", PUNA_VERSION},
                                   {"isa", cpu::choose_isa().name},
                                   {"isas", isas},
-                                  {"devices", OrderedJson::array({"cpu"})},
+                                  {"devices", devices},
                                   {"threads", usable_cpus()},
                                   {"memory", usable_memory()},
                                   {"chat_templates", template_names()}}));

@@ -8,7 +8,9 @@
 #include "checkpoint/json_settings.h"
 #include "checkpoint/old_checkpoint.h"
 #include "engine/fingerprint.h"
+#include "engine/local_backend.h"
 #include "engine/memory_notice.h"
+#include "engine/placement.h"
 #include "engine/text_parts.h"
 
 namespace puna::api {
@@ -51,6 +53,22 @@ int thread_count(int chosen) {
   return abi::in_range(chosen, 0, kMostThreads, "threads") > 0 ? chosen : usable_cpus();
 }
 
+DeviceChoice chosen_devices(const puna_model_options& options) {
+  const auto count = [](int value, const char* name) {
+    return abi::in_range(value, PUNA_ALL, INT32_MAX, name) == PUNA_ALL ? DeviceChoice::kAllLayers
+                                                                       : value;
+  };
+  DeviceChoice choice{.kind = DeviceChoice::Kind::automatic,
+                      .cpu_expert_layers = count(options.cpu_expert_layers, "cpu_expert_layers"),
+                      .memory = options.gpu_memory};
+  if (options.gpu_layers != 0) choice.layers = count(options.gpu_layers, "gpu_layers");
+  if (options.devices != nullptr)
+    with_context("devices", [&] { choice.read_names(options.devices); });
+  if (options.gpu_shares != nullptr)
+    with_context("gpu_shares", [&] { choice.read_shares(options.gpu_shares); });
+  return choice;
+}
+
 // A folder that was fetched for its tokenizer has no weights.
 Checkpoint open_files(const Path& path, bool needs_weights) {
   const auto is_weights = [](const Path& file) { return file.extension() == ".safetensors"; };
@@ -69,12 +87,9 @@ Checkpoint open_files(const Path& path, bool needs_weights) {
 Model::Model(const Path& path, const puna_model_options& options)
     : checkpoint_(open_files(path, options.weights != PUNA_WEIGHTS_NONE)),
       overrides_(apply_overrides(options.overrides, checkpoint_.metadata)),
-      memory_(options.memory > 0 ? options.memory : usable_memory()) {
+      memory_(options.memory > 0 ? options.memory : usable_memory()),
+      devices_(chosen_devices(options)) {
   abi::in_range(options.weights, PUNA_WEIGHTS_PACKED, PUNA_WEIGHTS_NONE, "weights");
-  if (options.devices != nullptr && options.devices != std::string_view("cpu")) {
-    fail("devices is {}, but devices other than the CPU are not supported yet",
-         quote(options.devices));
-  }
   for (const std::string& line : conversion_notes(checkpoint_)) warn(line);
   load_text_parts(options);
   try {
@@ -106,23 +121,25 @@ void Model::load_text_parts(const puna_model_options& options) {
 }
 
 void Model::load_weights(const puna_model_options& options) {
-  const Footprint needs = footprint(*recorded_, {});
-  const bool packs = options.weights == PUNA_WEIGHTS_PACKED;
-  const Budget budget = packs ? divide_memory(needs, {.memory = memory_}) : Budget();
-  const uint64_t bytes = budget.packed_weights;
-  weights_ = {nullptr, bytes, bytes == needs.weights};
-  if (packs && !weights_->is_whole) warn(memory_notice(needs, budget));
-  const cpu::Kernels* kernels = cpu::choose_isa().kernels;
-  if (kernels == nullptr) return;
+  const ContextOptions sizes{.memory = memory_, .devices = devices_};
+  const Footprint needs = footprint(*recorded_, sizes);
+  Budget budget;
+  if (options.weights == PUNA_WEIGHTS_PACKED) {
+    budget = divide_memory(needs, sizes);
+    const bool is_short = budget.packed_weights < host_needs(needs, budget.placement.get()).weights;
+    for (const std::string& line : memory_notices(needs, budget)) (is_short ? warn : inform)(line);
+  } else {
+    budget.placement = place(needs, sizes);
+    if (budget.placement != nullptr) std::ranges::for_each(describe(*budget.placement), inform);
+  }
   ThreadPool threads(thread_count(options.threads));
-  cpu::Packing packing{bytes};
+  std::function<void(double)> advance;
   if (options.progress != nullptr) {
-    packing.advance = [&](double fraction) {
+    advance = [&](double fraction) {
       abi::call_back(options.progress, options.progress_data, "Loading", fraction);
     };
   }
-  weights_->panels =
-      std::make_shared<cpu::PackedWeights>(recorded_->plan, *kernels, threads, packing);
+  weights_ = load_shared_weights(needs, budget, threads, advance);
 }
 
 const Tokenizer& Model::tokenizer() const {
@@ -174,7 +191,8 @@ ContextOptions Model::sizes(const puna_context_options& options) const {
           .context_size = abi::in_range(options.context_size, 0, kLargestContext, "context_size"),
           .batch_size = abi::in_range(options.batch_size, 0, kLargestBatch, "batch_size"),
           .memory = memory_,
-          .weights = weights_ ? &*weights_ : nullptr};
+          .weights = weights_ ? &*weights_ : nullptr,
+          .devices = devices_};
 }
 
 void Model::lock_in_memory() const {

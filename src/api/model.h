@@ -43,6 +43,7 @@ class Model {
   Checkpoint checkpoint_;
   std::string overrides_;
   uint64_t memory_;
+  DeviceChoice devices_;
   std::optional<Tokenizer> tokenizer_;
   std::optional<Prompter> prompter_;
   std::optional<RecordedModel> recorded_;

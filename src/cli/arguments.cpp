@@ -22,6 +22,7 @@ const std::map<std::string_view, std::string_view> kOneDashNames = {
     {"-ctk", "--cache-type-k"},    {"-ctv", "--cache-type-v"}, {"-ngl", "--n-gpu-layers"},
     {"-dev", "--device"},          {"-sys", "--system"},       {"-np", "--parallel"},
     {"-jf", "--json-schema-file"}, {"-rea", "--reasoning"},    {"-md", "--draft"},
+    {"-ts", "--tensor-split"},     {"-cmoe", "--cpu-moe"},     {"-ncmoe", "--n-cpu-moe"},
 };
 
 void add_constraints(Command& command, Arguments& args) {
@@ -378,6 +379,8 @@ Arguments parse_arguments(int argc, const char* const* argv) {
     throw UsageError(fmt::format("{}; see `puna {}--help`", error.what(),
                                  first.starts_with('-') ? "" : first + " "));
   }
+  // Before any model is downloaded.
+  if (args.devices.needs_gpu()) chosen_gpus(args.devices);
   return args;
 }
 

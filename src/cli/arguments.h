@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "chat/constraint.h"
+#include "engine/devices.h"
 #include "quant/format.h"
 #include "sampling/settings.h"
 #include "server/gate.h"
@@ -43,6 +44,7 @@ struct Arguments {
   int context_size = 0;
   int batch_size = 0;
   uint64_t memory = 0;
+  DeviceChoice devices = {DeviceChoice::Kind::automatic};
   const Format* key_format = &kF16;
   const Format* value_format = &kF16;
   std::string tokenizer_family;

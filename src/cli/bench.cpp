@@ -5,6 +5,7 @@
 #include "cli/json_output.h"
 #include "cli/loading.h"
 #include "engine/benchmark.h"
+#include "engine/placement.h"
 
 namespace puna::cli {
 namespace {
@@ -35,6 +36,7 @@ void print_row(Context& context, const Workload& work, const Measurement& result
 
 OrderedJson json_row(Context& context, const Workload& work, const Measurement& result) {
   return {{"isa", context.isa().name},
+          {"devices", device_names(context.budget().placement.get())},
           {"n_threads", context.pool().size()},
           {"n_batch", context.footprint().batch_size},
           {"n_prompt", work.prompt},
@@ -72,7 +74,10 @@ void bench(const Arguments& args) {
       options.batch_size = batch_size;
       const std::unique_ptr<Context> context = load_context(model, options);
       const double bandwidth = args.json || args.ranks != nullptr ? 0 : measure_bandwidth(*context);
-      if (bandwidth > 0) {
+      if (const std::string devices = device_names(context->budget().placement.get());
+          bandwidth > 0 && devices != "cpu") {
+        note(fmt::format("{} moves {:.0f} GB/s in a copy", devices, bandwidth / 1e9));
+      } else if (bandwidth > 0) {
         note(fmt::format("{} kernels; {} threads read memory at {:.1f} GB/s", context->isa().name,
                          context->pool().size(), bandwidth / 1e9));
       }

@@ -85,15 +85,16 @@ class Command {
         });
   }
 
-  // An option that is known, but for which only the `allowed` values are built.
-  void limited(const std::string& names, const char* feature,
-               const std::vector<std::string>& allowed = {}) {
-    const auto check = [=](const std::string& name, const std::string& value) {
-      if (std::ranges::count(allowed, CLI::detail::to_lower(value)) > 0) return;
-      fail("{} {}: {} not supported yet{}", name, quote(value), feature,
-           allowed.empty() ? "" : "; use " + allowed[0]);
-    };
-    option(names, "", "", check)->group("");
+  // For one whose reader throws an Error.
+  CLI::Option* checked(const std::string& names, const char* type, const char* help,
+                       const std::function<void(const std::string&)>& read) {
+    return option(names, type, help, [read](const std::string& name, const std::string& value) {
+      try {
+        read(value);
+      } catch (const Error& error) {
+        throw UsageError(name + ": " + error.what());
+      }
+    });
   }
 
   void model() {
@@ -101,7 +102,31 @@ class Command {
          args_.model)
         ->required();
   }
-  void device() { limited("--device", "devices other than the CPU are", {"cpu", "none"}); }
+  void device() {
+    checked("--device", "NAME,...",
+            "cpu, cuda, or such as cuda:0,cuda:1 (default: auto, GPUs if there are any)",
+            [&devices = args_.devices](const std::string& value) { devices.read_names(value); });
+  }
+  void gpu_options() {
+    DeviceChoice& devices = args_.devices;
+    option("--n-gpu-layers,--gpu-layers", "N|all|auto",
+           "How many of the last layers go to GPUs, also -ngl (default: auto, as many as fit)",
+           [&](const std::string& name, const std::string& value) {
+             devices.layers = value == "all"    ? DeviceChoice::kAllLayers
+                              : value == "auto" ? -1
+                                                : parse_number(name, value, -1, INT32_MAX);
+             if (devices.layers == -1) devices.layers.reset();
+           });
+    checked("--tensor-split", "N,...", "Each GPU's share of them (default: by its free memory)",
+            [&](const std::string& value) { devices.read_shares(value); });
+    app_.add_flag_callback(
+        "--cpu-moe", [&] { devices.cpu_expert_layers = DeviceChoice::kAllLayers; },
+        "Keep all experts on the CPU");
+    number("--n-cpu-moe", "Keep those of the first N layers there", devices.cpu_expert_layers, 0,
+           INT32_MAX);
+    size("--gpu-memory", "Most memory to use on all GPUs together (default: what is free)",
+         devices.memory);
+  }
   void threads() {
     number("-t,--threads", "Threads (default: every CPU that Puna may use)", args_.threads, -1,
            kMaxThreads);
@@ -138,11 +163,12 @@ class Command {
            args_.context_size, 0, kMaxTokens);
     size("--memory", "Most memory to use, such as 8G (default: what is available)", args_.memory);
     device();
+    gpu_options();
     cache_format("--cache-type-k", "Type of cached keys, also -ctk (default: f16)",
                  args_.key_format);
     cache_format("--cache-type-v", "Type of cached values, also -ctv (default: f16)",
                  args_.value_format);
-    limited("--n-gpu-layers,--gpu-layers", "GPUs are", {"0"});
+
     adapters("Apply a LoRA adapter, a GGUF file or a PEFT folder; may be repeated", args_.adapters);
   }
 
@@ -164,14 +190,8 @@ class Command {
       };
       option(field.options, "N", field.help, take)->group("Sampling");
     }
-    option("--samplers", "NAME;...", "The samplers to use, in order",
-           [&](const std::string& name, const std::string& value) {
-             try {
-               args.sampler_order = sampler_order(value);
-             } catch (const Error& error) {
-               throw UsageError(name + ": " + error.what());
-             }
-           })
+    checked("--samplers", "NAME;...", "The samplers to use, in order",
+            [&](const std::string& value) { args.sampler_order = sampler_order(value); })
         ->group("Sampling");
     option("--dry-sequence-breaker", "TEXT", "Where DRY stops looking; may be repeated, or `none`",
            [&](const std::string& /*name*/, const std::string& value) {

@@ -17,8 +17,10 @@ void add_model(DraftOptions& options, const Arguments& args, const RecordedModel
   Arguments plain;
   plain.model = args.draft;
   const auto open = std::make_shared<const OpenModel>(plain);
-  options.set_model({open, &open->recorded}, model,
-                    {.context_size = args.context_size, .memory = memory_limit(args)}, parallel);
+  options.set_model(
+      {open, &open->recorded}, model,
+      {.context_size = args.context_size, .memory = memory_limit(args), .devices = args.devices},
+      parallel);
   check_draft_vocabulary(tokenizer, load_tokenizer(open->checkpoint, args.tokenizer_family));
 }
 
@@ -48,14 +50,16 @@ DraftOptions draft_options(const Arguments& args, const RecordedModel& model,
   return options;
 }
 
-uint64_t memory_beside(uint64_t draft_bytes, const Arguments& args) {
-  if (draft_bytes == 0) return args.memory;
-  const uint64_t limit = memory_limit(args);
+void leave_room_for(const DraftOptions& drafts, const Arguments& args, ContextOptions& sizes) {
+  const uint64_t draft_bytes = drafts.context.memory;
+  if (draft_bytes == 0) return;
+  const uint64_t limit = sizes.memory > 0 ? sizes.memory : usable_memory();
   if (draft_bytes > limit * 3 / 4) {
     fail("--draft {} needs {} of the memory limit of {}; raise --memory, or draft with ngram",
          args.draft, format_bytes(draft_bytes), format_bytes(limit));
   }
-  return limit - draft_bytes;
+  sizes.memory = limit - draft_bytes;
+  sizes.devices.held_back += drafts.context.devices.memory;
 }
 
 }  // namespace puna::cli

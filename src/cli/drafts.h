@@ -9,7 +9,7 @@ namespace puna::cli {
 DraftOptions draft_options(const Arguments& args, const RecordedModel& model,
                            const Tokenizer& tokenizer, int parallel);
 
-// What is left of --memory beside a draft model's share. Zero stays zero if there is none.
-uint64_t memory_beside(uint64_t draft_bytes, const Arguments& args);
+// Takes what a draft model needs off the memory in `sizes`.
+void leave_room_for(const DraftOptions& drafts, const Arguments& args, ContextOptions& sizes);
 
 }  // namespace puna::cli

@@ -26,13 +26,12 @@ class KeptInterrupt {
 void write_fast(const Path& folder, const std::string& type, const Path& file, int threads) {
   Arguments args;
   args.model = folder;
-  args.threads = threads;
   OpenModel model(args, std::nullopt);
   convert_folder(model, args);
   const KeptInterrupt kept;
   Quantizer(
       model.checkpoint, model.recorded, file,
-      {.mix = &mix_named(type), .is_fast = true, .calibration = {.context = context_options(args)}},
+      {.mix = &mix_named(type), .is_fast = true, .calibration = {.context = {.threads = threads}}},
       stage_progress())
       .write();
 }

@@ -1,9 +1,11 @@
+#include "backends/cuda/driver.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
 #include "engine/memory_notice.h"
+#include "engine/placement.h"
 #include "engine/text_parts.h"
 
 namespace puna::cli {
@@ -27,6 +29,7 @@ struct Description {
   std::optional<ChatTemplate> chat_template;
   SamplerSettings sampler;
   Footprint memory;
+  std::shared_ptr<const Placement> placement = {};
 
   double bits_per_weight() const { return 8.0 * double(all.bytes) / double(all.weights); }
 };
@@ -49,6 +52,26 @@ OrderedJson describe_embedding(const RecordedModel& model) {
           {"normalized", recipe.normalises},
           {"prompts", recipe.prompts},
           {"default_prompt", recipe.usual_prompt}};
+}
+
+// Empty if the CPU has it all.
+OrderedJson describe_parts(const Placement* placement) {
+  OrderedJson parts = OrderedJson::array();
+  for (size_t i = 0; placement != nullptr && i < placement->parts.size(); ++i) {
+    const Placement::Part& part = placement->parts[i];
+    OrderedJson& own = parts.emplace_back(
+        OrderedJson{{"device", part.gpu != nullptr ? device_name(*part.gpu) : "cpu"},
+                    {"first_layer", part.first_layer},
+                    {"layers", std::min(part.end_layer, placement->layers) - part.first_layer},
+                    {"output", part.end_layer > placement->layers}});
+    own.update(part.gpu != nullptr ? OrderedJson{{"name", part.gpu->name},
+                                                 {"weights", part.weights},
+                                                 {"working", part.working},
+                                                 {"cache", part.cache}}
+                                   : OrderedJson{{"expert_layers", placement->cpu_expert_layers},
+                                                 {"weights", placement->host.weights}});
+  }
+  return parts;
 }
 
 void print_as_json(const OpenModel& model, const Description& about) {
@@ -83,6 +106,7 @@ void print_as_json(const OpenModel& model, const Description& about) {
         {"working", memory.working - memory.adapters},
         {"cache", memory.cache(memory.held_tokens)},
         {"total", memory.total()}}},
+      {"placement", describe_parts(about.placement.get())},
       {"chat_template",
        about.chat_template ? OrderedJson(about.chat_template->source()) : OrderedJson()},
   });
@@ -126,15 +150,20 @@ void print_as_text(const OpenModel& model, const Description& about) {
   line("  working", format_bytes(memory.working - memory.adapters));
   line("  cache",
        fmt::format("{}, taken as it fills", format_bytes(memory.cache(memory.held_tokens))));
+  line("devices", device_names(about.placement.get()));
   line("chat template", about.chat_template ? "\n" + about.chat_template->source() : "none");
 }
 
-// What a run would say. A model that cannot run here is still described.
-std::string notice_of_a_run(const Footprint& needs, const ContextOptions& options) {
+// Says what a run would. A model that cannot run here is still described.
+std::shared_ptr<const Placement> foresee_a_run(const Footprint& needs,
+                                               const ContextOptions& options) {
   try {
-    return memory_notice(needs, divide_memory(needs, options));
+    const Budget budget = divide_memory(needs, options);
+    std::ranges::for_each(memory_notices(needs, budget), note);
+    return budget.placement;
   } catch (const Error& error) {
-    return fmt::format("It cannot run: {}", error.what());
+    note(fmt::format("It cannot run: {}", error.what()));
+    return nullptr;
   }
 }
 
@@ -153,8 +182,7 @@ void inspect(const Arguments& args) {
     about.all.add(tensor);
     about.types[tensor.format->name].add(tensor);
   }
-  const std::string notice = notice_of_a_run(about.memory, context_options(args));
-  if (!notice.empty()) note(notice);
+  about.placement = foresee_a_run(about.memory, context_options(args));
   (args.json ? print_as_json : print_as_text)(model, about);
 }
 

@@ -104,18 +104,20 @@ void OpenModel::merge_adapters(const Arguments& args) {
 }
 
 ContextOptions context_options(const Arguments& args, size_t expected_tokens) {
-  ContextOptions options{args.threads, args.context_size, args.batch_size, args.memory,
-                         expected_tokens};
-  options.cluster = args.ranks;
-  return options;
+  return {.threads = args.threads,
+          .context_size = args.context_size,
+          .batch_size = args.batch_size,
+          .memory = args.memory,
+          .expected_tokens = expected_tokens,
+          .cluster = args.ranks,
+          .devices = args.devices};
 }
 
 std::unique_ptr<Context> load_context(const OpenModel& model, const ContextOptions& options) {
   show_status("Loading...");
   auto context = std::make_unique<Context>(model.recorded, options);
   show_status("");
-  const std::string notice = memory_notice(context->footprint(), context->budget());
-  if (!notice.empty()) note(notice);
+  std::ranges::for_each(memory_notices(context->footprint(), context->budget()), note);
   return context;
 }
 

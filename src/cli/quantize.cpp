@@ -20,7 +20,8 @@ QuantizeOptions quantize_options(const Arguments& args) {
       .shard_bytes = args.shard_size,
       .imatrix = args.imatrix,
       .is_fast = args.fast,
-      .calibration = {.tokenizer_family = args.tokenizer_family, .context = context_options(args)}};
+      .calibration = {.tokenizer_family = args.tokenizer_family,
+                      .context = {.threads = args.threads, .memory = args.memory}}};
   if (args.chunks == 0) throw UsageError("--chunks must be at least 1");
   options.calibration.chunks = args.chunks.value_or(options.calibration.chunks);
   try {

@@ -9,6 +9,7 @@
 #include "cli/ranks.h"
 #include "cli/terminal.h"
 #include "engine/chat_session.h"
+#include "engine/placement.h"
 #include "engine/text_parts.h"
 
 namespace puna::cli {
@@ -182,15 +183,17 @@ void run(const Arguments& args) {
 
   const DraftOptions drafts = draft_options(args, model.recorded, tokenizer, 1);
   ContextOptions sizes = context_options(args, tokens.size() + options.max_tokens.value_or(1));
-  sizes.memory = memory_beside(drafts.context.memory, args);
+  leave_room_for(drafts, args, sizes);
   const std::unique_ptr<Context> context = load_context(model, sizes);
   if (context->context_size() > model.recorded.context_length) {
     note(fmt::format("The model was trained for {} tokens, and may do badly beyond them.",
                      model.recorded.context_length));
   }
   if (interactive && chat_template) {
-    note(fmt::format("{} on {} threads with {} kernels", args.model, context->pool().size(),
-                     context->isa().name));
+    const std::string devices = device_names(context->budget().placement.get());
+    note(devices != "cpu" ? fmt::format("{} on {}", args.model, devices)
+                          : fmt::format("{} on {} threads with {} kernels", args.model,
+                                        context->pool().size(), context->isa().name));
     ChatSession session(*context, tokenizer, prompter, opening, drafts);
     chat(session, *context, tokenizer, options, args.seed.has_value());
   } else {

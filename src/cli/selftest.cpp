@@ -1,3 +1,4 @@
+#include "backends/cuda/driver.h"
 #include "base/error.h"
 #include "base/resources.h"
 #include "cli/commands.h"
@@ -5,27 +6,55 @@
 #include "engine/self_test.h"
 
 namespace puna::cli {
+namespace {
 
-void selftest(const Arguments& args) {
-  cpu::choose_isa();  // a PUNA_ISA that other commands would refuse is a fault too
-  ThreadPool pool(args.threads > 0 ? args.threads : usable_cpus());
+struct Tally {
   int passed = 0;
   int failed = 0;
-  for (const cpu::Isa& isa : cpu::available_isas()) {
-    if (isa.kernels == nullptr) continue;
-    for (const KernelCheck& check : check_kernels(*isa.kernels, pool, 1)) {
-      print(fmt::format("{:8}{:28}{}\n", isa.name, check.name, check.passed ? "ok" : "DIFFERS"));
+
+  void show(std::string_view device, const std::vector<KernelCheck>& checks) {
+    for (const KernelCheck& check : checks) {
+      print(fmt::format("{:8}{:28}{}{}{}\n", device, check.name, check.passed ? "ok" : "DIFFERS",
+                        check.detail.empty() ? "" : ": ", check.detail));
       ++(check.passed ? passed : failed);
     }
   }
-  if (failed > 0) {
-    fail(
-        "{} of {} kernels differ from the reference; set PUNA_ISA to a path that passed, and "
-        "report this",
-        failed, passed + failed);
+
+  void require_all(const char* remedy) const {
+    if (failed == 0) return;
+    fail("{} of {} kernels differ from the reference; {}, and report this", failed, passed + failed,
+         remedy);
   }
-  print(passed > 0 ? fmt::format("All {} checks equal the reference bit for bit.\n", passed)
-                   : "This CPU has no vector kernels to check: Puna runs the reference itself.\n");
+};
+
+void check_cpu(ThreadPool& pool) {
+  cpu::choose_isa();  // a PUNA_ISA that other commands would refuse is a fault too
+  Tally tally;
+  for (const cpu::Isa& isa : cpu::available_isas()) {
+    if (isa.kernels != nullptr) tally.show(isa.name, check_kernels(*isa.kernels, pool, 1));
+  }
+  tally.require_all("set PUNA_ISA to a path that passed");
+  print(tally.passed > 0
+            ? fmt::format("All {} checks equal the reference bit for bit.\n", tally.passed)
+            : "This CPU has no vector kernels to check: Puna runs the reference itself.\n");
+}
+
+void check_gpu(const cuda::Gpu& gpu, ThreadPool& pool) {
+  Tally tally;
+  tally.show(device_name(gpu), check_kernels(gpu, pool, 1, Depth::full));
+  tally.require_all("use --device cpu");
+  print(
+      fmt::format("All {} checks on {} are near the reference, with the same bits in any batch.\n",
+                  tally.passed, gpu.name));
+}
+
+}  // namespace
+
+void selftest(const Arguments& args) {
+  const std::vector<const cuda::Gpu*> gpus = chosen_gpus(args.devices);
+  ThreadPool pool(args.threads > 0 ? args.threads : usable_cpus());
+  if (!args.devices.needs_gpu()) check_cpu(pool);
+  for (const cuda::Gpu* gpu : gpus) check_gpu(*gpu, pool);
 }
 
 }  // namespace puna::cli

@@ -82,10 +82,8 @@ std::unique_ptr<DiskCache> open_disk_cache(const Arguments& args) {
 routes::Catalog make_catalog(const Arguments& args, const std::vector<std::string>& sources,
                              bool paces_prompts, DiskCache* disk) {
   std::vector<std::unique_ptr<ServedModel>> models = open_models(args, sources);
-  uint64_t draft_bytes = 0;
-  for (const auto& model : models) draft_bytes += model->batching.drafts.context.memory;
   ContextOptions sizes = context_options(args);
-  sizes.memory = memory_beside(draft_bytes, args);
+  for (const auto& model : models) leave_room_for(model->batching.drafts, args, sizes);
   return {std::move(models), {sizes, args.seats, args.kv_tokens, paces_prompts, disk}, log_line};
 }
 

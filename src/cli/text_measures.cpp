@@ -68,7 +68,10 @@ void perplexity(const Arguments& args) {
       fail("{} cuts the text into other tokens than {}", args.base, args.model);
   }
   ContextOptions options = context_options(args);
-  if (base) options.memory /= 2;
+  if (base) {
+    options.memory /= 2;
+    options.devices.memory = usable_gpu_memory(options.devices) / 2;
+  }
   const std::unique_ptr<Context> context = load_context(model, options);
   const std::unique_ptr<Context> base_context = base ? load_context(*base, options) : nullptr;
   std::function<std::vector<float>(size_t)> base_logits;

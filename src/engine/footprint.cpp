@@ -9,6 +9,7 @@
 #include "base/resources.h"
 #include "cache/page_tables.h"
 #include "engine/cluster.h"
+#include "engine/placement.h"
 #include "speculation/step_costs.h"
 
 namespace puna {
@@ -65,6 +66,11 @@ std::map<int, double> cell_costs(const Plan& plan) {
   return costs;
 }
 
+bool may_use_gpu(const ContextOptions& options) {
+  return options.weights != nullptr ? options.weights->placement != nullptr
+                                    : !chosen_gpus(options.devices).empty();
+}
+
 // A step's values should stay small beside the weights.
 int default_batch_size(uint64_t weights, uint64_t token_bytes) {
   int size = kLargestDefaultBatch;
@@ -119,6 +125,8 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
          model.position_limit);
   }
   Footprint needs{
+      .model = &model,
+      .plan = &plan,
       .context_size = options.context_size > 0 ? options.context_size : model.context_length,
       .streams = plan.streams,
       .cell_costs = cell_costs(plan)};
@@ -155,11 +163,12 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
   // The shorter the steps, the sooner all of a cluster has work.
   needs.batch_size = options.batch_size > 0       ? options.batch_size
                      : options.cluster != nullptr ? kSmallestDefaultBatch
-                     : model.purpose == Purpose::embedding
+                     : model.purpose == Purpose::embedding || may_use_gpu(options)
                          ? kLargestDefaultBatch
                          : default_batch_size(needs.weights, token_bytes);
   const uint64_t step_tokens = takes_whole_texts ? std::max(needs.batch_size, needs.context_size)
                                                  : std::min(needs.batch_size, needs.context_size);
+  needs.step_tokens = int(step_tokens);
   const uint64_t results = model.purpose == Purpose::embedding
                                ? step_tokens
                                : std::min<uint64_t>(step_tokens, kWidestDraftStep);
@@ -170,8 +179,9 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
   return needs;
 }
 
-Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
-  if (options.cluster != nullptr) return options.cluster->divide_memory(needs, options);
+namespace {
+
+Budget divide_host_memory(const Footprint& needs, const ContextOptions& options) {
   const uint64_t limit = options.memory > 0 ? options.memory : usable_memory();
   if (limit < needs.working + needs.cache(1)) {
     fail(
@@ -200,6 +210,24 @@ Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
   }
   return {limit, packed,
           std::min(spare - packed, options.cache_limit > 0 ? options.cache_limit : spare)};
+}
+
+}  // namespace
+
+Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
+  if (options.cluster != nullptr) return options.cluster->divide_memory(needs, options);
+  const std::shared_ptr<const Placement> placement = place(needs, options);
+  Budget budget = divide_host_memory(host_needs(needs, placement.get()), options);
+  budget.placement = placement;
+  if (placement == nullptr || placement->parts.empty()) return budget;
+  uint64_t pool =
+      std::min(placement->pool_limit, options.cache_limit > 0 ? options.cache_limit : UINT64_MAX);
+  for (size_t i = 0; i < placement->parts.size(); ++i) {
+    if (placement->parts[i].gpu != nullptr) continue;
+    pool = std::min(pool, split::largest_pool(*needs.plan, placement->plan_of(i), budget.cache));
+  }
+  budget.cache = pool;
+  return budget;
 }
 
 }  // namespace puna

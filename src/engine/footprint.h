@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "engine/devices.h"
 #include "models/registry.h"
 
 namespace puna {
@@ -11,12 +12,15 @@ class PackedWeights;
 }
 
 class Cluster;
+struct Placement;
 
 // A model's matrices, loaded once for any number of contexts.
 struct SharedWeights {
   std::shared_ptr<const cpu::PackedWeights> panels;
   uint64_t bytes = 0;  // as they are in their files
   bool is_whole = false;
+  // With those that are on GPUs. The fields above are then of the others.
+  std::shared_ptr<const Placement> placement = {};
 };
 
 // A zero leaves the choice to Puna.
@@ -30,12 +34,16 @@ struct ContextOptions {
   bool fits_context_to_cache = false;      // so that no sequence can run out of memory alone
   const SharedWeights* weights = nullptr;  // which must outlive the context
   Cluster* cluster = nullptr;              // the same; without one, this process computes alone
+  DeviceChoice devices = {};
 };
 
 // The memory that a model needs, known before any weight is read.
 struct Footprint {
+  const RecordedModel* model = nullptr;
+  const Plan* plan = nullptr;  // the model's, or a part of it
   int context_size = 0;
   int batch_size = 0;
+  int step_tokens = 0;   // the most, which for an encoder is a whole text
   uint64_t weights = 0;  // of the matrices; the embedding table stays in its file
   uint64_t working = 0;
   uint64_t adapters = 0;           // of `working`, since they always stay in memory
@@ -66,6 +74,7 @@ struct Budget {
   uint64_t limit = 0;
   uint64_t packed_weights = 0;
   uint64_t cache = 0;
+  std::shared_ptr<const Placement> placement = {};  // null if the CPU has it all
 };
 Budget divide_memory(const Footprint& needs, const ContextOptions& options);
 

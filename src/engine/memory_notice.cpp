@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include "base/numbers.h"
+#include "engine/placement.h"
 
 namespace puna {
 
-std::string memory_notice(const Footprint& needs, const Budget& budget) {
-  if (budget.packed_weights >= needs.weights) return "";
+namespace {
+
+std::string file_notice(const Footprint& needs, const Budget& budget) {
   const uint64_t in_file = needs.weights - budget.packed_weights;
   if (in_file <= needs.experts) {
     return fmt::format(
@@ -20,6 +22,16 @@ std::string memory_notice(const Footprint& needs, const Budget& budget) {
       "step, which is slower.{}",
       format_bytes(in_file), format_bytes(budget.limit),
       needs.experts > 0 ? " Experts are prefetched once routed." : "");
+}
+
+}  // namespace
+
+std::vector<std::string> memory_notices(const Footprint& needs, const Budget& budget) {
+  std::vector<std::string> lines;
+  if (budget.placement != nullptr) lines = describe(*budget.placement);
+  const Footprint& host = host_needs(needs, budget.placement.get());
+  if (budget.packed_weights < host.weights) lines.push_back(file_notice(host, budget));
+  return lines;
 }
 
 }  // namespace puna

@@ -6,7 +6,8 @@
 
 namespace puna {
 
-// What to tell the user about the weights that stay in their file; empty if all of them fit.
-std::string memory_notice(const Footprint& needs, const Budget& budget);
+// What to tell the user, a line at a time: what went to which device, and which weights stay in
+// their file. Nothing if the CPU holds them all.
+std::vector<std::string> memory_notices(const Footprint& needs, const Budget& budget);
 
 }  // namespace puna

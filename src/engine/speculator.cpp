@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "backends/cuda/driver.h"
+#include "engine/placement.h"
 #include "speculation/lookup.h"
 
 namespace puna {
@@ -18,6 +20,20 @@ void DraftOptions::set_model(std::shared_ptr<const RecordedModel> draft,
   const uint64_t cache = std::min(
       needs.cache(std::min(wanted, needs.context_size)) * 2 * (parallel + 1), sizes.memory / 8);
   context.memory = needs.weights + needs.working + std::max(cache, 2 * needs.cache(1));
+  // It goes whole to the first GPU, unless it would take more than half of that.
+  const std::vector<const cuda::Gpu*> gpus =
+      sizes.weights == nullptr ? chosen_gpus(sizes.devices) : std::vector<const cuda::Gpu*>();
+  if (gpus.empty()) return;
+  ContextOptions on_gpu = context;
+  on_gpu.devices = {DeviceChoice::Kind::gpus, {gpus[0]->index}, DeviceChoice::kAllLayers};
+  const Footprint there = footprint(*model, on_gpu);
+  on_gpu.devices.memory = bytes_on(*gpus[0], there) + 2 * std::max(cache, 2 * there.cache(1));
+  on_gpu.memory += there.working - needs.working;
+  if (on_gpu.devices.memory <= usable_gpu_memory({.kind = DeviceChoice::Kind::gpus,
+                                                  .gpus = on_gpu.devices.gpus,
+                                                  .memory = sizes.devices.memory}) /
+                                   2)
+    context = on_gpu;
 }
 
 Speculator::Speculator(Context& context, const DraftOptions& options)

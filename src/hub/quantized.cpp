@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/user_folders.h"
 #include "hub/blob.h"
 #include "hub/remote.h"
 #include "hub/repo_cache.h"

@@ -1,14 +1,12 @@
 #include "hub/settings.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <initializer_list>
 
 #include "base/error.h"
+#include "base/user_folders.h"
 #include "hub/names.h"
 
 namespace puna::hub {
@@ -27,24 +25,6 @@ bool is_true(const std::string& value) {
   return word == "1" || word == "ON" || word == "YES" || word == "TRUE";
 }
 
-Path user_home() {
-  if (const std::string home = first_set({"HOME"}); !home.empty()) return home;
-  const passwd* user = getpwuid(getuid());
-  if (user == nullptr) fail("there is no home folder for the model cache; set HOME");
-  return user->pw_dir;
-}
-
-Path expand(const std::string& path) {
-  return std::filesystem::absolute(
-      path == "~" || path.starts_with("~/") ? user_home().string() + path.substr(1) : path);
-}
-
-Path cache_folder(const char* variable, const char* name) {
-  if (const std::string home = first_set({variable}); !home.empty()) return expand(home);
-  const std::string caches = first_set({"XDG_CACHE_HOME"});
-  return expand(caches.empty() ? "~/.cache" : caches) / name;
-}
-
 Path hub_home() { return cache_folder("HF_HOME", "huggingface"); }
 
 std::string read_token() {
@@ -53,7 +33,7 @@ std::string read_token() {
   std::string source = "HF_TOKEN";
   if (trim(token).empty()) {
     const std::string named = first_set({"HF_TOKEN_PATH"});
-    const Path file = named.empty() ? hub_home() / "token" : expand(named);
+    const Path file = named.empty() ? hub_home() / "token" : expand_path(named);
     if (exists(file)) token = read_text(file);
     source = file;
   }
@@ -79,10 +59,8 @@ int stall_seconds() {
 
 Path cache_root() {
   const std::string named = first_set({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
-  return named.empty() ? hub_home() / "hub" : expand(named);
+  return named.empty() ? hub_home() / "hub" : expand_path(named);
 }
-
-Path own_cache_root() { return cache_folder("PUNA_CACHE", "puna"); }
 
 bool is_offline() { return is_true(first_set({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})); }
 

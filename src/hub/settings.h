@@ -10,9 +10,6 @@ namespace puna::hub {
 Path cache_root();
 bool is_offline();
 
-// Puna's own folder, which is not shared with huggingface_hub.
-Path own_cache_root();
-
 struct Connection {
   std::string endpoint;  // with no slash at its end
   std::string token;

@@ -51,6 +51,7 @@ Leader::Leader(Link& link, Machine machine, std::vector<int> proportions, Note n
   for (const Json& report : reports) {
     const auto is_beside = [&](const Json& other) { return other["host"] == report["host"]; };
     sharers_.push_back(int(std::ranges::count_if(reports, is_beside)));
+    places_.push_back(int(std::count_if(reports.data(), &report, is_beside)));
     is_bound_.push_back(report.at("is_bound"));
   }
 }
@@ -58,16 +59,24 @@ Leader::Leader(Link& link, Machine machine, std::vector<int> proportions, Note n
 void Leader::open(const std::function<RankModel()>& open_own) {
   PUNA_ASSERT(ranks_of_layers_.empty());
   const std::vector<Json> reports =
-      member_.ask({{"task", "open"}, {"sharers", sharers_}}, open_own);
+      member_.ask({{"task", "open"}, {"sharers", sharers_}, {"places", places_}}, open_own);
   require_same(reports, "files", "path", "the ranks' model files differ in their contents");
   require_same(reports, "settings", "settings", "the ranks' options or adapters differ");
 
   std::vector<uint64_t> weights = split::find_layers(member_.model().recorded.plan).weights;
   const auto head = double(weights.back());
   weights.pop_back();
+  std::vector<double> memories;
+  std::vector<uint64_t> gpu_shares;  // 0 where a rank has GPUs to itself
+  for (const Json& report : reports) {
+    const auto has_same = [&](const Json& other) { return other["gpus"] == report["gpus"]; };
+    const auto users = report["gpus"] == "" ? 1 : std::ranges::count_if(reports, has_same);
+    memories.push_back(report.at("memory").get<double>() / double(users));
+    gpu_shares.push_back(users > 1 ? std::max<uint64_t>(1, uint64_t(memories.back())) : 0);
+  }
   std::vector<double> shares(proportions_.begin(), proportions_.end());
   if (shares.empty()) {
-    for (const Json& report : reports) shares.push_back(report.at("memory"));
+    shares = memories;
     shares[0] = std::max(0.0, shares[0] - head);
   } else {
     std::ranges::fill(weights, 1);  // so that --split can count layers
@@ -75,7 +84,7 @@ void Leader::open(const std::function<RankModel()>& open_own) {
   ranks_of_layers_ = share_out(weights, shares);
   std::vector<int> with_head = ranks_of_layers_;
   with_head.push_back(0);
-  member_.ask({{"task", "cut"}, {"ranks_of_layers", with_head}});
+  member_.ask({{"task", "cut"}, {"ranks_of_layers", with_head}, {"gpu_shares", gpu_shares}});
 }
 
 std::shared_ptr<void> Leader::take_turn() {
@@ -89,7 +98,8 @@ Json Leader::order_for(const char* task, const ContextOptions& options) const {
           {"context_size", options.context_size},
           {"batch_size", footprint(member_.model().recorded, options).batch_size},
           {"expected_tokens", options.expected_tokens},
-          {"first_memory", options.memory}};
+          {"first_memory", options.memory},
+          {"first_held_back", options.devices.held_back}};
 }
 
 Budget Leader::divide_memory(const Footprint& needs, const ContextOptions& options) {
@@ -128,6 +138,8 @@ std::unique_ptr<Backend> Leader::load(const ContextOptions& options, ThreadPool&
         unpacked > 0 ? fmt::format(" ({} of them read from the file)", format_bytes(unpacked)) : "",
         threads, threads == 1 ? "" : "s",
         is_bound_[rank] ? "; it is bound to some of the CPUs, which --bind-to none undoes" : ""));
+    for (const Json& line : report.at("devices"))
+      note_(fmt::format("Of those of rank {}: {}", rank, line.get<std::string>()));
   }
   return make_ring_backend(member_.take_stage(), link_, turn);
 }

@@ -35,6 +35,7 @@ class Leader final : public Cluster {
   std::vector<int> proportions_;
   Note note_;
   std::vector<int> sharers_;  // for each rank, how many are on its host
+  std::vector<int> places_;   // among those
   std::vector<bool> is_bound_;
   std::vector<int> ranks_of_layers_;
   std::binary_semaphore is_free_{1};

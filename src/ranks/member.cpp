@@ -1,8 +1,10 @@
 #include "ranks/member.h"
 
+#include "backends/cuda/driver.h"
 #include "base/json.h"
 #include "base/resources.h"
 #include "engine/local_backend.h"
+#include "engine/placement.h"
 
 namespace puna::ranks {
 namespace {
@@ -29,6 +31,20 @@ std::string settings_of(const RecordedModel& model) {
   return text;
 }
 
+// Ranks on one host deal out its GPUs. It gives what those that this rank gets go by.
+std::string deal_gpus(DeviceChoice& choice, int place, int sharers) {
+  const std::vector<const cuda::Gpu*> gpus = chosen_gpus(choice);
+  if (gpus.empty()) return "";
+  const int hands = choice.shares.empty() ? std::min(sharers, int(gpus.size())) : 1;
+  Digest digest = {};
+  choice.gpus.clear();
+  for (size_t i = place % hands; i < gpus.size(); i += hands) {
+    choice.gpus.push_back(gpus[i]->index);
+    digest = digest_of(gpus[i]->identity + device_name(*gpus[i]), digest);
+  }
+  return to_hex(digest);
+}
+
 }  // namespace
 
 Json Member::describe(const Json& order) {
@@ -36,10 +52,12 @@ Json Member::describe(const Json& order) {
   ContextOptions& own = model_.options;
   if (own.memory == 0) own.memory = usable_memory() / sharers;
   threads_ = std::max(1, usable_cpus() / (machine_.is_bound ? 1 : sharers));
+  const std::string gpus = deal_gpus(own.devices, order.at("places").at(link_.rank()), sharers);
   return {{"path", model_.path},
           {"files", to_hex(model_.files)},
           {"settings", settings_of(model_.recorded)},
-          {"memory", own.memory}};
+          {"gpus", gpus},
+          {"memory", gpus.empty() ? own.memory : usable_gpu_memory(own.devices)}};
 }
 
 Json Member::budget(const Json& order) {
@@ -50,12 +68,15 @@ Json Member::budget(const Json& order) {
   if (const uint64_t left = order.at("first_memory"); left > 0 && link_.rank() == 0) {
     options_.memory = std::min(options_.memory, left);
   }
+  if (link_.rank() == 0) options_.devices.held_back = order.at("first_held_back");
   const Plan& part = cut_.parts[link_.rank()].plan;
   const Footprint needs = footprint(model_.recorded, part, options_);
   budget_ = divide_memory(needs, options_);
   return {{"limit", budget_.limit},
           {"weights", needs.weights},
-          {"unpacked", needs.weights - budget_.packed_weights},
+          {"unpacked", host_needs(needs, budget_.placement.get()).weights - budget_.packed_weights},
+          {"devices",
+           budget_.placement ? puna::describe(*budget_.placement) : std::vector<std::string>()},
           {"pool", split::largest_pool(model_.recorded.plan, part, budget_.cache)}};
 }
 
@@ -85,6 +106,8 @@ Json Member::obey(const Json& order, const std::function<RankModel()>& open,
       report = describe(order);
     }
     if (task == "cut") {
+      if (const uint64_t share = order.at("gpu_shares").at(link_.rank()); share > 0)
+        model_.options.devices.memory = share;
       const Plan& plan = model_.recorded.plan;
       const std::vector<int> ranks = order.at("ranks_of_layers");
       cut_ = split::cut_plan(plan, split::find_layers(plan).owners(ranks), link_.size());

@@ -16,6 +16,8 @@ constexpr auto kPatience = std::chrono::milliseconds(50);
 Catalog::Catalog(std::vector<std::unique_ptr<ServedModel>> models, PoolOptions options, Log log)
     : models_(std::move(models)), options_(options), log_(std::move(log)) {
   if (options_.context.memory == 0) options_.context.memory = usable_memory();
+  DeviceChoice& devices = options_.context.devices;
+  if (models_.size() > 1) devices.memory = usable_gpu_memory(devices);
   plan_memory(models_, options_);
   for (const auto& model : models_) seats_[model.get()];
 }
@@ -97,6 +99,7 @@ std::shared_ptr<Engine> Catalog::lease(const ServedModel& model, const std::atom
 // Null if `coming` fits beside those that are loaded.
 const ServedModel* Catalog::choose_to_unload(const ServedModel& coming) const {
   uint64_t total = coming.context.memory;
+  uint64_t on_gpus = coming.context.devices.memory;
   const ServedModel* chosen = nullptr;
   const auto rank = [&](const ServedModel* model) {
     return std::pair(seats_.at(model).users > 0, seats_.at(model).last_used);
@@ -104,11 +107,14 @@ const ServedModel* Catalog::choose_to_unload(const ServedModel& coming) const {
   for (const auto& [model, seat] : seats_) {
     if (!seat.engine) continue;
     total += model->context.memory;
+    on_gpus += model->context.devices.memory;
     if (chosen == nullptr || rank(model) < rank(chosen)) chosen = model;
   }
   // Other programs may have taken memory since the server started.
-  const bool is_short = usable_memory() < coming.context.memory - coming.pool_bytes;
-  return total > options_.context.memory || is_short ? chosen : nullptr;
+  const bool is_short = usable_memory() < coming.host_bytes;
+  return total > options_.context.memory || on_gpus > options_.context.devices.memory || is_short
+             ? chosen
+             : nullptr;
 }
 
 void Catalog::make_room(const ServedModel& coming, const std::atomic<bool>& cancel, Lock& lock) {
@@ -137,10 +143,11 @@ void Catalog::load(const ServedModel& model, const std::atomic<bool>& cancel, Lo
     engine = std::make_unique<Engine>(model.checkpoint, model.recorded, model.tokenizer,
                                       model.context, model.batching, *model.counters);
     const Context& context = engine->context();
-    const std::string notice = memory_notice(context.footprint(), context.budget());
-    log_(fmt::format("Loaded {} in {:.1f} s: a context of {} tokens, a pool of up to {}{}{}",
-                     model.name, seconds_since(start), model.context_size,
-                     format_bytes(model.pool_bytes), notice.empty() ? "" : ". ", notice));
+    log_(fmt::format("Loaded {} in {:.1f} s: a context of {} tokens, a pool of up to {}",
+                     model.name, seconds_since(start), context.context_size(),
+                     format_bytes(context.budget().cache)));
+    for (const std::string& line : memory_notices(context.footprint(), context.budget()))
+      log_(line);
   } catch (const std::exception& error) {
     problem = error.what();
     lacks_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "engine/placement.h"
 
 namespace puna::routes {
 namespace {
@@ -36,10 +37,12 @@ Need need_of(const ServedModel& model, const PoolOptions& options) {
   return {needs, needs.weights + needs.working + least, most - least};
 }
 
-uint64_t share_of(const Need& own, std::vector<const Need*> others, uint64_t limit) {
+uint64_t share_of(const Need& own, std::span<const Need> all, uint64_t limit) {
   if (own.least >= limit) return limit;
   uint64_t spare = limit - own.least;
   uint64_t wanted = own.extra;
+  std::vector<const Need*> others;
+  for (const Need& need : all) others.push_back(&need);
   std::ranges::sort(others, {}, &Need::least);
   for (const Need* other : others) {
     if (other == &own || other->least > spare) continue;
@@ -51,17 +54,38 @@ uint64_t share_of(const Need& own, std::vector<const Need*> others, uint64_t lim
                           : uint64_t(double(spare) / double(wanted) * double(own.extra)));
 }
 
-void size_model(ServedModel& model, const Footprint& needs, uint64_t share,
+// One model may take all that is free when it loads. Several divide it as they do the host's
+// memory.
+std::vector<uint64_t> gpu_shares(std::vector<Need> needs, const DeviceChoice& devices) {
+  std::vector<uint64_t> shares(needs.size(), devices.memory);
+  const std::vector<const cuda::Gpu*> gpus = chosen_gpus(devices);
+  if (needs.size() == 1 || gpus.empty()) return shares;
+  for (Need& need : needs) {
+    // Each GPU needs room to work in, and whole layers do not fill it.
+    const Footprint& own = need.footprint;
+    const uint64_t whole = bytes_on(*gpus[0], own);
+    need.least = whole +
+                 (gpus.size() - 1) * (whole - std::min(whole, own.weights - own.weights / 8)) +
+                 devices.held_back + 2 * own.cache(std::min(own.held_tokens, 2 * kLeastTokens));
+  }
+  for (size_t i = 0; i < needs.size(); ++i) shares[i] = share_of(needs[i], needs, devices.memory);
+  return shares;
+}
+
+void size_model(ServedModel& model, const Footprint& needs, uint64_t share, uint64_t gpu_share,
                 const PoolOptions& options) {
   const bool has_fixed_pool = options.kv_tokens > 0 && model.ability() == Ability::completion;
   ContextOptions& context = model.context = options.context;
   context.memory = share;
+  context.devices.memory = gpu_share;
   context.fits_context_to_cache = true;
   if (has_fixed_pool) {
     context.expected_tokens = options.kv_tokens;
     context.cache_limit = pool_bytes(needs, options.kv_tokens, options.parallel);
   }
-  model.pool_bytes = divide_memory(needs, context).cache;
+  const Budget budget = divide_memory(needs, context);
+  model.pool_bytes = budget.cache;
+  model.host_bytes = needs.working + budget.packed_weights;
   if (has_fixed_pool && model.pool_bytes < needs.pool(options.kv_tokens, 1)) {
     fail("--kv-tokens {} needs {}, but the memory limit leaves it {}; lower it, or raise --memory",
          options.kv_tokens, format_bytes(needs.pool(options.kv_tokens, 1)),
@@ -81,16 +105,15 @@ void size_model(ServedModel& model, const Footprint& needs, uint64_t share,
 
 void plan_memory(std::span<const std::unique_ptr<ServedModel>> models, const PoolOptions& options) {
   std::vector<Need> needs;
-  needs.reserve(models.size());
-  std::vector<const Need*> all;
+
   for (const auto& model : models) {
-    with_context(model->source,
-                 [&] { all.push_back(&needs.emplace_back(need_of(*model, options))); });
+    with_context(model->source, [&] { needs.push_back(need_of(*model, options)); });
   }
+  const std::vector<uint64_t> on_gpus = gpu_shares(needs, options.context.devices);
   for (size_t i = 0; i < models.size(); ++i) {
     with_context(models[i]->source, [&] {
-      size_model(*models[i], needs[i].footprint, share_of(needs[i], all, options.context.memory),
-                 options);
+      size_model(*models[i], needs[i].footprint, share_of(needs[i], needs, options.context.memory),
+                 on_gpus[i], options);
     });
   }
 }

@@ -36,6 +36,7 @@ struct ServedModel {
   BatcherOptions batching = {};
   int context_size = 0;
   uint64_t pool_bytes = 0;
+  uint64_t host_bytes = 0;  // that it takes before any cache
   std::unique_ptr<Counters> counters = std::make_unique<Counters>();
 
   Ability ability() const;

@@ -8,6 +8,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 collect_ignore = [] if "PUNA_ARM_BITS" in os.environ else ["test_arm.py"]  # .ci/arm sets it
 
+# Tests expect the CPU's bits. test_gpu.py emulates GPUs.
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
 # Tests send Ctrl-C, which the children of a background job would otherwise ignore.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -17,8 +20,7 @@ def puna_path():
     return Path(os.environ.get("PUNA_BINARY", ROOT / "build" / "puna"))
 
 
-@pytest.fixture(scope="session")
-def puna(puna_path):
+def runner(puna_path):
     def run(*arguments, check=True, input=None, env=None):
         done = subprocess.run(
             [puna_path, *map(str, arguments)],
@@ -34,6 +36,11 @@ def puna(puna_path):
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def puna(puna_path):
+    return runner(puna_path)
 
 
 @pytest.fixture(scope="session")

@@ -55,7 +55,14 @@ def test_the_core_needs_no_network_or_terminal_library(puna_path):
     assert own == {"libfmt", "libpcre2-8", "libutf8proc"}
     imported = set(re.findall(r" U (\w+)", output_of("nm", "--dynamic", library)))
     assert "malloc" in imported
-    assert imported & {"socket", "connect", "getaddrinfo", "tcsetattr"} == set()
+    assert imported & {"getaddrinfo", "tcsetattr"} == set()
+    # NVIDIA's static runtime has local sockets of its own, so for those each module is asked.
+    users = {
+        archive.stem.removeprefix("libpuna_")
+        for archive in library.parent.glob("libpuna_*.a")
+        if re.search(r"(?m) U (socket|connect)$", output_of("nm", archive))
+    }
+    assert "server" in users and users <= {"server", "cli"}
 
 
 def test_the_wrapper_compiles_as_cpp17_and_resolves_names(puna_path, tmp_path):

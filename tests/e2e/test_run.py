@@ -210,35 +210,6 @@ def test_wrong_usage_is_status_2(refused, arguments, named):
     assert named in refused(*arguments, status=2)
 
 
-@pytest.mark.parametrize(
-    "option",
-    [
-        ["--device", "cuda"],
-        ["-ngl", "99"],
-    ],
-)
-def test_what_is_not_built_is_refused_by_name(refused, option):
-    assert f"'{option[1]}'" in refused("run", "m", "hi", *option)
-
-
-def test_harmless_values_of_those_options_are_accepted(puna, smol_135m):
-    puna(
-        "run",
-        smol_135m,
-        "Hi",
-        "-n",
-        1,
-        "-ngl",
-        0,
-        "--device",
-        "cpu",
-        "-ctk",
-        "f16",
-        "--draft",
-        "none",
-    )
-
-
 def test_bad_ids_and_instruction_sets_are_named(refused, smol_135m, tmp_path):
     command = ["logits", smol_135m, "-o", tmp_path / "o.npy", "--ids"]
     assert "49152" in refused(*command, "1,49152")

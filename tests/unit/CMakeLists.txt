@@ -10,6 +10,9 @@ function(puna_test name)
   target_compile_options(test_${name} PRIVATE -O0)
   target_link_libraries(test_${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   add_test(NAME ${name} COMMAND test_${name})
+  # They expect the CPU's bits, and leave the user's cache folder alone.
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+                       "CUDA_VISIBLE_DEVICES=-1;PUNA_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache-${name}")
 endfunction()
 
 foreach(name base quant checkpoint plan cache tokenizer jinja grammar schema sampling speculation chat engine quantize api hub)
@@ -24,3 +27,18 @@ target_sources(test_llama PRIVATE api/library.cpp)
 # The emulated kernels would take minutes to run unoptimised.
 file(GLOB emulated backends/emulated_*.cpp)
 set_source_files_properties(${emulated} PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")
+
+# The CUDA kernels on the host. These objects come before the back end's library, so the linker takes
+# neither its runtime nor its kernels.
+find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
+file(GLOB emulator CONFIGURE_DEPENDS cuda/emulator/*.cpp)
+add_library(gpu_emulator OBJECT ${emulator})
+target_include_directories(gpu_emulator PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(gpu_emulator PUBLIC puna_base Boost::context)
+set_source_files_properties(cuda/emulator/kernels.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(cuda/emulator/primitives.cpp PROPERTIES COMPILE_OPTIONS -O3)
+puna_test(cuda gpu_emulator puna_steps)
+if(TARGET puna_cli)
+  add_executable(puna-emulated ${PROJECT_SOURCE_DIR}/src/cli/main.cpp)
+  target_link_libraries(puna-emulated PRIVATE gpu_emulator puna_cli)
+endif()

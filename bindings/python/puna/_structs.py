@@ -57,6 +57,9 @@ class ModelOptions(Struct):
         (c_char_p, "devices chat_template chat_template_file tokenizer_family overrides"),
         (ProgressCallback, "progress"),
         (c_void_p, "progress_data"),
+        (c_int32, "gpu_layers cpu_expert_layers"),
+        (c_uint64, "gpu_memory"),
+        (c_char_p, "gpu_shares"),
     )
 
 

@@ -129,9 +129,9 @@ TEST_F(Library, AModelWithoutWeightsTellsOfItself) {
   EXPECT_EQ(memory.cache, 1024 * 2 * 2 * 64 * 2);
   puna_context* made = nullptr;
   EXPECT_FAILS(puna_context_create(model.get(), nullptr, &made), PUNA_ERROR, "without its weights");
-  const puna_model_options on_gpu{.size = sizeof on_gpu, .devices = "cuda0"};
+  const puna_model_options on_gpu{.size = sizeof on_gpu, .devices = "cuda:999"};
   puna_model* other = nullptr;
-  EXPECT_FAILS(puna_model_load(path.c_str(), &on_gpu, &other), PUNA_ERROR, "cuda0");
+  EXPECT_FAILS(puna_model_load(path.c_str(), &on_gpu, &other), PUNA_ERROR, "a GPU was asked for");
 }
 
 TEST_F(Library, AMessageCannotSpellAControlToken) {

@@ -79,4 +79,11 @@ class FixtureModel {
 
 class EveryArchitecture : public ::testing::TestWithParam<Path> {};
 
+inline std::string fixture_name(const ::testing::TestParamInfo<Path>& test) {
+  std::string name = test.param.stem();
+  std::ranges::replace_if(
+      name, [](char c) { return std::isalnum(c) == 0; }, '_');
+  return name;
+}
+
 }  // namespace puna

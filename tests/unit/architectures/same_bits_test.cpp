@@ -141,13 +141,7 @@ TEST_P(EveryArchitecture, GuessesChangeNoBit) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, EveryArchitecture, ::testing::ValuesIn(fixtures()),
-                         [](const auto& test) {
-                           std::string name = test.param.stem();
-                           std::replace_if(
-                               name.begin(), name.end(),
-                               [](char c) { return std::isalnum(c) == 0; }, '_');
-                           return name;
-                         });
+                         fixture_name);
 
 }  // namespace
 }  // namespace puna

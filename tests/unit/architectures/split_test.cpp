@@ -30,7 +30,7 @@ Cut cut_at_random(const Plan& plan) {
   return cut_by(plan, 3, [&](const Op& /*op*/) { return int(random() % 3); });
 }
 
-constexpr Budget kAmple{1 << 30, 1 << 30, 1 << 30};
+const Budget kAmple{1 << 30, 1 << 30, 1 << 30};
 
 class InTurn final : public Cluster {
  public:

@@ -11,7 +11,8 @@ namespace puna {
 class Trace {
  public:
   Trace(const RecordedModel& model, Cluster* cluster)
-      : context_(model, {.threads = 1, .batch_size = 23, .cluster = cluster}) {
+      : Trace(model, {.threads = 1, .batch_size = 23, .cluster = cluster}) {}
+  Trace(const RecordedModel& model, const ContextOptions& options) : context_(model, options) {
     std::mt19937 random(2);
     for (Token& token : text_)
       token = Token(random() % model.plan.entries.at(Role::main).vocabulary);
@@ -23,11 +24,13 @@ class Trace {
   }
 
   std::vector<uint64_t> bits;
+  std::vector<float> results;  // without the pages
 
  private:
   std::span<const Token> text(int first, int count) const { return {&text_[first], size_t(count)}; }
   void add(std::span<const float> values) {
     for (const float value : values) bits.push_back(std::bit_cast<uint32_t>(value));
+    results.insert(results.end(), values.begin(), values.end());
   }
   void decode(const std::vector<Feed>& feeds) { context_.decode(feeds, sink_); }
 

@@ -88,7 +88,8 @@ module Puna
     ModelOptions = Sized.with(
       weights: %i[packed mapped none], threads: :int32, memory: :uint64, devices: :text,
       chat_template: :text, chat_template_file: :path, tokenizer_family: :text, overrides: :json,
-      **PROGRESS
+      **PROGRESS, gpu_layers: :int32, cpu_expert_layers: :int32, gpu_memory: :uint64,
+      gpu_shares: :text
     )
     ModelInfo = Sized.with(
       architecture: :text, chat_template: :text, parameters: :uint64, file_bytes: :uint64,

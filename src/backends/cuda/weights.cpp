@@ -1,0 +1,163 @@
+#include "backends/cuda/weights.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "backends/cuda/tile_packer.h"
+#include "base/error.h"
+#include "base/numbers.h"
+
+namespace puna::cuda {
+namespace {
+
+constexpr size_t kAlignment = 256;
+// Of tiles that are packed on the host before they are sent.
+constexpr size_t kWaveBytes = size_t{16} << 20;
+
+// A bank's tiles, then its rows' factors, then its grid.
+struct Extent {
+  explicit Extent(const Bank& bank) {
+    const Tensor& first = bank[0]->matrix;
+    tiles = round_up(first.rows(), kPaddedRows) / kTileRows;
+    factors_at = round_up(bank.size() * tiles * tile_words(first) * sizeof(uint32_t), kAlignment);
+    const bool needs_factors =
+        std::ranges::any_of(bank, [](const Weights* one) { return has_factors(one->matrix); });
+    grid_at =
+        factors_at +
+        (needs_factors ? round_up(bank.size() * first.rows() * sizeof(float), kAlignment) : 0);
+    const Grid& grid = first.format->coding.grid;
+    size = grid_at + (size_t(grid.span) << grid.index_bits);
+  }
+
+  size_t tiles;  // of each matrix
+  size_t factors_at;
+  size_t grid_at;
+  size_t size;
+};
+
+std::string identity_of(const Tensor& matrix) {
+  const auto& [rows, columns, is_transposed] = matrix.origin;
+  return fmt::format("{} {} {} {} {} {} {} {} {} {} ", matrix.name, fmt::ptr(matrix.bytes.data()),
+                     matrix.format->id, format_shape(matrix.shape), matrix.factor, rows.first,
+                     rows.step, columns.first, columns.step, is_transposed);
+}
+
+// Each of a plan's banks, with what it goes by in any plan of its checkpoint.
+std::vector<std::pair<std::string, Bank>> named_banks(const Plan& plan) {
+  std::vector<std::pair<std::string, Bank>> all;
+  std::map<std::string, int> namesakes;
+  for (const auto& [role, entry] : plan.entries) {
+    for (const Op& op : entry.ops) {
+      for (Bank& bank : banks_of(op)) {
+        std::string name = identity_of(bank.front()->matrix) + identity_of(bank.back()->matrix) +
+                           std::to_string(bank.size());
+        // Two matrices can be made from the same bytes in different ways.
+        if (bank[0]->matrix.make_rows) name += fmt::format(" {}", namesakes[name]++);
+        all.emplace_back(std::move(name), std::move(bank));
+      }
+    }
+  }
+  return all;
+}
+
+uint64_t bytes_beside(const std::map<std::string, PackedBank>& present, const Plan& plan) {
+  std::map<std::string, uint64_t> sizes;
+  for (const auto& [name, bank] : named_banks(plan)) {
+    if (!present.contains(name)) sizes[name] = packed_bytes(bank);
+  }
+  uint64_t bytes = 0;
+  for (const auto& [name, size] : sizes) bytes += size;
+  return bytes;
+}
+
+}  // namespace
+
+std::vector<Bank> banks_of(const Op& op) {
+  std::span<const Linear> linears;
+  if (const auto* linear = std::get_if<Linear>(&op.kind)) linears = {linear, 1};
+  if (const auto* experts = std::get_if<ExpertLinear>(&op.kind)) linears = experts->experts;
+  std::vector<Bank> banks(linears.empty() ? 0 : linears[0].gate ? 2 : 1);
+  for (const Linear& linear : linears) {
+    banks[0].push_back(&linear.weights);
+    if (linear.gate) banks.at(1).push_back(&*linear.gate);
+  }
+  return banks;
+}
+
+uint64_t packed_bytes(const Bank& bank) { return round_up(Extent(bank).size, kAlignment); }
+
+uint64_t packed_bytes(const Plan& plan) { return bytes_beside({}, plan); }
+
+uint64_t WeightStore::missing_bytes(const Plan& plan) const {
+  const std::lock_guard lock(mutex_);
+  return bytes_beside(by_identity_, plan);
+}
+
+PackedBank WeightStore::upload(const Bank& bank, Address address, ThreadPool& pool) {
+  const Tensor& first = bank[0]->matrix;
+  for (const Weights* weights : bank) {
+    if (weights->matrix.format == first.format) continue;
+    fail<Unsupported>(
+        "on a GPU a layer's experts must have one type, but {} is {} and {} is {}; use "
+        "--cpu-moe",
+        quote(first.name), first.format->name, quote(weights->matrix.name),
+        weights->matrix.format->name);
+  }
+  const Extent extent(bank);
+  const size_t words = tile_words(first);
+  const size_t count = extent.tiles * bank.size();
+  const size_t wave = std::min(count, divide_up(kWaveBytes, words * sizeof(uint32_t)));
+  std::vector<uint32_t> packed(wave * words);
+  std::vector<float> factors(bank.size() * first.rows() + kPaddedRows);
+  for (size_t done = 0; done < count; done += wave) {
+    const size_t tiles = std::min(wave, count - done);
+    pool.run(int(tiles), [&](int i, int /*thread*/) {
+      const size_t expert = (done + i) / extent.tiles;
+      const int row = int((done + i) % extent.tiles) * kTileRows;
+      const Tensor& matrix = bank[expert]->matrix;
+      if (row == 0 && matrix.mapped) fetch_file_pages(matrix.bytes);
+      pack_tile(matrix, row, &packed[i * words], &factors[expert * first.rows() + row]);
+    });
+    queue_->upload(address + done * words * sizeof(uint32_t), packed.data(),
+                   tiles * words * sizeof(uint32_t));
+  }
+  for (const Weights* weights : bank) {
+    if (weights->matrix.mapped) release_file_pages(weights->matrix.bytes);
+  }
+
+  PackedBank result{.tiles = {address}};
+  if (extent.grid_at > extent.factors_at) {
+    result.factors = {address + extent.factors_at};
+    queue_->upload(result.factors.address, factors.data(),
+                   bank.size() * first.rows() * sizeof(float));
+  }
+  if (const std::vector<int8_t> grid = grid_values(first.format->coding); !grid.empty()) {
+    result.grid = address + extent.grid_at;
+    queue_->upload(result.grid, grid.data(), grid.size());
+  }
+  return result;
+}
+
+PackedBanks WeightStore::load(const Plan& plan, ThreadPool& pool,
+                              const std::function<void(double)>& advance) {
+  const std::lock_guard lock(mutex_);
+  Buffer buffer(gpu_, *queue_, bytes_beside(by_identity_, plan), "weights");
+  std::map<std::string, PackedBank> known = by_identity_;
+  PackedBanks banks;
+  size_t used = 0;
+  for (const auto& [name, bank] : named_banks(plan)) {
+    if (!known.contains(name)) {
+      if (advance) advance(double(used) / double(buffer.size()));
+      known[name] = upload(bank, buffer.address() + used, pool);
+      used += packed_bytes(bank);
+    }
+    banks[bank[0]] = known[name];
+  }
+  queue_->wait();
+  if (used > 0) buffers_.push_back(std::move(buffer));
+  by_identity_ = std::move(known);
+  return banks;
+}
+
+}  // namespace puna::cuda

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "backends/cuda/buffer.h"
+#include "base/thread_pool.h"
+#include "plan/plan.h"
+
+namespace puna::cuda {
+
+// Matrices of one shape and type that lie end to end: those of an op's experts, or just one.
+using Bank = std::vector<const Weights*>;
+// The op's, and then its gate's if it has one. Other ops than linear ones have none.
+std::vector<Bank> banks_of(const Op& op);
+uint64_t packed_bytes(const Bank& bank);
+// With each matrix once, however often it is used.
+uint64_t packed_bytes(const Plan& plan);
+
+struct PackedBank {
+  Pointer<const uint32_t> tiles = {};
+  Pointer<const float> factors = {};
+  Address grid = 0;
+};
+// By the first of each bank.
+using PackedBanks = std::map<const Weights*, PackedBank>;
+
+// Matrices on a GPU, for any number of plans of one checkpoint. Any thread may use it.
+class WeightStore {
+ public:
+  explicit WeightStore(const Gpu& gpu) : gpu_(gpu), queue_(open_queue(gpu)) {}
+
+  // Loads those that are not there yet. `advance` may be empty, and may throw.
+  PackedBanks load(const Plan& plan, ThreadPool& pool, const std::function<void(double)>& advance);
+  // What that would take.
+  uint64_t missing_bytes(const Plan& plan) const;
+
+ private:
+  PackedBank upload(const Bank& bank, Address address, ThreadPool& pool);
+
+  const Gpu& gpu_;
+  std::unique_ptr<Queue> queue_;
+  mutable std::mutex mutex_;
+  std::vector<Buffer> buffers_;
+  std::map<std::string, PackedBank> by_identity_;
+};
+
+}  // namespace puna::cuda
