@@ -77,7 +77,10 @@ void Leader::open(const std::function<RankModel()>& open_own) {
   std::vector<double> shares(proportions_.begin(), proportions_.end());
   if (shares.empty()) {
     shares = memories;
-    shares[0] = std::max(0.0, shares[0] - head);
+    // The head is part of rank 0's share of the weights, so that equal ranks have equal work.
+    const double all = std::accumulate(weights.begin(), weights.end(), head);
+    shares[0] =
+        std::max(0.0, shares[0] - head / all * std::accumulate(shares.begin(), shares.end(), 0.0));
   } else {
     std::ranges::fill(weights, 1);  // so that --split can count layers
   }

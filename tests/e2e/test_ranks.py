@@ -105,8 +105,8 @@ def test_layers_go_by_memory_or_by_split(writing, smol_135m):
         said = mpirun(*[writing(smol_135m, "--rows", 1, *own) for own in options]).stderr
         return re.findall(r"layers (\d+) to (\d+)", said)
 
-    # The head takes 57 MB of rank 0's memory, which leaves it a third of the whole.
-    assert layers(["--memory", "457M"], ["--memory", "800M"]) == [("0", "9"), ("10", "29")]
+    # Rank 0's share of 269 MB is 98, which is the head's 57 and nearly six layers of 7.
+    assert layers(["--memory", "457M"], ["--memory", "800M"]) == [("0", "5"), ("6", "29")]
     assert layers(["--split", "25,5"], []) == [("0", "24"), ("25", "29")]
 
 
