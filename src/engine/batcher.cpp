@@ -106,7 +106,8 @@ std::vector<Batcher::Chunk> Batcher::choose_chunks() {
     if (context_.model().has_encoder() && job.sequence->size() == 0) {
       return {{&job, job.prompt_size()}};
     }
-    if (is_replying(job) && job.to_compute() == 1 && std::ssize(chunks) < most)
+    // Its logits may be in before its flight has landed, and its choices still need its sequence.
+    if (is_replying(job) && !is_in_flight(job) && std::ssize(chunks) < most)
       chunks.push_back({&job, 1});
   }
   add_prompt_chunks(chunks);
@@ -352,7 +353,8 @@ void Batcher::step() {
   try {
     for (auto next = running_.begin(); next != running_.end();) {
       const auto job = next++;
-      if (job->sequence->is_long != context_.plan().is_long(job->tokens().size())) pause(job);
+      const bool is_long = context_.plan().is_long(job->tokens().size());
+      if (job->sequence->is_long != is_long && !is_in_flight(*job)) pause(job);
     }
     admit();
     counters_.running = std::ssize(running_);

@@ -125,6 +125,30 @@ TEST(Ranks, ACrowdInASmallPoolGetsTheRepliesOfEachAlone) {
   }
 }
 
+// Replies that outnumber the batch take several steps, which bring earlier logits in early.
+TEST(Ranks, ChoicesStartFromTheirPromptWhenRepliesOutnumberTheBatch) {
+  const FixtureModel model(PUNA_TEST_DATA "/models/llama3.json");
+  Requests alone(model.recorded, {.threads = 1}, {});
+  Ring ring(model.recorded, {1, 1, 1});
+  Requests crowd(model.recorded, {.threads = 1, .batch_size = 1, .cluster = &*ring.leader},
+                 {.parallel = 64});
+  std::vector<std::pair<const std::vector<Event>*, const std::vector<Event>*>> replies;
+  for (int i = 0; i < 24; ++i) {
+    GenerateOptions options = scored_options(10 + i * 7 % 20);
+    options.choices = 3;
+    replies.emplace_back(&crowd.add(prompt_of(1 + i % 3, i), options),
+                         &alone.add(prompt_of(1 + i % 3, i), options));
+  }
+  alone.finish();
+  for (int step = 0; step < 2000; ++step) crowd.batcher.step();
+  ASSERT_TRUE(crowd.batcher.is_idle());
+  for (const auto& [got, expected] : replies) {
+    for (const int choice : {0, 1, 2}) {
+      EXPECT_EQ(outcome(got->at(choice)), outcome(expected->at(choice)));
+    }
+  }
+}
+
 TEST(Ranks, EachHasAStepOfAPromptOrOfRepliesAtOnce) {
   const FixtureModel model(PUNA_TEST_DATA "/models/llama3.json");
   Ring ring(model.recorded, {1, 1});
