@@ -1,12 +1,14 @@
 #include "cli/ranks.h"
 
 #include <dlfcn.h>
+#include <fmt/format.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <array>
 #include <numeric>
 
+#include "base/resources.h"
 #include "cli/commands.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
@@ -95,12 +97,28 @@ void check(const Arguments& args, const char* command, int size) {
   }
 }
 
+std::vector<std::string> joint_options(const Arguments& args) {
+  std::vector<std::string> given;
+  const auto add = [&](const char* name, const std::vector<int>& values) {
+    if (std::ranges::count(values, 0) == std::ssize(values)) return;
+    given.push_back(fmt::format("{} {}", name, fmt::join(values, ",")));
+  };
+  add("-c", {args.context_size});
+  add("-b", args.command == bench ? args.batch_sizes : std::vector{args.batch_size});
+  add("--split", args.split);
+  return given;
+}
+
 ranks::RankModel describe(const OpenModel& model, const Arguments& args) {
-  ThreadPool threads(std::clamp(args.threads, 1, 8));
   ContextOptions options = context_options(args);
   options.cluster = nullptr;
+  // With several counts, it follows rank 0 from test to test.
+  if (args.command == bench && args.thread_counts.size() == 1) {
+    options.threads = args.thread_counts[0];
+  }
+  ThreadPool threads(std::min(options.threads > 0 ? options.threads : usable_cpus(), 8));
   return {model.recorded, model.checkpoint.path, digest_of_files(model.checkpoint, threads),
-          options};
+          options, joint_options(args)};
 }
 
 // As the command does on rank 0.

@@ -21,6 +21,17 @@ void require_same(const std::vector<Json>& reports, const char* key, const char*
   if (!others.empty()) fail("{}: {}while {}", problem, others, describe(0));
 }
 
+void require_leaders_options(const std::vector<Json>& reports) {
+  const std::vector<std::string> own = reports[0].at("joint_options");
+  for (size_t rank = 1; rank < reports.size(); ++rank) {
+    for (const std::string option : reports[rank].at("joint_options")) {
+      if (std::ranges::count(own, option) > 0) continue;
+      fail("rank {} on {} has {}, but rank 0 decides that for all; give it there", rank,
+           reports[rank].value("host", ""), option);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<int> share_out(std::span<const uint64_t> weights, std::span<const double> proportions) {
@@ -62,6 +73,7 @@ void Leader::open(const std::function<RankModel()>& open_own) {
       member_.ask({{"task", "open"}, {"sharers", sharers_}, {"places", places_}}, open_own);
   require_same(reports, "files", "path", "the ranks' model files differ in their contents");
   require_same(reports, "settings", "settings", "the ranks' options or adapters differ");
+  require_leaders_options(reports);
 
   std::vector<uint64_t> weights = split::find_layers(member_.model().recorded.plan).weights;
   const auto head = double(weights.back());

@@ -56,6 +56,7 @@ Json Member::describe(const Json& order) {
   return {{"path", model_.path},
           {"files", to_hex(model_.files)},
           {"settings", settings_of(model_.recorded)},
+          {"joint_options", model_.joint_options},
           {"gpus", gpus},
           {"memory", gpus.empty() ? own.memory : usable_gpu_memory(own.devices)}};
 }

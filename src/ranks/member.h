@@ -14,6 +14,8 @@ struct RankModel {
   std::string path;
   Digest files = {};
   ContextOptions options = {};
+  // Options that were given, of those that rank 0 decides for all, each with its value.
+  std::vector<std::string> joint_options = {};
   std::shared_ptr<const void> keeps_open = {};
 };
 

@@ -121,6 +121,8 @@ def test_mistakes_are_told_once_and_name_the_rank(puna_path, refused, writing, t
     )
     assert re.search(r"rank 1 on \S+: .*absent", the_error(same, writing(tmp_path / "absent")))
     assert re.search(r"rank 1 on .*--memory", the_error(same, writing(model, "--memory", "1M")))
+    for option, value in (("-c", 200), ("-b", 7), ("--split", "1,0")):
+        assert f"has {option} {value}, but rank 0" in the_error(same, writing(model, option, value))
     assert "each of the 2 ranks" in the_error(*[writing(model, "--split", "1,1,1")] * 2)
     assert "`puna inspect` does not run on" in the_error(*[[puna_path, "inspect", model]] * 2)
     assert "mpirun" in refused(*writing(model, "--split", "1,1")[1:], status=2)
@@ -181,6 +183,9 @@ def test_batch_and_bench_run(puna, puna_path, tiny_chat, tmp_path):
     sizes = ("-p", 20, "-n", 5, "--parallel", "1,3", "-b", "8,16", "-r", 1, "--json")
     rows = json.loads(mpirun(*[[puna_path, "bench", tiny_chat, *sizes]] * 2).stdout)
     assert [row["avg_ts"] > 0 for row in rows] == [True] * 8
+    timing = [puna_path, "bench", tiny_chat, "-p", 1, "-n", 0, "-r", 1, "-t"]
+    said = mpirun([*timing, 1], [*timing, 2]).stderr
+    assert re.findall(r"(\d) thread", said) == ["1", "2"]
 
 
 def test_a_server_reuses_prefixes_guesses_and_restarts_from_disk(serve, serve_on_ranks, tmp_path):
