@@ -50,6 +50,9 @@ puna_module(api USES abi steps routes quantize)
 
 puna_list_architectures(puna_models ${PROJECT_SOURCE_DIR})
 include(cmake/cuda.cmake)
+# GCC 12 may rewrite a loop's stores as offsets from null, conclude that their function writes
+# nothing, and drop its calls.
+target_compile_options(puna_backends_cpu PRIVATE -fno-delete-null-pointer-checks)
 target_include_directories(puna_abi PUBLIC include)
 target_compile_definitions(puna_routes PUBLIC PUNA_VERSION="${PROJECT_VERSION}")
 # Parsing takes no time to run, and a long time to optimise.

@@ -3,6 +3,7 @@
 #include "api/log.h"
 #include "base/clock.h"
 #include "engine/embed.h"
+#include "engine/placement.h"
 
 namespace puna::api {
 
@@ -16,10 +17,11 @@ StepContext::StepContext(std::shared_ptr<const Model> model, const puna_context_
       read_adapters(*model_, options.adapters, options.adapter_scales, options.adapter_count));
   if (const int fits = context().footprint().longest_sequence(context().pages().limit());
       fits < options.context_size) {
-    warn(
-        fmt::format("The memory limit leaves room for {} of the {} tokens of context. Load the "
-                    "model with more memory, or with its weights mapped.",
-                    fits, options.context_size));
+    const bool is_gpu = is_bound_by_gpu(context().budget());
+    warn(fmt::format(
+        "The {} leaves room for {} of the {} tokens of context. Load the model with {}.",
+        is_gpu ? "GPU" : "memory limit", fits, options.context_size,
+        is_gpu ? "fewer gpu_layers" : "more memory, or with its weights mapped"));
   }
 }
 

@@ -93,10 +93,11 @@ std::shared_ptr<LoadedEngine> load_engine(const std::shared_ptr<const api::Model
   auto engine = std::make_shared<LoadedEngine>(model, std::move(served), pool);
   const routes::ServedModel& own = *engine->catalog.models()[0];
   if (own.context_size < context.context_size && options.kv_tokens == 0) {
+    const bool has_gpu = model->weights().placement != nullptr;
     fail<NoRoom>(
-        "the memory limit leaves room for a context_size of {}, not {}; load the model with more "
-        "memory, or with its weights mapped",
-        own.context_size, context.context_size);
+        "the memory limit leaves room for a context_size of {}, not {}; load the model with {}",
+        own.context_size, context.context_size,
+        has_gpu ? "fewer gpu_layers, or more memory" : "more memory, or with its weights mapped");
   }
   try {
     engine->catalog.lease(own, false);

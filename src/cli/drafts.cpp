@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/resources.h"
 #include "cli/loading.h"
+#include "cli/terminal.h"
 #include "engine/text_parts.h"
 
 namespace puna::cli {
@@ -22,6 +23,13 @@ void add_model(DraftOptions& options, const Arguments& args, const RecordedModel
       {.context_size = args.context_size, .memory = memory_limit(args), .devices = args.devices},
       parallel);
   check_draft_vocabulary(tokenizer, load_tokenizer(open->checkpoint, args.tokenizer_family));
+  if (const auto gpus = chosen_gpus(args.devices); !gpus.empty()) {
+    note(options.context.devices.needs_gpu()
+             ? fmt::format("{} keeps {} for the draft model.", device_name(*gpus[0]),
+                           format_bytes(options.context.devices.memory))
+             : fmt::format("The draft model runs on the CPU, since it would take over half of {}.",
+                           device_name(*gpus[0])));
+  }
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "base/resources.h"
 #include "engine/cluster.h"
 #include "engine/local_backend.h"
+#include "engine/placement.h"
 #include "engine/scheduler.h"
 
 namespace puna {
@@ -88,6 +89,10 @@ uint64_t Context::bytes_held_after(std::span<const Feed> feeds, Role role,
 
 void Context::require_room(uint64_t needed) const {
   if (needed <= pages_.limit()) return;
+  if (is_bound_by_gpu(budget_)) {
+    fail<NoRoom>("the cache needs {}, but the GPU leaves it {}; give the size with -c, {}",
+                 format_bytes(needed), format_bytes(pages_.limit()), kRoomOnGpu);
+  }
   fail<NoRoom>(
       "the cache needs {}, but the memory limit of {} leaves it {}; raise --memory, or give the "
       "size with -c",

@@ -65,12 +65,15 @@ void DeviceChoice::read_shares(std::string_view numbers) {
 }
 
 bool DeviceChoice::needs_gpu() const {
-  return layers != 0 && (kind == Kind::gpus || layers.has_value() || !shares.empty());
+  return kind == Kind::gpus || (layers != 0 && (layers.has_value() || !shares.empty()));
 }
 
 std::vector<const cuda::Gpu*> chosen_gpus(const DeviceChoice& choice) {
   if (choice.kind == DeviceChoice::Kind::cpu && choice.needs_gpu()) {
     fail("the device is the CPU, so no layers can go to GPUs; leave out one of the two");
+  }
+  if (choice.kind == DeviceChoice::Kind::gpus && choice.layers == 0) {
+    fail("the device is a GPU, but it is to have no layers; leave out one of the two");
   }
   if (choice.kind == DeviceChoice::Kind::cpu || choice.layers == 0) return {};
   const cuda::Inventory& inventory = cuda::inventory();

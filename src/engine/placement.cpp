@@ -208,7 +208,8 @@ Placement place_anew(const Footprint& needs, const ContextOptions& options) {
   const int64_t usual = options.context_size > 0 ? needs.held_tokens : kUsualTokens;
   const int64_t tokens = std::min<int64_t>(
       usual + int64_t(std::min<size_t>(options.expected_tokens, INT32_MAX)), needs.held_tokens);
-  if (auto placement = placer.fit(gpus, choice.layers ? 1 : tokens, choice))
+  if (auto placement =
+          placer.fit(gpus, choice.layers && options.context_size == 0 ? 1 : tokens, choice))
     return std::move(*placement);
 
   const std::vector<uint64_t> rooms = placer.rooms_of(gpus);
@@ -216,10 +217,15 @@ Placement place_anew(const Footprint& needs, const ContextOptions& options) {
       "the {} that {} free", format_bytes(std::accumulate(rooms.begin(), rooms.end(), uint64_t{0})),
       gpus.size() > 1 ? "the GPUs have" : device_name(*gpus[0]) + " has");
   if (choice.layers) {
+    const std::string cache =
+        options.context_size == 0
+            ? ""
+            : fmt::format(", and the cache of -c {}", format_bytes(needs.cache(tokens)));
     fail<OutOfMemory>(
-        "those layers do not fit {} (all take {}); lower -ngl{}, or leave it out to fit as many as "
-        "can",
-        free, format_bytes(bytes_on(*gpus[0], needs)), needs.experts > 0 ? ", add --cpu-moe" : "");
+        "those layers do not fit {} (all take {}{}); lower -ngl{}{}, or leave it out to fit as "
+        "many as can",
+        free, format_bytes(bytes_on(*gpus[0], needs)), cache, cache.empty() ? "" : " or -c",
+        needs.experts > 0 ? ", add --cpu-moe" : "");
   }
   if (choice.needs_gpu()) {
     fail<OutOfMemory>(

@@ -45,6 +45,13 @@ inline const Footprint& host_needs(const Footprint& needs, const Placement* plac
   return placement != nullptr && !placement->parts.empty() ? placement->host : needs;
 }
 
+// Whether it is a GPU that limits the cache, and not the host's memory.
+inline bool is_bound_by_gpu(const Budget& budget) {
+  return budget.placement != nullptr && budget.cache == budget.placement->pool_limit;
+}
+inline constexpr const char* kRoomOnGpu =
+    "put fewer layers there with -ngl, or choose smaller types with -ctk and -ctv";
+
 // To have all of a plan on this GPU, with no cache.
 uint64_t bytes_on(const cuda::Gpu& gpu, const Footprint& needs);
 

@@ -169,6 +169,17 @@ KernelCheck check_attention(CacheShape shape, int group, int window, const Candi
   return trial.run(mixed, schedule, kHalved);
 }
 
+// As most models decode: on a GPU, several blocks merge a row's pages and round it for a matrix.
+KernelCheck check_usual_layer(const Candidate& candidate, uint64_t seed) {
+  Trial trial(candidate, seed);
+  const int cache = trial.recorder().add_cache({2, 128, 128});
+  const Value keys = trial.input(256);
+  cache_write(cache, keys, trial.input(256));
+  const Value mixed = attend(trial.queries(1024), {cache, 0.1F});
+  return trial.run(linear(mixed, {trial.matrix(kF32, 5, 1024, 0.25)}), {{66}, {1}, {1, 2}},
+                   kHalved);
+}
+
 // Tokens repeat, so blocks tie. The lists are compared too.
 KernelCheck check_sparse_attention(int block_cells, CacheFormats formats,
                                    const Candidate& candidate, uint64_t seed) {
@@ -218,6 +229,7 @@ void check_all(const Candidate& candidate, uint64_t seed, Depth depth,
   add("convolution, scans", check_recurrence);
   add("attention, score options", check_score_options, Attend::Sees::earlier);
   add("attention", check_attention, CacheShape{2, 64, 64}, 1, 0);
+  add("attention, then a matrix", check_usual_layer);
   add("attention, small blocks", check_sparse_attention, odd(5), CacheFormats{});
   const auto formats = cache_formats();
   for (size_t i = 0; i < formats.size(); ++i) {

@@ -28,7 +28,7 @@ void DraftOptions::set_model(std::shared_ptr<const RecordedModel> draft,
   on_gpu.devices = {DeviceChoice::Kind::gpus, {gpus[0]->index}, DeviceChoice::kAllLayers};
   const Footprint there = footprint(*model, on_gpu);
   on_gpu.devices.memory = bytes_on(*gpus[0], there) + 2 * std::max(cache, 2 * there.cache(1));
-  on_gpu.memory += there.working - needs.working;
+  on_gpu.memory = there.working;
   if (on_gpu.devices.memory <= usable_gpu_memory({.kind = DeviceChoice::Kind::gpus,
                                                   .gpus = on_gpu.devices.gpus,
                                                   .memory = sizes.devices.memory}) /

@@ -24,8 +24,7 @@ uint64_t pool_bytes(const Footprint& footprint, int64_t tokens, int parallel) {
   return footprint.pool(tokens, int64_t{2} * parallel + tokens / kTokensForSlot);
 }
 
-Need need_of(const ServedModel& model, const PoolOptions& options) {
-  const Footprint needs = footprint(model.recorded, options.context);
+Need need_of(const ServedModel& model, const Footprint& needs, const PoolOptions& options) {
   uint64_t least = needs.cache(std::min(needs.held_tokens, kLeastTokens));
   uint64_t most = needs.cache(needs.held_tokens) + needs.cache(int64_t{4} * needs.batch_size);
   if (model.ability() == Ability::completion && options.kv_tokens > 0) {
@@ -87,9 +86,10 @@ void size_model(ServedModel& model, const Footprint& needs, uint64_t share, uint
   model.pool_bytes = budget.cache;
   model.host_bytes = needs.working + budget.packed_weights;
   if (has_fixed_pool && model.pool_bytes < needs.pool(options.kv_tokens, 1)) {
-    fail("--kv-tokens {} needs {}, but the memory limit leaves it {}; lower it, or raise --memory",
-         options.kv_tokens, format_bytes(needs.pool(options.kv_tokens, 1)),
-         format_bytes(model.pool_bytes));
+    const bool is_gpu = is_bound_by_gpu(budget);
+    fail("--kv-tokens {} needs {}, but the {} leaves it {}; lower it, {}", options.kv_tokens,
+         format_bytes(needs.pool(options.kv_tokens, 1)), is_gpu ? "GPU" : "memory limit",
+         format_bytes(model.pool_bytes), is_gpu ? kRoomOnGpu : "or raise --memory");
   }
   model.context_size = needs.longest_sequence(model.pool_bytes);
   const uint64_t kept = has_fixed_pool
@@ -105,15 +105,27 @@ void size_model(ServedModel& model, const Footprint& needs, uint64_t share, uint
 
 void plan_memory(std::span<const std::unique_ptr<ServedModel>> models, const PoolOptions& options) {
   std::vector<Need> needs;
-
   for (const auto& model : models) {
-    with_context(model->source, [&] { needs.push_back(need_of(*model, options)); });
+    with_context(model->source, [&] {
+      needs.push_back(need_of(*model, footprint(model->recorded, options.context), options));
+    });
   }
   const std::vector<uint64_t> on_gpus = gpu_shares(needs, options.context.devices);
+  // Among several, a model takes of the host only what its share of the GPUs leaves there.
+  std::vector<Need> on_host = needs;
+  for (size_t i = 0; i < models.size() && models.size() > 1; ++i) {
+    with_context(models[i]->source, [&] {
+      ContextOptions context = options.context;
+      context.devices.memory = on_gpus[i];
+      context.expected_tokens = options.kv_tokens;
+      const Footprint& whole = needs[i].footprint;
+      on_host[i] = need_of(*models[i], host_needs(whole, place(whole, context).get()), options);
+    });
+  }
   for (size_t i = 0; i < models.size(); ++i) {
     with_context(models[i]->source, [&] {
-      size_model(*models[i], needs[i].footprint, share_of(needs[i], needs, options.context.memory),
-                 on_gpus[i], options);
+      size_model(*models[i], needs[i].footprint,
+                 share_of(on_host[i], on_host, options.context.memory), on_gpus[i], options);
     });
   }
 }

@@ -78,6 +78,7 @@ def test_without_a_gpu_the_cpu_is_used_with_no_remark(puna, refused, tiny_chat):
     assert "a GPU was asked for" in refused("selftest", "--device", "cuda")
     assert "'vulkan0'" in refused("run", "m", "--device", "vulkan0", status=2)
     assert "leave out one" in refused("run", "m", "--device", "cpu", "-ngl", 5)
+    assert "leave out one" in refused("run", "m", "--device", "cuda:7", "-ngl", 0)
 
 
 def test_the_program_links_no_driver(puna_path):
@@ -133,7 +134,35 @@ def test_a_small_gpu_takes_what_fits(gpu, quantized):
     assert "The CPU has layer 0" in said and "has layer 1 and the output" in said
     refusal = gpu(*command, "-ngl", 99, env=small, check=False)
     assert refusal.returncode == 1 and "lower -ngl" in refusal.stderr
+    assert (
+        "The draft model runs on the CPU" in gpu(*command, "--draft", quantized, env=small).stderr
+    )
     assert "runs on the CPU, since" in gpu(*command, "--gpu-memory", "1K").stderr
+
+
+def test_a_cache_that_does_not_fit_the_gpu_is_told_as_that(gpu, quantized, tmp_path):
+    (whole,) = parts_of(gpu, quantized, "-c", 64, "-b", 8)
+    options = ("-b", 8, "-ngl", 99, "--gpu-memory", whole["weights"] + whole["working"] + 2_000_000)
+
+    def error(*command):
+        done = gpu(*command, *options, check=False)
+        assert done.returncode == 1
+        return done.stderr.splitlines()[-1]
+
+    assert "lower -ngl or -c" in error("run", quantized, "--raw", "Hi", "-c", 8192)
+    assert "the GPU leaves it" in error("serve", quantized, "--kv-tokens", 8192, "--port", 0)
+    ids = ",".join(["3"] * 8192)
+    assert "the GPU leaves it" in error("logits", quantized, "--ids", ids, "-o", tmp_path / "o.npy")
+
+
+def test_weights_on_a_gpu_are_not_charged_to_the_host(gpu, gpu_serve, quantized, random_model):
+    sizes = ("-c", 64, "-b", 8)
+    memory = json.loads(gpu("inspect", quantized, "--json", *sizes).stdout)["memory"]
+    limit = 2 * memory["working"] + memory["weights"]
+    server = gpu_serve(quantized, random_model("Q8_0"), "--alias", "a,b", *sizes, "--memory", limit)
+    for name in "ab":
+        server.post("/v1/completions", {"model": name, "prompt": "Hi", "max_tokens": 1})
+    assert "Unloaded" not in server.log()
 
 
 def test_a_wrong_kernel_is_an_error_and_a_pass_is_remembered(gpu, tiny_chat, tmp_path):

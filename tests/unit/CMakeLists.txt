@@ -26,7 +26,8 @@ puna_test(llama puna_llama_objects puna_api)
 target_sources(test_llama PRIVATE api/library.cpp)
 # The emulated kernels would take minutes to run unoptimised.
 file(GLOB emulated backends/emulated_*.cpp)
-set_source_files_properties(${emulated} PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")
+set_source_files_properties(${emulated} PROPERTIES
+                            COMPILE_OPTIONS "-O1;-Wno-psabi;-fno-delete-null-pointer-checks")
 
 # The CUDA kernels on the host. These objects come before the back end's library, so the linker takes
 # neither its runtime nor its kernels.

@@ -11,9 +11,10 @@ namespace puna::cuda {
 namespace {
 
 constexpr size_t kMostGraphs = 128;
-// With few rows, attention gives each page a block of its own, if their parts fit this.
+constexpr size_t kMostPinnedBytes = size_t{64} << 20;
+// With few rows, attention gives each page a block of its own, if there is room for their parts.
 constexpr int kMostSplitRows = 64;
-constexpr size_t kMostPartBytes = size_t{64} << 20;
+size_t room_for_parts(const Gpu& gpu) { return std::bit_floor(gpu.memory / 64); }
 
 // The count that a graph is recorded for. There are few, and none is much larger than needed.
 int bucket_of(int count) {
@@ -77,7 +78,7 @@ class CudaBackend final : public Backend {
                           .saves = saved > 0,
                           .splits_attention = step.tokens.size() <= kMostSplitRows &&
                                               image_.data().most_pages > 1 &&
-                                              row_pages * rates.parts <= kMostPartBytes};
+                                              row_pages * rates.parts <= room_for_parts(gpu_)};
     const size_t scratch =
         row_pages * std::max(rates.scores, shape.splits_attention ? rates.parts : 0);
     if (scratch > scratch_.size()) replace(scratch_, std::bit_ceil(scratch));
@@ -90,8 +91,7 @@ class CudaBackend final : public Backend {
     const Address image = area(Area::step).address();
     queue_->upload(image, image_.bytes_for(image, scratch_.address()), image_.size());
     graph.start();
-    if (!result.empty())
-      queue_->download(result.data(), area(Area::result).address(), result.size_bytes());
+    if (!result.empty()) download_result(result, step.rows(Rows::outputs));
     if (saved > 0) download_saved(step, saved);
     queue_->wait();
     return true;
@@ -124,6 +124,19 @@ class CudaBackend final : public Backend {
     }
     auto graph = queue_->record(lower(shape).launches);
     return *(graphs_[shape] = std::move(graph));
+  }
+
+  // By way of pinned memory, threads share the copying that the driver would do on one.
+  void download_result(std::span<float> result, int rows) {
+    const size_t size = result.size_bytes();
+    auto* pinned = static_cast<float*>(
+        size <= kMostPinnedBytes ? queue_->pinned(std::bit_ceil(size)) : nullptr);
+    queue_->download(pinned != nullptr ? pinned : result.data(), area(Area::result).address(),
+                     size);
+    const size_t width = result.size() / rows;
+    pool_.run(pinned != nullptr ? rows : 0, [&](int row, int /*thread*/) {
+      std::copy_n(pinned + row * width, width, &result[row * width]);
+    });
   }
 
   void download_saved(const Step& step, size_t width) {
@@ -173,7 +186,7 @@ uint64_t working_bytes(const Plan& plan, const Gpu& gpu, int tokens, int context
     }
     const ScratchRates rates(plan, entry);
     scratch = std::max({scratch, tokens * pages * rates.scores,
-                        std::min(few * pages * rates.parts, kMostPartBytes)});
+                        std::min(few * pages * rates.parts, room_for_parts(gpu))});
   }
   sizes[size_t(Area::step)] += sizes[size_t(Area::step)] / 2;
   uint64_t bytes = constants.bytes() + allocated_bytes(scratch == 0 ? 0 : std::bit_ceil(scratch));

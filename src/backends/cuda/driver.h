@@ -61,6 +61,8 @@ class Queue {
   // These two are done with the host's memory when they return.
   virtual void upload(Address to, const void* from, size_t size) = 0;
   virtual void download(void* to, Address from, size_t size) = 0;
+  // Host memory that the GPU writes faster, until the next call. Null if there is no room.
+  virtual void* pinned(size_t size) = 0;
   virtual void copy(Address to, Address from, size_t size) = 0;
   virtual void clear(Address address, size_t size) = 0;
   virtual std::unique_ptr<Graph> record(std::span<const Launch> launches) = 0;

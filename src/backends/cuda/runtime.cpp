@@ -1,5 +1,8 @@
 // The static CUDA runtime looks for a driver when it is first asked, so the program needs none.
 #include <cuda_runtime_api.h>
+#include <unistd.h>
+
+#include <fstream>
 
 #include "backends/cuda/driver.h"
 #include "base/error.h"
@@ -45,6 +48,8 @@ Inventory take_inventory() {
     return {.absence = fmt::format("the NVIDIA driver failed: {}", cudaGetErrorString(status)),
             .is_faulty = true};
   }
+  std::string release;
+  std::ifstream("/sys/module/nvidia/version") >> release;
   Inventory found;
   for (int index = 0; index < count; ++index) {
     Gpu& gpu = found.gpus.emplace_back(Gpu{index});
@@ -55,7 +60,7 @@ Inventory take_inventory() {
     }
     gpu.name = facts.name;
     gpu.identity = std::string(facts.uuid.bytes, sizeof facts.uuid.bytes) + version_name(driver) +
-                   PUNA_KERNEL_DIGEST;
+                   release + PUNA_KERNEL_DIGEST;
     gpu.multiprocessors = facts.multiProcessorCount;
     gpu.memory = facts.totalGlobalMem;
     if (10 * facts.major + facts.minor < kOldestCapability) {
@@ -74,6 +79,7 @@ class RuntimeQueue final : public Queue {
   ~RuntimeQueue() override {
     cudaSetDevice(gpu_.index);
     cudaStreamDestroy(stream_);
+    cudaFreeHost(pinned_);
   }
 
   Address allocate(size_t size) override {
@@ -100,6 +106,17 @@ class RuntimeQueue final : public Queue {
   void download(void* to, Address from, size_t size) override {
     call(cudaMemcpyAsync, to, pointer_to(from), size, cudaMemcpyDeviceToHost, stream_);
     wait();
+  }
+  void* pinned(size_t size) override {
+    if (size <= pinned_size_) return pinned_;
+    pinned_size_ = 0;
+    call(cudaFreeHost, std::exchange(pinned_, nullptr));
+    if (cudaMallocHost(&pinned_, size) == cudaSuccess) {
+      pinned_size_ = size;
+      return pinned_;
+    }
+    cudaGetLastError();
+    return pinned_ = nullptr;
   }
   void copy(Address to, Address from, size_t size) override {
     call(cudaMemcpyAsync, pointer_to(to), pointer_to(from), size, cudaMemcpyDeviceToDevice,
@@ -152,13 +169,17 @@ class RuntimeQueue final : public Queue {
 
   const Gpu& gpu_;
   cudaStream_t stream_ = nullptr;
+  void* pinned_ = nullptr;
+  size_t pinned_size_ = 0;
 };
 
 }  // namespace
 
 const Inventory& inventory() {
+  static const pid_t process = getpid();
   static const Inventory found = take_inventory();
-  return found;
+  static const Inventory in_child{.absence = "CUDA cannot be used after fork", .is_faulty = true};
+  return getpid() == process || found.gpus.empty() ? found : in_child;
 }
 
 uint64_t free_memory(const Gpu& gpu) {

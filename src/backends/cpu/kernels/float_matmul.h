@@ -19,7 +19,6 @@ size_t pack_whole_lines(const uint8_t* source, size_t row_bytes, Element* packed
   constexpr int kWordColumns = 4 / sizeof(Element);
   const size_t lines = row_bytes / kCacheLine;
   Prefetch prefetch{address_of(source) + kPanelRows * row_bytes, size_t{kWidth} * kCacheLine};
-  declare_writes();
   for (size_t line = 0; line < lines; ++line, packed += kLineColumns * kPanelRows) {
     PUNA_PRAGMA(GCC unroll 1)
     for (int row = 0; row < kPanelRows; row += kWidth) {

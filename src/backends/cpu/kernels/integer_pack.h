@@ -216,7 +216,6 @@ template <Coding kCoding>
 void pack_whole_panel(const uint8_t* source, size_t row_bytes, size_t block_bytes, uint8_t* panel) {
   constexpr size_t kVectorBytes = PanelBlock<kCoding>::kBytes / kPanelVectors;
   Prefetch prefetch{address_of(source) + kPanelRows * row_bytes, kWidth * block_bytes};
-  declare_writes();
   for (size_t at = 0; at < row_bytes; at += block_bytes, panel += PanelBlock<kCoding>::kBytes) {
     PUNA_PRAGMA(GCC unroll 1)
     for (int row = 0; row < kPanelRows; row += kWidth) {

@@ -56,10 +56,6 @@ struct FileRows {
   }
 };
 
-// GCC 12 may rewrite a loop's stores as offsets from null, conclude that their function writes
-// nothing, and drop its calls. This goes before such a loop.
-PUNA_INLINE void declare_writes() { asm volatile("" ::: "memory"); }
-
 // Stores the lowest bytes of each lane.
 template <int kBytes>
 PUNA_INLINE void store_lowest(void* to, U32 lanes) {

@@ -26,19 +26,6 @@ PUNA_DEVICE void apply(const Map& op, const Task& task) {
   });
 }
 
-// A lane adds up eight of a piece's columns, whose loads overlap.
-template <class Term>
-PUNA_DEVICE float piece_sum(int first, int end, Term term) {
-  float sum = 0;
-  PUNA_UNROLL
-  for (int i = 0; i < kPieceColumns / kWarp; ++i) {
-    const int column = first + i * kWarp + lane_index();
-    const float value = term(least(column, end - 1));
-    sum += column < end ? value : 0;
-  }
-  return sum_over<kWarp>(sum);
-}
-
 // A group of one piece is a warp's, and a wider one is the whole block's.
 template <class Body>
 PUNA_DEVICE void for_each_group(int width, int group, const Task& task, Body body) {
@@ -64,7 +51,7 @@ PUNA_DEVICE void apply(const Norm& op, const Task& task) {
   using Kind = puna::Norm::Kind;
   for_each_group(op.x.width, op.group, task, [&](int index, auto sum, int thread, int threads) {
     const int start = index * op.group;
-    const float* __restrict x = task[op.x] + start;
+    const float* x = task[op.x] + start;
     const float mean =
         op.kind == Kind::layer ? sum([&](int i) { return x[i]; }) / float(op.group) : 0;
     const float squares = sum([&](int i) { return (x[i] - mean) * (x[i] - mean); });
@@ -73,13 +60,13 @@ PUNA_DEVICE void apply(const Norm& op, const Task& task) {
     const auto of_group = [&](const Values& all) {
       return at(all.data) + (all.width > op.group ? start : 0);
     };
-    const float* __restrict gain = of_group(op.gain);
-    const float* __restrict bias = of_group(op.bias);
-    float* __restrict out = task[op.out] + start;
-    for (int i = thread; i < op.group; i += threads) {
-      const float value = (x[i] - mean) * scale * (gain != nullptr ? gain[i] : 1);
-      out[i] = bias != nullptr ? value + bias[i] : value;
-    }
+    const float* gain = of_group(op.gain);
+    const float* bias = of_group(op.bias);
+    fill_strided<8>(task[op.out] + start, thread, op.group, threads, [&](int i) {
+      // Minus zero is what adds nothing.
+      return (x[i] - mean) * scale * (gain != nullptr ? gain[i] : 1) +
+             (bias != nullptr ? bias[i] : -0.0F);
+    });
   });
 }
 
@@ -106,14 +93,17 @@ PUNA_DEVICE void apply(const Rope& op, const Task& task) {
   const float* angles = task[op.angles];
   const int pairs = op.angles.width / 2;
   const bool is_paired = op.op.style == RopeStyle::pairs;
-  task.fill<4>(op.out, [&](int i) {
+  // With no branch, so that the loads overlap.
+  task.fill<8>(op.out, [&](int i) {
     const int column = i % op.op.head_width;
-    if (column >= 2 * pairs) return x[i];
+    const bool turns = column < 2 * pairs;
     const bool is_first = is_paired ? column % 2 == 0 : column < pairs;
-    const int pair = is_paired ? column / 2 : is_first ? column : column - pairs;
-    const int distance = is_paired ? 1 : pairs;
-    const float other = is_first ? -x[i + distance] : x[i - distance];
-    return fmaf(x[i], angles[pair], other * angles[pairs + pair]);
+    const int pair = least(pairs - 1, is_paired ? column / 2 : is_first ? column : column - pairs);
+    const int distance = !turns ? 0 : is_paired ? 1 : pairs;
+    const float other = x[is_first ? i + distance : i - distance];
+    const float turned =
+        fmaf(x[i], angles[pair], (is_first ? -other : other) * angles[pairs + pair]);
+    return turns ? turned : other;
   });
 }
 

@@ -137,14 +137,17 @@ struct Matmul {
     int index = 0;
     while (block >= args.matrices[index].blocks) block -= args.matrices[index++].blocks;
     const Arguments::Matrix& matrix = args.matrices[index];
-    ExpertBatch own;
+    const auto plain_count = [&] {
+      return least(kTokens, at(args.step)->rows[args.domain] - batch * kTokens);
+    };
+    // One narrow batch is never empty, so it asks for its weights before it learns its size.
+    ExpertBatch own = {0, 1};
     if (args.experts) {
       own = at(args.experts)[batch];
-      if (own.count == 0) return;
-    } else {
-      own = {0, least(kTokens, at(args.step)->rows[args.domain] - batch * kTokens)};
-      if (kIsWide && own.count <= 0) return;
+    } else if (kIsWide) {
+      own.count = plain_count();
     }
+    if (own.count <= 0) return;
 
     const int warp = warp_index();
     const int quad = lane_index() / 4;
@@ -152,9 +155,6 @@ struct Matmul {
     const int first_row = (args.splits ? block : block * kSegments + warp) * kRows;
     const size_t first_tile =
         (size_t(own.expert) * round_up(matrix.rows, kPaddedRows) + first_row) / kTileRows;
-    const Reader reader = kIsWide ? Reader{lane_index(), member}
-                                  : Reader{4 * least(quad, own.count - 1) + member,
-                                           least(member, (own.count - 1) / 2)};
     const int length = divide_up(args.stretches, kSegments);
     const int begin = args.splits ? warp * length : 0;
     const int end = first_row >= matrix.rows ? 0
@@ -170,6 +170,10 @@ struct Matmul {
       }
     };
     ask_for(begin, kAhead);
+    if (!kIsWide && !args.experts) own.count = plain_count();
+    const Reader reader = kIsWide ? Reader{lane_index(), member}
+                                  : Reader{4 * least(quad, own.count - 1) + member,
+                                           least(member, (own.count - 1) / 2)};
     for (int first = begin; first < end; first += length) {
       Sums sums = {};
       for (int stretch = first; stretch < least(first + length, end); ++stretch) {

@@ -6,6 +6,20 @@
 
 namespace puna::cuda::row {
 
+// A thread makes kAtOnce values before it stores any, so that their loads overlap.
+template <int kAtOnce, class Make>
+PUNA_DEVICE void fill_strided(float* out, int first, int end, int stride, Make make) {
+  for (; first < end; first += kAtOnce * stride) {
+    float made[kAtOnce];
+    PUNA_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) made[i] = make(least(first + i * stride, end - 1));
+    PUNA_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (first + i * stride < end) out[first + i * stride] = made[i];
+    }
+  }
+}
+
 // What a block is to do an op on. There is a barrier between ops.
 struct Task {
   const StepData& step;
@@ -24,21 +38,11 @@ struct Task {
     return round_up(divide_up(width, parts), kPaddedColumns);
   }
 
-  // Sets the block's columns. A thread makes kAtOnce before it stores any, so their loads overlap.
+  // Sets the block's columns.
   template <int kAtOnce = 1, class Make>
   PUNA_DEVICE void fill(const Values& values, Make make) const {
-    float* out = (*this)[values];
-    const int stop = end(values.width);
-    for (int first = begin(values.width) + thread_index(); first < stop;
-         first += kAtOnce * thread_count()) {
-      float made[kAtOnce];
-      PUNA_UNROLL
-      for (int i = 0; i < kAtOnce; ++i) made[i] = make(least(first + i * thread_count(), stop - 1));
-      PUNA_UNROLL
-      for (int i = 0; i < kAtOnce; ++i) {
-        if (first + i * thread_count() < stop) out[first + i * thread_count()] = made[i];
-      }
-    }
+    fill_strided<kAtOnce>((*this)[values], begin(values.width) + thread_index(), end(values.width),
+                          thread_count(), make);
   }
 };
 
@@ -52,6 +56,19 @@ template <class Term>
 PUNA_DEVICE float warp_sum(int count, Term term) {
   float sum = 0;
   for (int i = lane_index(); i < count; i += kWarp) sum += term(i);
+  return sum_over<kWarp>(sum);
+}
+
+// A lane adds up eight of a piece's columns, whose loads overlap.
+template <class Term>
+PUNA_DEVICE float piece_sum(int first, int end, Term term) {
+  float sum = 0;
+  PUNA_UNROLL
+  for (int i = 0; i < kPieceColumns / kWarp; ++i) {
+    const int column = first + i * kWarp + lane_index();
+    const float value = term(least(column, end - 1));
+    sum += column < end ? value : 0;
+  }
   return sum_over<kWarp>(sum);
 }
 

@@ -18,12 +18,15 @@ PUNA_DEVICE void apply(const CacheWrite& op, const Task& task) {
   for (int head = warp_index(); head < cache.heads; head += warp_count()) {
     const float* key = task[op.keys] + head * cache.key_width;
     const float* value = task[op.values] + head * cache.value_width;
-    const bool fits =
-        0 == warp_sum(cache.key_width + cache.value_width, [&](int i) {
-          return fabsf(i < cache.key_width ? key[i] : value[i - cache.key_width]) <= kLargest
-                     ? 0.0F
-                     : 1.0F;
-        });
+    // These loads overlap, and leave the head in the L1 cache.
+    const int width = cache.key_width + cache.value_width;
+    bool fits = true;
+    for (int first = 0; first < width; first += kPieceColumns) {
+      fits &= 0 == piece_sum(first, width, [&](int i) {
+                const float* from = i < cache.key_width ? key + i : value + (i - cache.key_width);
+                return fabsf(*from) <= kLargest ? 0.0F : 1.0F;
+              });
+    }
     uint8_t* out = page + cell_offset(cache, head, cell);
     encode_cell(cache.keys, cache.key_width, out, [&](int i, bool exists) {
       return !fits ? as_float(0x7FC00000) : exists ? key[i] : 0;
@@ -39,11 +42,22 @@ PUNA_DEVICE void apply(const MergePages& op, const Task& task) {
   const int width = op.value_width;
   task.fill(op.out, [&](int i) {
     Softmax softmax = Softmax::start(op.sinks, i / width);
-    const float* part =
-        page_part(task.step, task.row, op.out.width / width, i / width, cells.first_page(), width);
+    const float* parts = page_part(task.step, task.row, op.out.width / width, i / width, 0, width);
+    constexpr int kAtOnce = 8;  // pages whose loads overlap
     float sum = 0;
-    for (int page = cells.first_page(); page < cells.end_page(); ++page, part += width + 2) {
-      sum = softmax.merge({part[0], part[1]})(sum, part[2 + i % width]);
+    for (int first = cells.first_page(); first < cells.end_page(); first += kAtOnce) {
+      Softmax pages[kAtOnce];
+      float sums[kAtOnce];
+      PUNA_UNROLL
+      for (int j = 0; j < kAtOnce; ++j) {
+        const float* part = parts + least(first + j, cells.end_page() - 1) * (width + 2);
+        pages[j] = {part[0], part[1]};
+        sums[j] = part[2 + i % width];
+      }
+      PUNA_UNROLL
+      for (int j = 0; j < kAtOnce; ++j) {
+        if (first + j < cells.end_page()) sum = softmax.merge(pages[j])(sum, sums[j]);
+      }
     }
     return softmax.finish(sum);
   });

@@ -70,6 +70,10 @@ class EmulatedQueue final : public Queue {
   void download(void* to, Address from, size_t size) override {
     std::memcpy(to, own(from, size), size);
   }
+  void* pinned(size_t size) override {
+    pinned_ = std::vector<uint8_t>(size);
+    return pinned_.data();
+  }
   void copy(Address to, Address from, size_t size) override {
     std::memcpy(own(to, size), own(from, size), size);
   }
@@ -94,6 +98,7 @@ class EmulatedQueue final : public Queue {
 
   const Gpu& gpu_;
   emulator::Usage& usage_;
+  std::vector<uint8_t> pinned_;
 };
 
 }  // namespace
