@@ -141,7 +141,7 @@ def test_a_small_gpu_takes_what_fits(gpu, quantized):
 
 
 def test_a_cache_that_does_not_fit_the_gpu_is_told_as_that(gpu, quantized, tmp_path):
-    (whole,) = parts_of(gpu, quantized, "-c", 64, "-b", 8)
+    (whole,) = parts_of(gpu, quantized, "-b", 8)
     options = ("-b", 8, "-ngl", 99, "--gpu-memory", whole["weights"] + whole["working"] + 2_000_000)
 
     def error(*command):
@@ -149,7 +149,7 @@ def test_a_cache_that_does_not_fit_the_gpu_is_told_as_that(gpu, quantized, tmp_p
         assert done.returncode == 1
         return done.stderr.splitlines()[-1]
 
-    assert "lower -ngl or -c" in error("run", quantized, "--raw", "Hi", "-c", 8192)
+    assert "lower -ngl or -c" in error("run", quantized, "--raw", "Hi", "-c", 30000)
     assert "the GPU leaves it" in error("serve", quantized, "--kv-tokens", 8192, "--port", 0)
     ids = ",".join(["3"] * 8192)
     assert "the GPU leaves it" in error("logits", quantized, "--ids", ids, "-o", tmp_path / "o.npy")
