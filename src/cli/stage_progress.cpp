@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <map>
+#include <memory>
 #include <utility>
 
 #include "base/clock.h"
@@ -41,7 +42,11 @@ class Stages {
 Progress stage_progress() {
   // A write past a limit on file size should fail as one to a full disk does.
   std::signal(SIGXFSZ, SIG_IGN);
-  return {Stages(), note};
+  // Copies of a Progress must share one clock.
+  return {[stages = std::make_shared<Stages>()](std::string_view stage, double fraction) {
+            (*stages)(stage, fraction);
+          },
+          note};
 }
 
 }  // namespace puna::cli
