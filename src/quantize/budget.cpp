@@ -16,8 +16,8 @@ std::vector<const Format*> types_for(const Tensor& tensor) {
   if (tensor.columns() % 32 != 0) return {&kF16};
   std::vector<const Format*> types = {&kIQ4_NL, &kQ4_1, &kQ5_0, &kQ5_1, &kQ8_0};
   if (tensor.columns() % kStretch == 0) {
-    types = {&kIQ1_S, &kIQ1_M, &kIQ2_XXS, &kIQ2_XS, &kIQ2_S, &kQ2_K, &kIQ3_XXS,
-             &kQ3_K,  &kIQ3_S, &kIQ4_XS,  &kQ4_K,   &kQ5_K,  &kQ6_K, &kQ8_0};
+    types = {&kIQ1_S,  &kIQ1_M,  &kIQ2_XXS, &kIQ2_XS, &kIQ2_S, &kQ2_K, &kIQ3_XXS, &kQ3_K, &kIQ3_S,
+             &kIQ4_XS, &kIQ4_NL, &kQ4_K,    &kQ4_1,   &kQ5_0,  &kQ5_K, &kQ5_1,    &kQ6_K, &kQ8_0};
   }
   if (!tensor.format->is_integer()) return types;
   // Its own type loses nothing more.

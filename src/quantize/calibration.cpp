@@ -89,8 +89,8 @@ std::shared_ptr<const InputSums> Calibration::inputs_of(const std::string& tenso
     const uint64_t widest = std::ranges::max(sites_, {}, &Site::columns).columns;
     for (uint64_t bytes = 2 * sizeof(float) * widest * widest; end != sites_.end();
          ++end) {  // two factors
-      bytes +=
-          sizeof(float) * end->columns * ((end->has_experts ? 0 : end->columns) + 2 * kChunkTokens);
+      bytes += sizeof(float) * ((end->has_experts ? 0 : triangle_size(end->columns)) +
+                                size_t{2} * kChunkTokens * end->columns);
       if (bytes > room_for_sums_ && end != first) break;
     }
     const std::string stage =

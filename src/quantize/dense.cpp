@@ -33,15 +33,24 @@ void solve_row(const Matrix& block, const float* columns, float* row, int count)
 
 Dense::Dense(ThreadPool& threads) : threads_(threads), kernels_(float_kernels()) {}
 
-void Dense::add_products(const Matrix& out, float factor, const Matrix& a, const Matrix& b,
-                         Part part) {
+void Dense::add_products(const Matrix& out, const Matrix& a, const Matrix& b) {
+  add([&](int row) { return out.row(row); }, 1, a, b, Part::whole);
+}
+
+void Dense::add_to_triangle(std::span<float> triangle, const Matrix& a) {
+  add([&](int row) { return &triangle[triangle_size(row)]; }, 1, a, a, Part::lower);
+}
+
+void Dense::add(const std::function<float*(int row)>& out, float factor, const Matrix& a,
+                const Matrix& b, Part part) {
+  const auto width_of = [&](int row) { return part == Part::lower ? row + 1 : b.rows; };
   const int depth = a.width;
   if (kernels_ == nullptr) {
     return threads_.run(a.rows, [&](int i, int /*thread*/) {
-      for (int j = 0; j < (part == Part::lower ? i + 1 : b.rows); ++j) {
+      for (int j = 0; j < width_of(i); ++j) {
         float sum = 0;
         for (int k = 0; k < depth; ++k) sum = std::fma(a.row(i)[k], b.row(j)[k], sum);
-        out.row(i)[j] += factor * sum;
+        out(i)[j] += factor * sum;
       }
     });
   }
@@ -67,17 +76,18 @@ void Dense::add_products(const Matrix& out, float factor, const Matrix& a, const
   threads_.run(divide_up(a.rows, kBlockRows) * across, [&](int item, int /*thread*/) {
     const int first = item / across * kBlockRows;
     const int count = std::min(kBlockRows, a.rows - first);
-    const int end = std::min(part == Part::lower ? first + count : b.rows,
-                             (item % across + 1) * kPanelsOfItem * kPanelRows);
+    const int end =
+        std::min(width_of(first + count - 1), (item % across + 1) * kPanelsOfItem * kPanelRows);
+    float* starts[kBlockRows];
+    for (int i = 0; i < count; ++i) starts[i] = out(first + i);
     alignas(64) float sums[kBlockRows][kPanelRows];
     for (int column = item % across * kPanelsOfItem * kPanelRows; column < end;
          column += kPanelRows) {
       family.multiply(panels + column / kPanelRows * panel_bytes, depth, rows_from(first, count),
                       sums[0], nullptr);
-      const int width = std::min(kPanelRows, b.rows - column);
       for (int i = 0; i < count; ++i) {
-        float* to = out.row(first + i) + column;
-        for (int j = 0; j < width; ++j) to[j] += factor * sums[i][j];
+        const int width = std::min(kPanelRows, width_of(first + i) - column);
+        for (int j = 0; j < width; ++j) starts[i][column + j] += factor * sums[i][j];
       }
     }
   });
@@ -102,7 +112,7 @@ bool Dense::factorise(const Matrix& square) {
     threads_.run(below.rows, [&](int i, int /*thread*/) {
       solve_row(block, columns.data(), below.row(i), width);
     });
-    add_products(square.part(next, below.rows, next, below.rows), -1, below, below, Part::lower);
+    add([&](int row) { return square.row(next + row) + next; }, -1, below, below, Part::lower);
   }
   return true;
 }

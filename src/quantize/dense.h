@@ -9,6 +9,9 @@ namespace cpu {
 struct Family;
 }
 
+// Where a row starts in a lower triangle that is stored with no gaps.
+constexpr size_t triangle_size(size_t rows) { return rows * (rows + 1) / 2; }
+
 // Dense algebra on the kernels that run models, so the bits are the same on any CPU and any
 // threads.
 class Dense {
@@ -17,15 +20,19 @@ class Dense {
 
   ThreadPool& threads() const { return threads_; }
 
-  enum class Part { whole, lower };
-  // out += factor * a * transposed b. With `lower`, what is above the diagonal is undefined.
-  void add_products(const Matrix& out, float factor, const Matrix& a, const Matrix& b,
-                    Part part = Part::whole);
+  // out += a * transposed b.
+  void add_products(const Matrix& out, const Matrix& a, const Matrix& b);
+  // Adds the lower triangle of a * transposed a.
+  void add_to_triangle(std::span<float> triangle, const Matrix& a);
 
   // Turns the lower triangle of a symmetric matrix into its Cholesky factor. False if it has none.
   bool factorise(const Matrix& square);
 
  private:
+  enum class Part { whole, lower };
+  void add(const std::function<float*(int row)>& out, float factor, const Matrix& a,
+           const Matrix& b, Part part);
+
   ThreadPool& threads_;
   const cpu::Family* kernels_;  // null on a CPU that has none
   Scratch rows_;

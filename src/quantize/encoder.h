@@ -9,13 +9,22 @@ bool can_encode(const Format& format);
 // Of both signs. A NaN is not.
 bool are_within(std::span<const float> values, float limit);
 
+// How many neighbouring columns share a scale, and how many of those are rounded together.
+struct Runs {
+  int group;
+  int unit;
+
+  auto operator<=>(const Runs&) const = default;
+};
+
 // How the rounding error of some columns can be made up for in others, as GPTQ does (Frantar,
 // Ashkboos, Hoefler and Alistarh, 2022), here from one Cholesky factor, as in QuIP's LDLQ.
 class Feedback {
  public:
-  // `covariance` is a square, row by row, of which the lower triangle counts. Columns stay together
-  // in runs of `unit`.
-  Feedback(std::span<const float> covariance, int size, float tokens, int unit, Dense& dense);
+  // `covariance` is a lower triangle, row by row. `squares` stands in for its diagonal, and is no
+  // smaller.
+  Feedback(std::span<const float> covariance, std::span<const float> squares, float tokens,
+           Runs runs, Dense& dense);
 
   // The columns by rising importance. The last is rounded first.
   std::span<const int> order() const { return order_; }
@@ -35,19 +44,23 @@ class Encoder {
  public:
   explicit Encoder(const Format& format);
 
-  // Of the columns that a Feedback must keep together.
-  int unit() const { return rounder_ ? rounder_->unit() : 1; }
+  // Which a Feedback must keep together. Only an integer format has them.
+  Runs runs() const { return {format_.coding.group, rounder_->unit()}; }
 
   // `values` must be finite. `importance` is empty, or has the mean square of each column's input.
-  // `feedback` may be null. With it, the result is the squared error of the output, on some scale.
-  double encode(const Matrix& values, std::span<const float> importance, const Feedback* feedback,
-                Dense& dense, uint8_t* out) const;
+  // `feedback` may be null.
+  void encode(const Matrix& values, std::span<const float> importance, const Feedback* feedback,
+              Dense& dense, uint8_t* out) const;
 
  private:
   void fit_row(std::span<float> values, std::span<const float> importance, bool rounds,
                Block* blocks) const;
-  double round_with_feedback(const Matrix& values, const Feedback& feedback, Dense& dense,
-                             Block* blocks) const;
+  void fit_group(const Matrix& values, const Matrix& state, const Feedback& feedback, int first,
+                 Block* blocks) const;
+  void round_unit(const float* values, float* state, const Feedback& feedback, int start, int first,
+                  Block* blocks) const;
+  void round_with_feedback(const Matrix& values, const Feedback& feedback, Dense& dense,
+                           Block* blocks) const;
   void pack_row(const Block* blocks, int columns, uint8_t* out) const;
 
   const Format& format_;

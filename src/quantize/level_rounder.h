@@ -54,27 +54,36 @@ class LevelRounder final : public Rounder {
 
   int unit() const override { return 1; }
 
-  void fit(const float* values, const float* importance, Block* blocks) const override {
-    const int count = kStretch / coding_.group / kLanes;
-    const bool is_quick =
-        importance == nullptr && coding_.multiples == Multiples::none && !kHasTable;
-    const int steps = !is_quick ? kSteps : coding_.bits == 8 ? 0 : kQuickSteps;
-    Groups groups[16 / kLanes];
-    Fit fits[16 / kLanes];
-    for (int i = 0; i < count; ++i) {
-      const int at = i * kLanes * coding_.group;
-      load(values + at, importance == nullptr ? nullptr : importance + at, groups[i]);
-      fits[i] =
-          coding_.has_minimum ? fit_with_minimum(groups[i], steps) : fit_scale(groups[i], steps);
+  void round_stretch(const float* values, const float* importance, Block* blocks) const override {
+    fit_stretch(values, importance, blocks);
+    float decoded[32];
+    for (int first = 0; first < kStretch; first += coding_.block, ++blocks) {
+      for (int at = 0; at < coding_.block; at += coding_.group)
+        round(values + first + at, nullptr, at, coding_.group, *blocks, decoded);
     }
-    if (coding_.multiples != Multiples::none) return store_multiples(groups, count, fits, *blocks);
-    for (int i = 0; i < count * kLanes; ++i) {
-      const float scale = fits[i / kLanes].scale[i % kLanes];
-      const bool is_power = coding_.scale_type == ScaleType::exponent;
-      blocks[i].scale =
-          is_power ? Half(scale > 0 ? std::ilogb(scale) + 128 : 0) : to_finite_half(scale);
-      if (coding_.has_minimum)
-        blocks[i].minimum = to_finite_half(fits[i / kLanes].minimum[i % kLanes]);
+  }
+
+  void fit_shared(const float* values, const float* importance, Block* blocks) const override {
+    if (coding_.multiples != Multiples::none) fit_stretch(values, importance, blocks);
+  }
+
+  void fit_group(const GroupOfRows& group) const override {
+    for (int first = 0; first < group.rows; first += kLanes) {
+      Block* const* blocks = &group.blocks[first];
+      const int count = std::min(kLanes, group.rows - first);
+      Groups groups = {};
+      load(group.values + first * coding_.group, group.importance + first * coding_.group, groups);
+      Fit best = fit(groups, kSteps);
+      if (coding_.multiples != Multiples::none) {
+        Floats scale = {};
+        Floats minimum = {};
+        for (int lane = 0; lane < count; ++lane) {
+          scale[lane] = widen(blocks[lane]->scale);
+          minimum[lane] = widen(blocks[lane]->minimum);
+        }
+        best = in_multiples(groups, best, scale, minimum);
+      }
+      for (int lane = 0; lane < count; ++lane) store(best, lane, group.index, *blocks[lane]);
     }
   }
 
@@ -96,16 +105,30 @@ class LevelRounder final : public Rounder {
     }
   }
 
-  void round_stretch(const float* values, const float* /*importance*/,
-                     Block* blocks) const override {
-    float decoded[32];
-    for (int first = 0; first < kStretch; first += coding_.block, ++blocks) {
-      for (int at = 0; at < coding_.block; at += coding_.group)
-        round(values + first + at, nullptr, at, coding_.group, *blocks, decoded);
+ private:
+  void fit_stretch(const float* values, const float* importance, Block* blocks) const {
+    const int count = kStretch / coding_.group / kLanes;
+    const bool has_multiples = coding_.multiples != Multiples::none;
+    const bool is_quick = importance == nullptr && !has_multiples && !kHasTable;
+    const int steps = !is_quick ? kSteps : coding_.bits == 8 ? 0 : kQuickSteps;
+    Groups groups[16 / kLanes];
+    Fit fits[16 / kLanes];
+    for (int i = 0; i < count; ++i) {
+      const int at = i * kLanes * coding_.group;
+      load(values + at, importance == nullptr ? nullptr : importance + at, groups[i]);
+      fits[i] = fit(groups[i], steps);
     }
+    if (has_multiples) {
+      store_shared(fits, count, *blocks);
+      for (int i = 0; i < count; ++i) {
+        fits[i] = in_multiples(groups[i], fits[i], splat(widen(blocks->scale)),
+                               splat(widen(blocks->minimum)));
+      }
+    }
+    for (int i = 0; i < count * kLanes; ++i)
+      store(fits[i / kLanes], i % kLanes, i, blocks[has_multiples ? 0 : i]);
   }
 
- private:
   void load(const float* values, const float* importance, Groups& groups) const {
     Floats squares = {};
     for (int i = 0; i < coding_.group; ++i) {
@@ -137,6 +160,10 @@ class LevelRounder final : public Rounder {
       error += groups.weights[i] * miss * miss;
     }
     return {scale, minimum, error};
+  }
+
+  Fit fit(const Groups& groups, int steps) const {
+    return coding_.has_minimum ? fit_with_minimum(groups, steps) : fit_scale(groups, steps);
   }
 
   Fit fit_scale(const Groups& groups, int steps) const {
@@ -206,7 +233,7 @@ class LevelRounder final : public Rounder {
     return best;
   }
 
-  void store_multiples(const Groups* groups, int count, const Fit* fits, Block& block) const {
+  void store_shared(const Fit* fits, int count, Block& block) const {
     float furthest = 0;
     float deepest = 0;
     for (int i = 0; i < count * kLanes; ++i) {
@@ -214,29 +241,39 @@ class LevelRounder final : public Rounder {
       if (std::abs(scale) > std::abs(furthest)) furthest = scale;
       deepest = std::max(deepest, fits[i / kLanes].minimum[i % kLanes]);
     }
-    const float least = coding_.has_minimum ? 0 : -most_multiple_ - 1;
-    block.scale = to_finite_half(furthest / (coding_.has_minimum ? most_multiple_ : least));
+    block.scale =
+        to_finite_half(furthest / (coding_.has_minimum ? most_multiple_ : -most_multiple_ - 1));
     block.minimum = to_finite_half(deepest / most_multiple_);
-    const Floats scale = splat(widen(block.scale));
-    const Floats minimum = splat(widen(block.minimum));
-    const auto in_range = [&](Floats exact) {
-      return nearest_whole(lower(higher(exact, splat(least)), splat(most_multiple_)));
+  }
+
+  Fit in_multiples(const Groups& groups, const Fit& exact, Floats scale, Floats minimum) const {
+    const float least = coding_.has_minimum ? 0 : -most_multiple_ - 1;
+    const auto in_range = [&](Floats multiple) {
+      return nearest_whole(lower(higher(multiple, splat(least)), splat(most_multiple_)));
     };
-    for (int i = 0; i < count; ++i) {
-      Fit best{.error = splat(INFINITY)};  // in multiples
-      for (const float up : {0.0F, -1.0F, 1.0F}) {
-        for (const float deeper : {0.0F, -1.0F, 1.0F}) {
-          if (deeper != 0 && (!coding_.has_minimum || deeper == -up)) continue;
-          const Floats scales = in_range(ratio(fits[i].scale, scale) + up);
-          const Floats minimums = in_range(ratio(fits[i].minimum, minimum) + deeper);
-          best.keep_better(
-              {scales, minimums, judged(groups[i], scales * scale, minimums * minimum).error});
-        }
+    Fit best{.error = splat(INFINITY)};
+    for (const float up : {0.0F, -1.0F, 1.0F}) {
+      for (const float deeper : {0.0F, -1.0F, 1.0F}) {
+        if (deeper != 0 && (!coding_.has_minimum || deeper == -up)) continue;
+        const Floats scales = in_range(ratio(exact.scale, scale) + up);
+        const Floats minimums = in_range(ratio(exact.minimum, minimum) + deeper);
+        best.keep_better(
+            {scales, minimums, judged(groups, scales * scale, minimums * minimum).error});
       }
-      for (int lane = 0; lane < kLanes; ++lane) {
-        block.scale_multiples[i * kLanes + lane] = int8_t(best.scale[lane]);
-        block.minimum_multiples[i * kLanes + lane] = int8_t(best.minimum[lane]);
-      }
+    }
+    return best;
+  }
+
+  void store(const Fit& fit, int lane, int group, Block& block) const {
+    const float scale = fit.scale[lane];
+    if (coding_.multiples != Multiples::none) {
+      block.scale_multiples[group] = int8_t(scale);
+      block.minimum_multiples[group] = int8_t(fit.minimum[lane]);
+    } else if (coding_.scale_type == ScaleType::exponent) {
+      block.scale = Half(scale > 0 ? std::ilogb(scale) + 128 : 0);
+    } else {
+      block.scale = to_finite_half(scale);
+      if (coding_.has_minimum) block.minimum = to_finite_half(fit.minimum[lane]);
     }
   }
 

@@ -45,20 +45,61 @@ RecordedModel showing_inputs(const RecordedModel& model, std::span<const Site> s
   return cut;
 }
 
-// A few tokens, such as the first, have inputs thousands of times the usual size. Their outputs are
-// as large, so they can bear larger errors, and should not outweigh all the others.
-std::vector<float> shares_of(const Matrix& inputs) {
-  constexpr double kLargestRatio = 8;  // of a token's sum of squares to the median
+// Each token's sum of squares.
+std::vector<double> sizes_of(const Matrix& inputs) {
   std::vector<double> sizes(inputs.rows);
   for (int row = 0; row < inputs.rows; ++row)
     sizes[row] = std::inner_product(inputs[row].begin(), inputs[row].end(), inputs.row(row), 1e-30);
-  std::vector<double> sorted = sizes;
-  std::ranges::sort(sorted);
-  std::vector<float> shares(inputs.rows);
-  for (int row = 0; row < inputs.rows; ++row)
-    shares[row] =
-        float(std::sqrt(std::min(1.0, kLargestRatio * sorted[sorted.size() / 2] / sizes[row])));
-  return shares;
+  return sizes;
+}
+
+double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+// A token that all others attend to, such as the first, has a small input that is mostly in one
+// column. An error there reaches every later token, so it counts as many of the usual size.
+void stress_sinks(const Matrix& inputs, std::span<const double> sizes, double median,
+                  std::span<float> squares) {
+  constexpr double kSinkTokens = 128;
+  for (int row = 0; row < inputs.rows; ++row) {
+    for (int i = 0; sizes[row] < median / 2 && i < inputs.width; ++i) {
+      if (inputs.row(row)[i] * inputs.row(row)[i] > sizes[row] / 2)
+        squares[i] += float(kSinkTokens * median);
+    }
+  }
+}
+
+// As expected of rounding to even steps, but a value never loses more than itself.
+void add_input_errors(const Matrix& by_column, ThreadPool& threads, std::span<float> errors) {
+  constexpr int kShortBlock = 32;
+  constexpr float kShareLost = 1.0F / (12 * 127 * 127);  // of the block's largest square
+  const int tokens = by_column.width;
+  const auto block_errors = [&](int first, int count) {
+    std::vector<float> lost(tokens);
+    for (int column = first; column < first + count; ++column) {
+      const float* inputs = by_column.row(column);
+      for (int i = 0; i < tokens; ++i)
+        lost[i] = std::max(lost[i], kShareLost * inputs[i] * inputs[i]);
+    }
+    return lost;
+  };
+  threads.run(by_column.rows / kLongInputBlock, [&](int block, int /*thread*/) {
+    const int first = block * kLongInputBlock;
+    const std::vector<float> in_long = block_errors(first, kLongInputBlock);
+    std::vector<float> in_short;
+    for (int column = first; column < first + kLongInputBlock; ++column) {
+      if (column % kShortBlock == 0) in_short = block_errors(column, kShortBlock);
+      const float* inputs = by_column.row(column);
+      float sum = 0;
+      for (int i = 0; i < tokens; ++i) {
+        const float square = inputs[i] * inputs[i];
+        sum += std::min(square, in_long[i]) - std::min(square, in_short[i]);
+      }
+      errors[column] += sum;
+    }
+  });
 }
 
 class Tally {
@@ -73,7 +114,9 @@ class Tally {
     const size_t experts = bank_ ? bank_->experts.size() : 1;
     sums->counts.resize(experts);
     sums->squares.resize(experts * columns_);
-    if (keeps_products && bank_ == nullptr) sums->products.resize(size_t(columns_) * columns_);
+    if (!keeps_products || bank_ != nullptr) return;
+    sums->products.resize(triangle_size(columns_));
+    sums->input_errors.resize(columns_);
   }
 
   int width() const { return width_; }
@@ -90,7 +133,15 @@ class Tally {
       }
     }
     if (sums->products.empty()) return;
-    const std::vector<float> shares = shares_of(inputs);
+    const std::vector<double> sizes = sizes_of(inputs);
+    const double median = median_of(sizes);
+    stress_sinks(inputs, sizes, median, sums->squares);
+    // A few tokens have inputs thousands of times the usual size. They should not outweigh all the
+    // others, but for the few columns that hold them.
+    constexpr double kLargestRatio = 8;
+    std::vector<float> shares(sizes.size());
+    for (size_t row = 0; row < sizes.size(); ++row)
+      shares[row] = float(std::sqrt(std::min(1.0, kLargestRatio * median / sizes[row])));
     scratch.resize(size_t(columns_) * inputs.rows);
     const Matrix by_column{scratch.data(), columns_, inputs.rows, size_t(inputs.rows)};
     constexpr int kTile = 16;
@@ -100,8 +151,8 @@ class Tally {
           by_column.row(i)[row] = shares[row] * inputs.row(row)[i];
       }
     });
-    dense.add_products({sums->products.data(), columns_, columns_, size_t(columns_)}, 1, by_column,
-                       by_column, Dense::Part::lower);
+    dense.add_to_triangle(sums->products, by_column);
+    add_input_errors(by_column, dense.threads(), sums->input_errors);
   }
 
   std::shared_ptr<InputSums> sums = std::make_shared<InputSums>();

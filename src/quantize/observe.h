@@ -5,11 +5,18 @@
 
 namespace puna {
 
+// On a CPU, llama.cpp rounds a matrix's input to eight bits, in blocks as long as those of its
+// type. Where a few inputs are large, the others lose much more in long blocks than in those of 32.
+inline constexpr int kLongInputBlock = 256;
+
 // Sums over the inputs that one tensor has been given. A bank of experts has them for each.
 struct InputSums {
   std::vector<float> counts;
-  std::vector<float> squares;        // by expert, and then by column
-  std::vector<float> products = {};  // of each two columns, in the lower triangle, if they are kept
+  std::vector<float> squares;  // by expert, and then by column
+  // Only calibration keeps the rest, in which the few largest tokens count for less. It also adds
+  // to the squares of the columns that attention sinks depend on.
+  std::vector<float> products = {};      // of each two columns, as a lower triangle
+  std::vector<float> input_errors = {};  // by column, the squared error that long blocks add
 };
 using TensorInputs = std::map<std::string, std::shared_ptr<const InputSums>, std::less<>>;
 

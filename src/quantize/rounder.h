@@ -10,6 +10,15 @@ namespace puna {
 // A rounder works on this many weights of a row at a time: a whole number of blocks of any format.
 inline constexpr int kStretch = 256;
 
+// The same group of weights in each of a few rows, side by side as one stretch.
+struct GroupOfRows {
+  int index;  // in its block
+  int rows;
+  float values[kStretch];
+  float importance[kStretch];
+  Block* blocks[kStretch / 16];
+};
+
 // Chooses an integer format's scales, and then its codes, for the least weighted squared error. Any
 // thread may use it. Values must be finite and within kLargestWeight, and weights positive.
 class Rounder {
@@ -22,11 +31,14 @@ class Rounder {
 
   // How many neighbouring values are rounded together.
   virtual int unit() const = 0;
-  // Sets the scales of the blocks of one stretch. `importance` may be null.
-  virtual void fit(const float* values, const float* importance, Block* blocks) const = 0;
-  // Then sets all their codes.
+  // Sets the scales and codes of the blocks of one stretch. `importance` may be null.
   virtual void round_stretch(const float* values, const float* importance, Block* blocks) const = 0;
-  // Or sets the codes from `at` on, of whole units within one group, and tells what they decode to.
+
+  // Or, in steps between which the values may move a little: first what a block's groups share,
+  virtual void fit_shared(const float* values, const float* importance, Block* blocks) const = 0;
+  // then a group's own scale,
+  virtual void fit_group(const GroupOfRows& group) const = 0;
+  // and then the codes from `at` on, of whole units within it. It tells what they decode to.
   virtual void round(const float* values, const float* weights, int at, int count, Block& block,
                      float* decoded) const = 0;
 };

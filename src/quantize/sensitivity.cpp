@@ -15,9 +15,8 @@ constexpr float kProbeGain = 5;
 // Tensors that wait for their measurement stay in memory. Past this, some stand for their
 // neighbours.
 constexpr int64_t kMostProbedWeights = int64_t{1} << 28;
-// The other types are tried on a few rows of a few of them.
-constexpr size_t kProbesForLadder = 3;
-constexpr int kSampledRows = 32;
+// The other types are tried on a few rows.
+constexpr int kSampledRows = 64;
 // The sample is the start of a few chunks.
 constexpr size_t kSampleChunks = 4;
 constexpr size_t kSampleTokens = 64;
@@ -27,13 +26,12 @@ struct Group {
   std::vector<Choice*> members;
   std::vector<Tensor> rounded = {};  // of some of them
   std::vector<Mapping> storage = {};
-  std::vector<std::vector<Rung>> ladders = {};  // with errors as multiples of that of IQ4_NL
+  std::vector<Ladder> ladders = {};  // with errors as multiples of that of IQ4_NL
 };
 
-// The layers at the two ends differ most from their neighbours.
+// The first and last layers differ most from their neighbours.
 int depth_of(int layer, int layers) {
-  return int(std::ranges::count_if(std::array{1, 4, 8, 11},
-                                   [&](int twelfths) { return 12 * layer >= twelfths * layers; }));
+  return layer <= 0 ? 0 : layer == layers - 1 ? 4 : 1 + 3 * layer / layers;
 }
 
 Tensor sampled_rows(const Tensor& tensor) {
@@ -48,18 +46,32 @@ Tensor sampled_rows(const Tensor& tensor) {
   return sample;
 }
 
+// Without feedback, whose gain is mostly on the calibration text, and much the same for any type.
+std::shared_ptr<const InputSums> without_products(const std::shared_ptr<const InputSums>& inputs) {
+  if (!inputs) return nullptr;
+  return std::make_shared<InputSums>(
+      InputSums{inputs->counts, inputs->squares, {}, inputs->input_errors});
+}
+
+// The squared error of the output: from rounding the weights, and from rounding the inputs as the
+// format makes llama.cpp do. A bank of experts has all its columns count alike.
 double error_of(const Tensor& sample, const Format& format,
                 const std::shared_ptr<const InputSums>& inputs, TensorCoder& coder) {
-  constexpr double kLeast = 1e-300;  // so that errors can be divided
-  if (inputs && !inputs->products.empty()) {
-    return kLeast + coder.encode(sample, format, inputs, [](std::string_view, int64_t) {});
-  }
+  const bool is_weighed = inputs && inputs->counts.size() == 1;
   std::vector<Mapping> storage;
   const std::vector<float> exact = sample.decode();
-  const std::vector<float> rounded = coder.hold(sample, format, nullptr, storage).decode();
-  double sum = kLeast;
-  for (size_t i = 0; i < exact.size(); ++i)
-    sum += (double(exact[i]) - rounded[i]) * (double(exact[i]) - rounded[i]);
+  const std::vector<float> rounded =
+      coder.hold(sample, format, is_weighed ? inputs : nullptr, storage).decode();
+  const std::span<const float> input_errors = is_weighed && format.block_weights == kLongInputBlock
+                                                  ? inputs->input_errors
+                                                  : std::span<const float>();
+  double sum = 1e-300;  // so that errors can be divided
+  for (size_t i = 0; i < exact.size(); ++i) {
+    const size_t column = i % sample.columns();
+    const double miss = double(exact[i]) - rounded[i];
+    sum += miss * miss * (is_weighed ? inputs->squares[column] : 1);
+    if (!input_errors.empty()) sum += double(exact[i]) * exact[i] * input_errors[column];
+  }
   return sum;
 }
 
@@ -79,16 +91,6 @@ std::vector<Rung> relative_errors(const Tensor& tensor,
     rungs.push_back(
         {format, format == tensor.format ? 0 : error_of(floats, *format, inputs, coder) / unit});
   return rungs;
-}
-
-std::vector<Rung> scaled_mean(const std::vector<std::vector<Rung>>& ladders, double factor) {
-  std::vector<Rung> mean = ladders[0];
-  for (size_t i = 0; i < mean.size(); ++i) {
-    mean[i].divergence = 0;
-    for (const std::vector<Rung>& ladder : ladders)
-      mean[i].divergence += factor * ladder[i].divergence / double(ladders.size());
-  }
-  return mean;
 }
 
 Tensor probe_of(const Tensor& exact, const Tensor& rounded) {
@@ -120,10 +122,13 @@ class Prober {
   }
 
   double divergence_with(const Group& group, ThreadPool& threads) const {
-    return mean_divergence(logits_with(group), base_, sample_.size() * sample_[0].size(), threads);
+    return mean_divergence(logits_with(group), base_, sample_.size() * scored(), threads);
   }
 
  private:
+  // Not the first tokens, whose huge values the last layers undo: an error there swamps the rest.
+  int scored() const { return int(sample_[0].size() - sample_[0].size() / 4); }
+
   std::vector<float> logits_with(const Group& group) const {
     const Checkpoint& copy = calibration_.copy();
     Checkpoint changed{.path = copy.path, .metadata = copy.metadata, .tensors = copy.tensors};
@@ -137,7 +142,7 @@ class Prober {
     std::list<Sequence> sequences;
     std::vector<Feed> feeds;
     for (const std::vector<Token>& part : sample_)
-      feeds.push_back({&sequences.emplace_back(context.pages()), part, int(part.size())});
+      feeds.push_back({&sequences.emplace_back(context.pages()), part, scored()});
     std::vector<float> logits;
     context.decode(feeds, [&](size_t /*feed*/, std::span<const float> row) {
       logits.insert(logits.end(), row.begin(), row.end());
@@ -155,7 +160,9 @@ class Prober {
 std::vector<Ladder> measure_ladders(Choices& choices, const Calibration& calibration,
                                     const InputsOf& inputs_of, const Progress& progress) {
   int layers = 1;
-  for (const Choice& choice : choices) layers = std::max(layers, layer_of(*choice.source) + 1);
+  for (const Choice& choice : choices) {
+    if (!choice.is_fixed) layers = std::max(layers, layer_of(*choice.source) + 1);
+  }
   std::map<std::tuple<std::string_view, int, int, int>, Group> groups;
   std::vector<std::pair<Choice*, Group*>> free;
   for (Choice& choice : choices) {
@@ -177,18 +184,18 @@ std::vector<Ladder> measure_ladders(Choices& choices, const Calibration& calibra
     const int64_t count = std::ssize(group->members);
     const int64_t place = std::ranges::find(group->members, choice) - group->members.begin();
     const int64_t step = std::min(count, divide_up(count * tensor.weights(), kMostProbedWeights));
-    if (place % step == step / 2) {
-      const std::shared_ptr<const InputSums> inputs = inputs_of(*choice);
+    const std::shared_ptr<const InputSums> inputs = without_products(inputs_of(*choice));
+    group->ladders.push_back({choice, relative_errors(tensor, inputs, coder)});
+    if (place % step == step / 2)
       group->rounded.push_back(coder.hold(tensor, kIQ4_NL, inputs, group->storage));
-      if (group->rounded.size() % kProbesForLadder == 1)
-        group->ladders.push_back(relative_errors(tensor, inputs, coder));
-    }
     if (place + 1 == count) {
       // A sample that never reaches a tensor does not show that it is of no use.
       const double divergence = std::max(1e-5, prober.divergence_with(*group, threads));
-      const std::vector<Rung> rungs = scaled_mean(
-          group->ladders, divergence / (kProbeGain * kProbeGain * double(group->rounded.size())));
-      for (Choice* member : group->members) ladders.push_back({member, rungs});
+      for (Ladder& ladder : group->ladders) {
+        for (Rung& rung : ladder.rungs)
+          rung.divergence *= divergence / (kProbeGain * kProbeGain * double(group->rounded.size()));
+        ladders.push_back(std::move(ladder));
+      }
       *group = {};
     }
     progress.advance("Choosing types", ++done / double(free.size()));

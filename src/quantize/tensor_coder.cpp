@@ -18,10 +18,10 @@ const Encoder& TensorCoder::encoder_of(const Format& format) {
 }
 
 const Feedback* TensorCoder::feedback_of(const std::shared_ptr<const InputSums>& inputs,
-                                         int columns, int unit) {
+                                         Runs runs) {
   if (std::exchange(latest_inputs_, inputs).lock() != inputs) feedbacks_.clear();
-
-  return &feedbacks_.try_emplace(unit, inputs->products, columns, inputs->counts[0], unit, dense_)
+  return &feedbacks_
+              .try_emplace(runs, inputs->products, inputs->squares, inputs->counts[0], runs, dense_)
               .first->second;
 }
 
@@ -46,23 +46,22 @@ Matrix TensorCoder::decode_rows(const Tensor& source, Bytes stored, int64_t firs
   return rows;
 }
 
-double TensorCoder::encode(const Tensor& source, const Format& format,
-                           const std::shared_ptr<const InputSums>& inputs, const Sink& sink) {
-  if (source.weights() == 0) return 0;
+void TensorCoder::encode(const Tensor& source, const Format& format,
+                         const std::shared_ptr<const InputSums>& inputs, const Sink& sink) {
+  if (source.weights() == 0) return;
   if (source.shape.empty() || !source.format->is_supported()) {
     sink({reinterpret_cast<const char*>(source.bytes.data()), source.bytes.size()},
          source.weights());
-    return 0;
+    return;
   }
   const int columns = source.columns();
   const int64_t rows = source.weights() / columns;
   const bool is_copy = &format == source.format;
   const bool has_products = inputs && !inputs->products.empty() && format.is_integer() && !is_copy;
   const Feedback* feedback =
-      has_products ? feedback_of(inputs, columns, encoder_of(format).unit()) : nullptr;
+      has_products ? feedback_of(inputs, encoder_of(format).runs()) : nullptr;
   const int64_t expert_rows =
       inputs && rows % std::ssize(inputs->counts) == 0 ? rows / std::ssize(inputs->counts) : rows;
-  double loss = 0;
   for (int64_t first = 0; first < rows;) {
     const int count = int(std::min<int64_t>(kRowsAtOnce, expert_rows - first % expert_rows));
     const Bytes stored(source.read_rows(int(first), count, made_), count * source.row_bytes());
@@ -74,14 +73,13 @@ double TensorCoder::encode(const Tensor& source, const Format& format,
       const auto importance =
           inputs ? std::span(inputs->squares).subspan(first / expert_rows * columns, columns)
                  : std::span<const float>();
-      loss += encoder_of(format).encode(values, importance, feedback, dense_,
-                                        reinterpret_cast<uint8_t*>(bytes_.data()));
+      encoder_of(format).encode(values, importance, feedback, dense_,
+                                reinterpret_cast<uint8_t*>(bytes_.data()));
     }
     if (source.mapped) release_file_pages(source.make_rows ? source.bytes : stored);
     sink(bytes_, int64_t{count} * columns);
     first += count;
   }
-  return loss;
 }
 
 Tensor TensorCoder::hold(const Tensor& source, const Format& format,

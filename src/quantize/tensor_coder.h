@@ -13,17 +13,15 @@ class TensorCoder {
   explicit TensorCoder(ThreadPool& threads) : dense_(threads) {}
 
   // `inputs` may be null. It throws, with the row, for a weight that is not finite or does not fit.
-  // The result is as that of Encoder::encode.
-  double encode(const Tensor& source, const Format& format,
-                const std::shared_ptr<const InputSums>& inputs, const Sink& sink);
+  void encode(const Tensor& source, const Format& format,
+              const std::shared_ptr<const InputSums>& inputs, const Sink& sink);
   // The same, into memory that it adds to `storage`.
   Tensor hold(const Tensor& source, const Format& format,
               const std::shared_ptr<const InputSums>& inputs, std::vector<Mapping>& storage);
 
  private:
   const Encoder& encoder_of(const Format& format);
-  const Feedback* feedback_of(const std::shared_ptr<const InputSums>& inputs, int columns,
-                              int unit);
+  const Feedback* feedback_of(const std::shared_ptr<const InputSums>& inputs, Runs runs);
   Matrix decode_rows(const Tensor& source, Bytes stored, int64_t first, int count,
                      const Format& format);
 
@@ -31,7 +29,7 @@ class TensorCoder {
   std::map<const Format*, Encoder> encoders_;
   // Tensors that share their input come one after another.
   std::weak_ptr<const InputSums> latest_inputs_;
-  std::map<int, Feedback> feedbacks_;  // by unit
+  std::map<Runs, Feedback> feedbacks_;
   std::vector<uint8_t> made_;
   std::vector<float> values_;
   std::string bytes_;

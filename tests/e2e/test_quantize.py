@@ -144,6 +144,31 @@ def test_a_size_goes_to_the_tensors_that_count(puna, tmp_path, out):
     assert sizes[DOWN] < 0.7 * sizes["blk.1.ffn_down.weight"]
 
 
+def test_a_size_gives_short_blocks_to_a_matrix_with_a_huge_input(puna, model, tmp_path, out):
+    def stretch(tensors):  # the model computes the same
+        tensors["output_norm.weight"][5] *= 300
+        tensors["output.weight"][:, 5] /= 300
+
+    def block_length(source):
+        puna("quantize", source, out, "--size", "600K", "--calibrate", PROSE)
+        return gguf.GGML_QUANT_SIZES[stored(out)["output.weight"].tensor_type][0]
+
+    assert block_length(model) == 256
+    assert block_length(write_model(tmp_path / "model.gguf", change=stretch)) == 32
+
+
+def test_calibration_spares_the_column_that_an_attention_sink_is_in(puna, tmp_path, out):
+    def add_sink(tensors):
+        tensors["token_embd.weight"][ord(".")] = np.eye(256)[7]
+        tensors["blk.0.attn_norm.weight"][7] = 0.3
+
+    source = write_model(tmp_path / "model.gguf", change=add_sink)
+    puna("quantize", source, out, "--type", "Q4_0", "--calibrate", PROSE)
+    name = "blk.0.attn_v.weight"
+    errors = ((weights(out)[name] - weights(source)[name]) ** 2).mean(axis=0)
+    assert errors[7] < 0.4 * np.median(errors)
+
+
 def test_calibration_loses_less_than_a_matrix_and_that_less_than_none(puna, smol_135m, tmp_path):
     text, base, matrix = tmp_path / "text", tmp_path / "base.gguf", tmp_path / "matrix.gguf"
     other = tmp_path / "other"

@@ -42,6 +42,16 @@ class EveryFormat : public ::testing::TestWithParam<const Format*> {
     return values;
   }
 
+  // `inputs` has a row for each column. `squares` is their own, unless it is given.
+  Feedback feedback_for(std::vector<float> inputs, std::vector<float> squares = {}) {
+    const int tokens = int(inputs.size()) / kColumns;
+    std::vector<float> covariance(triangle_size(kColumns));
+    dense.add_to_triangle(covariance, rows_of(inputs, tokens));
+    for (size_t i = squares.size(); i < kColumns; ++i)
+      squares.push_back(covariance[triangle_size(i) + i]);
+    return {covariance, squares, float(tokens), encoder.runs(), dense};
+  }
+
   const Format& format = *GetParam();
   const Encoder encoder{format};
   ThreadPool threads{2};
@@ -74,8 +84,7 @@ TEST_P(EveryFormat, ComesNearTheLeastErrorThatItsBitsAllow) {
 }
 
 TEST_P(EveryFormat, GivesFiniteValuesForAnyFiniteOnes) {
-  const std::vector<float> no_inputs(size_t{kColumns} * kColumns);
-  const Feedback feedback(no_inputs, kColumns, 1000, encoder.unit(), dense);
+  const Feedback feedback = feedback_for(std::vector<float>(size_t{kColumns} * kColumns));
   for (const float value : {0.0F, 1e-30F, 1e-42F, 0.5F, -3e38F}) {
     for (const float importance : {0.0F, 1.0F}) {
       for (const Feedback* used : {static_cast<const Feedback*>(nullptr), &feedback}) {
@@ -97,10 +106,10 @@ TEST_P(EveryFormat, ImportanceAndThenFeedbackLowerTheErrorInTheOutput) {
   std::vector<float> inputs = normal_values(size_t{kColumns} * kTokens, 2);
   std::vector<float> causes = normal_values(size_t{kTokens} * 8, 3);
   std::vector<float> effects = normal_values(size_t{kColumns} * 8, 4);
-  dense.add_products(rows_of(inputs, kTokens), 1, rows_of(effects, 8), rows_of(causes, 8));
+  dense.add_products(rows_of(inputs, kTokens), rows_of(effects, 8), rows_of(causes, 8));
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] *= i / kTokens % 7 == 0 ? 5 : 1;
   std::vector<float> covariance(size_t{kColumns} * kColumns);
-  dense.add_products(rows_of(covariance), 1, rows_of(inputs, kTokens), rows_of(inputs, kTokens));
+  dense.add_products(rows_of(covariance), rows_of(inputs, kTokens), rows_of(inputs, kTokens));
   std::vector<float> importance(kColumns);
   for (size_t i = 0; i < kColumns; ++i) importance[i] = covariance[i * kColumns + i];
 
@@ -115,7 +124,7 @@ TEST_P(EveryFormat, ImportanceAndThenFeedbackLowerTheErrorInTheOutput) {
     }
     return sum;
   };
-  const Feedback feedback(covariance, kColumns, kTokens, encoder.unit(), dense);
+  const Feedback feedback = feedback_for(inputs);
   const double weighted = loss(rounded(exact, importance));
   EXPECT_LE(weighted,
             loss(rounded(exact)) * (&format == &kMXFP4 ? 1.1 : 1));  // it has few scales to try
@@ -125,10 +134,7 @@ TEST_P(EveryFormat, ImportanceAndThenFeedbackLowerTheErrorInTheOutput) {
 // These inputs are unrelated, so all that a small sample shows of their covariance is chance.
 TEST_P(EveryFormat, FeedbackDoesNotFitItsSampleAtTheCostOfOtherInputs) {
   constexpr int kTokens = 2 * kColumns;
-  std::vector<float> inputs = normal_values(size_t{kColumns} * kTokens, 2);
-  std::vector<float> covariance(size_t{kColumns} * kColumns);
-  dense.add_products(rows_of(covariance), 1, rows_of(inputs, kTokens), rows_of(inputs, kTokens));
-  const Feedback feedback(covariance, kColumns, kTokens, encoder.unit(), dense);
+  const Feedback feedback = feedback_for(normal_values(size_t{kColumns} * kTokens, 2));
   const std::vector<float> exact = normal_values(size_t{24} * kColumns, 5);
   const auto loss = [&](const std::vector<float>& decoded) {
     return std::inner_product(exact.begin(), exact.end(), decoded.begin(), 0.0, std::plus(),
@@ -138,8 +144,44 @@ TEST_P(EveryFormat, FeedbackDoesNotFitItsSampleAtTheCostOfOtherInputs) {
   EXPECT_LT(loss(rounded(exact, alike, &feedback)), 1.15 * loss(rounded(exact, alike)));
 }
 
+// The covariance leaves out most of the few huge tokens, which only the squares show.
+TEST_P(EveryFormat, FeedbackSparesAColumnThatAFewTokensDependOn) {
+  constexpr int kTokens = 2 * kColumns;
+  constexpr size_t kHeavy = 77;
+  const std::vector<float> inputs = normal_values(size_t{kColumns} * kTokens, 2);
+  const std::vector<float> exact = normal_values(size_t{101} * kColumns, 5);
+  const auto error_with = [&](float square) {
+    std::vector<float> squares(kColumns, 2 * kTokens);
+    squares[kHeavy] *= square;
+    const Feedback feedback = feedback_for(inputs, squares);
+    const std::vector<float> decoded = rounded(exact, squares, &feedback);
+    double sum = 0;
+    for (size_t i = kHeavy; i < exact.size(); i += kColumns)
+      sum += std::pow(exact[i] - decoded[i], 2);
+    return sum;
+  };
+  // A power of two is too coarse a scale to aim with.
+  EXPECT_LT(error_with(1000), (&format == &kMXFP4 ? 1 : 0.5) * error_with(1));
+}
+
 INSTANTIATE_TEST_SUITE_P(Written, EveryFormat, ::testing::ValuesIn(written_formats()),
                          [](const auto& test) { return std::string(test.param->name); });
+
+TEST(Dense, ATriangleHasEachProductOnceAndNoGaps) {
+  constexpr size_t kSize = 211;
+  constexpr size_t kDepth = 50;
+  ThreadPool threads(3);
+  std::vector<float> source = normal_values(kSize * kDepth, 1);
+  std::vector<float> triangle(triangle_size(kSize) + 1, 1);
+  Dense(threads).add_to_triangle(triangle, rows_of(source, kDepth));
+  const float* next = triangle.data();
+  for (size_t i = 0; i < kSize; ++i) {
+    const float* row = &source[i * kDepth];
+    for (size_t j = 0; j <= i; ++j)
+      ASSERT_NEAR(*next++, std::inner_product(row, row + kDepth, &source[j * kDepth], 1.0), 1e-3);
+  }
+  EXPECT_EQ(*next, 1);
+}
 
 TEST(Dense, TheFactorTimesItsTransposeIsTheMatrix) {
   constexpr size_t kSize = 300;
@@ -148,7 +190,7 @@ TEST(Dense, TheFactorTimesItsTransposeIsTheMatrix) {
   std::vector<float> source = normal_values(kSize * 700, 1);
   std::vector<float> factor(kSize * kSize);
   const Matrix rows = rows_of(source, 700);
-  dense.add_products(rows_of(factor, kSize), 1, rows, rows, Dense::Part::lower);
+  dense.add_products(rows_of(factor, kSize), rows, rows);
   ASSERT_TRUE(dense.factorise(rows_of(factor, kSize)));
   for (size_t i = 0; i < kSize; i += 7) {
     for (size_t j = 0; j <= i; ++j) {
