@@ -3,6 +3,7 @@
 #include "architectures/fixture_model.h"
 #include "backends/cuda/driver.h"
 #include "cuda/emulator/emulator.h"
+#include "engine/gpu_check.h"
 #include "engine/local_backend.h"
 #include "engine/tiny_model.h"
 
@@ -104,7 +105,8 @@ TEST_F(Placing, NeverTakesMoreThanItsLimit) {
   for (const RecordedModel* recorded : {&std::as_const(model.recorded), &experts.recorded}) {
     ContextOptions options{
         .threads = 1, .context_size = 70, .batch_size = 40, .devices = {Kind::gpus, {0}}};
-    Context(*recorded, options);  // for its first check
+    ThreadPool pool(1);
+    require_right_results(cuda::inventory().gpus[0], pool);  // which takes memory of its own
     const uint64_t whole = bytes_on(cuda::inventory().gpus[0], footprint(*recorded, options));
     std::set<std::vector<std::string>> seen;
     for (uint64_t limit = whole * 7 / 10; limit < whole * 13 / 10; limit += whole / 25) {

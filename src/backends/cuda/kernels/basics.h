@@ -60,17 +60,19 @@ PUNA_DEVICE T most_over(T value) {
   return reduce<kLanes>(value, [](T a, T b) { return most(a, b); });
 }
 
+// nvcc lets kernels call what is constexpr.
+template <class F>
 struct OneLane {
-  using Floats = float;
+  using Floats = F;
 
-  static constexpr float splat(float x) { return x; }
-  static constexpr float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-  static constexpr float sqrt(float x) { return __builtin_sqrtf(x); }
-  static constexpr float power_of_two(float low_bits) {
-    return std::bit_cast<float>((std::bit_cast<uint32_t>(low_bits) + 127) << 23);
+  static constexpr F splat(F x) { return x; }
+  static constexpr F fma(F a, F b, F c) { return __builtin_fmaf(a, b, c); }
+  static constexpr F sqrt(F x) { return __builtin_sqrtf(x); }
+  static constexpr F power_of_two(F low_bits) {
+    return std::bit_cast<F>((std::bit_cast<uint32_t>(low_bits) + 127) << 23);
   }
 };
-using Scalar = Functions<OneLane>;
+using Scalar = Functions<OneLane<float>>;
 
 // Of the chunk that a quad holds. Compared as bits, so that a NaN is the largest.
 PUNA_DEVICE float largest_magnitude(const float (&run)[8]) {

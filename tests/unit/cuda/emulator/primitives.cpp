@@ -58,7 +58,8 @@ struct Product {
   Words<2> b;
 };
 template <class Sum>
-[[gnu::no_sanitize("address", "undefined")]] void resolve_product(Product<Sum>* const* lanes) {
+__attribute__((no_sanitize("address", "undefined"))) void resolve_product(
+    Product<Sum>* const* lanes) {
   constexpr int kInWord = std::is_same_v<Sum, int> ? 4 : 2;
   Sum rows[16][8 * kInWord];
   Sum columns[8 * kInWord][8];
