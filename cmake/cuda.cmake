@@ -17,7 +17,7 @@ target_link_libraries(puna_backends_cuda PUBLIC CUDA::cudart_static)
 
 # A GPU is checked anew for other kernels.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*)
-set(inputs ${sources} ${folder}/../../plan/functions.h ${folder}/../../quant/coding.h
+set(inputs ${sources} ${folder}/../../plan/functions.h ${folder}/../../weights/quant/coding.h
            ${CMAKE_CURRENT_LIST_FILE})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs})
 set(digest ${CUDAToolkit_VERSION})

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The program tells what may come next; src/cli/completion.h describes its answer.
+# The program tells what may come next; src/cli/options/completion.h describes its answer.
 _puna() {
   # shellcheck disable=SC2034 # bash-completion sets all four
   local cur prev words cword

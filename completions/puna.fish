@@ -1,4 +1,4 @@
-# The program tells what may come next; src/cli/completion.h describes its answer.
+# The program tells what may come next; src/cli/options/completion.h describes its answer.
 function __puna_offers
     set -l before (commandline --current-process --tokenize --cut-at-cursor)
     set -l partial (commandline --current-token --cut-at-cursor)

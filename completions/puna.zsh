@@ -1,5 +1,5 @@
 #compdef puna
-# The program tells what may come next; src/cli/completion.h describes its answer.
+# The program tells what may come next; src/cli/options/completion.h describes its answer.
 local -a before=("${(@Q)words[2,CURRENT-1]}") lines offers
 local result=1
 if compset -P 1 '--*='; then

@@ -14,9 +14,9 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "checkpoint/metadata.h"
-#include "grammar/matcher.h"
-#include "schema/schema.h"
+#include "text/grammar/matcher.h"
+#include "text/schema/schema.h"
+#include "weights/checkpoint/metadata.h"
 
 namespace puna {
 namespace {

@@ -6,10 +6,10 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "checkpoint/checkpoint.h"
-#include "grammar/gbnf.h"
-#include "grammar/matcher.h"
-#include "schema/schema.h"
+#include "text/grammar/matcher.h"
+#include "text/grammar/parsers/gbnf.h"
+#include "text/schema/schema.h"
+#include "weights/checkpoint/checkpoint.h"
 
 namespace puna {
 namespace {

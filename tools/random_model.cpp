@@ -8,8 +8,8 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/numbers.h"
-#include "checkpoint/gguf_writer.h"
-#include "quant/random.h"
+#include "weights/checkpoint/gguf_writer.h"
+#include "weights/quant/random.h"
 
 namespace puna {
 namespace {

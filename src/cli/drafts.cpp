@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "base/resources.h"
 #include "cli/loading.h"
-#include "cli/terminal.h"
-#include "engine/text_parts.h"
+#include "cli/terminal/terminal.h"
+#include "runtime/load/text_parts.h"
 
 namespace puna::cli {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cli/arguments.h"
-#include "engine/speculator.h"
+#include "cli/options/arguments.h"
+#include "runtime/scheduler/speculator.h"
 
 namespace puna::cli {
 

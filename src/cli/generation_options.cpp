@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 
 namespace puna::cli {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cli/arguments.h"
-#include "engine/generation.h"
-#include "engine/text_parts.h"
+#include "cli/options/arguments.h"
+#include "runtime/load/text_parts.h"
+#include "runtime/scheduler/generation.h"
 
 // What the command line and a model's own files say about generating.
 namespace puna::cli {

@@ -1,7 +1,7 @@
 #include "cli/gguf_source.h"
 
-#include "cli/terminal.h"
-#include "convert/convert.h"
+#include "cli/terminal/terminal.h"
+#include "models/convert/convert.h"
 
 namespace puna::cli {
 

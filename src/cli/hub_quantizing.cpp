@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "cli/gguf_source.h"
 #include "cli/loading.h"
-#include "cli/stage_progress.h"
+#include "cli/terminal/stage_progress.h"
 #include "quantize/quantize.h"
 
 namespace puna::cli {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hub/hub.h"
+#include "weights/hub/hub.h"
 
 namespace puna::cli {
 

@@ -1,15 +1,15 @@
 #include "cli/loading.h"
 
-#include "adapters/apply.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/numbers.h"
-#include "checkpoint/old_checkpoint.h"
 #include "cli/hub_quantizing.h"
 #include "cli/ranks.h"
-#include "cli/terminal.h"
-#include "engine/memory_notice.h"
-#include "ranks/leader.h"
+#include "cli/terminal/terminal.h"
+#include "models/adapters/apply.h"
+#include "runtime/placement/memory_notice.h"
+#include "runtime/ranks/leader.h"
+#include "weights/checkpoint/old_checkpoint.h"
 
 namespace puna::cli {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "cli/arguments.h"
-#include "engine/context.h"
-#include "hub/hub.h"
+#include "cli/options/arguments.h"
+#include "runtime/context/context.h"
+#include "weights/hub/hub.h"
 
 // The steps from a MODEL argument to a context, with their progress and notes.
 namespace puna::cli {

@@ -1,9 +1,9 @@
 #include <exception>
 #include <new>
 
-#include "cli/arguments.h"
+#include "cli/options/arguments.h"
 #include "cli/ranks.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 
 int main(int argc, char** argv) {
   using namespace puna::cli;

@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "checkpoint/gguf_writer.h"
-#include "checkpoint/old_checkpoint.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
+#include "weights/checkpoint/gguf_writer.h"
+#include "weights/checkpoint/old_checkpoint.h"
 
 namespace puna::cli {
 namespace {

@@ -9,11 +9,11 @@
 #include <numeric>
 
 #include "base/resources.h"
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 #include "cli/loading.h"
-#include "cli/terminal.h"
-#include "engine/fingerprint.h"
-#include "ranks/leader.h"
+#include "cli/terminal/terminal.h"
+#include "runtime/context/fingerprint.h"
+#include "runtime/ranks/leader.h"
 
 namespace puna::cli {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "cli/arguments.h"
-#include "ranks/link.h"
+#include "cli/options/arguments.h"
+#include "runtime/ranks/link.h"
 
 // The program as one of several that mpirun has started.
 namespace puna::cli {

@@ -6,12 +6,12 @@
 #include "cli/drafts.h"
 #include "cli/generation_options.h"
 #include "cli/loading.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 
 namespace puna::cli {
 namespace {
 
-using routes::ServedModel;
+using serving::ServedModel;
 
 // A hub name as it is, and otherwise the file's or the folder's own.
 std::string short_name(const std::string& source) {
@@ -37,7 +37,7 @@ std::unique_ptr<ServedModel> open_model(Arguments args, const std::string& sourc
   auto chat_template = generates ? chosen_template(args, open.checkpoint, tokenizer) : std::nullopt;
   auto defaults =
       generates ? generate_options(args, open.checkpoint, tokenizer) : GenerateOptions();
-  defaults.sampler.seed = args.seed.value_or(routes::kRandomSeed);
+  defaults.sampler.seed = args.seed.value_or(serving::kRandomSeed);
   const DraftOptions drafts =
       generates ? draft_options(args, open.recorded, tokenizer, args.seats) : DraftOptions();
   std::unique_ptr<ServedModel> model(new ServedModel{
@@ -79,8 +79,8 @@ std::unique_ptr<DiskCache> open_disk_cache(const Arguments& args) {
   return std::make_unique<DiskCache>(args.cache_folder, args.cache_size, log_line);
 }
 
-routes::Catalog make_catalog(const Arguments& args, const std::vector<std::string>& sources,
-                             bool paces_prompts, DiskCache* disk) {
+serving::Catalog make_catalog(const Arguments& args, const std::vector<std::string>& sources,
+                              bool paces_prompts, DiskCache* disk) {
   std::vector<std::unique_ptr<ServedModel>> models = open_models(args, sources);
   ContextOptions sizes = context_options(args);
   for (const auto& model : models) leave_room_for(model->batching.drafts, args, sizes);

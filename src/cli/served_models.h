@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cli/arguments.h"
-#include "routes/catalog.h"
+#include "cli/options/arguments.h"
+#include "serving/catalog/catalog.h"
 
 namespace puna::cli {
 
@@ -10,11 +10,11 @@ class ServedModels {
  public:
   ServedModels(const Arguments& args, const std::vector<std::string>& sources, bool paces_prompts);
 
-  routes::Catalog& catalog() { return catalog_; }
+  serving::Catalog& catalog() { return catalog_; }
 
  private:
   std::unique_ptr<DiskCache> disk_;
-  routes::Catalog catalog_;
+  serving::Catalog catalog_;
 };
 
 }  // namespace puna::cli

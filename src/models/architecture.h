@@ -3,8 +3,8 @@
 #include <string_view>
 #include <vector>
 
-#include "models/gguf_draft.h"
-#include "models/gguf_layout.h"
+#include "models/mapping/gguf_draft.h"
+#include "models/mapping/gguf_layout.h"
 #include "models/model.h"
 
 namespace puna {

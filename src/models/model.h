@@ -3,9 +3,9 @@
 #include <optional>
 #include <set>
 
-#include "checkpoint/checkpoint.h"
-#include "models/folder_mapping.h"
+#include "models/mapping/folder_mapping.h"
 #include "plan/recorder.h"
+#include "weights/checkpoint/checkpoint.h"
 
 namespace puna {
 

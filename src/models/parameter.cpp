@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "models/gguf_draft.h"
+#include "models/mapping/gguf_draft.h"
 #include "models/model.h"
 
 namespace puna {

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "checkpoint/json_settings.h"
-#include "models/gguf_draft.h"
+#include "models/mapping/gguf_draft.h"
+#include "weights/checkpoint/json_settings.h"
 
 // A folder's recipe is in the files that sentence-transformers saves.
 namespace puna {

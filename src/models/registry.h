@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "checkpoint/checkpoint.h"
 #include "models/model.h"
 #include "models/recipe.h"
+#include "weights/checkpoint/checkpoint.h"
 
 namespace puna {
 

@@ -8,7 +8,7 @@
 
 #include "base/page.h"
 #include "base/token.h"
-#include "quant/tensor.h"
+#include "weights/quant/tensor.h"
 
 // The ops of a plan. Each comment begins with the op's inputs. The reference back end defines their
 // arithmetic.

@@ -1,7 +1,7 @@
 #include "quantize/budget.h"
 
-#include "checkpoint/gguf_writer.h"
-#include "quantize/rounder.h"
+#include "quantize/rounding/rounder.h"
+#include "weights/checkpoint/gguf_writer.h"
 
 namespace puna {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/resources.h"
-#include "engine/text_parts.h"
 #include "quantize/tensor_coder.h"
+#include "runtime/load/text_parts.h"
 
 namespace puna {
 namespace {

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "base/error.h"
-#include "engine/batcher.h"
+#include "runtime/scheduler/scheduler.h"
 
 namespace puna {
 namespace {
@@ -43,23 +43,23 @@ Chunks write_chunks(Context& context, const Tokenizer& tokenizer, int count, int
     if (const auto bos = added_bos(tokenizer)) chunk.push_back(*bos);
     chunk.push_back(Token(random() % vocabulary));
   }
-  Batcher batcher(context, tokenizer,
-                  {.parallel = count, .sharing = {.is_on = false}, .drafts = {.most = 0}});
+  Scheduler scheduler(context, tokenizer,
+                      {.parallel = count, .sharing = {.is_on = false}, .drafts = {.most = 0}});
   int64_t written = 0;
   for (std::vector<Token>& chunk : chunks) {
     GenerateOptions options{.sampler = {.top_k = 200, .seed = random()},
                             .max_tokens = size - int(chunk.size())};
     options.sampler.banned.assign(tokenizer.end_tokens().begin(), tokenizer.end_tokens().end());
-    batcher.add(
-        batcher.prepare({{chunk}, options, {}, [&](const Event& event) {
-                           if (event.finish == Finish::failed || event.finish == Finish::refused)
-                             fail("{}", event.detail);
-                           chunk.insert(chunk.end(), event.tokens.begin(), event.tokens.end());
-                           written += std::ssize(event.tokens);
-                         }}));
+    scheduler.add(
+        scheduler.prepare({{chunk}, options, {}, [&](const Event& event) {
+                             if (event.finish == Finish::failed || event.finish == Finish::refused)
+                               fail("{}", event.detail);
+                             chunk.insert(chunk.end(), event.tokens.begin(), event.tokens.end());
+                             written += std::ssize(event.tokens);
+                           }}));
   }
-  while (!batcher.is_idle()) {
-    batcher.step();
+  while (!scheduler.is_idle()) {
+    scheduler.step();
     progress.advance("Writing text", double(written) / count / size);
   }
   return chunks;

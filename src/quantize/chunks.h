@@ -1,8 +1,8 @@
 #pragma once
 
-#include "engine/context.h"
 #include "quantize/progress.h"
-#include "tokenizer/tokenizer.h"
+#include "runtime/context/context.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace puna {
 

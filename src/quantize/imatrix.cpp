@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "checkpoint/gguf_writer.h"
+#include "weights/checkpoint/gguf_writer.h"
 
 namespace puna {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "checkpoint/checkpoint.h"
+#include "weights/checkpoint/checkpoint.h"
 
 namespace puna {
 

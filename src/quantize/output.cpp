@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
-#include "checkpoint/gguf.h"
+#include "weights/checkpoint/gguf.h"
 
 namespace puna {
 namespace {

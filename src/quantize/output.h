@@ -1,7 +1,7 @@
 #pragma once
 
-#include "checkpoint/gguf_writer.h"
 #include "quantize/mixes.h"
+#include "weights/checkpoint/gguf_writer.h"
 
 namespace puna {
 

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/portable_math.h"
-#include "sampling/sampler.h"
+#include "text/sampling/sampler.h"
 
 namespace puna {
 namespace {

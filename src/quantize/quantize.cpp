@@ -7,8 +7,8 @@
 #include "base/resources.h"
 
 #include "quantize/budget.h"
-#include "quantize/encoder.h"
 #include "quantize/imatrix.h"
+#include "quantize/rounding/encoder.h"
 #include "quantize/tensor_coder.h"
 
 namespace puna {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "quantize/encoder.h"
 #include "quantize/observe.h"
+#include "quantize/rounding/encoder.h"
 
 namespace puna {
 

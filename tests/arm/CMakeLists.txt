@@ -9,14 +9,14 @@ include(${root}/cmake/compiler.cmake)
 
 # To save time, only the code that computes is optimised.
 get_directory_property(modules DIRECTORY ${root} BUILDSYSTEM_TARGETS)
-list(FILTER modules EXCLUDE REGEX "^puna_(backends_.*|quant)$")
+list(FILTER modules EXCLUDE REGEX "^puna_(backends_.*|weights_quant)$")
 foreach(module ${modules})
   target_compile_options(${module} PRIVATE -O0)
 endforeach()
 
 add_executable(bits bits.cpp)
 target_compile_options(bits PRIVATE -O0)
-target_link_libraries(bits PRIVATE puna_engine)
+target_link_libraries(bits PRIVATE puna_runtime_load)
 
 add_executable(chat ${root}/examples/chat.c)
 add_executable(resume resume.c)

@@ -2,9 +2,9 @@
 // ID..., writes the logits of every position to stdout.
 #include <cstdio>
 
+#include "backends/check/self_test.h"
 #include "base/error.h"
-#include "engine/context.h"
-#include "engine/self_test.h"
+#include "runtime/context/context.h"
 
 int main(int argc, char** argv) {
   using namespace puna;

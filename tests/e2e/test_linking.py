@@ -62,7 +62,7 @@ def test_the_core_needs_no_network_or_terminal_library(puna_path):
         for archive in library.parent.glob("libpuna_*.a")
         if re.search(r"(?m) U (socket|connect)$", output_of("nm", archive))
     }
-    assert "server" in users and users <= {"server", "cli"}
+    assert "serving_http" in users and users <= {"serving_http", "cli"}
 
 
 def test_the_wrapper_compiles_as_cpp17_and_resolves_names(puna_path, tmp_path):

@@ -1,5 +1,5 @@
 // Reads a GGUF file and records its model, as `puna inspect` does.
-#include "checkpoint/gguf.h"
+#include "weights/checkpoint/gguf.h"
 
 #include "base/error.h"
 #include "models/registry.h"

@@ -3,10 +3,10 @@
 // empty.
 
 #include "base/error.h"
-#include "checkpoint/metadata.h"
-#include "grammar/gbnf.h"
-#include "grammar/matcher.h"
-#include "grammar/regex.h"
+#include "text/grammar/matcher.h"
+#include "text/grammar/parsers/gbnf.h"
+#include "text/grammar/parsers/regex.h"
+#include "weights/checkpoint/metadata.h"
 
 namespace puna {
 namespace {

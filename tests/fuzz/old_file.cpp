@@ -1,7 +1,7 @@
 // Reads a file from before GGUF and records its model, with the one file standing for every part.
 #include "base/error.h"
-#include "checkpoint/old_checkpoint.h"
 #include "models/registry.h"
+#include "weights/checkpoint/old_checkpoint.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {

@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "chat/reply_parser.h"
+#include "text/chat/reply/reply_parser.h"
 
 using namespace puna;
 

@@ -1,4 +1,4 @@
-#include "checkpoint/safetensors.h"
+#include "weights/checkpoint/safetensors.h"
 
 #include "base/error.h"
 

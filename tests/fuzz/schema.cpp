@@ -1,14 +1,14 @@
 // The input is a JSON schema, and its size picks the options. A walk through the masks must never
 // stall and must give JSON, and a schema that may be relaxed must compile.
 
-#include "schema/schema.h"
+#include "text/schema/schema.h"
 
 #include <random>
 
 #include "base/error.h"
 #include "base/json.h"
-#include "checkpoint/metadata.h"
-#include "grammar/matcher.h"
+#include "text/grammar/matcher.h"
+#include "weights/checkpoint/metadata.h"
 
 namespace puna {
 namespace {

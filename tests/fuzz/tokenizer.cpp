@@ -2,14 +2,14 @@
 // tokenizer.json if it begins with a brace, RWKV's vocabulary if with a digit, and otherwise GGUF
 // metadata: a key and its values on each line, with tabs between them.
 
-#include "tokenizer/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 #include <charconv>
 #include <cstdlib>
 
 #include "base/error.h"
-#include "checkpoint/metadata.h"
-#include "tokenizer/rwkv_vocabulary.h"
+#include "text/tokenizer/loaders/rwkv_vocabulary.h"
+#include "weights/checkpoint/metadata.h"
 
 namespace puna {
 namespace {

@@ -82,7 +82,7 @@ struct MatmulArguments {
   int slots;
 };
 
-// Of a cached key or value, as in quant/small_blocks.h.
+// Of a cached key or value, as in weights/quant/small_blocks.h.
 struct CellFormat {
   int bits;  // 16 for floats
   bool is_bfloat;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/launch.h"
-#include "quant/coding.h"
+#include "weights/quant/coding.h"
 
 // How weights lie in a GPU's memory: in tiles of 16 rows, in the order in which a warp's lanes hand
 // them to the tensor cores. Of each chunk of 32 columns, a lane has a run of 8 in each of two rows:

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/tile_layout.h"
-#include "quant/tensor.h"
+#include "weights/quant/tensor.h"
 
 namespace puna::cuda {
 

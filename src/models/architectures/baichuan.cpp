@@ -1,7 +1,7 @@
 // Baichuan 1 and 2: Llama's layers, with RoPE at 7B and ALiBi at 13B.
 #include "base/error.h"
 #include "models/architecture.h"
-#include "models/classic.h"
+#include "models/families/classic.h"
 
 namespace puna::architectures {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "models/architecture.h"
-#include "models/blocks.h"
+#include "models/blocks/blocks.h"
 
 namespace puna::architectures {
 namespace {

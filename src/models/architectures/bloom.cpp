@@ -1,6 +1,6 @@
 // BLOOM: GPT-2's layers with ALiBi, and a norm after the embedding.
 #include "models/architecture.h"
-#include "models/classic.h"
+#include "models/families/classic.h"
 
 namespace puna::architectures {
 namespace {

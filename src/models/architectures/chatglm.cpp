@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "models/architecture.h"
-#include "models/blocks.h"
+#include "models/blocks/blocks.h"
 
 namespace puna::architectures {
 namespace {

@@ -1,6 +1,6 @@
 // DBRX: experts, layer norms without biases, and clamped queries, keys and values.
 #include "models/architecture.h"
-#include "models/classic.h"
+#include "models/families/classic.h"
 
 namespace puna::architectures {
 namespace {

@@ -1,9 +1,9 @@
 // DeepSeek-V2 and V3, and the models built like them, such as GLM-4.7-Flash.
 #include "models/architecture.h"
-#include "models/blocks.h"
-#include "models/folder_settings.h"
-#include "models/latent_attention.h"
-#include "models/shared_experts.h"
+#include "models/blocks/blocks.h"
+#include "models/blocks/latent_attention.h"
+#include "models/blocks/shared_experts.h"
+#include "models/mapping/folder_settings.h"
 
 namespace puna::architectures {
 namespace {

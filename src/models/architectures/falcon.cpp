@@ -1,6 +1,6 @@
 // Falcon, whose attention and feed-forward blocks run side by side, except in Falcon-RW.
 #include "models/architecture.h"
-#include "models/classic.h"
+#include "models/families/classic.h"
 
 namespace puna::architectures {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "models/architecture.h"
-#include "models/blocks.h"
-#include "models/gemma_family.h"
+#include "models/blocks/blocks.h"
+#include "models/families/gemma.h"
 
 namespace puna::architectures {
 namespace {

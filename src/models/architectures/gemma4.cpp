@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "models/architecture.h"
-#include "models/blocks.h"
-#include "models/gemma_family.h"
+#include "models/blocks/blocks.h"
+#include "models/families/gemma.h"
 
 namespace puna::architectures {
 namespace {

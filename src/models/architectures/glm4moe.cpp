@@ -1,8 +1,8 @@
 // GLM-4.5 to 4.7: the usual attention, with DeepSeek-V3's experts.
 #include "models/architecture.h"
-#include "models/blocks.h"
-#include "models/folder_settings.h"
-#include "models/shared_experts.h"
+#include "models/blocks/blocks.h"
+#include "models/blocks/shared_experts.h"
+#include "models/mapping/folder_settings.h"
 
 namespace puna::architectures {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "models/architecture.h"
-#include "models/classic.h"
+#include "models/families/classic.h"
 
 namespace puna::architectures {
 namespace {

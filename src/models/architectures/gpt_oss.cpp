@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "models/architecture.h"
-#include "models/blocks.h"
-#include "models/folder_settings.h"
+#include "models/blocks/blocks.h"
+#include "models/mapping/folder_settings.h"
 
 namespace puna::architectures {
 namespace {

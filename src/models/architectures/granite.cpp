@@ -1,7 +1,7 @@
 // Granite: Llama with four multipliers, dense or with experts.
+#include "models/families/granite.h"
 #include "models/architecture.h"
-#include "models/blocks.h"
-#include "models/granite_family.h"
+#include "models/blocks/blocks.h"
 
 namespace puna::architectures {
 namespace {

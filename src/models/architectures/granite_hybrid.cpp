@@ -1,11 +1,11 @@
 // Granite 4: Mamba-2 layers (Dao and Gu, 2024) among a few of attention, with or without experts.
 #include "base/error.h"
 #include "models/architecture.h"
-#include "models/blocks.h"
-#include "models/convolution.h"
-#include "models/folder_settings.h"
-#include "models/granite_family.h"
-#include "models/hybrid.h"
+#include "models/blocks/blocks.h"
+#include "models/blocks/convolution.h"
+#include "models/blocks/hybrid.h"
+#include "models/families/granite.h"
+#include "models/mapping/folder_settings.h"
 
 namespace puna::architectures {
 namespace {

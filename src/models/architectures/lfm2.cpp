@@ -1,10 +1,10 @@
 // LFM2: most layers mix tokens with a short gated convolution in place of attention.
 #include "base/error.h"
 #include "models/architecture.h"
-#include "models/blocks.h"
-#include "models/convolution.h"
-#include "models/folder_settings.h"
-#include "models/hybrid.h"
+#include "models/blocks/blocks.h"
+#include "models/blocks/convolution.h"
+#include "models/blocks/hybrid.h"
+#include "models/mapping/folder_settings.h"
 
 namespace puna::architectures {
 namespace {

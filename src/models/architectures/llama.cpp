@@ -1,6 +1,6 @@
 // Llama 1 to 3, Mistral and Mixtral, which GGUF holds under one name.
 #include "models/architecture.h"
-#include "models/blocks.h"
+#include "models/blocks/blocks.h"
 
 namespace puna::architectures {
 namespace {

@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "models/architecture.h"
-#include "models/blocks.h"
-#include "models/folder_settings.h"
-#include "models/latent_attention.h"
+#include "models/blocks/blocks.h"
+#include "models/blocks/latent_attention.h"
+#include "models/mapping/folder_settings.h"
 
 namespace puna::architectures {
 namespace {

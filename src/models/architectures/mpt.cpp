@@ -1,6 +1,6 @@
 // MPT: GPT-2's layers, usually with ALiBi and without biases.
 #include "models/architecture.h"
-#include "models/classic.h"
+#include "models/families/classic.h"
 
 namespace puna::architectures {
 namespace {

@@ -1,6 +1,6 @@
 // The first OLMo: Llama's layers, with layer norms that learn nothing.
 #include "models/architecture.h"
-#include "models/classic.h"
+#include "models/families/classic.h"
 
 namespace puna::architectures {
 namespace {

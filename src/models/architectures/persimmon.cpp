@@ -1,7 +1,7 @@
 // Persimmon: layer norms on each query and key head, partial RoPE, and a squared ReLU.
 #include "base/error.h"
 #include "models/architecture.h"
-#include "models/classic.h"
+#include "models/families/classic.h"
 
 namespace puna::architectures {
 namespace {

@@ -1,6 +1,6 @@
 // Phi-3, Phi-3.5 and Phi-4: Llama with fused weights, and usually LongRoPE.
 #include "models/architecture.h"
-#include "models/blocks.h"
+#include "models/blocks/blocks.h"
 
 namespace puna::architectures {
 namespace {

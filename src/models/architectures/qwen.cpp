@@ -1,6 +1,6 @@
 // Qwen2 and Qwen2.5; and Qwen3, which normalises each query and key head, with or without experts.
 #include "models/architecture.h"
-#include "models/blocks.h"
+#include "models/blocks/blocks.h"
 
 namespace puna::architectures {
 namespace {

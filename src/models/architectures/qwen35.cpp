@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "models/architecture.h"
-#include "models/qwen_hybrid.h"
+#include "models/families/qwen_hybrid.h"
 
 namespace puna::architectures {
 namespace {

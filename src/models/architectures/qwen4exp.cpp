@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 #include "models/architecture.h"
-#include "models/convolution.h"
-#include "models/ngram_embedding.h"
-#include "models/qwen_hybrid.h"
+#include "models/blocks/convolution.h"
+#include "models/blocks/ngram_embedding.h"
+#include "models/families/qwen_hybrid.h"
 
 namespace puna::architectures {
 namespace {

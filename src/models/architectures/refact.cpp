@@ -1,6 +1,6 @@
 // Refact: Llama's layers with ALiBi in place of RoPE.
 #include "models/architecture.h"
-#include "models/classic.h"
+#include "models/families/classic.h"
 
 namespace puna::architectures {
 namespace {

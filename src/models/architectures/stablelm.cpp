@@ -1,6 +1,6 @@
 // StableLM: Llama's layers with layer norms and partial RoPE. The 12B runs its blocks side by side.
 #include "models/architecture.h"
-#include "models/classic.h"
+#include "models/families/classic.h"
 
 namespace puna::architectures {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/portable_math.h"
 #include "models/architecture.h"
-#include "models/blocks.h"
+#include "models/blocks/blocks.h"
 
 namespace puna::architectures {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "checkpoint/gguf_writer.h"
-#include "quant/random.h"
 #include "support/tiny_vocabulary.h"
+#include "weights/checkpoint/gguf_writer.h"
+#include "weights/quant/random.h"
 
 namespace {
 

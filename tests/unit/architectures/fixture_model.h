@@ -5,9 +5,9 @@
 #include <random>
 
 #include "base/json.h"
-#include "checkpoint/json_settings.h"
 #include "models/registry.h"
 #include "support/testing.h"
+#include "weights/checkpoint/json_settings.h"
 
 namespace puna {
 

@@ -3,7 +3,7 @@
 
 #include "architectures/trace.h"
 #include "base/channel.h"
-#include "ranks/leader.h"
+#include "runtime/ranks/leader.h"
 #include "support/requests.h"
 
 namespace puna::ranks {
@@ -109,9 +109,9 @@ TEST(Ranks, ACrowdInASmallPoolGetsTheRepliesOfEachAlone) {
       replies.push_back(&crowd.add(prompt_of(20 + 17 * i, i), options));
       std::atomic<bool> has_left = false;
       const Event& dropped = crowd.add(prompt_of(100, 9), options, {CancelFlag(), &has_left})[0];
-      for (int step = 0; step < i; ++step) crowd.batcher.step();
+      for (int step = 0; step < i; ++step) crowd.scheduler.step();
       has_left = true;
-      while (!dropped.finish) crowd.batcher.step();
+      while (!dropped.finish) crowd.scheduler.step();
     }
     crowd.finish();
     for (int i = 0; i < 6; ++i) {
@@ -140,8 +140,8 @@ TEST(Ranks, ChoicesStartFromTheirPromptWhenRepliesOutnumberTheBatch) {
                          &alone.add(prompt_of(1 + i % 3, i), options));
   }
   alone.finish();
-  for (int step = 0; step < 2000; ++step) crowd.batcher.step();
-  ASSERT_TRUE(crowd.batcher.is_idle());
+  for (int step = 0; step < 2000; ++step) crowd.scheduler.step();
+  ASSERT_TRUE(crowd.scheduler.is_idle());
   for (const auto& [got, expected] : replies) {
     for (const int choice : {0, 1, 2}) {
       EXPECT_EQ(outcome(got->at(choice)), outcome(expected->at(choice)));
@@ -158,11 +158,11 @@ TEST(Ranks, EachHasAStepOfAPromptOrOfRepliesAtOnce) {
   EXPECT_EQ(ring.link.most_steps_out, 2);
 
   for (int i = 0; i < 8; ++i) crowd.add(std::array{Token(kA + i)}, scored_options(50));
-  for (int step = 0; step < 10; ++step) crowd.batcher.step();
+  for (int step = 0; step < 10; ++step) crowd.scheduler.step();
   for (int step = 0; step < 20; ++step) {
     ring.link.most_steps_out = 0;
     const int64_t before = crowd.counters.reply_tokens;
-    crowd.batcher.step();
+    crowd.scheduler.step();
     EXPECT_EQ(ring.link.most_steps_out, 2);
     EXPECT_EQ(crowd.counters.reply_tokens - before, 4);
   }

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "architectures/fixture_model.h"
-#include "engine/context.h"
+#include "runtime/context/context.h"
 #include "support/requests.h"
 #include "support/testing.h"
 
@@ -76,7 +76,7 @@ TEST_P(EveryArchitecture, SharedPrefixesPausesAndRestartsChangeNoBit) {
   Requests alone(model.recorded, {.threads = 1}, {.sharing = {.is_on = false}});
   const TemporaryFolder folder;
   DiskCache disk(folder.path(), UINT64_MAX, {});
-  const BatcherOptions sharing{.parallel = 3, .sharing = {.kept_bytes = 1 << 30, .disk = &disk}};
+  const SchedulerOptions sharing{.parallel = 3, .sharing = {.kept_bytes = 1 << 30, .disk = &disk}};
   const uint64_t tight = alone.context.footprint().pool(5 * kPageCells, 3);
   Requests crowd(model.recorded, {.threads = 2, .batch_size = 23, .cache_limit = tight}, sharing);
   std::vector<const Event*> replies;

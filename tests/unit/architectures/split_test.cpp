@@ -3,9 +3,9 @@
 
 #include "architectures/trace.h"
 #include "backends/reference/reference.h"
-#include "engine/cluster.h"
-#include "engine/local_backend.h"
-#include "split/split_backend.h"
+#include "runtime/placement/cluster.h"
+#include "runtime/placement/local_backend.h"
+#include "runtime/split/split_backend.h"
 
 namespace puna::split {
 namespace {

@@ -1,9 +1,9 @@
 // Every architecture that has a fixture: saved, edited, and stopped part way.
 #include "architectures/fixture_model.h"
-#include "steps/batch.h"
-#include "steps/edits.h"
-#include "steps/key_turns.h"
-#include "steps/saved_state.h"
+#include "runtime/steps/batch.h"
+#include "runtime/steps/edits.h"
+#include "runtime/steps/key_turns.h"
+#include "runtime/steps/saved_state.h"
 
 namespace puna::steps {
 namespace {

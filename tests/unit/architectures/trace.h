@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "architectures/fixture_model.h"
-#include "steps/portable_page.h"
+#include "runtime/steps/portable_page.h"
 
 namespace puna {
 

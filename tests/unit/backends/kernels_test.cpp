@@ -4,10 +4,10 @@
 #include <cstring>
 #include <random>
 
+#include "backends/check/self_test.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/kernels.h"
 #include "backends/reference/reference.h"
-#include "engine/self_test.h"
 #include "plan/recorder.h"
 #include "support/testing.h"
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "chat/prompter.h"
-#include "chat/reply_rules.h"
-#include "chat/request.h"
-#include "checkpoint/metadata.h"
 #include "support/testing.h"
+#include "text/chat/prompter.h"
+#include "text/chat/reply/reply_rules.h"
+#include "text/chat/request.h"
+#include "weights/checkpoint/metadata.h"
 
 namespace puna {
 

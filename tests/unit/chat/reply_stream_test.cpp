@@ -1,4 +1,4 @@
-#include "chat/reply_stream.h"
+#include "text/chat/reply/reply_stream.h"
 
 #include "support/testing.h"
 

@@ -1,10 +1,10 @@
-#include "chat/template.h"
+#include "text/chat/template.h"
 
 #include <sstream>
 
 #include "base/json.h"
-#include "chat/built_in.h"
 #include "support/testing.h"
+#include "text/chat/built_in.h"
 
 namespace puna {
 namespace {

@@ -1,8 +1,8 @@
 #include <random>
 
-#include "checkpoint/gguf.h"
-#include "checkpoint/safetensors.h"
 #include "support/testing.h"
+#include "weights/checkpoint/gguf.h"
+#include "weights/checkpoint/safetensors.h"
 
 namespace puna {
 namespace {

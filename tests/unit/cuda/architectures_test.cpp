@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "architectures/trace.h"
-#include "engine/placement.h"
+#include "runtime/placement/placement.h"
 
 namespace puna {
 namespace {

@@ -1,14 +1,14 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/check/self_test.h"
 #include "backends/cuda/cuda.h"
 #include "backends/cuda/tile_packer.h"
 #include "backends/reference/reference.h"
 #include "cuda/emulator/emulator.h"
-#include "engine/self_test.h"
 #include "plan/recorder.h"
-#include "quant/random.h"
 #include "support/testing.h"
+#include "weights/quant/random.h"
 
 namespace puna::cuda {
 namespace {

@@ -1,11 +1,11 @@
-#include "engine/placement.h"
+#include "runtime/placement/placement.h"
 
 #include "architectures/fixture_model.h"
 #include "backends/cuda/driver.h"
 #include "cuda/emulator/emulator.h"
-#include "engine/gpu_check.h"
-#include "engine/local_backend.h"
-#include "engine/tiny_model.h"
+#include "runtime/placement/gpu_check.h"
+#include "runtime/placement/local_backend.h"
+#include "runtime/tiny_model.h"
 
 namespace puna {
 namespace {

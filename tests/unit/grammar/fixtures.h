@@ -2,10 +2,10 @@
 
 #include <random>
 
-#include "checkpoint/metadata.h"
-#include "grammar/gbnf.h"
-#include "grammar/matcher.h"
 #include "support/testing.h"
+#include "text/grammar/matcher.h"
+#include "text/grammar/parsers/gbnf.h"
+#include "weights/checkpoint/metadata.h"
 
 namespace puna {
 

@@ -1,7 +1,7 @@
 #include <set>
 
 #include "fixtures.h"
-#include "grammar/regex.h"
+#include "text/grammar/parsers/regex.h"
 
 namespace puna {
 namespace {

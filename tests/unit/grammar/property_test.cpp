@@ -2,7 +2,7 @@
 
 #include "automaton.h"
 #include "fixtures.h"
-#include "grammar/regex.h"
+#include "text/grammar/parsers/regex.h"
 
 namespace puna {
 namespace {

@@ -1,6 +1,6 @@
 #include "base/utf8.h"
 #include "fixtures.h"
-#include "grammar/regex.h"
+#include "text/grammar/parsers/regex.h"
 
 namespace puna {
 namespace {

@@ -1,6 +1,6 @@
-#include "hub/blob.h"
-#include "hub/hub.h"
 #include "support/testing.h"
+#include "weights/hub/blob.h"
+#include "weights/hub/hub.h"
 
 namespace puna::hub {
 namespace {

@@ -1,9 +1,9 @@
-#include "hub/selection.h"
+#include "weights/hub/selection.h"
 
 #include <random>
 
-#include "hub/http.h"
 #include "support/testing.h"
+#include "weights/hub/http.h"
 
 namespace puna::hub {
 namespace {

@@ -1,4 +1,4 @@
-#include "jinja/render.h"
+#include "text/jinja/render.h"
 
 #include <random>
 

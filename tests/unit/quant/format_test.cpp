@@ -1,12 +1,12 @@
-#include "quant/format.h"
+#include "weights/quant/format.h"
 
 #include <cmath>
 #include <cstring>
 
 #include "base/memory.h"
-#include "quant/random.h"
-#include "quant/tensor.h"
 #include "support/testing.h"
+#include "weights/quant/random.h"
+#include "weights/quant/tensor.h"
 
 namespace puna {
 namespace {

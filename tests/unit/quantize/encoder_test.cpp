@@ -1,12 +1,12 @@
-#include "quantize/encoder.h"
+#include "quantize/rounding/encoder.h"
 
 #include <cmath>
 #include <numeric>
 #include <random>
 
-#include "quant/packing.h"
-#include "quant/random.h"
 #include "support/testing.h"
+#include "weights/quant/packing.h"
+#include "weights/quant/random.h"
 
 namespace puna {
 namespace {

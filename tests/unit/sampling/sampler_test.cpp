@@ -1,4 +1,4 @@
-#include "sampling/sampler.h"
+#include "text/sampling/sampler.h"
 
 #include <algorithm>
 #include <cmath>

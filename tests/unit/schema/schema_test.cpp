@@ -1,9 +1,9 @@
-#include "schema/schema.h"
+#include "text/schema/schema.h"
 
 #include "base/json.h"
-#include "grammar/matcher.h"
 #include "support/testing.h"
 #include "support/tiny_vocabulary.h"
+#include "text/grammar/matcher.h"
 
 namespace puna {
 namespace {

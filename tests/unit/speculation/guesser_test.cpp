@@ -1,13 +1,13 @@
-#include "speculation/guesser.h"
+#include "runtime/speculation/guesser.h"
 
 #include <numeric>
 #include <random>
 
 #include "base/error.h"
-#include "grammar/gbnf.h"
-#include "speculation/lookup.h"
+#include "runtime/speculation/lookup.h"
 #include "support/testing.h"
 #include "support/tiny_vocabulary.h"
+#include "text/grammar/parsers/gbnf.h"
 
 namespace puna {
 namespace {

@@ -1,4 +1,4 @@
-#include "speculation/step_costs.h"
+#include "runtime/speculation/step_costs.h"
 
 #include <random>
 

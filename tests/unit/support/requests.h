@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "engine/batcher.h"
+#include "runtime/scheduler/scheduler.h"
 #include "support/tiny_vocabulary.h"
 
 namespace puna {
@@ -25,26 +25,26 @@ inline std::vector<double> outcome(const Event& reply) {
   return all;
 }
 
-// A batcher, and the replies that it has given.
+// A scheduler, and the replies that it has given.
 class Requests {
  public:
-  Requests(const RecordedModel& model, const ContextOptions& sizes, BatcherOptions options)
-      : context(model, sizes), batcher(context, tokenizer, counted(options)) {}
+  Requests(const RecordedModel& model, const ContextOptions& sizes, SchedulerOptions options)
+      : context(model, sizes), scheduler(context, tokenizer, counted(options)) {}
 
-  // The choices, which fill as the batcher steps.
+  // The choices, which fill as the scheduler steps.
   const std::vector<Event>& add(std::span<const Token> prompt, const GenerateOptions& options,
                                 CancelFlag cancel = {}) {
     std::vector<Event>& choices = replies_.emplace_back(options.choices);
-    batcher.add(
-        batcher.prepare({{std::vector(prompt.begin(), prompt.end())},
-                         options,
-                         std::move(cancel),
-                         [&choices](const Event& event) { choices[event.choice].append(event); }}));
+    scheduler.add(scheduler.prepare(
+        {{std::vector(prompt.begin(), prompt.end())},
+         options,
+         std::move(cancel),
+         [&choices](const Event& event) { choices[event.choice].append(event); }}));
     return choices;
   }
 
   void finish() {
-    while (!batcher.is_idle()) batcher.step();
+    while (!scheduler.is_idle()) scheduler.step();
   }
 
   const Event& run(std::span<const Token> prompt, const GenerateOptions& options) {
@@ -56,10 +56,10 @@ class Requests {
   const Tokenizer tokenizer = Tokenizer::from_gguf(vocabulary());
   Counters counters;
   Context context;
-  Batcher batcher;
+  Scheduler scheduler;
 
  private:
-  BatcherOptions counted(BatcherOptions options) {
+  SchedulerOptions counted(SchedulerOptions options) {
     options.counters = &counters;
     return options;
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/token.h"
-#include "checkpoint/metadata.h"
+#include "weights/checkpoint/metadata.h"
 
 namespace puna {
 

@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/metadata.h"
 #include "support/testing.h"
-#include "tokenizer/characters.h"
-#include "tokenizer/tokenizer.h"
+#include "text/tokenizer/characters.h"
+#include "text/tokenizer/tokenizer.h"
+#include "weights/checkpoint/metadata.h"
 
 namespace puna {
 

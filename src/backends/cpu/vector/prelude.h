@@ -15,7 +15,7 @@
 #include "base/numbers.h"
 #include "plan/arithmetic.h"
 #include "plan/host_ops.h"
-#include "quant/small_blocks.h"
+#include "weights/quant/small_blocks.h"
 
 namespace puna::cpu {
 // The instruction, if any, that adds four products of bytes to each lane.

@@ -4,7 +4,7 @@
 
 #include "backends/cuda/launch.h"
 #include "cuda/emulator/threads.h"
-#include "quant/half.h"
+#include "weights/quant/half.h"
 
 // backends/cuda/kernels/primitives.h, for the host. One block runs at a time.
 #define PUNA_DEVICE inline

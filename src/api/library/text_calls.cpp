@@ -1,0 +1,109 @@
+#include "api/library/log.h"
+#include "api/library/model.h"
+#include "runtime/load/text_parts.h"
+#include "serving/apis/apis.h"
+#include "serving/apis/fields.h"
+#include "text/chat/request.h"
+
+using namespace puna;
+
+namespace {
+
+void check_flags(uint32_t flags, uint32_t known) {
+  if ((flags & ~known) != 0)
+    fail("flags has the bits {:#x}, which mean nothing here", flags & ~known);
+}
+
+Token checked(const api::Model& model, Token token) {
+  return abi::in_range(token, 0, model.highest_token(), "a token id");
+}
+
+ChatRequest chat_of(const char* text) {
+  const OrderedJson json = parse_ordered_json(abi::required_text(text, "json"), "json");
+  serving::Fields fields(json, "");
+  ChatRequest chat = serving::openai::read_chat(fields);
+  fields.end();
+  return chat;
+}
+
+}  // namespace
+
+puna_status puna_tokenize(const puna_model* model, const char* text, size_t size, uint32_t flags,
+                          puna_buffer* tokens) {
+  return abi::guarded([&] {
+    puna_buffer& out = abi::emptied(tokens, "tokens");
+    const auto own = abi::required(model, "model").state;
+    check_flags(flags, PUNA_NO_ENDS | PUNA_SPECIAL);
+    const std::string_view bytes(abi::array(text, size, "text").data(), size);
+    if (const auto notice = left_out_notice(own->tokenizer(), bytes)) api::warn(*notice);
+    out = abi::buffer_of(
+        own->tokenizer().encode(bytes, {(flags & PUNA_NO_ENDS) == 0, (flags & PUNA_SPECIAL) != 0}));
+  });
+}
+
+puna_status puna_detokenize(const puna_model* model, const puna_token* tokens, size_t count,
+                            uint32_t flags, puna_buffer* text) {
+  return abi::guarded([&] {
+    puna_buffer& out = abi::emptied(text, "text");
+    const api::Model& own = *abi::required(model, "model").state;
+    check_flags(flags, PUNA_SPECIAL);
+    std::vector<Token> shown;
+    for (const Token token : abi::array(tokens, count, "tokens")) {
+      if (!own.tokenizer().is_control(checked(own, token)) || flags == PUNA_SPECIAL)
+        shown.push_back(token);
+    }
+    out = abi::buffer_of(own.tokenizer().decode(shown));
+  });
+}
+
+puna_status puna_token_get_info(const puna_model* model, puna_token token, puna_token_info* info) {
+  return abi::guarded([&] {
+    const api::Model& own = *abi::required(model, "model").state;
+    puna_token_info& out = abi::cleared(info, "info");
+    const Tokenizer& tokenizer = own.tokenizer();
+    const std::string_view piece = tokenizer.piece(checked(own, token));
+    out.piece = piece.empty() ? "" : piece.data();
+    out.piece_size = piece.size();
+    out.is_control = tokenizer.is_control(token) ? 1 : 0;
+    out.ends_reply = std::ranges::count(tokenizer.end_tokens(), token) > 0 ? 1 : 0;
+  });
+}
+
+puna_status puna_render_chat(const puna_model* model, const char* json, puna_buffer* text,
+                             puna_buffer* tokens) {
+  puna_buffer own_text{};
+  puna_buffer own_tokens{};
+  const puna_status status = abi::guarded([&] {
+    const api::Model& own = *abi::required(model, "model").state;
+    if (!own.prompter().chat_template())
+      fail("the model has no chat template; load it with one, such as chatml");
+    const MarkedText prompt = own.prompter().render(chat_of(json));
+    if (tokens != nullptr) own_tokens = abi::buffer_of(own.tokenizer().encode_chat(prompt));
+    if (text != nullptr) own_text = abi::buffer_of(prompt.bytes);
+  });
+  if (status != PUNA_OK) puna_buffer_free(&own_tokens);
+  if (text != nullptr) *text = own_text;
+  if (tokens != nullptr) *tokens = own_tokens;
+  return status;
+}
+
+puna_status puna_render_template(const char* name_or_source, const char* json, puna_buffer* text) {
+  return abi::guarded([&] {
+    puna_buffer& out = abi::emptied(text, "text");
+    const std::string given = abi::required_text(name_or_source, "name_or_source");
+    const ChatRequest chat = chat_of(json);
+    if (chat.constraint || chat.reasons || chat.continues_last_message)
+      fail(
+          "without a model, json takes only messages, tools, add_generation_prompt and "
+          "chat_template_kwargs");
+    const bool is_name = given.find('{') == std::string::npos;
+    OrderedJson request = {{"messages", chat.messages},
+                           {"add_generation_prompt", chat.adds_generation_prompt},
+                           {"chat_template_kwargs", chat.variables}};
+    if (!chat.tools.empty()) request["tools"] = chat.tools;
+    out = abi::buffer_of(
+        (is_name ? ChatTemplate::built_in(given, "") : ChatTemplate::from_source(given))
+            .render(request)
+            .bytes);
+  });
+}

@@ -1,0 +1,126 @@
+#include "backends/check/trial.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "backends/reference/reference.h"
+#include "runtime/kv_cache/page_tables.h"
+#include "weights/quant/random.h"
+
+namespace puna {
+namespace {
+
+constexpr int kVocabulary = 64;
+constexpr size_t kSequences = 3;
+constexpr float kAdapterScales[][Trial::kAdapters] = {{1, -0.5F}, {0, 2}, {0, 0}};
+
+using Texts = std::array<std::vector<Token>, kSequences>;
+
+// The results of the first sequence, then those of the second and the third.
+std::vector<float> results_of(Backend& backend, const Plan& plan, const Texts& texts,
+                              const Trial::Schedule& schedule) {
+  PagePool pages(plan.streams, UINT64_MAX, backend.pages());
+  std::vector<PageTables> sequences(kSequences, PageTables(pages));
+  const size_t width = plan.result_width();
+  std::array<std::vector<float>, kSequences> results;
+  for (const std::vector<int>& counts : schedule) {
+    Step step;
+    std::vector<size_t> owners;
+    for (size_t i = 0; i < counts.size(); ++i) {
+      if (counts[i] == 0) continue;
+      const int first_cell = sequences[i].cells();
+      sequences[i].slide_windows();
+      sequences[i].grow(counts[i]);
+      step.sequences.push_back(
+          {step.rows(Rows::tokens), counts[i], first_cell, sequences[i].tables()});
+      for (int cell = first_cell; cell < first_cell + counts[i]; ++cell) {
+        step.outputs.push_back(step.rows(Rows::tokens));
+        step.tokens.push_back({.token = texts[i][cell],
+                               .position = cell,
+                               .adapter_scales = kAdapterScales[cell % std::size(kAdapterScales)]});
+        owners.push_back(i);
+      }
+    }
+    std::vector<float> rows(owners.size() * width, NAN);
+    backend.run(step, rows);
+    for (size_t row = 0; row < owners.size(); ++row) {
+      std::copy_n(&rows[row * width], width, std::back_inserter(results[owners[row]]));
+    }
+  }
+  for (size_t i = 1; i < kSequences; ++i)
+    std::ranges::copy(results[i], std::back_inserter(results[0]));
+  return results[0];
+}
+
+bool have_same_bits(const std::vector<float>& a, const std::vector<float>& b) {
+  return std::memcmp(a.data(), b.data(), a.size() * sizeof(float)) == 0;
+}
+
+double largest_error(const std::vector<float>& actual, const std::vector<float>& expected) {
+  std::vector<float> sizes;
+  for (const float value : expected) {
+    if (value != IndexTopK::kNoBlock) sizes.push_back(std::abs(value));
+  }
+  const auto median = sizes.begin() + std::ssize(sizes) / 2;
+  std::ranges::nth_element(sizes, median);
+  double largest = 0;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const double error = std::abs(actual[i] - expected[i]) / (std::abs(expected[i]) + *median);
+    largest = std::isnan(error) ? INFINITY : std::max(largest, error);
+  }
+  return largest;
+}
+
+}  // namespace
+
+Tensor Trial::matrix(const Format& format, int rows, int columns, float magnitude) {
+  const auto& bytes =
+      storage_.emplace_back(random_weights(format, size_t(rows) * columns, magnitude, random_()));
+  return {"", &format, {rows, columns}, bytes};
+}
+
+Weights Trial::weights(const Format& format, int rows, int columns) {
+  Weights result{matrix(format, rows, columns, 0.25), vector(rows)};
+  result.matrix.factor = 0.7F;
+  return result;
+}
+
+// Its values are not exact as halves.
+Value Trial::input(int width, float magnitude) {
+  return recorder_.gather({matrix(kF16, kVocabulary, width, magnitude), {}, 0.99F});
+}
+
+KernelCheck Trial::run(Value result, const Schedule& schedule, double tolerance) {
+  recorder_.end_entry(Role::main, result);
+  Plan plan = std::move(recorder_).finish();
+  plan.adapters.resize(kAdapters);
+  Texts texts;
+  for (const std::vector<int>& counts : schedule) {
+    for (size_t i = 0; i < counts.size(); ++i) {
+      std::generate_n(std::back_inserter(texts[i]), counts[i],
+                      [&] { return between(0, kVocabulary - 1); });
+    }
+  }
+  const auto expected =
+      results_of(*make_reference_backend(plan, candidate_.pool), plan, texts, schedule);
+  const auto actual = results_of(*candidate_.make(plan), plan, texts, schedule);
+  if (candidate_.is_exact()) {
+    const auto is_finite = [](float value) { return std::isfinite(value); };
+    return {.passed = std::ranges::all_of(expected, is_finite) && have_same_bits(actual, expected)};
+  }
+
+  Schedule alone;
+  for (size_t i = 0; i < kSequences && !texts[i].empty(); ++i) {
+    alone.emplace_back(i + 1).back() = int(texts[i].size());
+  }
+  const bool is_steady =
+      have_same_bits(actual, results_of(*candidate_.make_other(plan), plan, texts, alone));
+  const double error = largest_error(actual, expected);
+  return {.passed = is_steady && error <= tolerance,
+          .detail = fmt::format("off by {:.1e}, of {:.0e} allowed{}", error, tolerance,
+                                is_steady ? "" : "; its bits change with the batch")};
+}
+
+}  // namespace puna

@@ -1,0 +1,245 @@
+#include <future>
+
+#include "cli/commands/batch_results.h"
+#include "cli/commands/commands.h"
+#include "cli/served_models.h"
+#include "cli/terminal/line_reader.h"
+#include "cli/terminal/terminal.h"
+#include "runtime/context/fingerprint.h"
+#include "serving/apis/llama_server.h"
+#include "serving/http/router.h"
+
+namespace puna::cli {
+namespace {
+
+struct Line {
+  size_t number;
+  std::string text;
+  OrderedJson custom_id = {};
+  std::optional<size_t> same_id_as = {};
+};
+
+std::vector<Line> read_lines(const std::string& file) {
+  LineReader reader(file);
+  std::vector<Line> lines;
+  std::map<std::string, size_t> first_uses;
+  size_t number = 0;
+  for (std::vector<std::string> some; !(some = reader.read_some()).empty();) {
+    for (std::string& text : some) {
+      ++number;
+      if (text.find_first_not_of(" \t\r") == std::string::npos) continue;
+      Line& line = lines.emplace_back(Line{number, std::move(text)});
+      try {
+        const OrderedJson json = parse_ordered_json(line.text, "");
+        if (json.contains("custom_id")) line.custom_id = json["custom_id"];
+      } catch (const Error&) {
+        // It gets its error line in its turn.
+      }
+      if (line.custom_id.is_null()) continue;
+      const auto [first, is_new] = first_uses.emplace(to_text(line.custom_id), number);
+      if (!is_new) line.same_id_as = first->second;
+    }
+  }
+  return lines;
+}
+
+// All but a request's own line that decides its result.
+Digest digest_of_setup(const Arguments& args, const serving::ServedModel& model) {
+  OrderedJson settings = serving::llama::settings_json(model, model.defaults);
+  settings["n_ctx"] = args.context_size;  // as it was asked for, since the memory may differ
+  const std::optional<ChatTemplate>& chat_template = model.prompter.chat_template();
+  const OrderedJson all = {settings,
+                           chat_template ? chat_template->source() : "",
+                           args.biases,
+                           args.key_format->name,
+                           args.value_format->name,
+                           args.tokenizer_family,
+                           args.pooling.value_or(""),
+                           args.embeds,
+                           args.special,
+                           args.reasons ? OrderedJson(*args.reasons) : nullptr,
+                           model.reasoning_budget.value_or(-1)};
+  ThreadPool threads(1);
+  return digest_of(to_text(all), digest_of_files(model.checkpoint, threads));
+}
+
+// It stands for the set-up and the request, wherever in the file that has moved to.
+std::vector<std::string> ids_of(const std::vector<Line>& lines, const Digest& setup) {
+  std::map<Digest, int> copies;
+  std::vector<std::string> ids;
+  for (const Line& line : lines) {
+    const Digest own = digest_of(line.text, setup);
+    ids.push_back("batch_req_" + to_hex(digest_of(std::to_string(copies[own]++), own)));
+  }
+  return ids;
+}
+
+// A line is in OpenAI's batch format, or is a body by itself.
+serving::HttpRequest request_of(const Line& line) {
+  OrderedJson json = parse_ordered_json(line.text, "it");
+  serving::Fields fields(json, "");
+  if (line.same_id_as)
+    fields.refuse("custom_id", fmt::format("is that of line {} too", *line.same_id_as));
+  std::string url = json.contains("messages") ? "/v1/chat/completions"
+                    : json.contains("input")  ? "/v1/embeddings"
+                                              : "/v1/completions";
+  if (json.contains("body")) {
+    url = fields.required_text("url");
+    fields.one_of("method", {"POST"});
+    fields.accept({"custom_id"});
+    OrderedJson body = fields.required_object("body").json();
+    fields.end();
+    json = std::move(body);
+  } else {
+    json.erase("custom_id");
+  }
+  if (url.starts_with("/lora-adapters")) {
+    fail("lines run in any order, so none may set the adapters of others; give each its `lora`");
+  }
+  serving::Fields(json, "").only("stream", false);
+  if (url == "/api/chat" || url == "/api/generate") json["stream"] = false;
+  return {"POST", url, {}, to_text(json)};
+}
+
+struct WholeResponse final : serving::Responder {
+  void send(serving::HttpResponse whole) override { response = std::move(whole); }
+  void begin(serving::HttpResponse /*head*/) override { PUNA_ASSERT(!"a batch never streams"); }
+  void write(std::string /*bytes*/) override {}
+
+  std::optional<serving::HttpResponse> response;
+};
+
+OrderedJson answer(server::Router& router, const Line& line, const std::string& id,
+                   const std::shared_ptr<std::atomic<bool>>& cancel) {
+  OrderedJson result = {
+      {"id", id}, {"custom_id", line.custom_id}, {"response", nullptr}, {"error", nullptr}};
+  const auto set_error = [&](const char* code, const std::string& message) {
+    result["error"] = {{"code", code},
+                       {"message", fmt::format("line {}: {}", line.number, message)},
+                       {"line", line.number}};
+  };
+  try {
+    serving::HttpRequest request = request_of(line);
+    request.cancel = cancel;
+    WholeResponse whole;
+    whole.response = router.screen(request);
+    if (!whole.response) router.handle(request, whole);
+    const int status = whole.response->status;
+    const OrderedJson body = OrderedJson::parse(whole.response->body);
+    result["response"] = {{"status_code", status}, {"request_id", id}, {"body", body}};
+    if (status != 200) {
+      const OrderedJson& error = body["error"];
+      set_error(status < 500 ? "invalid_request" : "server_error",
+                (error.is_string() ? error : error["message"]).get<std::string>());
+    }
+  } catch (const std::exception& error) {
+    set_error("invalid_request", error.what());
+  }
+  return result;
+}
+
+// Answers lines on several threads, so that the engine always has its fill.
+class Workers {
+ public:
+  using Answer = std::function<OrderedJson(size_t, const std::shared_ptr<std::atomic<bool>>&)>;
+
+  Workers(const std::vector<size_t>& todo, size_t count, const Answer& answer_line)
+      : cancels_(std::min(count, todo.size())) {
+    for (auto& cancel : cancels_) {
+      threads_.push_back(std::async(std::launch::async, [this, &todo, &cancel, answer_line] {
+        for (size_t i = 0; (i = next_++) < todo.size() && renew(cancel);) {
+          results.send({todo[i], answer_line(todo[i], cancel)});
+        }
+      }));
+    }
+  }
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+
+  ~Workers() {
+    const std::lock_guard lock(mutex_);
+    is_stopping_ = true;
+    for (const auto& cancel : cancels_) {
+      if (cancel) *cancel = true;
+    }
+  }
+
+  Channel<std::pair<size_t, OrderedJson>> results;
+
+ private:
+  bool renew(std::shared_ptr<std::atomic<bool>>& cancel) {
+    const std::lock_guard lock(mutex_);
+    cancel = std::make_shared<std::atomic<bool>>();
+    return !is_stopping_;
+  }
+
+  std::atomic<size_t> next_ = 0;
+  std::mutex mutex_;
+  bool is_stopping_ = false;
+  std::vector<std::shared_ptr<std::atomic<bool>>> cancels_;
+  std::vector<std::future<void>> threads_;  // last, so that they end first
+};
+
+void show_progress(size_t done, size_t total, double rate, double seconds_left, bool logs) {
+  const auto left = int64_t(seconds_left);
+  const std::string figures =
+      fmt::format("{} of {}, {:.0f} tokens/s{}", done, total, rate,
+                  left > 0 ? fmt::format(", {}:{:02} left", left / 60, left % 60) : "");
+  if (is_terminal(stderr)) {
+    show_status(fmt::format("[{:24}] {}", std::string(done * 24 / total, '='), figures));
+  } else if (logs) {
+    note(figures);
+  }
+}
+
+}  // namespace
+
+void batch(const Arguments& args) {
+  std::error_code absent;
+  if (std::filesystem::equivalent(args.file, args.output, absent)) {
+    throw UsageError("-o names the file of requests itself");
+  }
+  const std::vector<Line> lines = read_lines(args.file);
+  ServedModels served(args, {args.model}, false);
+  const serving::ServedModel& model = *served.catalog().models()[0];
+  const std::vector<std::string> ids = ids_of(lines, digest_of_setup(args, model));
+  BatchResults results(args.output, ids);
+  std::vector<size_t> todo;
+  for (size_t i = 0; i < lines.size(); ++i) {
+    if (!results.has(i)) todo.push_back(i);
+  }
+  if (results.size() > 0)
+    note(fmt::format("{} already has {} of the results", args.output, results.size()));
+  if (!todo.empty()) served.catalog().lease(model, false);
+
+  server::Router router(served.catalog(), {}, [](std::string_view /*line*/) {});
+  Workers workers(todo, size_t{2} * args.seats, [&](size_t i, const auto& cancel) {
+    return answer(router, lines[i], ids[i], cancel);
+  });
+  const Clock::time_point start = Clock::now();
+  const auto rate = [&] {
+    return double(model.counters->prompt_tokens + model.counters->reply_tokens) /
+           seconds_since(start);
+  };
+  size_t failed = 0;
+  for (size_t done = 0, logged = 0; done < todo.size();) {
+    if (const auto result = workers.results.receive(std::chrono::milliseconds(200))) {
+      results.add(result->first, result->second);
+      ++done;
+      if (const OrderedJson& error = result->second["error"]; !error.is_null()) {
+        report_error(error["message"].get<std::string>());
+        ++failed;
+      }
+    }
+    const double seconds = seconds_since(start);
+    const auto period = size_t(seconds / 10);
+    show_progress(results.size(), lines.size(), rate(),
+                  done > 0 ? seconds * double(todo.size() - done) / double(done) : 0,
+                  std::exchange(logged, period) != period);
+  }
+  results.sort();
+  note(fmt::format("{} answered and {} failed, in {:.1f} s at {:.0f} tokens/s",
+                   lines.size() - failed, failed, seconds_since(start), rate()));
+}
+
+}  // namespace puna::cli

@@ -1,0 +1,101 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "cli/commands/commands.h"
+#include "cli/loading.h"
+#include "cli/terminal/json_output.h"
+#include "runtime/context/benchmark.h"
+#include "runtime/placement/placement.h"
+
+namespace puna::cli {
+namespace {
+
+std::vector<Workload> workloads(const Arguments& args) {
+  std::vector<Workload> all;
+  for (const int parallel : args.parallel) {
+    for (const int depth : args.depths) {
+      for (const int prompt : args.prompts) all.push_back({prompt, 0, depth, parallel});
+      for (const int generated : args.generated) all.push_back({0, generated, depth, parallel});
+    }
+  }
+  std::erase_if(all, [](const Workload& work) { return work.prompt + work.generated == 0; });
+  if (all.empty()) throw UsageError("-p and -n are both 0, so there is nothing to measure");
+  return all;
+}
+
+constexpr const char* kRow = "| {:>7} | {:>5} | {:<12} | {:>6} | {:>8} | {:>19} | {:>9} |\n";
+
+void print_row(Context& context, const Workload& work, const Measurement& result,
+               double bandwidth) {
+  print(fmt::format(
+      kRow, context.pool().size(), context.footprint().batch_size,
+      fmt::format("{} {}", work.prompt > 0 ? "prompt" : "decode", work.prompt + work.generated),
+      work.depth, work.parallel, fmt::format("{:.2f} ± {:.2f}", result.mean, result.deviation),
+      bandwidth > 0 ? fmt::format("{:.0f}%", 100 * result.bytes_per_second / bandwidth) : "-"));
+}
+
+OrderedJson json_row(Context& context, const Workload& work, const Measurement& result) {
+  return {{"isa", context.isa().name},
+          {"devices", device_names(context.budget().placement.get())},
+          {"n_threads", context.pool().size()},
+          {"n_batch", context.footprint().batch_size},
+          {"n_prompt", work.prompt},
+          {"n_gen", work.generated},
+          {"n_depth", work.depth},
+          {"n_parallel", work.parallel},
+          {"avg_ts", result.mean},
+          {"stddev_ts", result.deviation},
+          {"samples_ts", result.rates}};
+}
+
+}  // namespace
+
+void bench(const Arguments& args) {
+  std::vector<Workload> all = workloads(args);
+  const OpenModel model(args, std::nullopt);
+  if (model.recorded.plan.entries.at(Role::main).is_bidirectional) {
+    const size_t dropped =
+        std::erase_if(all, [](const Workload& work) { return work.generated + work.depth > 0; });
+    if (all.empty()) fail("an encoder only reads whole texts; give -p, at a depth of 0");
+    if (dropped > 0) note("An encoder only reads whole texts, so tests of -n and -d are left out.");
+  }
+  ContextOptions options = context_options(args);
+  if (options.context_size == 0) {
+    for (const Workload& work : all) {
+      options.context_size =
+          std::max(options.context_size, work.depth + work.prompt + work.generated);
+    }
+  }
+
+  OrderedJson rows = OrderedJson::array();
+  for (const int threads : args.thread_counts) {
+    for (const int batch_size : args.batch_sizes) {
+      options.threads = threads;
+      options.batch_size = batch_size;
+      const std::unique_ptr<Context> context = load_context(model, options);
+      const double bandwidth = args.json || args.ranks != nullptr ? 0 : measure_bandwidth(*context);
+      if (const std::string devices = device_names(context->budget().placement.get());
+          bandwidth > 0 && devices != "cpu") {
+        note(fmt::format("{} moves {:.0f} GB/s in a copy", devices, bandwidth / 1e9));
+      } else if (bandwidth > 0) {
+        note(fmt::format("{} kernels; {} threads read memory at {:.1f} GB/s", context->isa().name,
+                         context->pool().size(), bandwidth / 1e9));
+      }
+      if (!args.json && rows.empty()) {
+        print(fmt::format(kRow, "threads", "batch", "test", "depth", "parallel", "tokens/s",
+                          "bandwidth"));
+        print(
+            "| ------: | ----: | ------------ | -----: | -------: | ------------------: | "
+            "--------: |\n");
+      }
+      for (const Workload& work : all) {
+        const Measurement result = measure(*context, work, args.runs);
+        rows.push_back(json_row(*context, work, result));
+        if (!args.json) print_row(*context, work, result, bandwidth);
+      }
+    }
+  }
+  if (args.json) print_json(rows);
+}
+
+}  // namespace puna::cli

@@ -1,0 +1,86 @@
+#include "runtime/context/embed.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "cli/commands/commands.h"
+#include "cli/loading.h"
+#include "cli/terminal/line_reader.h"
+#include "cli/terminal/terminal.h"
+#include "runtime/load/text_parts.h"
+
+namespace puna::cli {
+namespace {
+
+EmbedOptions embed_options(const Arguments& args, const EmbeddingRecipe& recipe) {
+  if (args.query && !recipe.ranks()) fail("--query needs a model that ranks, and this one embeds");
+  if (args.normalise == true && recipe.ranks()) fail("--normalize does not apply to scores");
+  if (!args.prompt_name) return {args.prefix, args.normalise};
+  if (!recipe.prompts.contains(*args.prompt_name)) {
+    std::string names;
+    for (const auto& [name, prompt] : recipe.prompts) names += fmt::format(" {}", quote(name));
+    fail("the model has no prompt {}; it has{}, and --prefix gives any text",
+         quote(*args.prompt_name), names.empty() ? " none" : names);
+  }
+  return {recipe.prompts.at(*args.prompt_name), args.normalise};
+}
+
+TokenPair encode_pair(const Embedder& embedder, const Arguments& args, std::string_view line) {
+  if (args.query || line.empty()) return embedder.encode(args.query.value_or(""), line);
+  const size_t tab = line.find('\t');
+  if (tab == std::string_view::npos) {
+    fail("this model scores pairs; put a tab between the query and the document, or give --query");
+  }
+  return embedder.encode(line.substr(0, tab), line.substr(tab + 1));
+}
+
+// Each number has the fewest digits that give the same float back.
+void print_row(size_t line, std::span<const float> row) {
+  std::string text = "[";
+  for (const float value : row) {
+    if (!std::isfinite(value)) {
+      fail("line {}: the result is not finite, so the model's file may be damaged", line);
+    }
+    fmt::format_to(std::back_inserter(text), "{}{}", text.size() > 1 ? "," : "", value);
+  }
+  print(text + "]\n");
+}
+
+}  // namespace
+
+void embed(const Arguments& args) {
+  if (args.file.empty() && is_terminal(stdin)) throw UsageError("give -f FILE or piped input");
+  LineReader reader(args.file);
+  const OpenModel model(args, Purpose::embedding, chosen_pooling(args));
+  const EmbeddingRecipe& recipe = model.recorded.recipe;
+  const EmbedOptions options = embed_options(args, recipe);
+  const Tokenizer tokenizer = load_tokenizer(model.checkpoint, args.tokenizer_family);
+  const std::unique_ptr<Context> context = load_context(model, context_options(args));
+  Embedder embedder(*context, recipe, tokenizer, options);
+  if (recipe.pooling_is_assumed) {
+    note(fmt::format("The model names no pooling, so this is {}; --pooling chooses another.",
+                     pooling_name(recipe.poolings[0])));
+  }
+
+  size_t printed = 0;
+  for (std::vector<std::string> lines; !(lines = reader.read_some()).empty();) {
+    // Every line before a bad one is answered, wherever the batches happen to end.
+    std::vector<TokenPair> texts;
+    std::optional<std::string> problem;
+    try {
+      for (const std::string& line : lines) {
+        texts.push_back(recipe.ranks() ? encode_pair(embedder, args, line) : embedder.encode(line));
+        if (const auto notice = left_out_notice(tokenizer, line)) {
+          note(fmt::format("Line {}: {}", printed + texts.size(), *notice));
+        }
+      }
+    } catch (const Error& error) {
+      problem = error.what();
+    }
+    embedder.embed(texts,
+                   [&](size_t /*text*/, std::span<const float> row) { print_row(++printed, row); });
+    if (problem) fail("line {}: {}", printed + 1, *problem);
+  }
+}
+
+}  // namespace puna::cli

@@ -1,0 +1,89 @@
+#include <malloc.h>
+
+#include <csignal>
+#include <future>
+#include <sstream>
+
+#include "base/error.h"
+#include "cli/commands/commands.h"
+#include "cli/served_models.h"
+#include "cli/terminal/terminal.h"
+#include "serving/http/router.h"
+
+namespace puna::cli {
+namespace {
+
+std::vector<std::string> words_of(const std::string& text) {
+  std::istringstream stream(text);
+  return {std::istream_iterator<std::string>(stream), {}};
+}
+
+server::GateOptions gate_options(const Arguments& args) {
+  server::GateOptions gate = args.gate;
+  if (!args.key_file.empty()) {
+    std::string text = read_text(args.key_file);
+    std::ranges::replace(text, '\r', '\n');
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) {
+      const std::vector<std::string> words = words_of(line);
+      if (words.empty() || words[0].starts_with('#')) continue;
+      if (words.size() > 1 || line.find('\0') != std::string::npos) {
+        fail("{} must be UTF-8 text, with one key on each line", args.key_file);
+      }
+      gate.keys.push_back(words[0]);
+    }
+    if (gate.keys.size() == args.gate.keys.size()) fail("{} holds no key", args.key_file);
+  }
+  // Whoever has moved over from llama-server may count on its variable.
+  for (const char* name : {"PUNA_API_KEY", "LLAMA_API_KEY"}) {
+    std::string keys = std::getenv(name) != nullptr ? std::getenv(name) : "";
+    std::ranges::replace(keys, ',', ' ');
+    std::ranges::copy(words_of(keys), std::back_inserter(gate.keys));
+  }
+  if (gate.keys.empty() && !args.needs_no_key && !server::is_loopback(args.http.host)) {
+    throw UsageError(fmt::format(
+        "--host {} lets other machines in; give --api-key, or --no-api-key to let anyone use it",
+        quote(args.http.host)));
+  }
+  gate.hosts.push_back(args.http.host);
+  return gate;
+}
+
+}  // namespace
+
+void serve(const Arguments& args) {
+  const server::GateOptions gate = gate_options(args);
+  std::signal(SIGPIPE, SIG_IGN);
+#ifdef __GLIBC__
+  // By default, each large request would raise the size below which freed memory is kept.
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+#endif
+  std::optional<ServedModels> served(std::in_place, args, args.names, true);
+  serving::Catalog& catalog = served->catalog();
+  server::Router router(catalog, gate, log_line);
+  server::HttpOptions options = args.http;
+  options.max_requests = args.seats + args.max_queue;
+  server::HttpServer http(options, router, log_line);
+
+  // A lone model is loaded at once, and the health check answers meanwhile.
+  router.is_loading = catalog.models().size() == 1;
+  std::future<void> loading = std::async(std::launch::async, [&] {
+    try {
+      if (router.is_loading) catalog.lease(*catalog.models()[0], false);
+    } catch (...) {
+      http.stop();
+      throw;
+    }
+    router.is_loading = false;
+    log_line("Listening on " + http.url());
+  });
+  http.run();
+  loading.get();
+  // The cache is saved while signals are still caught, and a late one does not spoil the status.
+  served.reset();
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+}
+
+}  // namespace puna::cli

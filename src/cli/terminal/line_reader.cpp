@@ -1,0 +1,51 @@
+#include "cli/terminal/line_reader.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "base/error.h"
+#include "base/files.h"
+
+namespace puna::cli {
+
+LineReader::LineReader(const std::string& file) {
+  if (file.empty() || file == "-") return;
+  name_ = file;
+  file_.reset(std::fopen(file.c_str(), "rbe"));
+  if (!file_) fail("cannot open {}: {}", file, system_reason());
+}
+
+std::vector<std::string> LineReader::read_some() {
+  std::vector<std::string> lines;
+  std::string chunk(size_t{1} << 16, '\0');
+  while (lines.empty() && !ended_) {
+    const ssize_t count = read(fileno(file_ ? file_.get() : stdin), chunk.data(), chunk.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail("cannot read {}: {}", name_, system_reason());
+    ended_ = count == 0;
+    for (const char c : std::string_view(chunk.data(), count)) {
+      partial_ += c;
+      if (c == '\n') lines.push_back(std::exchange(partial_, {}));
+    }
+    if (partial_.size() > kMaxTextBytes) {
+      fail("{} has a line over the limit of {} bytes", name_, kMaxTextBytes);
+    }
+    if (ended_ && !partial_.empty()) lines.push_back(std::exchange(partial_, {}));
+  }
+  if (!lines.empty() && !std::exchange(started_, true)) {
+    // The loader of every text file deals with its byte-order mark.
+    const OpenFile first(fmemopen(lines[0].data(), lines[0].size(), "r"));
+    if (!first) fail("cannot read {}: {}", name_, system_reason());
+    lines[0] = read_text(first.get(), name_);
+    if (lines[0].empty()) lines.clear();
+  }
+  for (std::string& line : lines) {
+    if (line.ends_with('\n')) line.pop_back();
+    if (line.ends_with('\r')) line.pop_back();
+  }
+  return lines;
+}
+
+}  // namespace puna::cli

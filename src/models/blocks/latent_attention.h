@@ -1,0 +1,39 @@
+#pragma once
+
+#include "models/blocks/rotary.h"
+#include "models/model.h"
+
+namespace puna {
+
+// Multi-head latent attention (DeepSeek-V2, 2024). The cache holds one short vector for each token,
+// which all heads share. The matrices that would expand it to keys and values are applied to the
+// queries and to the result instead.
+class LatentAttention {
+ public:
+  LatentAttention(Model& model, RopeStyle style);
+
+  Projection operator()(const Layer& layer, Value x) const;
+
+ private:
+  struct Expansions {
+    std::vector<Weights> keys;  // transposed
+    std::vector<Weights> values;
+  };
+
+  Value project_queries(const Layer& layer, Value x) const;
+  Expansions expansions(const Layer& layer) const;
+
+  int heads_;
+  int rank_;
+  int turned_;  // the columns of a query or key that RoPE turns, which follow the others
+  int unturned_;
+  int value_width_;
+  float scale_;
+  Rotary rotary_;
+};
+
+// To follow map_decoder.
+void map_latent_attention(FolderMapping& mapping);
+void amend_latent_attention(Model& folder, GgufDraft& draft);
+
+}  // namespace puna

@@ -1,0 +1,139 @@
+#include "runtime/context/benchmark.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "backends/cpu/cpu.h"
+#include "backends/cuda/cuda.h"
+#include "base/numbers.h"
+#include "runtime/placement/placement.h"
+
+namespace puna {
+namespace {
+
+class RandomFeeder {
+ public:
+  RandomFeeder(Context& context, int parallel)
+      : context_(context), sequences_(parallel, context.new_sequence()) {}
+  RandomFeeder(const RandomFeeder&) = delete;
+  RandomFeeder& operator=(const RandomFeeder&) = delete;
+  ~RandomFeeder() { context_.abandon(); }
+
+  void feed(int count) {
+    if (count == 0) return;
+    start(sequences_, count);
+    context_.finish(context_.steps_started());
+  }
+
+  // The sequences take turns in groups, one for each stage of the back end. As in a reply, a
+  // group's next token waits for the logits of its last.
+  void generate(int count) {
+    const auto groups = std::min(sequences_.size(), size_t(context_.backend().stages()));
+    std::vector<int64_t> awaited(groups);
+    for (size_t turn = 0; turn < count * groups; ++turn) {
+      const size_t group = turn % groups;
+      const size_t first = sequences_.size() * group / groups;
+      const size_t end = sequences_.size() * (group + 1) / groups;
+      context_.finish(awaited[group]);
+      start(std::span(sequences_).subspan(first, end - first), 1);
+      awaited[group] = context_.steps_started();
+    }
+    context_.finish(context_.steps_started());
+  }
+
+  void save() {
+    const PagePool& pages = context_.pages();
+    if (sequences_[0].pages().forgets() && pages.held_bytes() < pages.limit() / 4) {
+      saved_ = sequences_;
+    }
+  }
+
+  void rewind(int size) {
+    if (!saved_.empty()) sequences_ = saved_;
+    for (Sequence& sequence : sequences_) sequence.rewind(size);
+    feed(size - sequences_[0].size());  // in case memory was too short for the copies
+  }
+
+ private:
+  void start(std::span<Sequence> sequences, int count) {
+    std::vector<Token> tokens(sequences.size() * count);
+    for (Token& token : tokens) {
+      token = Token(random_() % context_.plan().entries.at(Role::main).vocabulary);
+    }
+    const RecordedModel& model = context_.model();
+    const bool encodes = model.has_encoder() && sequences[0].size() == 0;
+    const int wanted = encodes ? 0 : model.purpose == Purpose::embedding ? count : 1;
+    std::vector<Feed> feeds;
+    for (Sequence& sequence : sequences) {
+      feeds.push_back({&sequence, std::span(tokens).subspan(feeds.size() * count, count), wanted});
+    }
+    context_.start(feeds, [](size_t /*feed*/, std::span<const float> /*logits*/) {},
+                   {encodes ? Role::encoder : Role::main});
+  }
+
+  Context& context_;
+  std::vector<Sequence> sequences_;
+  std::vector<Sequence> saved_;  // where the state cannot simply go back
+  std::mt19937 random_{1};
+};
+
+// Each step reads the weights once, and each generated token reads its sequence's cache.
+double bytes_read(const Footprint& needs, const Workload& work) {
+  const auto batch = int64_t{needs.batch_size};
+  const auto weights_for = [&](int64_t tokens) {
+    return double(divide_up(tokens, batch)) *
+           double(tokens > 1 ? needs.weights : needs.weights_per_token);
+  };
+  Footprint decoding = needs;
+  decoding.batch_size = 1;
+  const auto cache = double(decoding.cache(work.depth + work.generated / 2));
+  return weights_for(int64_t{work.prompt} * work.parallel) +
+         work.generated * (weights_for(work.parallel) + work.parallel * cache);
+}
+
+}  // namespace
+
+Measurement measure(Context& context, const Workload& workload, int runs) {
+  RandomFeeder feeder(context, workload.parallel);
+  const bool needs_source = context.model().has_encoder() && workload.generated > 0;
+  const int depth = std::max(workload.depth, int(needs_source));
+  feeder.feed(depth);
+  feeder.save();
+  const auto time_run = [&](int generated) {
+    const auto start = std::chrono::steady_clock::now();
+    feeder.feed(workload.prompt);
+    feeder.generate(generated);
+    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+    feeder.rewind(depth);
+    return seconds.count();
+  };
+  time_run(std::min(workload.generated, 1));
+
+  const double tokens = double(workload.prompt + workload.generated) * workload.parallel;
+  Measurement result;
+  for (int run = 0; run < runs; ++run) {
+    result.rates.push_back(tokens / time_run(workload.generated));
+  }
+  result.mean = std::accumulate(result.rates.begin(), result.rates.end(), 0.0) / runs;
+  double squares = 0;
+  for (const double rate : result.rates) squares += (rate - result.mean) * (rate - result.mean);
+  result.deviation = runs > 1 ? std::sqrt(squares / (runs - 1)) : 0;
+  result.bytes_per_second = bytes_read(context.footprint(), workload) * result.mean / tokens;
+  return result;
+}
+
+double measure_bandwidth(Context& context) {
+  const Placement* placement = context.budget().placement.get();
+  if (placement != nullptr && !placement->parts.empty()) {
+    return placement->cut ? 0 : cuda::measure_bandwidth(*placement->parts[0].gpu);
+  }
+  if (context.isa().kernels == nullptr) return 0;
+  const uint64_t size =
+      std::min<uint64_t>(1'000'000'000, context.budget().limit - context.budget().packed_weights);
+  return cpu::measure_bandwidth(*context.isa().kernels, context.pool(), size);
+}
+
+}  // namespace puna

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "runtime/context/context.h"
+
+namespace puna {
+
+// Each of `parallel` sequences starts `depth` tokens in, and then takes a prompt or generates. Its
+// first tokens go to the encoder, if the model has one besides its decoder.
+struct Workload {
+  int prompt = 0;
+  int generated = 0;
+  int depth = 0;
+  int parallel = 1;
+};
+
+struct Measurement {
+  std::vector<double> rates;  // tokens per second in each run, all sequences together
+  double mean = 0;
+  double deviation = 0;
+  double bytes_per_second = 0;  // the least that the steps must have read, at the mean rate
+};
+
+// Feeds random tokens and computes every one, after one run to warm up.
+Measurement measure(Context& context, const Workload& workload, int runs);
+
+// In bytes per second, on the context's threads. 0 without vector kernels.
+double measure_bandwidth(Context& context);
+
+}  // namespace puna

@@ -1,0 +1,290 @@
+#include "runtime/context/context.h"
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/resources.h"
+#include "runtime/context/chunking.h"
+#include "runtime/placement/cluster.h"
+#include "runtime/placement/local_backend.h"
+#include "runtime/placement/placement.h"
+
+namespace puna {
+
+namespace {
+
+int threads_for(const ContextOptions& options) {
+  if (options.threads > 0) return options.threads;
+  return options.cluster != nullptr ? options.cluster->usual_threads() : usable_cpus();
+}
+
+}  // namespace
+
+Context::Context(const RecordedModel& model, const ContextOptions& options, ThreadPool* threads)
+    : model_(model),
+      plan_(model.plan),
+      isa_(cpu::choose_isa()),
+      footprint_(puna::footprint(model, options)),
+      budget_(divide_memory(footprint_, options)),
+      own_pool_(threads != nullptr ? nullptr : std::make_unique<ThreadPool>(threads_for(options))),
+      pool_(threads != nullptr ? *threads : *own_pool_),
+      backend_(options.cluster != nullptr ? options.cluster->load(options, pool_)
+                                          : make_local_backend(plan_, options, budget_, pool_)),
+      pages_(plan_.streams, budget_.cache, backend_->pages()) {
+  if (options.fits_context_to_cache) {
+    footprint_.context_size = footprint_.longest_sequence(budget_.cache);
+  }
+}
+
+Sequence Context::new_sequence(std::span<const float> adapter_scales) {
+  Sequence sequence(pages_);
+  sequence.adapter_scales = plan_.adapter_scales(adapter_scales);
+  return sequence;
+}
+
+void Context::check(const Feed& feed, Role role) const {
+  const Entry& entry = plan_.entries.at(role);
+  PUNA_ASSERT(size_t(feed.wanted) <= feed.tokens.size() &&
+              (feed.wanted == 0 || entry.result != kNoValue));
+  PUNA_ASSERT(feed.types.empty() || feed.types.size() == feed.tokens.size());
+  const Sequence& sequence = *feed.sequence;
+  const size_t size = sequence.size() - sequence.prefix_size + feed.tokens.size();
+  if (size > size_t(context_size())) {
+    fail<NoRoom>("{} tokens do not fit the context of {}; raise -c, or use fewer", size,
+                 context_size());
+  }
+  if (entry.is_bidirectional && sequence.size() > 0) {
+    fail("this model reads a text in both directions, so it cannot add to one");
+  }
+  if (role == Role::main && plan_.entries.contains(Role::encoder) && sequence.prefix_size == 0) {
+    fail("this model's decoder needs a text from its encoder first");
+  }
+  if (!feed.embeddings.empty() &&
+      feed.embeddings.size() != feed.tokens.size() * entry.embedding_width) {
+    fail("{} numbers are not {} embeddings of {}", feed.embeddings.size(), feed.tokens.size(),
+         entry.embedding_width);
+  }
+  for (const Token token : feed.tokens) {
+    if (feed.embeddings.empty() ? token < 0 || token >= entry.vocabulary : token != kEmbedded) {
+      fail("token id {} is outside the model's vocabulary of {}", token, entry.vocabulary);
+    }
+  }
+}
+
+uint64_t Context::bytes_held_after(std::span<const Feed> feeds, Role role,
+                                   bool slides_windows) const {
+  std::vector<size_t> pages(plan_.streams.size());
+  for (const Feed& feed : feeds) {
+    const auto count = int(feed.tokens.size());
+    feed.sequence->pages().add_demand(
+        count,
+        plan_.entries.at(role).is_bidirectional || !slides_windows ? count : footprint_.batch_size,
+        pages);
+  }
+  return pages_.held_bytes() + pages_.bytes_of(pages);
+}
+
+void Context::require_room(uint64_t needed) const {
+  if (needed <= pages_.limit()) return;
+  if (is_bound_by_gpu(budget_)) {
+    fail<NoRoom>("the cache needs {}, but the GPU leaves it {}; give the size with -c, {}",
+                 format_bytes(needed), format_bytes(pages_.limit()), kRoomOnGpu);
+  }
+  fail<NoRoom>(
+      "the cache needs {}, but the memory limit of {} leaves it {}; raise --memory, or give the "
+      "size with -c",
+      format_bytes(needed), format_bytes(budget_.limit), format_bytes(pages_.limit()));
+}
+
+void Context::add_chunk(const Feed& feed, int first, int count, Step& step) {
+  Sequence& sequence = *feed.sequence;
+  const int first_cell = sequence.size();
+  sequence.append(feed.tokens.subspan(first, count));
+  step.sequences.push_back({step.rows(Rows::tokens), count, first_cell, sequence.pages().tables(),
+                            sequence.prefix_size});
+  const size_t width = plan_.entries.at(step.role).embedding_width;
+  for (int i = first, cell = first_cell; i < first + count; ++i, ++cell) {
+    const int result = feed.wanted - (int(feed.tokens.size()) - i);
+    if (result >= 0 && (feed.left_out.empty() || feed.left_out[result] == 0)) {
+      step.outputs.push_back(step.rows(Rows::tokens));
+    }
+    step.tokens.push_back(
+        {.token = std::max(feed.tokens[i], 0),
+         .position = cell - sequence.prefix_size + sequence.position_offset,
+         .type = feed.types.empty() ? 0 : feed.types[i],
+         .is_long = sequence.is_long,
+         .embedding = feed.embeddings.empty() ? nullptr : &feed.embeddings[i * width],
+         .earlier = sequence.tokens().first(cell),
+         .adapter_scales = sequence.adapter_scales});
+  }
+}
+
+std::span<const float> Context::run(const Step& step, bool& finished) {
+  const size_t count = step.outputs.size() * plan_.result_width(step.role);
+  const std::span result(results_.reserve<float>(count), count);
+  finished = backend_->run(step, result);
+  return result;
+}
+
+bool Context::start_step(std::span<const Feed> feeds, std::span<int> waiting,
+                         const ResultSink& sink, const DecodeOptions& options) {
+  if (options.cancel && options.cancel()) return false;
+  const std::vector<int> chosen =
+      schedule(waiting, footprint_.batch_size, plan_.entries.at(options.role).is_bidirectional);
+  // A step that stops part way costs a sequence its recurrent state, so a short one ends.
+  const bool is_short = *std::max_element(chosen.begin(), chosen.end()) == 1;
+  Step step{.role = options.role,
+            .cancel = is_short && !options.caller_undoes ? nullptr : options.cancel,
+            .saved = options.saved};
+  StartedStep started{.sink = sink, .width = size_t(plan_.result_width(options.role))};
+  for (size_t i = 0; i < feeds.size() && !options.caller_undoes; ++i) {
+    started.sizes_before.emplace_back(feeds[i].sequence, feeds[i].sequence->size());
+  }
+  if (!spare_results_.empty()) {
+    started.results = std::move(spare_results_.back());
+    spare_results_.pop_back();
+  }
+
+  StartedStep& own = under_way_.emplace_back(std::move(started));
+  const auto give_up = [&] {
+    own.take_back();
+    under_way_.pop_back();
+  };
+  bool is_whole = false;
+  try {
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      if (chosen[i] > 0) {
+        add_chunk(feeds[i], int(feeds[i].tokens.size()) - waiting[i], chosen[i], step);
+      }
+      own.output_feeds.resize(step.outputs.size(), i);
+    }
+    const size_t count = step.outputs.size() * own.width;
+    is_whole = backend_->start(step, {own.results.reserve<float>(count), count});
+  } catch (...) {
+    give_up();
+    throw;
+  }
+  if (!is_whole) {
+    give_up();
+    return false;
+  }
+
+  ++steps_started_;
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    Sequence& sequence = *feeds[i].sequence;
+    if (options.slides_windows) sequence.slide_windows();
+    if (options.role == Role::encoder) sequence.prefix_size = sequence.size();
+    waiting[i] -= chosen[i];
+  }
+  return true;
+}
+
+void Context::StartedStep::take_back() const {
+  for (const auto& [sequence, size] : sizes_before) sequence->rewind(size);
+}
+
+void Context::finish_oldest(bool hands_out) {
+  StartedStep step = std::move(under_way_.front());
+  under_way_.pop_front();
+  try {
+    backend_->finish();
+  } catch (...) {
+    step.take_back();
+    throw;
+  }
+  const float* row = step.results.reserve<float>(0);
+  for (size_t i = 0; hands_out && i < step.output_feeds.size(); ++i, row += step.width) {
+    step.sink(step.output_feeds[i], {row, step.width});
+  }
+  spare_results_.push_back(std::move(step.results));
+}
+
+void Context::finish(int64_t steps) {
+  while (steps_started_ - std::ssize(under_way_) < steps) finish_oldest(true);
+}
+
+void Context::abandon() noexcept {
+  while (!under_way_.empty()) {
+    try {
+      finish_oldest(false);
+    } catch (const std::exception&) {
+      // It has been taken back, and the caller has an earlier error to report.
+    }
+  }
+}
+
+bool Context::decode(std::span<const Feed> feeds, const ResultSink& sink,
+                     const DecodeOptions& options) {
+  try {
+    // By reference, since a sink may keep a count.
+    const bool is_whole = start(feeds, std::cref(sink), options);
+    finish(steps_started_);
+    return is_whole;
+  } catch (...) {
+    abandon();
+    throw;
+  }
+}
+
+bool Context::start(std::span<const Feed> feeds, const ResultSink& sink,
+                    const DecodeOptions& options) {
+  std::set<const Sequence*> seen;
+  for (const Feed& feed : feeds) {
+    PUNA_ASSERT(seen.insert(feed.sequence).second);
+    check(feed, options.role);
+  }
+
+  std::vector<Feed> work(feeds.begin(), feeds.end());
+  std::deque<std::vector<Token>> whole_texts;
+  std::vector<int> waiting;
+  for (Feed& feed : work) {
+    Sequence& sequence = *feed.sequence;
+    const size_t size = sequence.size() + feed.tokens.size() + feed.to_follow;
+    const bool is_long = plan_.is_long(size);
+    if (is_long != sequence.is_long && sequence.size() > 0) {
+      std::vector<Token>& whole =
+          whole_texts.emplace_back(sequence.tokens().begin(), sequence.tokens().end());
+      whole.insert(whole.end(), feed.tokens.begin(), feed.tokens.end());
+      if (std::ranges::count(whole, kEmbedded) > 0) {
+        fail(
+            "past {} tokens this model computes its sequence anew, which it cannot do for "
+            "embeddings",
+            plan_.long_after);
+      }
+      feed = {.sequence = feed.sequence,
+              .tokens = whole,
+              .wanted = feed.wanted,
+              .left_out = feed.left_out};
+      sequence.rewind(0);
+    }
+    sequence.is_long = is_long;
+    waiting.push_back(int(feed.tokens.size()));
+  }
+  require_room(bytes_held_after(work, options.role, options.slides_windows));
+  while (std::any_of(waiting.begin(), waiting.end(), [](int count) { return count > 0; })) {
+    // Each later stage may have a step waiting, besides the one that it works on.
+    finish(steps_started_ - 2 * int64_t{backend_->stages() - 1});
+    if (!start_step(work, waiting, sink, options)) return false;
+  }
+  return true;
+}
+
+std::span<const float> Context::run_head(std::span<const float> embeddings,
+                                         std::span<const Sequence> sequences) {
+  const size_t width = plan_.entries.at(Role::head).embedding_width;
+  PUNA_ASSERT(embeddings.size() % width == 0);
+  Step step{.role = Role::head};
+  for (size_t at = 0; at < embeddings.size(); at += width) {
+    step.outputs.push_back(step.rows(Rows::tokens));
+    step.tokens.push_back({.embedding = &embeddings[at]});
+    if (!sequences.empty())
+      step.tokens.back().adapter_scales = sequences[at / width].adapter_scales;
+  }
+  bool finished = false;
+  return run(step, finished);
+}
+
+}  // namespace puna

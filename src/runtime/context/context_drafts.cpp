@@ -1,0 +1,72 @@
+// What a context does with tokens that may be taken back.
+#include "base/error.h"
+#include "runtime/context/context.h"
+
+namespace puna {
+
+uint64_t Context::bytes_held_to_try_out(std::span<const Feed> feeds) const {
+  const auto has_guesses = [](const Feed& feed) { return feed.tokens.size() > 1; };
+  return bytes_held_after(feeds, Role::main) +
+         footprint_.pool(0, std::ranges::count_if(feeds, has_guesses));
+}
+
+// Recurrent state cannot go back. So the step works on a copy and saves the inputs of the ops that
+// change it, and for a sequence that keeps only some of its tokens, those ops alone run again.
+void Context::try_out(std::span<const Feed> feeds, const ResultSink& sink,
+                      std::span<const int> kept) {
+  const bool has_slot = plan_.slot_stream >= 0;
+  const size_t width = has_slot ? plan_.entries.at(Role::replay).embedding_width : 0;
+  std::vector<PageTables> slots;
+  size_t rows = 0;
+  for (const Feed& feed : feeds) {
+    slots.push_back(feed.tokens.size() > 1 ? feed.sequence->pages().slot_only()
+                                           : PageTables(pages_));
+    rows += feed.tokens.size();
+  }
+  PUNA_ASSERT(rows <= size_t(footprint_.batch_size));
+  float* saved = has_slot ? saved_.reserve<float>(rows * width) : nullptr;
+  decode(feeds, sink, {.saved = saved, .slides_windows = false});
+
+  Step replay{.role = Role::replay};
+  for (size_t i = 0; i < feeds.size(); saved += feeds[i++].tokens.size() * width) {
+    Sequence& sequence = *feeds[i].sequence;
+    const int first_cell = sequence.size() - int(feeds[i].tokens.size());
+    if (first_cell + kept[i] == sequence.size()) continue;
+    sequence.take_back(first_cell + kept[i]);
+    if (!has_slot) continue;
+    sequence.restore_slot(slots[i]);
+    sequence.append({});
+    replay.sequences.push_back(
+        {replay.rows(Rows::tokens), kept[i], first_cell, sequence.pages().tables()});
+    for (int row = 0; row < kept[i]; ++row)
+      replay.tokens.push_back({.embedding = saved + row * width});
+  }
+  if (!replay.tokens.empty()) backend_->run(replay, {});
+}
+
+std::vector<float> Context::draft_state(const Sequence& sequence) const {
+  std::vector<float> state(plan_.entries.at(Role::draft).embedding_width);
+  backend_->pages().read_page(
+      sequence.pages().tables()[plan_.slot_stream][0],
+      {reinterpret_cast<uint8_t*>(state.data()), state.size() * sizeof(float)});
+  return state;
+}
+
+// The cells that it writes lie past the sequence's end, where the main entry will write its own.
+std::span<const float> Context::run_draft_head(Sequence& sequence, std::span<const Token> tokens,
+                                               std::span<const float> state) {
+  const Feed feed{&sequence, tokens};
+  if (bytes_held_after({&feed, 1}, Role::main) > pages_.limit()) return {};
+  const int size = sequence.size();
+  const int earlier = int(tokens.size()) - 1;
+  Step step{.role = Role::draft};
+  sequence.append(tokens.first(earlier));
+  add_chunk(feed, earlier, 1, step);
+  step.tokens[0].embedding = state.data();
+  bool finished = false;
+  const std::span<const float> result = run(step, finished);
+  sequence.take_back(size);
+  return result;
+}
+
+}  // namespace puna

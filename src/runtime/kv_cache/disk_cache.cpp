@@ -1,0 +1,198 @@
+#include "runtime/kv_cache/disk_cache.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "runtime/kv_cache/page_file.h"
+
+namespace puna {
+namespace {
+
+// Past this, the engine waits for the disk.
+constexpr uint64_t kMostQueuedBytes = uint64_t{128} << 20;
+constexpr auto kRestAfterFailure = std::chrono::seconds(30);
+
+uint64_t space_taken(uint64_t file_bytes) { return round_up<uint64_t>(file_bytes, 4096); }
+
+// The pages have a folder of their own, so that the user's may be shared with anything else.
+Path make_private_folder(const Path& given) {
+  const Path own = given / fmt::format("prefixes-{}", page_file::kVersion);
+  std::error_code error;
+  if (create_directories(given, error))
+    permissions(given, std::filesystem::perms::owner_all, error);
+  if (error) fail("cannot make the cache folder {}: {}", given.string(), error.message());
+  if (mkdir(own.c_str(), 0700) != 0 && errno != EEXIST) {
+    fail("cannot make the cache folder {}: {}", own.string(), system_reason());
+  }
+  return own;
+}
+
+}  // namespace
+
+DiskCache::DiskCache(const Path& folder, uint64_t limit, Warn warn)
+    : folder_(make_private_folder(folder)),
+      limit_(limit),
+      warn_(std::move(warn)),
+      folder_lock_(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) {
+  struct stat status {};
+  if (folder_lock_.number < 0 || fstat(folder_lock_.number, &status) != 0) {
+    fail("cannot use the cache folder {}: {}", folder_.string(), system_reason());
+  }
+  if (status.st_uid != geteuid() || fchmod(folder_lock_.number, 0700) != 0) {
+    fail("the cache folder {} is not yours alone; give another --cache-dir", folder_.string());
+  }
+  if (flock(folder_lock_.number, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    fail("another process uses the cache folder {}; give each its own --cache-dir",
+         folder.string());
+  }
+  list_files();
+  make_room(0, UINT64_MAX);
+  writer_ = std::thread([this] { work(); });
+}
+
+DiskCache::~DiskCache() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  writer_.join();
+}
+
+void DiskCache::list_files() {
+  for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
+    if (entry.path().extension() != ".page") continue;
+    if (std::optional<page_file::Summary> file = page_file::summarise(entry.path())) {
+      bytes_ += space_taken(file->bytes);
+      time_ = std::max(time_, file->time);
+      files_.add(std::move(file->key), {space_taken(file->bytes)}, file->time);
+    } else {
+      std::remove(entry.path().c_str());
+    }
+  }
+}
+
+Path DiskCache::path_of(const PageKey& key) const { return folder_ / page_file::name_of(key); }
+
+uint64_t DiskCache::bytes() const {
+  const std::lock_guard lock(mutex_);
+  return bytes_;
+}
+
+int DiskCache::reach(const PageKey& wanted) const {
+  const std::lock_guard lock(mutex_);
+  return files_.reach(wanted);
+}
+
+std::optional<PageKey> DiskCache::read(const PageKey& wanted, std::span<uint8_t> out) {
+  std::unique_lock lock(mutex_);
+  const Item* found = files_.covering(wanted);
+  if (found == nullptr) return std::nullopt;
+  const PageKey key = found->first;
+  const Contents unwritten = found->second.value.unwritten;
+  lock.unlock();
+  if (unwritten) std::ranges::copy(*unwritten, out.begin());
+  if (unwritten || page_file::read(path_of(key), key, out)) return key;
+  lock.lock();
+  if (Item* bad = files_.find(key)) remove(*bad);
+  return std::nullopt;
+}
+
+void DiskCache::remove(Item& item) {
+  std::remove(path_of(item.first).c_str());
+  bytes_ -= item.second.value.bytes;
+  touched_.erase(item.first);
+  files_.erase(item);
+}
+
+bool DiskCache::make_room(uint64_t bytes, uint64_t older_than) {
+  while (bytes <= limit_ && bytes_ + bytes > limit_) {
+    const auto [time, key] = *files_.oldest_first().begin();
+    if (time >= older_than) return false;
+    remove(*files_.find(*key));
+  }
+  return bytes <= limit_;
+}
+
+void DiskCache::save(std::span<const Page> pages, const PageMemory& memory) {
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  std::unique_lock lock(mutex_);
+  // Later pages count as older, so that a text is forgotten from its end.
+  const uint64_t newest = time_ = std::max<uint64_t>(time_ + pages.size(), now.count());
+  for (size_t i = 0; i < pages.size(); ++i) {
+    if (Item* item = files_.covering(pages[i].key)) {
+      files_.touch(*item, newest - i);
+      touched_.insert(item->first);
+    }
+  }
+  for (size_t i = 0; i < pages.size() && Clock::now() >= next_try_; ++i) {
+    const Page& page = pages[i];
+    if (files_.covering(page.key) != nullptr) continue;
+    changed_.wait(lock, [&] { return queued_bytes_ < kMostQueuedBytes; });
+    if (Item* shorter = files_.made_needless_by(page.key)) remove(*shorter);
+    const uint64_t size = space_taken(page_file::size_with(page.bytes));
+    if (!make_room(size, newest - i)) break;
+    const auto contents = std::make_shared<std::vector<uint8_t>>(page.bytes);
+    memory.read_page(page.id, *contents);
+    files_.add(page.key, {size, contents}, newest - i);
+    bytes_ += size;
+    queue_.emplace_back(page.key, contents);
+    queued_bytes_ += page.bytes;
+    changed_.notify_all();
+  }
+  changed_.notify_all();
+}
+
+void DiskCache::write_next(std::unique_lock<std::mutex>& lock) {
+  const auto [key, contents] = std::move(queue_.front());
+  queue_.pop_front();
+  std::string problem;
+  if (files_.find(key) != nullptr) {
+    lock.unlock();
+    try {
+      page_file::write(path_of(key), key, *contents);
+    } catch (const std::exception& error) {
+      problem = error.what();
+    }
+    lock.lock();
+  }
+  Item* item = files_.find(key);
+  if (item == nullptr) {
+    std::remove(path_of(key).c_str());  // it was forgotten meanwhile
+  } else if (problem.empty()) {
+    item->second.value.unwritten.reset();
+    touched_.insert(key);
+  } else {
+    remove(*item);
+    if (Clock::now() >= next_try_) warn_(problem + "; new prefixes stay in memory for now");
+    next_try_ = Clock::now() + kRestAfterFailure;
+  }
+  queued_bytes_ -= contents->size();
+  changed_.notify_all();
+}
+
+void DiskCache::store_next_time(std::unique_lock<std::mutex>& lock) {
+  const PageKey key = std::move(touched_.extract(touched_.begin()).value());
+  const uint64_t time = files_.find(key)->second.age->first;
+  lock.unlock();
+  page_file::set_time(path_of(key), time);
+  lock.lock();
+}
+
+void DiskCache::work() {
+  std::unique_lock lock(mutex_);
+  while (!queue_.empty() || !touched_.empty() || !stopping_) {
+    if (!queue_.empty()) {
+      write_next(lock);
+    } else if (!touched_.empty()) {
+      store_next_time(lock);
+    } else {
+      changed_.wait(lock);
+    }
+  }
+}
+
+}  // namespace puna

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <thread>
+
+#include "base/clock.h"
+#include "base/page.h"
+#include "runtime/kv_cache/page_index.h"
+
+namespace puna {
+
+// Pages as files in a folder that only its owner can read, under a limit in bytes. A file that is
+// missing, cut or changed counts as absent. Any thread may use it, for any number of models.
+class DiskCache {
+ public:
+  using Warn = std::function<void(std::string_view)>;
+
+  DiskCache(const Path& folder, uint64_t limit, Warn warn);
+  DiskCache(const DiskCache&) = delete;
+  DiskCache& operator=(const DiskCache&) = delete;
+  ~DiskCache();  // ends the writes that are under way
+
+  uint64_t bytes() const;
+  int reach(const PageKey& wanted) const;
+  // Reads a page that covers `wanted`, and returns that page's key.
+  std::optional<PageKey> read(const PageKey& wanted, std::span<uint8_t> out);
+
+  struct Page {
+    PageKey key;
+    PageId id;
+    size_t bytes;
+  };
+  // Keeps as many of the first pages as fit. They are written in the background.
+  void save(std::span<const Page> pages, const PageMemory& memory);
+
+ private:
+  using Contents = std::shared_ptr<const std::vector<uint8_t>>;
+  struct File {
+    uint64_t bytes;
+    Contents unwritten;
+  };
+  using Item = PageIndex<File>::Item;
+
+  void list_files();
+  Path path_of(const PageKey& key) const;
+  void remove(Item& item);
+  bool make_room(uint64_t bytes, uint64_t older_than);
+  void write_next(std::unique_lock<std::mutex>& lock);
+  void store_next_time(std::unique_lock<std::mutex>& lock);
+  void work();
+
+  Path folder_;
+  uint64_t limit_;
+  Warn warn_;
+  Descriptor folder_lock_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  PageIndex<File> files_;
+  uint64_t bytes_ = 0;
+  uint64_t time_ = 0;  // nanoseconds since 1970, as the files' own times are
+  std::deque<std::pair<PageKey, Contents>> queue_;
+  uint64_t queued_bytes_ = 0;
+  std::set<PageKey> touched_;  // whose files have an older time than their last use
+  Clock::time_point next_try_;
+  bool stopping_ = false;
+  std::thread writer_;
+};
+
+}  // namespace puna

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "runtime/kv_cache/page_index.h"
+
+// One page of the disk cache. docs/server.md has the layout.
+namespace puna::page_file {
+
+inline constexpr uint32_t kVersion = 1;
+
+std::string name_of(const PageKey& key);
+uint64_t size_with(size_t page_bytes);
+
+// Throws, and then leaves no file.
+void write(const Path& path, const PageKey& key, Bytes page);
+
+struct Summary {
+  PageKey key;
+  uint64_t bytes;
+  uint64_t time;
+};
+// Empty unless the header is sound and the file has its full size.
+std::optional<Summary> summarise(const Path& path);
+
+// False unless the file is that page, whole and unchanged.
+bool read(const Path& path, const PageKey& key, std::span<uint8_t> out);
+
+void set_time(const Path& path, uint64_t nanoseconds);
+
+}  // namespace puna::page_file

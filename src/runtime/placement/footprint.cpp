@@ -1,0 +1,233 @@
+#include "runtime/placement/footprint.h"
+
+#include <algorithm>
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/residence.h"
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/resources.h"
+#include "runtime/kv_cache/page_tables.h"
+#include "runtime/placement/cluster.h"
+#include "runtime/placement/placement.h"
+#include "runtime/speculation/step_costs.h"
+
+namespace puna {
+namespace {
+
+constexpr int kLargestDefaultBatch = 512;
+constexpr int kSmallestDefaultBatch = 128;  // that still runs the kernels at full speed
+// The program, its libraries and a vocabulary.
+constexpr uint64_t kProgramBytes = uint64_t{32} << 20;
+// Unless -c asks for more, weights stay packed for as long as this many tokens fit beside them.
+constexpr int kUsualTokens = 2048;
+
+uint64_t bytes_of(const Linear& op) {
+  return op.weights.matrix.size() + (op.gate ? op.gate->matrix.size() : 0);
+}
+
+// As they are packed, in whole panels.
+uint64_t adapter_bytes(const Plan& plan) {
+  uint64_t bytes = 0;
+  for (const Weights* weights : plan.linear_weights()) {
+    for (const LowRank& term : weights->terms) {
+      for (const Tensor* matrix : {&term.up, &term.down}) {
+        bytes += round_up(matrix->rows(), cpu::kPanelRows) * matrix->row_bytes();
+      }
+    }
+  }
+  return bytes;
+}
+
+std::vector<const Op*> main_ops(const Plan& plan) {
+  std::vector<const Op*> ops;
+  for (const auto& [role, entry] : plan.entries) {
+    if (named_role(role) != Role::main) continue;
+    for (const Op& op : entry.ops) ops.push_back(&op);
+  }
+  return ops;
+}
+
+std::map<int, double> cell_costs(const Plan& plan) {
+  constexpr double kFloatCost = 4;  // of a product in attention, beside one of integer weights
+  std::map<int, double> costs;
+  double products = 1;
+  for (const Op* op : main_ops(plan)) {
+    const auto* bank = std::get_if<ExpertLinear>(&op->kind);
+    if (const auto* linear = bank ? bank->experts.data() : std::get_if<Linear>(&op->kind)) {
+      products += double(linear->weights.matrix.weights()) * (linear->gate ? 2 : 1) *
+                  (bank ? bank->slots : 1);
+    } else if (const auto* attend = std::get_if<Attend>(&op->kind)) {
+      costs[plan.caches[attend->cache].window] +=
+          kFloatCost * (plan.values[op->inputs[0]].width + plan.values[op->output].width);
+    }
+  }
+  for (auto& [window, cost] : costs) cost /= products;
+  return costs;
+}
+
+bool may_use_gpu(const ContextOptions& options) {
+  return options.weights != nullptr ? options.weights->placement != nullptr
+                                    : !chosen_gpus(options.devices).empty();
+}
+
+// A step's values should stay small beside the weights.
+int default_batch_size(uint64_t weights, uint64_t token_bytes) {
+  int size = kLargestDefaultBatch;
+  while (size > kSmallestDefaultBatch && size * token_bytes > weights / 16) size /= 2;
+  return size;
+}
+
+}  // namespace
+
+uint64_t Footprint::cache(int64_t tokens) const {
+  uint64_t bytes = 0;
+  for (const StreamShape& stream : streams) {
+    bytes += peak_pages(stream, tokens, batch_size) * stream.page_bytes;
+  }
+  return bytes;
+}
+
+int Footprint::longest_sequence(uint64_t pool_bytes) const {
+  int fits = 0;
+  for (int step = 1 << 29; step > 0; step /= 2) {
+    const int size = fits + step;
+    if (size <= context_size && cache(int64_t{size} * (held_tokens / context_size)) <= pool_bytes) {
+      fits = size;
+    }
+  }
+  return fits;
+}
+
+uint64_t Footprint::pool(int64_t tokens, int64_t slots) const {
+  uint64_t bytes = 0;
+  for (const StreamShape& stream : streams) {
+    bytes += (stream.is_slot ? slots : pages_for(stream, tokens)) * stream.page_bytes;
+  }
+  return bytes;
+}
+
+double Footprint::token_cost(int depth) const {
+  double cost = 1;
+  for (const auto& [window, each] : cell_costs) {
+    cost += each * (window > 0 ? std::min(depth, window) : depth);
+  }
+  return cost;
+}
+
+Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
+  return footprint(model, model.plan, options);
+}
+
+Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextOptions& options) {
+  if (model.position_limit > 0 && options.context_size > model.position_limit) {
+    fail("-c is {}, but this model has positions for only {} tokens", options.context_size,
+         model.position_limit);
+  }
+  Footprint needs{
+      .model = &model,
+      .plan = &plan,
+      .context_size = options.context_size > 0 ? options.context_size : model.context_length,
+      .streams = plan.streams,
+      .cell_costs = cell_costs(plan)};
+  needs.held_tokens = needs.context_size * (model.has_encoder() ? 2 : 1);
+  uint64_t widest_input = 0;
+  for (const Weights* weights : plan.linear_weights()) {
+    needs.weights += weights->matrix.size();
+    widest_input = std::max<uint64_t>(widest_input, weights->matrix.columns());
+  }
+  needs.weights_per_token = needs.weights;
+  for (const auto& [repeat, first] : plan.repeated_matrices()) needs.weights -= repeat->size();
+  for (const Tensor* matrix : cpu::routed_matrices(plan)) needs.experts += matrix->size();
+  bool takes_whole_texts = false;
+  uint64_t result_width = 0;
+  for (const auto& [role, entry] : plan.entries) {
+    if (named_role(role) == Role::main) {
+      result_width = std::max<uint64_t>(result_width, plan.result_width(role));
+    }
+    takes_whole_texts = takes_whole_texts || entry.is_bidirectional;
+    for (const Op& op : entry.ops) {
+      const auto* linear = std::get_if<Linear>(&op.kind);
+      if (linear != nullptr && named_role(role) != Role::main)
+        needs.weights_per_token -= bytes_of(*linear);
+    }
+  }
+  for (const Op* op : main_ops(plan)) {
+    const auto* bank = std::get_if<ExpertLinear>(&op->kind);
+    if (bank == nullptr) continue;
+    const Linear& expert = bank->experts[0];
+    needs.weights_per_token -= (bank->experts.size() - bank->slots) * bytes_of(expert);
+    widest_input = std::max(widest_input, uint64_t(bank->slots) * expert.weights.matrix.columns());
+  }
+  const uint64_t token_bytes = (plan.arena_stride + widest_input) * sizeof(float);
+  // The shorter the steps, the sooner all of a cluster has work.
+  needs.batch_size = options.batch_size > 0       ? options.batch_size
+                     : options.cluster != nullptr ? kSmallestDefaultBatch
+                     : model.purpose == Purpose::embedding || may_use_gpu(options)
+                         ? kLargestDefaultBatch
+                         : default_batch_size(needs.weights, token_bytes);
+  const uint64_t step_tokens = takes_whole_texts ? std::max(needs.batch_size, needs.context_size)
+                                                 : std::min(needs.batch_size, needs.context_size);
+  needs.step_tokens = int(step_tokens);
+  const uint64_t results = model.purpose == Purpose::embedding
+                               ? step_tokens
+                               : std::min<uint64_t>(step_tokens, kWidestDraftStep);
+  const uint64_t saved = plan.slot_stream < 0 ? 0 : plan.entries.at(Role::replay).embedding_width;
+  needs.adapters = adapter_bytes(plan);
+  needs.working = kProgramBytes + needs.adapters + step_tokens * token_bytes +
+                  results * (result_width + saved) * sizeof(float);
+  return needs;
+}
+
+namespace {
+
+Budget divide_host_memory(const Footprint& needs, const ContextOptions& options) {
+  const uint64_t limit = options.memory > 0 ? options.memory : usable_memory();
+  if (limit < needs.working + needs.cache(1)) {
+    fail(
+        "this model needs at least {} of memory, but the limit is {}; raise --memory, or lower -b "
+        "or -c",
+        format_bytes(needs.working + needs.cache(1)), format_bytes(limit));
+  }
+  const uint64_t spare = limit - needs.working;
+  const int tokens =
+      options.context_size > 0 ? options.context_size : std::min(needs.context_size, kUsualTokens);
+  const auto expected = int64_t(std::clamp<size_t>(options.expected_tokens, 1, needs.held_tokens));
+  const int64_t hoped = std::min<int64_t>(expected + tokens, needs.held_tokens);
+  const uint64_t for_cache =
+      std::max(std::min(needs.cache(expected), spare), std::min(needs.cache(hoped), spare / 2));
+  // Experts are packed only if all of them fit.
+  const uint64_t wanted = needs.weights - (needs.weights > spare - for_cache ? needs.experts : 0);
+  const uint64_t packed = options.weights == nullptr ? std::min(wanted, spare - for_cache)
+                          : options.weights->is_whole
+                              ? needs.weights
+                              : std::min(needs.weights, options.weights->bytes);
+  if (packed > spare) {
+    fail(
+        "the memory limit of {} leaves no room beside the weights; raise it, or lower the batch "
+        "size",
+        format_bytes(limit));
+  }
+  return {limit, packed,
+          std::min(spare - packed, options.cache_limit > 0 ? options.cache_limit : spare)};
+}
+
+}  // namespace
+
+Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
+  if (options.cluster != nullptr) return options.cluster->divide_memory(needs, options);
+  const std::shared_ptr<const Placement> placement = place(needs, options);
+  Budget budget = divide_host_memory(host_needs(needs, placement.get()), options);
+  budget.placement = placement;
+  if (placement == nullptr || placement->parts.empty()) return budget;
+  uint64_t pool =
+      std::min(placement->pool_limit, options.cache_limit > 0 ? options.cache_limit : UINT64_MAX);
+  for (size_t i = 0; i < placement->parts.size(); ++i) {
+    if (placement->parts[i].gpu != nullptr) continue;
+    pool = std::min(pool, split::largest_pool(*needs.plan, placement->plan_of(i), budget.cache));
+  }
+  budget.cache = pool;
+  return budget;
+}
+
+}  // namespace puna

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "runtime/ranks/message.h"
+#include "runtime/split/part.h"
+
+// A step starts on rank 0, visits each other rank in turn, and ends on rank 0, which has the output
+// head. All else that touches pages takes the same way, so each rank sees all in one order.
+namespace puna::ranks {
+
+// A rank's loaded part. The cut must outlive it.
+class Stage {
+ public:
+  Stage(const split::Cut& cut, int rank, std::unique_ptr<Backend> backend);
+
+  // On a rank other than 0: does its share of a step or of a change to pages, and returns what the
+  // next rank should get.
+  Message pass_on(Message message);
+
+  const split::Cut& cut;
+  const int rank;
+  const size_t saved_width;
+  split::Part part;
+
+ private:
+  Message run_step(Message message);
+
+  Scratch saved_;
+};
+
+// Rank 0's view of them all. When it goes, they unload, and then it drops `turn`.
+std::unique_ptr<Backend> make_ring_backend(std::unique_ptr<Stage> own, Link& link,
+                                           std::shared_ptr<void> turn);
+
+}  // namespace puna::ranks

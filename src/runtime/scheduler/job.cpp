@@ -1,0 +1,142 @@
+#include "runtime/scheduler/job.h"
+
+#include "base/error.h"
+
+namespace puna {
+
+Job::Job(std::shared_ptr<const Generation> request, size_t prompt, const RecordedModel& model,
+         const Tokenizer& tokenizer, int context_size)
+    : request_(std::move(request)),
+      tokenizer_(tokenizer),
+      tokens_(request_->prompts[prompt]),
+      encoder_tokens_(model.has_encoder() ? int(tokens_.size()) : 0),
+      context_size_(request_->options.context_size > 0
+                        ? std::min(context_size, request_->options.context_size)
+                        : context_size),
+      choices_(request_->options.choices),
+      event_{.choice = int(prompt) * choices_, .usage = {.prompt_tokens = int(tokens_.size())}} {
+  check_prompt_size(tokens_.size(), context_size_, model.has_encoder());
+  const int vocabulary = model.plan.entries.at(Role::main).vocabulary;
+  for (const Token token : tokens_) {
+    if (token < 0 || token >= vocabulary) {
+      fail("token id {} is outside the model's vocabulary of {}", token, vocabulary);
+    }
+  }
+  if (model.has_encoder() && scores_prompt()) {
+    fail("this model reads its prompt with an encoder, so it cannot echo it with logprobs");
+  }
+  if (model.has_encoder()) tokens_.push_back(model.decoder_start);
+}
+
+Job::Job(const Job& first, int choice)
+    : root(first.root),
+      request_(first.request_),
+      tokenizer_(first.tokenizer_),
+      tokens_(first.tokens_),
+      encoder_tokens_(first.encoder_tokens_),
+      context_size_(first.context_size_),
+      phase_start_(first.phase_start_),
+      event_(first.event_) {
+  event_.choice += choice;
+}
+
+int Job::to_generate() const {
+  const int room = context_size_ - (int(tokens_.size()) - encoder_tokens_);
+  const std::optional<int>& most = request_->options.max_tokens;
+  return std::max(0, std::min(room, most ? *most - event_.usage.reply_tokens : room) - 1);
+}
+
+bool Job::scores_prompt() const {
+  const std::optional<ScoreOptions>& scores = request_->options.scores;
+  return scores && scores->of_prompt && !has_replied();
+}
+
+int Job::reusable() const {
+  if (encoder_tokens_ > 0 || (!phase_start_ && !request_->options.reuses_prefixes)) return 0;
+  return scores_prompt() ? int(event_.prompt_scores.size()) : int(tokens_.size()) - 1;
+}
+
+int Job::start(const Sequence& from) {
+  sequence = from;
+  kept = from.size();
+  if (phase_start_) return 0;
+  phase_start_ = Clock::now();
+  return event_.usage.cached_tokens = from.size();
+}
+
+std::vector<Job> Job::take(int position, std::span<const float> logits) {
+  std::vector<Job> others;
+  if (is_finished()) return others;
+  try {
+    if (position + 1 < std::ssize(tokens_)) {
+      if (position == std::ssize(event_.prompt_scores)) {
+        event_.prompt_scores.push_back(
+            score_token(logits, tokens_[position + 1], request_->options.scores->alternatives));
+      }
+      return others;
+    }
+    if (!has_replied()) {
+      event_.usage.prompt_seconds = seconds_since(*phase_start_);
+      phase_start_ = Clock::now();
+    }
+    for (int choice = 1; choice < choices_; ++choice) {
+      others.push_back(Job(*this, choice));
+      others.back().add_token(logits);
+    }
+    add_token(logits);
+    choices_ = 1;
+  } catch (const Refusal& error) {
+    others.clear();
+    finish(Finish::refused, error.what());
+  } catch (const std::exception& error) {
+    others.clear();
+    finish(Finish::failed, error.what());
+  }
+  return others;
+}
+
+void Job::add_token(std::span<const float> logits) {
+  const std::optional<int>& most = request_->options.max_tokens;
+  if (most == 0) return finish(Finish::max_tokens);
+  if (int(tokens_.size()) - encoder_tokens_ >= context_size_) return finish(Finish::context_full);
+  if (!writer_) {
+    writer_ = std::make_unique<ReplyWriter>(tokenizer_, request_->options, choice());
+  }
+  if (const auto token = writer_->add(logits, tokens().subspan(encoder_tokens_), event_)) {
+    tokens_.push_back(*token);
+  }
+  event_.usage.reply_seconds = seconds_since(*phase_start_);
+  if (event_.finish) {
+    writer_->finish(event_);
+  } else if (most == event_.usage.reply_tokens) {
+    finish(Finish::max_tokens);
+  } else if (int(tokens_.size()) - encoder_tokens_ == context_size_) {
+    finish(Finish::context_full);
+  }
+}
+
+void Job::count_guesses(int drafted, int accepted) {
+  event_.usage.drafted_tokens += drafted;
+  event_.usage.accepted_tokens += accepted;
+}
+
+void Job::finish(Finish reason, std::string detail) {
+  if (writer_) writer_->finish(event_);
+  event_.finish = reason;
+  event_.detail = std::move(detail);
+}
+
+void Job::report() {
+  if (event_.tokens.empty() && !is_finished()) return;
+  const Event rest{.choice = event_.choice, .usage = event_.usage, .finish = event_.finish};
+  Event event = std::exchange(event_, rest);
+  // A request that ends within its prompt ends in every choice.
+  for (; event.finish && choices_ > 1; --choices_) {
+    Event other = event;
+    other.choice += choices_ - 1;
+    request_->on_event(std::move(other));
+  }
+  request_->on_event(std::move(event));
+}
+
+}  // namespace puna

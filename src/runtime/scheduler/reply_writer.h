@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+
+#include "runtime/scheduler/generation.h"
+#include "text/chat/reply/reply_rules.h"
+#include "text/chat/reply/reply_stream.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace puna {
+
+// One choice's way from logits to events. Its first two arguments must outlive it.
+class ReplyWriter {
+ public:
+  ReplyWriter(const Tokenizer& tokenizer, const GenerateOptions& options, int choice);
+
+  // Chooses a token, and adds to `event` all that follows from it. There is none if the reply is
+  // whole and the model has no token to end it with.
+  std::optional<Token> add(std::span<const float> logits, std::span<const Token> history,
+                           Event& event);
+  // Adds what was held back.
+  void finish(Event& event);
+
+ private:
+  bool allows_only_the_end(std::span<const uint32_t> mask) const;
+  Token choose(std::span<const float> logits, std::span<const Token> history,
+               std::span<const uint32_t> mask, const Usage& usage);
+  void write(Token token, Event& event);
+  void emit(std::string_view text, Event& event);
+  void release_scores(Event& event);
+
+  const Tokenizer& tokenizer_;
+  const GenerateOptions& options_;
+  const ReplyRules& rules_;
+  Sampler sampler_;
+  std::optional<Matcher> matcher_;
+  std::span<const Token> forced_;
+  ReplyStream stream_;
+  ReplyParser parser_;
+  decltype(GenerateOptions::find_cut) find_cut_;
+  bool is_cut_ = false;
+  bool drop_space_;
+  // A score waits for its token's text, so that a stop string takes both away.
+  std::deque<std::pair<ScoredToken, size_t>> held_scores_;  // each with the bytes before it
+  size_t bytes_pushed_ = 0;
+};
+
+}  // namespace puna

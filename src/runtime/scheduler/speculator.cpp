@@ -1,0 +1,96 @@
+#include "runtime/scheduler/speculator.h"
+
+#include <numeric>
+
+#include "backends/cuda/driver.h"
+#include "runtime/placement/placement.h"
+#include "runtime/speculation/lookup.h"
+
+namespace puna {
+
+void DraftOptions::set_model(std::shared_ptr<const RecordedModel> draft,
+                             const RecordedModel& target, const ContextOptions& sizes,
+                             int parallel) {
+  if (target.has_encoder() || draft->has_encoder())
+    fail("a model with an encoder neither drafts nor takes a draft model");
+  model = std::move(draft);
+  const int wanted = sizes.context_size > 0 ? sizes.context_size : target.context_length;
+  const Footprint needs = footprint(*model, context);
+  // A recurrent model holds two states for each reply.
+  const uint64_t cache = std::min(
+      needs.cache(std::min(wanted, needs.context_size)) * 2 * (parallel + 1), sizes.memory / 8);
+  context.memory = needs.weights + needs.working + std::max(cache, 2 * needs.cache(1));
+  // It goes whole to the first GPU, unless it would take more than half of that.
+  const std::vector<const cuda::Gpu*> gpus =
+      sizes.weights == nullptr ? chosen_gpus(sizes.devices) : std::vector<const cuda::Gpu*>();
+  if (gpus.empty()) return;
+  ContextOptions on_gpu = context;
+  on_gpu.devices = {DeviceChoice::Kind::gpus, {gpus[0]->index}, DeviceChoice::kAllLayers};
+  const Footprint there = footprint(*model, on_gpu);
+  on_gpu.devices.memory = bytes_on(*gpus[0], there) + 2 * std::max(cache, 2 * there.cache(1));
+  on_gpu.memory = there.working;
+  if (on_gpu.devices.memory <= usable_gpu_memory({.kind = DeviceChoice::Kind::gpus,
+                                                  .gpus = on_gpu.devices.gpus,
+                                                  .memory = sizes.devices.memory}) /
+                                   2)
+    context = on_gpu;
+}
+
+Speculator::Speculator(Context& context, const DraftOptions& options)
+    : context_(context), options_(options) {
+  if (options.model != nullptr) model_.emplace(*options.model, options.context, context.pool());
+}
+
+std::unique_ptr<Guesser> Speculator::guesser_for(Job& job) {
+  std::vector<std::unique_ptr<Drafter>> drafters;
+  drafters.push_back(std::make_unique<LookupDrafter>());
+  drafters.push_back(std::make_unique<ForcedDrafter>());
+  if (context_.plan().entries.contains(Role::draft))
+    drafters.push_back(make_head_drafter(context_, job));
+  if (model_) drafters.push_back(model_->drafter_for(job));
+  const ReplyRules* rules = job.request().options.rules.get();
+  return std::make_unique<Guesser>(std::move(drafters),
+                                   rules != nullptr ? rules->matcher : std::nullopt,
+                                   job.prompt_size() + (context_.model().has_encoder() ? 1 : 0));
+}
+
+int Speculator::room_after(const Job& job) const {
+  if (!job.marks.empty()) return 0;  // another job waits for the state at one of them
+  const int size = int(job.tokens().size());
+  const int long_after = context_.plan().long_after;
+  return std::min(job.to_generate(), size <= long_after ? long_after - size : INT32_MAX);
+}
+
+std::vector<std::span<const Token>> Speculator::draft(std::span<Job* const> jobs) {
+  std::vector<std::span<const Token>> feeds;
+  for (const Job* job : jobs) feeds.push_back(job->tokens().last(1));
+  const auto replies = int(jobs.size());
+  const int most_rows = std::min(kWidestDraftStep, context_.footprint().batch_size);
+  if (options_.most == 0 || replies >= most_rows) return feeds;
+
+  std::vector<std::vector<double>> chances;
+  double spent = 0;
+  for (Job* job : jobs) {
+    if (!job->guesser) job->guesser = guesser_for(*job);
+    const int most = std::min({options_.most, most_rows - replies, room_after(*job)});
+    spent += job->guesser->draft(job->tokens(), {options_.least, most, replies}, costs_);
+    // A tokenizer or a draft model may have ids that the model lacks.
+    const std::span<const Token> guesses = job->guesser->last_and_guesses().subspan(1);
+    const auto is_known = [&](Token id) {
+      return id < context_.plan().entries.at(Role::main).vocabulary;
+    };
+    chances.emplace_back(job->guesser->chances())
+        .resize(std::ranges::find_if_not(guesses, is_known) - guesses.begin());
+  }
+  const std::vector<int> lengths = choose_lengths(chances, costs_, spent, most_rows);
+  int spare_rows = most_rows - std::accumulate(lengths.begin(), lengths.end(), replies);
+  for (int i = 0; i < replies; ++i) {
+    const int added =
+        std::clamp(std::min(options_.least, int(chances[i].size())) - lengths[i], 0, spare_rows);
+    spare_rows -= added;
+    feeds[i] = jobs[i]->guesser->last_and_guesses().first(1 + lengths[i] + added);
+  }
+  return feeds;
+}
+
+}  // namespace puna

@@ -1,0 +1,160 @@
+// What each API tells of the served models. None of these loads one.
+#include "base/percent_coding.h"
+#include "serving/apis/apis.h"
+#include "serving/apis/encoding.h"
+#include "serving/apis/llama_server.h"
+
+namespace puna::serving {
+namespace {
+
+// Clients choose features by Ollama's version, so this is that of the API that Puna follows.
+constexpr const char* kOllamaVersion = "0.12.11";
+
+std::string template_of(const ServedModel& model) {
+  return model.prompter.chat_template() ? model.prompter.chat_template()->source() : "";
+}
+
+OrderedJson capabilities_of(const ServedModel& model) {
+  OrderedJson list = OrderedJson::array({ability_name(model.ability())});
+  if (model.ability() != Ability::completion) return list;
+  if (model.tokenizer.infill_tokens().can_fill()) list.push_back("insert");
+  if (!model.prompter.chat_template()) return list;
+  list.push_back("tools");
+  if (model.prompter.reasons()) list.push_back("thinking");
+  return list;
+}
+
+// OpenAI's and Anthropic's clients use the same path, so it has the fields of both.
+OrderedJson model_json(const ServedModel& model) {
+  return {{"id", model.name},
+          {"object", "model"},
+          {"created", model.modified()},
+          {"owned_by", "puna"},
+          {"type", "model"},
+          {"display_name", model.name},
+          {"created_at", rfc3339(model.modified())},
+          {"lifecycle", "active"},
+          {"max_input_tokens", model.context_size},
+          {"max_model_len", model.context_size},
+          {"meta",
+           {{"n_vocab", model.vocabulary()},
+            {"n_ctx", model.context_size},
+            {"n_ctx_train", model.recorded.context_length},
+            {"n_embd", model.embedding_width()},
+            {"n_params", model.parameters()},
+            {"size", model.bytes()}}}};
+}
+
+OrderedJson details_of(const ServedModel& model) {
+  const auto count = double(model.parameters());
+  return {{"parent_model", ""},
+          {"format", model.checkpoint.is_folder ? "safetensors" : "gguf"},
+          {"family", model.recorded.architecture},
+          {"families", OrderedJson::array({model.recorded.architecture})},
+          {"parameter_size",
+           count < 1e9 ? fmt::format("{:.2f}M", count / 1e6) : fmt::format("{:.1f}B", count / 1e9)},
+          {"quantization_level", model.main_type()}};
+}
+
+OrderedJson tag_of(const ServedModel& model) {
+  return {{"name", model.name},
+          {"model", model.name},
+          {"modified_at", rfc3339(model.modified())},
+          {"size", model.bytes()},
+          {"digest", to_hex(digest_of(model.name)) +
+                         to_hex(digest_of(fmt::format("{} {}", model.bytes(), model.modified())))},
+          {"details", details_of(model)}};
+}
+
+}  // namespace
+
+void openai::models(Call& call) {
+  constexpr std::string_view kOne = "/models/";
+  const std::string_view path = call.request.path();
+  if (const size_t at = path.find(kOne); at != std::string_view::npos && !path.ends_with(kOne)) {
+    return call.reply(
+        model_json(call.catalog.find(percent_decoded(path.substr(at + kOne.size())), {})));
+  }
+  OrderedJson list;
+  for (const auto& model : call.catalog.models()) {
+    OrderedJson& entry = list.emplace_back(model_json(*model));
+    // Anthropic's field of this name has another shape.
+    if (!call.request.header("anthropic-version")) entry["capabilities"] = capabilities_of(*model);
+  }
+  call.reply({{"object", "list"},
+              {"data", list},
+              {"has_more", false},
+              {"first_id", list.front()["id"]},
+              {"last_id", list.back()["id"]}});
+}
+
+void ollama::tags(Call& call) {
+  OrderedJson list;
+  for (const auto& model : call.catalog.models()) list.push_back(tag_of(*model));
+  call.reply({{"models", list}});
+}
+
+void ollama::ps(Call& call) {
+  OrderedJson list = OrderedJson::array();
+  for (const auto& model : call.catalog.models()) {
+    if (!call.catalog.is_loaded(*model)) continue;
+    list.emplace_back(tag_of(*model))
+        .update({{"size", model->context.memory - model->pool_bytes + model->counters->held_bytes},
+                 {"size_vram", 0},
+                 {"context_length", model->context_size},
+                 {"expires_at", "2262-01-01T00:00:00Z"}});  // as far off as Go's clients can count
+  }
+  call.reply({{"models", list}});
+}
+
+void ollama::show(Call& call) {
+  Fields& fields = call.fields();
+  const std::string name = fields.text("model").value_or("");
+  const ServedModel& model = call.catalog.find(name.empty() ? fields.text("name") : name, {});
+  const std::string& family = model.recorded.architecture;
+  const SamplerSettings& sampler = model.defaults.sampler;
+  call.reply(
+      {{"modelfile", ""},
+       {"parameters", fmt::format("temperature {:g}\ntop_k {}\ntop_p {:g}\nmin_p {:g}\nnum_ctx {}",
+                                  sampler.temperature, sampler.top_k, sampler.top_p, sampler.min_p,
+                                  model.context_size)},
+       {"template", template_of(model)},
+       {"details", details_of(model)},
+       {"model_info",
+        {{"general.architecture", family},
+         {"general.basename", model.name},
+         {"general.parameter_count", model.parameters()},
+         {family + ".block_count", model.recorded.layers},
+         {family + ".context_length", model.context_size},
+         {family + ".embedding_length", model.embedding_width()},
+         {family + ".vocab_size", model.vocabulary()}}},
+       {"capabilities", capabilities_of(model)},
+       {"modified_at", rfc3339(model.modified())}});
+}
+
+void ollama::version(Call& call) {
+  call.reply({{"version", kOllamaVersion}, {"puna_version", PUNA_VERSION}});
+}
+
+void llama::props(Call& call) {
+  const bool is_named = call.request.target.find("model=") != std::string::npos;
+  const ServedModel& model = is_named ? call.model({}) : *call.catalog.models()[0];
+  const auto spelling = [&](std::optional<Token> token) {
+    return token ? model.tokenizer.piece(*token) : "";
+  };
+  call.reply(
+      {{"default_generation_settings",
+        {{"n_ctx", model.context_size}, {"params", settings_json(model, model.defaults)}}},
+       {"total_slots", model.batching.parallel},
+       {"model_alias", model.name},
+       {"model_path", model.source},
+       {"chat_template", template_of(model)},
+       {"tool_format", model.prompter.chat_template() ? model.prompter.call_syntax_name() : ""},
+       {"bos_token", spelling(model.tokenizer.bos())},
+       {"eos_token", spelling(model.tokenizer.eos())},
+       {"modalities", {{"vision", false}, {"audio", false}}},
+       {"build_info", "puna-" PUNA_VERSION},
+       {"is_sleeping", !call.catalog.is_loaded(model)}});
+}
+
+}  // namespace puna::serving

@@ -1,0 +1,224 @@
+#include "serving/apis/llama_server.h"
+
+#include "serving/apis/apis.h"
+#include "serving/apis/encoding.h"
+#include "serving/apis/reading.h"
+#include "serving/apis/writing.h"
+
+namespace puna::serving::llama {
+namespace {
+
+// For editors. The reply ends at a line that is indented too little or, once it has taken too long,
+// at the end of a line.
+struct LineLimits {
+  std::optional<size_t> operator()(std::string_view text) {
+    if (!start) start = Clock::now();
+    const bool is_late = seconds > 0 && seconds_since(*start) > seconds;
+    for (size_t i = 0; i < text.size(); ++i) {
+      if (text[i] == '\n' && is_late) return i + 1;
+      const bool is_space = text[i] == ' ' || text[i] == '\t' || text[i] == '\r';
+      if (!is_space && text[i] != '\n' && indent >= 0 && indent < least_indent) return i;
+      indent = text[i] == '\n' ? 0 : is_space && indent >= 0 ? indent + 1 : -1;
+    }
+    return std::nullopt;
+  }
+
+  int least_indent;
+  double seconds;
+  int indent = -1;  // of this line so far; -1 after its first word, and on the first line
+  std::optional<Clock::time_point> start = {};
+};
+
+class Completion {
+ public:
+  explicit Completion(Call& call) : task(call), call_(call) {
+    Fields& fields = call.fields();
+    GenerateOptions& options = task.options;
+    task.read_sampling(fields);
+    task.read_max_tokens(fields, {"n_predict", "max_tokens"}, -2);
+    task.constrain(read_constraint(fields));
+    options.choices = std::max(fields.integer("n_cmpl", 1, kMostChoicesOfPrompt).value_or(1),
+                               fields.integer("n", 1, kMostChoicesOfPrompt).value_or(1));
+    after_sampling_ = fields.flag("post_sampling_probs").value_or(false);
+    if (const auto count = fields.integer("n_probs", 0, kMostAlternatives); count > 0) {
+      options.scores = {.alternatives = *count, .after_sampling = after_sampling_};
+    }
+    options.find_cut = LineLimits{fields.integer("n_indent", 0).value_or(0),
+                                  fields.number("t_max_predict_ms", -1, 1e12).value_or(0) / 1000};
+    streams_ = fields.flag("stream").value_or(false);
+    returns_tokens_ = fields.flag("return_tokens").value_or(false);
+    times_each_token_ = fields.flag("timings_per_token").value_or(false);
+    chosen_fields_ = fields.texts("response_fields").value_or(chosen_fields_);
+  }
+
+  void answer() {
+    Run run(call_, task);
+    if (!streams_) {
+      OrderedJson all;
+      for (const Event& reply : run.replies()) all.push_back(last_json(reply, reply));
+      return call_.reply(std::move(all.size() == 1 ? all[0] : all));
+    }
+    call_.begin_stream();
+    while (const std::optional<Event> event = run.next()) {
+      OrderedJson part = part_json(*event);
+      if (times_each_token_) part["timings"] = timings_json(event->usage);
+      call_.stream(std::move(part));
+      if (!event->finish) continue;
+      call_.stream(
+          last_json({.choice = event->choice, .usage = event->usage}, run.reply(event->choice)));
+    }
+  }
+
+  Task task;
+
+ private:
+  OrderedJson part_json(const Event& event) const {
+    OrderedJson part = {
+        {"index", event.choice},
+        {"content", event.text()},
+        {"tokens", streams_ || returns_tokens_ ? event.tokens : std::vector<Token>()},
+        {"stop", false},
+        {"id_slot", -1},
+        {"tokens_predicted", event.usage.reply_tokens},
+        {"tokens_evaluated", event.usage.prompt_tokens}};
+    if (task.options.scores) {
+      part["completion_probabilities"] =
+          scores_json(task.model.tokenizer, event.scores, after_sampling_);
+    }
+    return part;
+  }
+
+  OrderedJson last_json(const Event& event, const Event& reply) const {
+    const bool met_word = reply.finish == Finish::stop_string;
+    OrderedJson last = part_json(event);
+    last.update(
+        {{"stop", true},
+         {"model", task.model.name},
+         {"generation_settings", settings_json(task.model, task.options)},
+         {"prompt", task.model.tokenizer.decode(task.prompts[reply.choice / task.options.choices])},
+         {"has_new_line", reply.text().find('\n') != std::string::npos},
+         {"truncated", reply.finish == Finish::context_full},
+         {"stop_type", is_cut(reply) ? "limit"
+                       : met_word    ? "word"
+                                     : "eos"},
+         {"stopping_word", met_word ? reply.detail : ""},
+         {"tokens_cached", reply.usage.cached_tokens},
+         {"timings", timings_json(reply.usage)}});
+    if (chosen_fields_.empty()) return last;
+    OrderedJson chosen = OrderedJson::object();
+    for (const std::string& path : chosen_fields_) {
+      const size_t slash = path.find('/');
+      auto found = last.find(path.substr(0, slash));
+      if (found == last.end()) continue;
+      if (slash == std::string::npos) {
+        chosen[path] = *found;
+      } else if (found->contains(path.substr(slash + 1))) {
+        chosen[path] = found->at(path.substr(slash + 1));
+      }
+    }
+    return chosen;
+  }
+
+  Call& call_;
+  bool streams_;
+  bool after_sampling_;
+  bool returns_tokens_;
+  bool times_each_token_;
+  std::vector<std::string> chosen_fields_;
+};
+
+void add_text(std::vector<Token>& tokens, const Tokenizer& tokenizer, const std::string& text) {
+  std::ranges::copy(tokenizer.encode_chat({text, {{0, text.size()}}}), std::back_inserter(tokens));
+}
+
+// The layout of a repository is that of Qwen2.5-Coder's report, with llama-server's placeholders.
+std::vector<Token> read_other_files(Fields& fields, const Tokenizer& tokenizer) {
+  const InfillTokens& marks = tokenizer.infill_tokens();
+  std::vector<Fields> files = fields.objects("input_extra");
+  std::vector<Token> tokens;
+  const auto add_heading = [&](std::optional<Token> mark, const std::string& name) {
+    if (!mark || files.empty()) return;
+    tokens.push_back(*mark);
+    add_text(tokens, tokenizer, name + "\n");
+  };
+  add_heading(marks.repo, "myproject");
+  for (Fields& file : files) {
+    add_heading(marks.separator, file.text("filename").value_or("tmp"));
+    add_text(tokens, tokenizer, file.required_text("text") + (marks.separator ? "" : "\n\n"));
+  }
+  add_heading(marks.separator, "filename");
+  return tokens;
+}
+
+}  // namespace
+
+OrderedJson settings_json(const ServedModel& model, const GenerateOptions& options) {
+  const SamplerSettings& sampler = options.sampler;
+  OrderedJson json = {{"n_ctx", model.context_size},
+                      {"n_predict", options.max_tokens.value_or(-1)},
+                      {"seed", sampler.seed},
+                      {"stop", options.stops},
+                      {"dry_sequence_breakers", sampler.dry_breakers},
+                      {"lora", adapters_json(model, options.adapter_scales)},
+                      {"samplers", OrderedJson::array()}};
+  for (const SamplerStep& step : sampler.order) {
+    const auto* kind = std::get_if<SamplerKind>(&step);
+    json["samplers"].push_back(kind ? sampler_name(*kind) : "infill");
+  }
+  for (const SamplerField& field : sampler_fields()) {
+    const double value = field.value_in(sampler);
+    json[field.name] = field.is_whole() ? OrderedJson(int(value)) : OrderedJson(value);
+  }
+  return json;
+}
+
+void completion(Call& call) {
+  Completion completion(call);
+  Task& task = completion.task;
+  for (const OrderedJson* prompt : list_prompts(call.fields(), "prompt")) {
+    task.add_text_prompt(encode_prompt(*prompt, task.model, call.fields(), "prompt"),
+                         *prompt == "");
+  }
+  completion.answer();
+}
+
+void infill(Call& call) {
+  Completion completion(call);
+  Fields& fields = call.fields();
+  const Tokenizer& tokenizer = completion.task.model.tokenizer;
+  std::vector<Token> tokens = tokenizer.encode_infill(
+      fields.required_text("input_prefix") + fields.text("prompt").value_or(""),
+      fields.required_text("input_suffix"));
+  const std::vector<Token> others = read_other_files(fields, tokenizer);
+  tokens.insert(std::ranges::find(tokens, tokenizer.infill_tokens().prefix), others.begin(),
+                others.end());
+  completion.task.add_text_prompt(std::move(tokens));
+  completion.answer();
+}
+
+void tokenize(Call& call) {
+  const Tokenizer& tokenizer = call.model({}).tokenizer;
+  Fields& fields = call.fields();
+  const std::vector<Token> tokens = tokenizer.encode(
+      fields.required_text("content"),
+      {fields.flag("add_special").value_or(false), fields.flag("parse_special").value_or(true)});
+  const bool with_pieces = fields.flag("with_pieces").value_or(false);
+  fields.end();
+  OrderedJson list = tokens;
+  for (size_t i = 0; with_pieces && i < tokens.size(); ++i) {
+    const std::string_view piece = tokenizer.piece(tokens[i]);
+    list[i] = {{"id", tokens[i]},
+               {"piece", is_utf8(piece) ? OrderedJson(piece) : token_bytes(tokenizer, tokens[i])}};
+  }
+  call.reply({{"tokens", std::move(list)}});
+}
+
+void detokenize(Call& call) {
+  const ServedModel& model = call.model({});
+  call.fields().get("tokens");
+  const std::vector<Token> tokens = read_ids(call.fields(), "tokens", model);
+  call.fields().end();
+  call.reply({{"content", model.tokenizer.decode(tokens)}});
+}
+
+}  // namespace puna::serving::llama

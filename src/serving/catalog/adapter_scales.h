@@ -1,0 +1,26 @@
+#pragma once
+
+#include <mutex>
+
+#include "plan/plan.h"
+
+namespace puna::serving {
+
+class Fields;
+
+// The scales that a model's adapters have for a request that chooses none. Any thread may use it.
+class AdapterScales {
+ public:
+  std::vector<float> get(const Plan& plan) const;
+  void set(std::vector<float> scales);
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<float> scales_;  // empty until they are set
+};
+
+// From `lora`, a list of ids and scales, in which an adapter that is left out has 0. Empty if that
+// list is.
+std::vector<float> read_adapter_scales(Fields& fields, const Plan& plan);
+
+}  // namespace puna::serving

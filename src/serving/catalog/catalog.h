@@ -1,0 +1,58 @@
+#pragma once
+
+#include "runtime/scheduler/engine.h"
+#include "serving/apis/exchange.h"
+#include "serving/catalog/memory_plan.h"
+
+namespace puna::serving {
+
+// The served models. Each is loaded when it is first needed, and unloaded to make room for another.
+// Any thread may use it.
+class Catalog {
+ public:
+  Catalog(std::vector<std::unique_ptr<ServedModel>> models, PoolOptions options, Log log);
+
+  std::span<const std::unique_ptr<ServedModel>> models() const { return models_; }
+  const DiskCache* disk() const { return options_.disk; }
+
+  // With one model, any name will do. With no name, it is the only model with that ability or, if
+  // none is asked for, the only one that generates.
+  const ServedModel& find(const std::optional<std::string>& name,
+                          std::optional<Ability> ability) const;
+
+  // The model stays loaded for as long as the result lives.
+  std::shared_ptr<Engine> lease(const ServedModel& model, const std::atomic<bool>& cancel);
+  // Now, or when its requests have ended, unless another comes first. It does not wait.
+  void unload(const ServedModel& model);
+  bool is_loaded(const ServedModel& model) const;
+
+ private:
+  struct Seat {
+    std::unique_ptr<Engine> engine;
+    int users = 0;
+    int waiters = 0;  // who all become users when it is next loaded
+    int loads = 0;
+    bool is_leaving = false;  // so it takes no new users
+    bool is_unwanted = false;
+    uint64_t last_used = 0;
+  };
+  using Lock = std::unique_lock<std::mutex>;
+
+  const ServedModel* choose_to_unload(const ServedModel& coming) const;
+  void make_room(const ServedModel& coming, const std::atomic<bool>& cancel, Lock& lock);
+  void load(const ServedModel& model, const std::atomic<bool>& cancel, Lock& lock);
+  void unload_now(const ServedModel& model, Lock& lock);
+  void unload_if_unwanted(const ServedModel& model, Lock& lock);
+
+  std::vector<std::unique_ptr<ServedModel>> models_;
+  PoolOptions options_;
+  Log log_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<const ServedModel*, Seat> seats_;
+  bool is_changing_ = false;  // one thread at a time loads, and unloads for that
+  uint64_t uses_ = 0;
+};
+
+}  // namespace puna::serving

@@ -1,0 +1,133 @@
+#include "serving/catalog/memory_plan.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "runtime/placement/placement.h"
+
+namespace puna::serving {
+namespace {
+
+constexpr int kLeastTokens = 2048;
+// What stays cached for later requests by default, so that the server does not fill the machine.
+constexpr int kKeptTokens = 32768;
+constexpr int kTokensForSlot = 2048;
+
+struct Need {
+  Footprint footprint;
+  uint64_t least;
+  uint64_t extra;  // that it could use
+};
+
+uint64_t pool_bytes(const Footprint& footprint, int64_t tokens, int parallel) {
+  return footprint.pool(tokens, int64_t{2} * parallel + tokens / kTokensForSlot);
+}
+
+Need need_of(const ServedModel& model, const Footprint& needs, const PoolOptions& options) {
+  uint64_t least = needs.cache(std::min(needs.held_tokens, kLeastTokens));
+  uint64_t most = needs.cache(needs.held_tokens) + needs.cache(int64_t{4} * needs.batch_size);
+  if (model.ability() == Ability::completion && options.kv_tokens > 0) {
+    least = most = pool_bytes(needs, options.kv_tokens, options.parallel);
+  } else if (model.ability() == Ability::completion) {
+    most = needs.cache(needs.held_tokens) * options.parallel +
+           pool_bytes(needs, kKeptTokens, options.parallel);
+  }
+  return {needs, needs.weights + needs.working + least, most - least};
+}
+
+uint64_t share_of(const Need& own, std::span<const Need> all, uint64_t limit) {
+  if (own.least >= limit) return limit;
+  uint64_t spare = limit - own.least;
+  uint64_t wanted = own.extra;
+  std::vector<const Need*> others;
+  for (const Need& need : all) others.push_back(&need);
+  std::ranges::sort(others, {}, &Need::least);
+  for (const Need* other : others) {
+    if (other == &own || other->least > spare) continue;
+    spare -= other->least;
+    wanted += other->extra;
+  }
+  return own.least + (wanted <= spare
+                          ? own.extra
+                          : uint64_t(double(spare) / double(wanted) * double(own.extra)));
+}
+
+// One model may take all that is free when it loads. Several divide it as they do the host's
+// memory.
+std::vector<uint64_t> gpu_shares(std::vector<Need> needs, const DeviceChoice& devices) {
+  std::vector<uint64_t> shares(needs.size(), devices.memory);
+  const std::vector<const cuda::Gpu*> gpus = chosen_gpus(devices);
+  if (needs.size() == 1 || gpus.empty()) return shares;
+  for (Need& need : needs) {
+    // Each GPU needs room to work in, and whole layers do not fill it.
+    const Footprint& own = need.footprint;
+    const uint64_t whole = bytes_on(*gpus[0], own);
+    need.least = whole +
+                 (gpus.size() - 1) * (whole - std::min(whole, own.weights - own.weights / 8)) +
+                 devices.held_back + 2 * own.cache(std::min(own.held_tokens, 2 * kLeastTokens));
+  }
+  for (size_t i = 0; i < needs.size(); ++i) shares[i] = share_of(needs[i], needs, devices.memory);
+  return shares;
+}
+
+void size_model(ServedModel& model, const Footprint& needs, uint64_t share, uint64_t gpu_share,
+                const PoolOptions& options) {
+  const bool has_fixed_pool = options.kv_tokens > 0 && model.ability() == Ability::completion;
+  ContextOptions& context = model.context = options.context;
+  context.memory = share;
+  context.devices.memory = gpu_share;
+  context.fits_context_to_cache = true;
+  if (has_fixed_pool) {
+    context.expected_tokens = options.kv_tokens;
+    context.cache_limit = pool_bytes(needs, options.kv_tokens, options.parallel);
+  }
+  const Budget budget = divide_memory(needs, context);
+  model.pool_bytes = budget.cache;
+  model.host_bytes = needs.working + budget.packed_weights;
+  if (has_fixed_pool && model.pool_bytes < needs.pool(options.kv_tokens, 1)) {
+    const bool is_gpu = is_bound_by_gpu(budget);
+    fail("--kv-tokens {} needs {}, but the {} leaves it {}; lower it, {}", options.kv_tokens,
+         format_bytes(needs.pool(options.kv_tokens, 1)), is_gpu ? "GPU" : "memory limit",
+         format_bytes(model.pool_bytes), is_gpu ? kRoomOnGpu : "or raise --memory");
+  }
+  model.context_size = needs.longest_sequence(model.pool_bytes);
+  const uint64_t kept = has_fixed_pool
+                            ? model.pool_bytes
+                            : std::min(model.pool_bytes / 2, pool_bytes(needs, kKeptTokens, 0));
+  model.batching = {options.parallel,
+                    options.paces_prompts,
+                    {.kept_bytes = kept, .disk = options.disk},
+                    model.batching.drafts};
+}
+
+}  // namespace
+
+void plan_memory(std::span<const std::unique_ptr<ServedModel>> models, const PoolOptions& options) {
+  std::vector<Need> needs;
+  for (const auto& model : models) {
+    with_context(model->source, [&] {
+      needs.push_back(need_of(*model, footprint(model->recorded, options.context), options));
+    });
+  }
+  const std::vector<uint64_t> on_gpus = gpu_shares(needs, options.context.devices);
+  // Among several, a model takes of the host only what its share of the GPUs leaves there.
+  std::vector<Need> on_host = needs;
+  for (size_t i = 0; i < models.size() && models.size() > 1; ++i) {
+    with_context(models[i]->source, [&] {
+      ContextOptions context = options.context;
+      context.devices.memory = on_gpus[i];
+      context.expected_tokens = options.kv_tokens;
+      const Footprint& whole = needs[i].footprint;
+      on_host[i] = need_of(*models[i], host_needs(whole, place(whole, context).get()), options);
+    });
+  }
+  for (size_t i = 0; i < models.size(); ++i) {
+    with_context(models[i]->source, [&] {
+      size_model(*models[i], needs[i].footprint,
+                 share_of(on_host[i], on_host, options.context.memory), on_gpus[i], options);
+    });
+  }
+}
+
+}  // namespace puna::serving

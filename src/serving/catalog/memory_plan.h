@@ -1,0 +1,19 @@
+#pragma once
+
+#include "serving/catalog/served_model.h"
+
+namespace puna::serving {
+
+struct PoolOptions {
+  ContextOptions context;  // its memory is for all the models together, and is not 0
+  int parallel = 16;
+  int kv_tokens = 0;  // 0 leaves the choice to Puna
+  bool paces_prompts = true;
+  DiskCache* disk = nullptr;
+};
+
+// Gives each model the memory that it may take while it is loaded, and the sizes that follow from
+// that. Models that can be loaded together leave each other room for it.
+void plan_memory(std::span<const std::unique_ptr<ServedModel>> models, const PoolOptions& options);
+
+}  // namespace puna::serving

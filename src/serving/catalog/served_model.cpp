@@ -1,0 +1,44 @@
+#include "serving/catalog/served_model.h"
+
+#include <sys/stat.h>
+
+namespace puna::serving {
+
+std::string_view ability_name(Ability ability) {
+  return ability == Ability::completion  ? "completion"
+         : ability == Ability::embedding ? "embedding"
+                                         : "rerank";
+}
+
+Ability ServedModel::ability() const {
+  if (recorded.purpose == Purpose::generation) return Ability::completion;
+  return recorded.recipe.ranks() ? Ability::rerank : Ability::embedding;
+}
+
+int64_t ServedModel::parameters() const {
+  int64_t total = 0;
+  for (const auto& [key, tensor] : checkpoint.tensors) total += tensor.weights();
+  return total;
+}
+
+uint64_t ServedModel::bytes() const {
+  uint64_t total = 0;
+  for (const Mapping& file : checkpoint.files) total += file.size();
+  return total;
+}
+
+std::string_view ServedModel::main_type() const {
+  std::map<std::string_view, int64_t> weights;
+  for (const auto& [key, tensor] : checkpoint.tensors) {
+    weights[tensor.format->name] += tensor.weights();
+  }
+  return std::ranges::max_element(weights, {}, [](const auto& type) { return type.second; })->first;
+}
+
+std::time_t ServedModel::modified() const {
+  struct stat status {};
+  stat(checkpoint.weight_paths[0].c_str(), &status);
+  return status.st_mtime;
+}
+
+}  // namespace puna::serving

@@ -1,0 +1,76 @@
+#include "text/chat/habits.h"
+
+#include "base/error.h"
+#include "base/json.h"
+#include "text/chat/messages.h"
+#include "text/chat/reply/reply_parser.h"
+
+namespace puna {
+namespace {
+
+constexpr const char* kTrial = R"({
+  "tools": [{"type": "function", "function": {"name": "probe", "description": "Probes.",
+    "parameters": {"type": "object", "required": ["key"],
+                   "properties": {"key": {"type": "string", "description": "A key."}}}}}],
+  "messages": [
+    {"role": "user", "content": "Question?"},
+    {"role": "assistant", "tool_calls": [{"id": "abcdefghi", "type": "function",
+      "function": {"name": "probe", "arguments": {"key": "value"}}}]},
+    {"role": "tool", "tool_call_id": "abcdefghi", "name": "probe", "content": "Result."}]})";
+
+// Empty if the template refuses it, or would leave a part out.
+std::string rendered(const ChatTemplate& chat_template, const OrderedJson& request) {
+  try {
+    return chat_template.render(request).bytes;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+// Whether the trial's call can be read back, from anywhere between the question and the result.
+bool reads_call(const CallSyntax& syntax, std::string_view prompt) {
+  prompt.remove_prefix(std::min(prompt.size(), prompt.rfind("Question?")));
+  const ReplyLayout layout{
+      .start = ReplyLayout::Start::header, .calls = syntax, .tools = {{"probe", {}}}};
+  for (; !prompt.empty(); prompt.remove_prefix(1)) {
+    if (!match_any(syntax.opens, prompt)) continue;
+    std::vector<Piece> pieces;
+    ReplyParser(layout).push(prompt, pieces);
+    if (pieces.size() >= 2 && pieces[0].kind == Piece::Kind::call &&
+        parse_arguments(pieces[1].text) == OrderedJson{{"key", "value"}}) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+TemplateHabits habits_of(const ChatTemplate& chat_template) {
+  TemplateHabits habits;
+  OrderedJson trial = OrderedJson::parse(kTrial);
+  const OrderedJson question = trial["messages"][0];
+  const OrderedJson system = {{"role", "system"}, {"content", "Rule."}};
+  habits.takes_system =
+      !rendered(chat_template, {{"messages", OrderedJson::array({system, question})}}).empty();
+  habits.lists_tools = !rendered(chat_template, {{"messages", OrderedJson::array({question})},
+                                                 {"tools", trial["tools"]}})
+                            .empty();
+  if (!habits.lists_tools) trial.erase("tools");
+  const std::string prompt = rendered(chat_template, trial);
+  for (const CallSyntax& syntax : call_syntaxes()) {
+    // Puna can describe tools only with an example in JSON.
+    const bool can_describe = habits.lists_tools || syntax.arguments == CallSyntax::Arguments::json;
+    if (habits.calls == nullptr && can_describe && reads_call(syntax, prompt))
+      habits.calls = &syntax;
+  }
+  const std::string& source = chat_template.source();
+  for (const ReasoningSyntax& syntax : reasoning_syntaxes()) {
+    const bool has_headers = !syntax.text_opens.empty();
+    const Marker& telling = has_headers ? syntax.text_opens[0] : syntax.closes[0];
+    if (source.find(telling.plain()) != std::string::npos) habits.reasoning = &syntax;
+  }
+  return habits;
+}
+
+}  // namespace puna

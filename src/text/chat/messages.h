@@ -1,0 +1,75 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "text/jinja/value.h"
+
+namespace puna {
+
+bool has_role(const nlohmann::ordered_json& message, const char* role);
+// Null unless they are JSON.
+nlohmann::ordered_json parse_arguments(const std::string& text);
+// A message's content, with its parts joined. `where` is what an error calls the message.
+std::string message_text(const nlohmann::ordered_json& message, const std::string& where);
+
+// A chat request, checked and normalised, as values for a template. Needs a jinja::Sandbox.
+class Conversation {
+ public:
+  // Templates disagree on the types of a few fields. The defaults are those of transformers.
+  struct Shape {
+    // `object` may not be printed in Python's spelling; `printable_object` may.
+    enum class Arguments { object, string, printable_object } arguments = Arguments::object;
+    bool null_for_no_content = false;  // beside tool calls
+    bool content_as_parts = false;
+  };
+
+  // Something that the prompt must show. Its bytes have its index as their origin.
+  struct Part {
+    std::string name;
+    bool is_content = false;
+  };
+
+  explicit Conversation(const nlohmann::ordered_json& request);
+
+  bool has_tools() const { return tools_.truthy(); }
+  // Those worth trying for this conversation, best first.
+  std::vector<Shape> shapes() const;
+  // Adds to the dict `variables`. A plain word stands in for each content in `replaced`, ascending.
+  void define(const jinja::Value& variables, Shape shape,
+              const std::vector<jinja::Origin>& replaced = {}) const;
+
+  const Part& part(jinja::Origin origin) const { return parts_[origin]; }
+  // The parts of which `prompt` has no byte, ascending.
+  std::vector<jinja::Origin> missing_from(const jinja::Text& prompt) const;
+
+ private:
+  struct Call {
+    jinja::Value fields;
+    jinja::Value function;
+    jinja::Text arguments_text;
+    std::optional<jinja::Value> arguments_object;  // if the text is a JSON object
+  };
+  struct Turn {
+    jinja::Value fields;
+    jinja::Text content;
+    jinja::Origin origin;
+    std::vector<Call> calls;
+  };
+
+  jinja::Origin add_part(std::string name, bool is_content = false);
+  Turn read_turn(const nlohmann::ordered_json& message, const std::string& where);
+  Call read_call(const nlohmann::ordered_json& call, const std::string& where);
+  static jinja::Value shaped(const Turn& turn, Shape shape, const jinja::Text& content);
+
+  std::vector<Part> parts_;
+  std::vector<Turn> turns_;
+  jinja::Value tools_ = jinja::Value::none();
+  jinja::Value options_ = jinja::Value::dict();
+  bool add_generation_prompt_ = true;
+};
+
+}  // namespace puna

@@ -1,0 +1,91 @@
+#include "text/chat/reply/reply_grammar.h"
+
+#include "text/chat/reply/call_grammar.h"
+
+namespace puna {
+namespace {
+
+using Choice = ChatRequest::ToolChoice;
+using Start = ReplyLayout::Start;
+
+// Text cannot spell a control token, so a marker that has one needs no care.
+Expr lacking(Expressions& expressions, std::initializer_list<const Markers*> lists) {
+  std::vector<std::string> texts;
+  for (const Markers* markers : lists) {
+    for (const Marker& marker : *markers) {
+      if (marker.controls().empty()) texts.push_back(marker.plain());
+    }
+  }
+  return expressions.lacking(texts);
+}
+
+// Any text in which the parser would find no marker. `tools` are those that it must not call.
+Expr free_text(Expressions& all, const ReplyLayout& layout, const OrderedJson& tools) {
+  const Markers none;
+  const bool has_headers = !layout.reasoning.text_opens.empty();
+  const Expr text =
+      lacking(all, {&layout.calls.trigger, has_headers ? &layout.reasoning.closes : &none});
+  if (has_headers || layout.start == Start::text) return text;
+  std::vector<Expr> starts = {layout.may_open_reasoning ? texts_of(layout.reasoning.opens, all)
+                                                        : Expr::nothing};
+  if (layout.calls.trigger.empty()) {
+    std::vector<Expr> names;
+    for (const OrderedJson& tool : tools)
+      names.push_back(all.bytes(tool["function"]["name"].get<std::string>()));
+    starts.push_back(all.sequence({texts_of(layout.calls.opens, all), all.either(names),
+                                   texts_of(layout.calls.name_closes, all)}));
+  }
+  return all.without(text, all.sequence({all.either(starts), all.lacking({})}));
+}
+
+}  // namespace
+
+Matcher reply_matcher(const ChatRequest& request, const Tokenizer& tokenizer,
+                      const TokenTrie& tokens, ReplyLayout& layout,
+                      std::vector<std::string>& warnings) {
+  const auto shared = std::make_shared<Grammar>();
+  Grammar& grammar = *shared;
+  const ReasoningSyntax& syntax = layout.reasoning;
+  const bool has_headers = !syntax.text_opens.empty();
+  const Symbol nothing = grammar.sequence({});
+  const auto marker = [&](const Markers& markers) { return symbol_of(markers, grammar); };
+  const auto header = [&](const Markers& markers) {
+    return has_headers && layout.start != Start::text ? marker(markers) : nothing;
+  };
+  const Symbol calls =
+      request.tools.empty() ? nothing : add_calls(shared, tokens, request, layout, warnings);
+  const Symbol free = grammar.text(free_text(grammar.expressions, layout, request.tools));
+  const Symbol close =
+      grammar.sequence({marker(syntax.closes), has_headers ? marker(syntax.between) : nothing});
+
+  std::vector<Symbol> bodies;
+  if (request.tool_choice != Choice::required) {
+    bodies.push_back(grammar.sequence(
+        {header(syntax.text_opens),
+         request.constraint ? add_constraint(grammar, *request.constraint, tokenizer) : free}));
+  }
+  if (request.tool_choice == Choice::none) {
+    layout.tools.clear();
+  } else if (!request.tools.empty()) {
+    bodies.push_back(calls);
+    if (request.tool_choice == Choice::automatic && layout.may_call_after_text) {
+      if (has_headers)
+        bodies.push_back(grammar.sequence({header(syntax.aside_opens), free, close, calls}));
+      if (!layout.calls.trigger.empty()) bodies.push_back(grammar.sequence({free, calls}));
+    }
+  }
+  const Symbol body = grammar.either(bodies);
+
+  const Symbol gap = layout.trims_text && !has_headers && request.constraint
+                         ? grammar.text(few_spaces(grammar.expressions))
+                         : nothing;
+  const Symbol after_open = grammar.sequence(
+      {grammar.text(lacking(grammar.expressions, {&syntax.closes})), close, gap, body});
+  grammar.start = layout.start == Start::reasoning ? after_open
+                  : layout.may_open_reasoning
+                      ? grammar.either({grammar.sequence({marker(syntax.opens), after_open}), body})
+                      : body;
+  return {grammar, tokens};
+}
+
+}  // namespace puna

@@ -1,0 +1,140 @@
+#include "text/chat/reply/reply_parser.h"
+
+#include <utility>
+
+namespace puna {
+
+using Start = ReplyLayout::Start;
+
+ReplyParser::ReplyParser(const ReplyLayout& layout)
+    : layout_(layout),
+      state_(layout.start == Start::header      ? State::header
+             : layout.start == Start::reasoning ? State::reasoning
+                                                : State::text),
+      may_open_reasoning_(layout.may_open_reasoning),
+      skips_spaces_(is_reasoning() && layout.separates_reasoning) {}
+
+void ReplyParser::push(std::string_view bytes, std::vector<Piece>& pieces) {
+  pieces_ = &pieces;
+  held_ += bytes;
+  std::string_view rest = held_;
+  for (Step used; !rest.empty() && (used = read(rest));) rest.remove_prefix(*used);
+  held_.erase(0, held_.size() - rest.size());
+}
+
+void ReplyParser::finish(std::vector<Piece>& pieces) {
+  pieces_ = &pieces;
+  const std::string rest = std::exchange(held_, {});
+  const std::string_view trimmed =
+      std::string_view(rest).substr(std::min(rest.size(), rest.find_first_not_of(kSpaces)));
+  // What was cut short of becoming a call, or a header, is not text.
+  const bool is_markup = (!is_reasoning() && match_any(layout_.calls.trigger, trimmed)) ||
+                         (state_ == State::header && !layout_.reasoning.text_opens.empty());
+  if (is_markup || (state_ != State::header && state_ != State::text && !is_reasoning())) return;
+  add(with_controls(skips_spaces_ ? trimmed : rest, false));
+}
+
+void ReplyParser::add(std::string_view text) {
+  const bool is_apart = is_reasoning() && layout_.separates_reasoning;
+  add_piece(*pieces_, is_apart ? Piece::Kind::reasoning : Piece::Kind::text, text);
+}
+
+ReplyParser::Step ReplyParser::read(std::string_view text) {
+  if (state_ == State::header) return read_header(text);
+  if (state_ == State::reasoning || state_ == State::text) return read_body(text);
+  if (state_ == State::after_call) return read_after_call(text);
+  if (state_ == State::call_end) {
+    const Match close = match_any(layout_.calls.closes, text);
+    if (close.kind == Match::too_early) return std::nullopt;
+    state_ = State::after_call;
+    return close.size;
+  }
+  std::string json;
+  const size_t used = arguments_->read(text, json);
+  add_piece(*pieces_, Piece::Kind::arguments, json);
+  if (arguments_->is_done()) state_ = State::call_end;
+  return used > 0 || arguments_->is_done() ? Step(used) : std::nullopt;
+}
+
+ReplyParser::Step ReplyParser::pass_marker(std::string_view marker, State next) {
+  if (!layout_.separates_reasoning) add(with_controls(marker, true));
+  const bool has_headers = !layout_.reasoning.text_opens.empty();
+  skips_spaces_ = layout_.separates_reasoning && !has_headers &&
+                  (next == State::reasoning || layout_.trims_text);
+  may_open_reasoning_ = may_open_reasoning_ && has_headers;
+  state_ = next;
+  return marker.size();
+}
+
+ReplyParser::Step ReplyParser::read_header(std::string_view text) {
+  const ReasoningSyntax& syntax = layout_.reasoning;
+  const Match reasoning = may_open_reasoning_ ? match_any(syntax.opens, text) : Match();
+  const Match between = match_any(syntax.between, text);
+  const Match body = match_any(syntax.text_opens, text) | match_any(syntax.aside_opens, text);
+  if (const Match marker = reasoning | between | body) {
+    return pass_marker(text.substr(0, marker.size), reasoning ? State::reasoning
+                                                    : between ? State::header
+                                                              : State::text);
+  }
+  const Match call = take_call(layout_.calls.opens, text);
+  if (call) return call.size;
+  if ((reasoning | between | body | call).kind == Match::too_early) return std::nullopt;
+  state_ = State::text;
+  return 0;
+}
+
+ReplyParser::Step ReplyParser::read_body(std::string_view text) {
+  const bool is_space = kSpaces.find(text[0]) != std::string_view::npos;
+  if (skips_spaces_ && is_space) return 1;
+  skips_spaces_ = false;
+  const bool may_close = is_reasoning() || !layout_.reasoning.text_opens.empty();
+  const Match close = may_close ? match_any(layout_.reasoning.closes, text) : Match();
+  if (close) return pass_marker(text.substr(0, close.size), State::header);
+  const bool may_call =
+      !is_reasoning() && layout_.may_call_after_text && !layout_.calls.trigger.empty();
+  const Match call = may_call ? take_call(layout_.calls.opens, text) : Match();
+  if (call) return call.size;
+  if ((close | call).kind == Match::too_early) return std::nullopt;
+  if (text[0] == kControlStart) {
+    const size_t end = text.find(kControlEnd);
+    return end == std::string_view::npos ? std::nullopt : Step(end + 1);
+  }
+  add(text.substr(0, 1));
+  return 1;
+}
+
+ReplyParser::Step ReplyParser::read_after_call(std::string_view text) {
+  const Match call = take_call(layout_.calls.next_opens, text);
+  if (call) return call.size;
+  const Match end = match_any(layout_.calls.last_closes, text);
+  if (call.kind == Match::too_early || end.kind == Match::too_early) return std::nullopt;
+  state_ = State::text;
+  skips_spaces_ = true;
+  return end.size;
+}
+
+Match ReplyParser::take_call(const Markers& opens, std::string_view text) {
+  const CallSyntax& syntax = layout_.calls;
+  const Match open = layout_.tools.empty() ? Match() : match_any(opens, text);
+  if (!open) return open;
+  Match best;
+  for (const auto& [name, types] : layout_.tools) {
+    size_t size = open.size;
+    const auto goes_on = [&](const Match& part) {
+      size += part.size;
+      if (!part) best = best | part;
+      return bool(part);
+    };
+    if (goes_on(match_literal(text.substr(size), name)) &&
+        goes_on(match_any(syntax.name_closes, text.substr(size))) &&
+        goes_on(ArgumentReader::match_start(syntax, text.substr(size)))) {
+      add_piece(*pieces_, Piece::Kind::call, name);
+      arguments_.emplace(syntax, types);
+      state_ = State::arguments;
+      return {Match::yes, size};
+    }
+  }
+  return best;
+}
+
+}  // namespace puna

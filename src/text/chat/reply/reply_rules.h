@@ -1,0 +1,20 @@
+#pragma once
+
+#include <set>
+
+#include "text/chat/reply/reply_parser.h"
+#include "text/grammar/matcher.h"
+
+namespace puna {
+
+// How one request's replies are constrained and read. Each choice works on a copy of the matcher.
+struct ReplyRules {
+  ReplyLayout layout = {};
+  std::set<Token> markers = {};  // the control tokens that the parser must see
+  std::optional<Matcher> matcher = {};
+  bool keeps_first_space = false;  // since the constraint has matched it
+  std::optional<int> reasoning_budget = {};
+  std::vector<Token> reasoning_close = {};  // written for the model when that is spent
+};
+
+}  // namespace puna

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "base/token.h"
+#include "text/grammar/expressions.h"
+
+namespace puna {
+
+enum class Symbol : uint32_t {};
+
+struct TokenSet {
+  CodeRanges ids;
+  // Any token of text that is not among the ids.
+  bool is_negated = false;
+};
+
+// A context-free grammar, which may be ambiguous or recursive in any way. Its terminals are regular
+// expressions over bytes, and single tokens. A text matches if any way of cutting it does: there is
+// no longest-match rule.
+class Grammar {
+ public:
+  Symbol text(Expr set);
+  Symbol text(std::string_view bytes);
+  // One token, by its id. It is the only way to a control token.
+  Symbol token(Token id);
+  Symbol any_token_but(Token id);
+  // An end token matches none of these, since no text comes after it.
+  Symbol tokens(TokenSet set);
+  // From now on these tokens match as tokens only, and never as the bytes that they spell.
+  void reserve_tokens(const CodeRanges& ids);
+
+  // It matches nothing until it has an alternative. What can match nothing is never entered.
+  Symbol new_rule();
+  void add_alternative(Symbol rule, std::vector<Symbol> parts);
+
+  Symbol sequence(std::vector<Symbol> parts);
+  Symbol either(const std::vector<Symbol>& options);
+  // Its size grows with the logarithm of the counts.
+  Symbol repeat(Symbol part, int least, int most = kUnbounded);
+
+  Expressions expressions;
+  Symbol start = {};
+
+ private:
+  friend class Earley;
+
+  struct Definition {
+    enum Kind { rule, of_bytes, of_tokens } kind = rule;
+    Expr bytes = Expr::nothing;
+    TokenSet token_set = {};
+    std::vector<std::vector<Symbol>> alternatives = {};
+  };
+
+  Symbol define(Definition definition);
+
+  // The first matches nothing, and is the start until there is another.
+  std::vector<Definition> definitions_ = {Definition{}};
+  std::unordered_map<Expr, Symbol> texts_;
+  CodeRanges reserved_;
+};
+
+}  // namespace puna

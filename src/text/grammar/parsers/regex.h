@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+
+#include "text/grammar/expressions.h"
+
+namespace puna {
+
+struct RegexOptions {
+  // As in JSON Schema: the pattern may match anywhere in the text, unless its anchors say not.
+  bool searches = false;
+  // The bytes that stand for one of these characters, where that is not plain UTF-8.
+  std::function<Expr(const CodeRanges&)> spell = {};
+  // Where ECMA-262 and Python disagree, matches what either does, and not only what both do. This
+  // is for a pattern whose matches will be left out.
+  bool is_generous = false;
+};
+
+// Throws if the pattern is malformed, and by name for what it cannot enforce exactly.
+Expr parse_regex(Expressions& expressions, std::string_view pattern,
+                 const RegexOptions& options = {});
+
+}  // namespace puna

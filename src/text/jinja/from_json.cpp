@@ -1,0 +1,30 @@
+#include "base/json.h"
+#include "text/jinja/value.h"
+
+namespace puna::jinja {
+
+Value Value::from_json(const OrderedJson& json, Origin origin) {
+  const Budget::Level level;
+  if (json.is_string()) return Text(json.get_ref<const std::string&>(), origin);
+  if (json.is_boolean()) return boolean(json.get<bool>());
+  if (json.is_number_float()) return real(json.get<double>());
+  if (json.is_number()) {
+    Value number = integer(json.get<int64_t>());
+    // Schemas do give 2^64 - 1 as a maximum. Such a number can be printed and compared.
+    if (json.is_number_unsigned() && number.integer_ < 0) number.trait_ = Trait::past_int64;
+    return number;
+  }
+  if (json.is_array()) {
+    Vector<Value> items;
+    for (const OrderedJson& item : json) items.push_back(from_json(item, origin));
+    return sequence(std::move(items));
+  }
+  if (!json.is_object()) return none();
+  Value result = dict();
+  for (const auto& [key, item] : json.get_ref<const OrderedJson::object_t&>()) {
+    result.as_dict().set(Text(key, origin), from_json(item, origin));
+  }
+  return result;
+}
+
+}  // namespace puna::jinja

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "text/schema/formulas.h"
+#include "text/schema/gaps.h"
+#include "text/schema/strings.h"
+
+namespace puna::schema {
+
+// Turns a term into a union of shapes, one level deep: the items and members of those are terms.
+class Solver {
+ public:
+  Solver(Formulas& formulas, Strings& strings, Gaps& gaps)
+      : formulas_(formulas), strings_(strings), gaps_(gaps) {}
+
+  const Shapes& shapes(Term term);
+  // False where it cannot tell.
+  bool is_surely_empty(Term term);
+  // `is_sure` is as for Strings::has.
+  bool has_string(Term term, std::string_view text, bool is_sure);
+
+  // The keys that are no members, in groups whose values obey the same rules.
+  std::vector<ObjectShape::Entries> other_entries(const ObjectShape& object);
+  // The object with more members, or none if that is surely empty.
+  std::optional<ObjectShape> meet(ObjectShape a, const ObjectShape& b);
+
+  // Thrown past a limit, by any function but `shapes`.
+  struct TooHard {
+    std::string_view place;
+    std::string_view reason;
+  };
+
+ private:
+  const Shapes& solve(Term term);
+  // Those of the shapes' values that are in the term.
+  Shapes narrow(Shapes shapes, Term term);
+  Shapes narrow_by_all(Shapes shapes, const Formula& formula, bool negates);
+  Shapes narrow_by_any(const Shapes& shapes, const Formula& formula, bool negates);
+  Shapes narrow_by_one(const Shapes& shapes, const Formula& formula);
+  Shapes narrow_by_not_one(const Shapes& shapes, const Formula& formula);
+  Shapes narrow_by_shape(Shapes shapes, const Formula& formula, bool negates);
+  Shapes subtract(const Shapes& shapes, Term term);
+  bool is_apart(const Shape& shape, Term term);
+
+  std::optional<Constant> meet(Constant a, const Constant& b);
+  std::optional<NumberShape> meet(NumberShape a, const NumberShape& b);
+  std::optional<StringShape> meet(StringShape a, const StringShape& b);
+  std::optional<ArrayShape> meet(ArrayShape a, const ArrayShape& b);
+  Term obeying(const ObjectShape& object, std::string_view name, Term value);
+  bool can_witness(const ObjectShape& object, const ObjectShape::Entries& witness);
+  bool clashes(Term term);
+  Term both(Term a, Term b);
+
+  void spend(size_t work);
+  bool may_relax() const { return gaps_.relaxes() && trials_ == 0; }
+
+  Formulas& formulas_;
+  Strings& strings_;
+  Gaps& gaps_;
+  std::unordered_map<Term, Shapes> solved_;
+  std::unordered_map<Term, bool> is_empty_;
+  std::vector<Term> open_;  // the terms that are being applied to the present value
+  int depth_ = 0;
+  int trials_ = 0;  // how many questions are open whose failure only means "cannot tell"
+  size_t work_ = 0;
+};
+
+}  // namespace puna::schema

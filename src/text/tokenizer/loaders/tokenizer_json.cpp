@@ -1,0 +1,423 @@
+#include "text/tokenizer/loaders/tokenizer_json.h"
+
+#include <cmath>
+#include <map>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "text/tokenizer/bert.h"
+#include "text/tokenizer/characters.h"
+
+namespace puna {
+namespace {
+
+using Behavior = SplitStep::Behavior;
+using Prefix = MarkSpacesStep::Prefix;
+
+constexpr size_t kMaxSteps = 64;
+constexpr size_t kMaxTemplateTokens = 64;
+
+// Null counts as missing.
+const Json* find(const Json& object, std::string_view key) {
+  if (!object.is_object()) {
+    fail("an object with {} is wanted, not {}", quote(key), object.type_name());
+  }
+  const auto found = object.find(key);
+  return found == object.end() || found->is_null() ? nullptr : &*found;
+}
+
+const Json& field(const Json& object, std::string_view key, Json::value_t type) {
+  const Json* value = find(object, key);
+  if (value == nullptr) fail("{} is missing", quote(key));
+  if (value->type() != type) fail("{} should be a JSON {}", quote(key), Json(type).type_name());
+  return *value;
+}
+
+const Json& object_field(const Json& object, std::string_view key) {
+  return field(object, key, Json::value_t::object);
+}
+
+const Json& list_field(const Json& object, std::string_view key) {
+  return field(object, key, Json::value_t::array);
+}
+
+std::string_view text_field(const Json& object, std::string_view key) {
+  return field(object, key, Json::value_t::string).get_ref<const std::string&>();
+}
+
+std::string_view text_field(const Json& object, std::string_view key, std::string_view absent) {
+  return find(object, key) ? text_field(object, key) : absent;
+}
+
+bool flag_field(const Json& object, std::string_view key, bool absent = false) {
+  return find(object, key) ? field(object, key, Json::value_t::boolean).get<bool>() : absent;
+}
+
+Token to_id(const Json& json, size_t limit) {
+  if (!json.is_number_unsigned() || json.get<uint64_t>() >= limit) {
+    fail("{} is not a token id below {}", quote(json.dump()), limit);
+  }
+  return json.get<Token>();
+}
+
+template <class T>
+T choose(std::string_view what, std::string_view name,
+         std::initializer_list<std::pair<std::string_view, T>> choices) {
+  for (const auto& [known, value] : choices) {
+    if (known == name) return value;
+  }
+  fail("{} {} is not supported", what, quote(name));
+}
+
+// Calls `read(type, step)` for the stage under `key`, or for each step if it is a Sequence.
+template <class Read>
+void read_stage(const Json& root, std::string_view key, std::string_view list_key, Read read) {
+  std::vector<const Json*> pending;
+  if (const Json* stage = find(root, key)) pending.push_back(stage);
+  with_context(key, [&] {
+    for (size_t count = 0; !pending.empty(); ++count) {
+      if (count == kMaxSteps) fail("it has more than the limit of {} steps", kMaxSteps);
+      const Json& step = *pending.back();
+      pending.pop_back();
+      const std::string_view type = text_field(step, "type");
+      if (type == "Sequence") {
+        const Json& steps = list_field(step, list_key);
+        for (size_t i = steps.size(); i-- > 0;) pending.push_back(&steps[i]);
+      } else {
+        read(type, step);
+      }
+    }
+  });
+}
+
+Pattern read_pattern(const Json& step) {
+  const Json& pattern = object_field(step, "pattern");
+  return find(pattern, "Regex") ? Pattern::regex(text_field(pattern, "Regex"))
+                                : Pattern::literal(text_field(pattern, "String"));
+}
+
+std::string from_base64(std::string_view text) {
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  uint32_t held = 0;
+  int bits = 0;
+  for (const char digit : text.substr(0, text.find('='))) {
+    const size_t value = kDigits.find(digit);
+    if (value == kDigits.npos) fail("{} is not Base64", quote(text));
+    held = held << 6 | uint32_t(value);
+    if ((bits += 6) >= 8) bytes += char(held >> (bits -= 8));
+  }
+  return bytes;
+}
+
+void read_normalizer(std::string_view type, const Json& step, std::vector<NormalizerStep>& steps) {
+  using Kind = NormalizerStep::Kind;
+  if (type == "Prepend") {
+    steps.push_back({Kind::prepend, std::string(text_field(step, "prepend"))});
+  } else if (type == "Replace") {
+    steps.push_back({Kind::replace, std::string(text_field(step, "content")), read_pattern(step)});
+  } else if (type == "BertNormalizer") {
+    const bool lowercase = flag_field(step, "lowercase", true);
+    BertNormalizer{flag_field(step, "clean_text", true),
+                   flag_field(step, "handle_chinese_chars", true),
+                   flag_field(step, "strip_accents", lowercase), lowercase}
+        .add_to(steps);
+  } else if (type == "Precompiled") {
+    const std::string rules = from_base64(text_field(step, "precompiled_charsmap", ""));
+    if (!rules.empty()) steps.push_back({Kind::charsmap, rules});
+  } else if (type == "Strip") {
+    if (flag_field(step, "strip_left")) steps.push_back({Kind::strip_left});
+    if (flag_field(step, "strip_right")) steps.push_back({Kind::strip_right});
+  } else {
+    steps.push_back({choose<Kind>("type", type,
+                                  {{"NFC", Kind::nfc},
+                                   {"NFD", Kind::nfd},
+                                   {"NFKC", Kind::nfkc},
+                                   {"NFKD", Kind::nfkd},
+                                   {"Lowercase", Kind::lowercase}})});
+  }
+}
+
+Behavior read_behavior(const Json& step) {
+  return choose<Behavior>("behavior", text_field(step, "behavior", "Isolated"),
+                          {{"Isolated", Behavior::isolated},
+                           {"Removed", Behavior::removed},
+                           {"MergedWithPrevious", Behavior::merged_with_previous},
+                           {"MergedWithNext", Behavior::merged_with_next},
+                           {"Contiguous", Behavior::contiguous}});
+}
+
+void read_metaspace(const Json& step, std::vector<SplitterStep>& steps) {
+  const std::string mark(text_field(step, "replacement"));
+  if (mark.empty() || first_character(mark).size != mark.size()) {
+    fail("the replacement {} should be one character", quote(mark));
+  }
+  const char* older_scheme = flag_field(step, "add_prefix_space", true) ? "always" : "never";
+  steps.push_back(
+      MarkSpacesStep{mark, prefix_of_scheme(text_field(step, "prepend_scheme", older_scheme))});
+  if (flag_field(step, "split", true)) {
+    steps.emplace_back(SplitStep{Pattern::literal(mark), Behavior::merged_with_next});
+  }
+}
+
+void read_splitter(std::string_view type, const Json& step, std::vector<SplitterStep>& steps) {
+  const auto split = [&](std::string_view regex, Behavior behavior, bool invert = false) {
+    steps.emplace_back(SplitStep{Pattern::regex(regex), behavior, invert});
+  };
+  if (type == "ByteLevel") {
+    if (flag_field(step, "add_prefix_space")) {
+      steps.emplace_back(MarkSpacesStep{" ", Prefix::every_word});
+    }
+    if (flag_field(step, "use_regex", true)) split(kGpt2Words, Behavior::isolated);
+    for (const SplitterStep& earlier : steps) {
+      if (std::holds_alternative<ByteLevelStep>(earlier)) {
+        fail("a second ByteLevel is not supported");
+      }
+    }
+    steps.emplace_back(ByteLevelStep());
+  } else if (type == "Split") {
+    steps.emplace_back(
+        SplitStep{read_pattern(step), read_behavior(step), flag_field(step, "invert")});
+  } else if (type == "Metaspace") {
+    read_metaspace(step, steps);
+  } else if (type == "Digits") {
+    split(kDigit,
+          flag_field(step, "individual_digits") ? Behavior::isolated : Behavior::contiguous);
+  } else if (type == "Punctuation") {
+    steps.emplace_back(SplitStep{Pattern::character(is_punctuation), read_behavior(step)});
+  } else if (type == "BertPreTokenizer") {
+    add_bert_splitter(steps);
+  } else if (type == "Whitespace") {
+    split(kWordsAndSymbols, Behavior::removed, true);
+  } else if (type == "WhitespaceSplit") {
+    split(R"(\s+)", Behavior::removed);
+  } else {
+    fail("type {} is not supported", quote(type));
+  }
+}
+
+// Either "left right" or ["left", "right"].
+std::pair<std::string_view, std::string_view> read_merge(const Json& merge) {
+  if (merge.is_array() && merge.size() == 2 && merge[0].is_string() && merge[1].is_string()) {
+    return {merge[0].get_ref<const std::string&>(), merge[1].get_ref<const std::string&>()};
+  }
+  if (merge.is_string()) {
+    const std::string_view text = merge.get_ref<const std::string&>();
+    const size_t space = text.find(' ');
+    if (space != text.npos) return {text.substr(0, space), text.substr(space + 1)};
+  }
+  fail("the merge {} is not a pair of tokens", quote(merge.dump()));
+}
+
+// Each id's spelling. `add(spelling, id)` is called for each token.
+template <class Add>
+std::vector<std::string_view> read_vocabulary(const Json& model, Add add) {
+  const auto& entries = object_field(model, "vocab").get_ref<const Json::object_t&>();
+  std::vector<std::string_view> spellings(entries.size());
+  for (const auto& [spelling, value] : entries) {
+    const Token id = to_id(value, kMaxTokens);
+    if (size_t(id) >= spellings.size()) spellings.resize(size_t(id) + 1);
+    spellings[size_t(id)] = spelling;
+    add(spelling, id);
+  }
+  return spellings;
+}
+
+void read_wordpiece(const Json& model, TokenizerPipeline& pipeline) {
+  auto& wordpiece = pipeline.model.emplace<LongestMatch>();
+  const auto spellings = read_vocabulary(
+      model, [&](std::string_view spelling, Token id) { wordpiece.vocabulary.add(spelling, id); });
+  const std::string_view unknown = text_field(model, "unk_token");
+  wordpiece.unknown = wordpiece.find(unknown);
+  if (wordpiece.unknown == kNoToken) fail("'vocab' lacks the unknown token {}", quote(unknown));
+  wordpiece.continuation = text_field(model, "continuing_subword_prefix");
+  wordpiece.max_word_characters =
+      field(model, "max_input_chars_per_word", Json::value_t::number_unsigned).get<size_t>();
+  pipeline.decode_spellings(spellings);
+}
+
+// The library's JSON parser rounds a number's digits, and then divides them. The last bit that this
+// can change decides between equal paths, as in "-------".
+double as_the_library_reads(double score) {
+  const std::string text = fmt::format("{}", std::abs(score));
+  const size_t point = text.find('.');
+  if (point == text.npos || text.find('e') != text.npos) return score;
+  double divisor = 1;
+  for (size_t i = point + 1; i < text.size(); ++i) divisor *= 10;
+  const auto digits = double(std::stoull(std::string(text).erase(point, 1)));
+  return std::copysign(digits / divisor, score);
+}
+
+void read_unigram(const Json& model, TokenizerPipeline& pipeline) {
+  const Json& entries = list_field(model, "vocab");
+  if (entries.size() > kMaxTokens) fail("'vocab' is over the limit of {} tokens", kMaxTokens);
+  TokenTrie vocabulary;
+  std::vector<std::string_view> spellings;
+  std::vector<double> scores;
+  for (const Json& entry : entries) {
+    if (!entry.is_array() || entry.size() != 2 || !entry[0].is_string() || !entry[1].is_number()) {
+      fail("{} is not a token and its score", quote(entry.dump()));
+    }
+    spellings.push_back(entry[0].get_ref<const std::string&>());
+    vocabulary.add(spellings.back(), Token(scores.size()));
+    scores.push_back(as_the_library_reads(entry[1].get<double>()));
+  }
+  const Json* unknown = find(model, "unk_id");
+  pipeline.model = Unigram(std::move(vocabulary), std::move(scores),
+                           unknown ? to_id(*unknown, entries.size()) : kNoToken,
+                           flag_field(model, "byte_fallback"));
+  pipeline.decode_spellings(spellings);
+}
+
+void read_bpe(const Json& model, TokenizerPipeline& pipeline) {
+  if (const Json* dropout = find(model, "dropout"); dropout && *dropout != 0) {
+    fail("'dropout' is not supported, as it makes the ids random; set it to null");
+  }
+  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (!text_field(model, key, "").empty()) fail("{} is not supported", quote(key));
+  }
+  StringMap vocabulary(object_field(model, "vocab").size());
+  const auto spellings = read_vocabulary(
+      model, [&](std::string_view spelling, Token id) { vocabulary.set(spelling, id); });
+
+  Bpe::Options options{.fuse_unknown = flag_field(model, "fuse_unk"),
+                       .byte_fallback = flag_field(model, "byte_fallback"),
+                       .ignore_merges = flag_field(model, "ignore_merges")};
+  if (find(model, "unk_token")) options.unknown = vocabulary.find(text_field(model, "unk_token"));
+
+  const Json& merges = list_field(model, "merges");
+  Bpe& bpe = pipeline.model.emplace<Bpe>(std::move(vocabulary), options, merges.size());
+  uint32_t rank = 0;
+  for (const Json& merge : merges) {
+    if (merge.is_string() && merge.get_ref<const std::string&>().starts_with("#version")) continue;
+    const auto [left, right] = read_merge(merge);
+    if (!bpe.add_merge(left, right, rank++)) {
+      fail("the merge of {} and {} needs a token that 'vocab' lacks", quote(left), quote(right));
+    }
+  }
+  pipeline.decode_spellings(spellings);
+}
+
+void read_model(const Json& model, TokenizerPipeline& pipeline) {
+  // Old files name no type.
+  const char* implied = find(model, "merges")                     ? "BPE"
+                        : find(model, "max_input_chars_per_word") ? "WordPiece"
+                                                                  : "Unigram";
+  choose<decltype(&read_bpe)>(
+      "type", text_field(model, "type", implied),
+      {{"BPE", read_bpe}, {"WordPiece", read_wordpiece}, {"Unigram", read_unigram}})(model,
+                                                                                     pipeline);
+}
+
+// The `tokenizers` library ignores the ids in the file: a token that is not in the model's
+// vocabulary gets the next free one.
+void read_added_tokens(const Json& list, Token next_id, TokenizerPipeline& pipeline) {
+  if (list.size() > kMaxTokens) fail("there are more than the limit of {}", kMaxTokens);
+  std::map<std::string_view, size_t> positions;
+  for (const Json& entry : list) {
+    const std::string_view text = text_field(entry, "content");
+    if (text.empty()) continue;
+    const bool special = flag_field(entry, "special");
+    const auto [position, is_new] = positions.emplace(text, pipeline.added_tokens.size());
+    if (is_new) {
+      const Token known = pipeline.find(text);
+      pipeline.added_tokens.push_back({std::string(text), known != kNoToken ? known : next_id++});
+    }
+    AddedToken& token = pipeline.added_tokens[position->second];
+    token.special |= special;
+    token.normalized = flag_field(entry, "normalized", !special);
+    token.lstrip = flag_field(entry, "lstrip");
+    token.rstrip = flag_field(entry, "rstrip");
+    token.single_word = flag_field(entry, "single_word");
+    pipeline.set_added_piece(token);
+  }
+}
+
+std::vector<PairPart> read_template(const Json& step, std::string_view key, size_t tokens) {
+  std::vector<PairPart> parts;
+  for (const Json& item : list_field(step, key)) {
+    const bool is_text = find(item, "Sequence") != nullptr;
+    const Json& part = object_field(item, is_text ? "Sequence" : "SpecialToken");
+    const std::string_view name = is_text ? text_field(part, "id", "A") : text_field(part, "id");
+    const int type = find(part, "type_id") ? to_id(part["type_id"], kMaxTokens) : 0;
+    if (is_text) {
+      parts.push_back({name == "A" ? PairPart::kFirstText : PairPart::kSecondText, type});
+    } else {
+      const Json& token = object_field(object_field(step, "special_tokens"), name);
+      for (const Json& id : list_field(token, "ids")) parts.push_back({to_id(id, tokens), type});
+    }
+    if (parts.size() > kMaxTemplateTokens) {
+      fail("it adds over the limit of {} tokens", kMaxTemplateTokens);
+    }
+  }
+  return parts;
+}
+
+void read_post_processor(std::string_view type, const Json& step, TokenizerPipeline& pipeline) {
+  if (type == "ByteLevel") return;  // which changes only offsets
+  std::vector<PairPart> single;
+  std::vector<PairPart> pair;
+  if (type == "TemplateProcessing") {
+    single = read_template(step, "single", pipeline.pieces.size());
+    if (find(step, "pair")) pair = read_template(step, "pair", pipeline.pieces.size());
+  } else if (type == "RobertaProcessing" || type == "BertProcessing") {
+    const auto id_of = [&](const char* key) {
+      const Json& token = list_field(step, key);
+      if (token.size() != 2) fail("{} should be a token and its id", quote(key));
+      return to_id(token[1], pipeline.pieces.size());
+    };
+    const Token first = id_of("cls");
+    const Token separator = id_of("sep");
+    const bool is_bert = type == "BertProcessing";
+    pair = single = {{first}, {PairPart::kFirstText}, {separator}};
+    if (!is_bert) pair.push_back({separator});
+    pair.insert(pair.end(), {{PairPart::kSecondText, is_bert}, {separator, is_bert}});
+  } else {
+    fail("type {} is not supported", quote(type));
+  }
+
+  const bool is_first = pipeline.prefix.empty() && pipeline.suffix.empty();
+  pipeline.pair = is_first ? pair : std::vector<PairPart>();
+  int texts = 0;
+  std::vector<Token> before;
+  for (const PairPart& part : single) {
+    if (part.id < 0) {
+      ++texts;
+    } else {
+      (texts == 0 ? before : pipeline.suffix).push_back(part.id);
+    }
+  }
+  if (texts != 1) fail("a template that holds the text {} times is not supported", texts);
+  pipeline.prefix.insert(pipeline.prefix.begin(), before.begin(), before.end());
+}
+
+TokenizerPipeline read_pipeline(const Json& root) {
+  TokenizerPipeline pipeline;
+  const Json& model = object_field(root, "model");
+  read_stage(root, "normalizer", "normalizers", [&](std::string_view type, const Json& step) {
+    read_normalizer(type, step, pipeline.normalizer);
+  });
+  read_stage(root, "pre_tokenizer", "pretokenizers", [&](std::string_view type, const Json& step) {
+    read_splitter(type, step, pipeline.splitter);
+  });
+  with_context("model", [&] { read_model(model, pipeline); });
+  if (find(root, "added_tokens")) {
+    const Json& list = list_field(root, "added_tokens");
+    const auto first_free = Token(model["vocab"].size());
+    with_context("added_tokens", [&] { read_added_tokens(list, first_free, pipeline); });
+  }
+  read_stage(root, "post_processor", "processors", [&](std::string_view type, const Json& step) {
+    read_post_processor(type, step, pipeline);
+  });
+  return pipeline;
+}
+
+}  // namespace
+
+TokenizerPipeline parse_tokenizer_json(std::string_view text, std::string_view name) {
+  const Json root = parse_json(text, name);
+  return with_context(name, [&] { return read_pipeline(root); });
+}
+
+}  // namespace puna

@@ -1,0 +1,158 @@
+#include "text/tokenizer/pattern.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <algorithm>
+#include <array>
+#include <new>
+
+#include "base/error.h"
+#include "base/utf8.h"
+#include "text/tokenizer/oniguruma.h"
+#include "text/tokenizer/unicode_versions.h"
+
+namespace puna {
+namespace {
+
+constexpr size_t kMaxPatternBytes = 16384;
+// Address space only. A repeated group takes some tens of bytes for each repetition.
+constexpr size_t kMaxJitStackBytes = size_t{1} << 30;
+constexpr char kInvalidByteStandIn = '\x1A';
+
+template <class T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+template <class T>
+Owned<T> own(T* object, void (*release)(T*)) {
+  if (object == nullptr) throw std::bad_alloc();
+  return {object, release};
+}
+
+std::string reason(int error) {
+  std::array<PCRE2_UCHAR, 256> message{};
+  pcre2_get_error_message(error, message.data(), message.size());
+  return reinterpret_cast<const char*>(message.data());
+}
+
+// Valid UTF-8 with the same offsets as `text`. It is `text` itself, or lies in `copy`.
+std::string_view subject_of(std::string_view text, std::string& copy) {
+  for (size_t i = 0; i < text.size();) {
+    if (uint8_t(text[i]) < 0x80) {
+      ++i;
+      continue;
+    }
+    const auto [code, size] = first_character(text.substr(i));
+    const int32_t seen = code < 0 ? kInvalidByteStandIn : pattern_stand_in(code);
+    if (seen != code) {
+      if (copy.empty()) copy = text;
+      std::string bytes;
+      append_character(bytes, seen);
+      bytes.copy(&copy[i], size);
+    }
+    i += size;
+  }
+  return copy.empty() ? text : copy;
+}
+
+// PCRE2's default limits suit short matches. These let one match be as long as the text.
+struct RaisedLimits {
+  explicit RaisedLimits(size_t text_size) {
+    pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
+    const size_t steps = std::min<size_t>(10'000'000 + 64 * text_size, UINT32_MAX);
+    pcre2_set_match_limit(context.get(), uint32_t(steps));
+  }
+
+  Owned<pcre2_match_context> context =
+      own(pcre2_match_context_create(nullptr), pcre2_match_context_free);
+  // Null where PCRE2 has no JIT.
+  Owned<pcre2_jit_stack> stack{pcre2_jit_stack_create(1 << 16, kMaxJitStackBytes, nullptr),
+                               pcre2_jit_stack_free};
+};
+
+}  // namespace
+
+class Pattern::Regex {
+ public:
+  explicit Regex(const std::string& source) {
+    const auto context = own(pcre2_compile_context_create(nullptr), pcre2_compile_context_free);
+    pcre2_set_newline(context.get(), PCRE2_NEWLINE_LF);
+    int error = 0;
+    size_t offset = 0;
+    code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
+                              PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &offset,
+                              context.get()));
+    if (!code_) fail("{}", reason(error));
+    if (pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE) == 0) match_ = pcre2_jit_match;
+  }
+
+  void find_all(std::string_view text, std::vector<ByteRange>& matches) const {
+    thread_local const auto data = own(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+    const size_t* found = pcre2_get_ovector_pointer(data.get());
+    std::string copy;
+    const std::string_view subject = subject_of(text, copy);
+    std::unique_ptr<RaisedLimits> limits;
+
+    for (size_t from = 0;;) {
+      const int result =
+          match_(code_.get(), reinterpret_cast<PCRE2_SPTR>(subject.data()), subject.size(), from,
+                 PCRE2_NO_UTF_CHECK, data.get(), limits ? limits->context.get() : nullptr);
+      if (result == PCRE2_ERROR_NOMATCH) return;
+      if (result < 0) {
+        if (limits) fail("the tokenizer's pattern is too costly on this text: {}", reason(result));
+        limits = std::make_unique<RaisedLimits>(text.size());
+        continue;
+      }
+      // An empty match right after another match does not count.
+      const bool repeats = !matches.empty() && matches.back().end == found[1];
+      if (!repeats) matches.push_back({found[0], found[1]});
+      if (found[1] == subject.size()) return;
+      from = found[1] + (repeats ? first_character(subject.substr(found[1])).size : 0);
+    }
+  }
+
+ private:
+  Owned<pcre2_code> code_{nullptr, pcre2_code_free};
+  decltype(&pcre2_match) match_ = pcre2_match;
+};
+
+Pattern Pattern::literal(std::string_view text) {
+  if (text.empty() || text.size() > kMaxPatternBytes) return regex(text);
+  Pattern pattern;
+  pattern.literal_ = text;
+  return pattern;
+}
+
+Pattern Pattern::regex(std::string_view oniguruma_syntax) {
+  return with_context("pattern " + quote(oniguruma_syntax), [&] {
+    if (oniguruma_syntax.size() > kMaxPatternBytes) {
+      fail("it is over the limit of {} bytes", kMaxPatternBytes);
+    }
+    Pattern pattern;
+    pattern.regex_ = std::make_shared<Regex>(oniguruma_to_pcre2(oniguruma_syntax));
+    return pattern;
+  });
+}
+
+Pattern Pattern::character(bool (*accepts)(int32_t code)) {
+  Pattern pattern;
+  pattern.accepts_ = accepts;
+  return pattern;
+}
+
+void Pattern::find_all(std::string_view text, std::vector<ByteRange>& matches) const {
+  matches.clear();
+  if (text.empty()) return;
+  if (regex_) return regex_->find_all(text, matches);
+  for (size_t at = 0; accepts_ != nullptr && at < text.size();) {
+    const auto [code, size] = first_character(text.substr(at));
+    if (code >= 0 && accepts_(code)) matches.push_back({at, at + size});
+    at += size;
+  }
+  if (literal_.empty()) return;
+  for (size_t at = 0; (at = text.find(literal_, at)) != text.npos; at += literal_.size()) {
+    matches.push_back({at, at + literal_.size()});
+  }
+}
+
+}  // namespace puna

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/normalizer.h"
+#include "text/tokenizer/splitter.h"
+#include "text/tokenizer/tokenizer.h"
+#include "text/tokenizer/word_models.h"
+
+namespace puna {
+
+inline constexpr size_t kMaxTokens = size_t{1} << 22;
+// For the tokens that are searched for, or cut at every place.
+inline constexpr size_t kMaxTokenBytes = 1024;
+
+// One item in the layout of two texts.
+struct PairPart {
+  static constexpr Token kFirstText = -2;
+  static constexpr Token kSecondText = -3;
+
+  Token id;
+  int type = 0;
+};
+
+// A tokenizer as data. A loader describes it in the first two parts, and `prepare` derives the
+// last.
+struct TokenizerPipeline {
+  // The stages, in order.
+  std::vector<AddedToken> added_tokens;
+  std::vector<NormalizerStep> normalizer;
+  std::vector<SplitterStep> splitter;
+  std::variant<Bpe, LongestMatch, Unigram> model;
+  std::vector<Token> prefix;
+  std::vector<Token> suffix;
+  std::vector<PairPart> pair{{PairPart::kFirstText}, {PairPart::kSecondText, 1}};
+  std::string pair_prompt;  // with {query} and {document}; if there is one, it replaces `pair`
+
+  std::string piece_bytes;
+  std::vector<ByteRange> pieces;  // for each id, its range of `piece_bytes`
+  std::optional<Token> bos;
+  std::optional<Token> eos;
+  std::vector<Token> end_tokens;
+  InfillTokens infill;  // `prepare` finds the missing ones by their spellings
+
+  AddedTokenFinder raw_finder;
+  AddedTokenFinder normalized_finder;
+  std::vector<bool> is_control;     // for each id
+  std::vector<bool> is_structural;  // for each id
+  bool adds_leading_space = false;
+
+  Token find(std::string_view spelling) const {
+    return std::visit([&](const auto& held) { return held.find(spelling); }, model);
+  }
+  bool is_byte_level() const;
+  std::string_view piece(Token id) const {
+    const auto [begin, end] = pieces[size_t(id)];
+    return std::string_view(piece_bytes).substr(begin, end - begin);
+  }
+  // Fills `pieces` from the model's spelling of each id. The stages must be there.
+  void decode_spellings(std::span<const std::string_view> spellings);
+  // Gives an added token its piece, and makes room for its id if that is new.
+  void set_added_piece(const AddedToken& token);
+  void prepare();
+};
+
+}  // namespace puna

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/memory.h"
+#include "weights/checkpoint/metadata.h"
+#include "weights/quant/tensor.h"
+
+namespace puna {
+
+using Tensors = std::map<std::string, Tensor, std::less<>>;
+
+// A model on disk. Opening checks every size, offset and shard, and reads no weights.
+struct Checkpoint {
+  Path path;
+  bool is_folder = false;
+  Metadata metadata;  // of a folder: its config.json
+  Tensors tensors;
+  std::vector<Mapping> files;
+
+  // Whether `file` is one of its shards, or an existing file of its folder that a model may need.
+  bool owns(const Path& file) const;
+  std::vector<Path> weight_paths;
+  // The values of `metadata` as a GGUF file holds them, each after its type. Empty for other files.
+  std::map<std::string, Bytes> stored_values;
+};
+
+// A GGUF file (any of its shards) or a Hugging Face folder.
+Checkpoint open_checkpoint(const Path& path);
+
+}  // namespace puna
