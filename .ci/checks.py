@@ -164,7 +164,7 @@ def package_checks(files: list[Path]) -> Iterator[Check]:
         "installed": ["bindings/llama", "src/cli", "completions"],
         "python-package": ["bindings/python", "pyproject.toml", "scripts/build-wheel"],
         "ruby-gem": ["bindings/ruby", "scripts/build-gem"],
-        "libllama": ["bindings/llama", "docs/libllama.md"],
+        "libllama": ["bindings/llama", "docs/user/libllama.md"],
     }
     for name, folders in own_files.items():
         script = f".ci/{name}"

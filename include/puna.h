@@ -1,4 +1,4 @@
-/* Puna's C interface. docs/library.md is its guide.
+/* Puna's C interface. docs/user/library.md is its guide.
  *
  * Errors. A function that can fail returns a status. After a negative one, puna_last_error has the
  * message, and nothing has changed. No function ends the process.
@@ -241,7 +241,7 @@ PUNA_API puna_status puna_engine_create(const puna_model* model,
 PUNA_API void puna_engine_free(puna_engine* engine);
 
 /* They take the fields of /v1/completions, /v1/chat/completions, /v1/embeddings and /v1/rerank,
- * which docs/apis.md lists, and answer as those do. */
+ * which docs/user/apis.md lists, and answer as those do. */
 enum { PUNA_GENERATE = 0, PUNA_CHAT = 1, PUNA_EMBED = 2, PUNA_RERANK = 3 };
 
 /* The texts are there so that simple uses need no JSON library. */

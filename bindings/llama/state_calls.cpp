@@ -11,7 +11,7 @@ namespace {
 // Both ask for less than the whole state, or for less copying, and the whole does as well.
 constexpr uint32_t kKnownFlags = 3;
 
-// The start of a saved state, as docs/library.md has it. The note is the caller's tokens.
+// The start of a saved state, as docs/user/library.md has it. The note is the caller's tokens.
 struct StateHeader {
   char magic[8];
   char before_note_size[40];

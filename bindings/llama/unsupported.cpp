@@ -1,4 +1,4 @@
-// docs/libllama.md lists these. To switch off what is not supported is no failure.
+// docs/user/libllama.md lists these. To switch off what is not supported is no failure.
 #include "edge.h"
 
 using namespace puna::llama;

@@ -78,7 +78,7 @@ std::unique_ptr<ranks::Link> open_link() {
     }
     return link;
   }
-  fail("mpirun has started {} ranks, but Puna on {} was built without MPI; see docs/ranks.md",
+  fail("mpirun has started {} ranks, but Puna on {} was built without MPI; see docs/user/ranks.md",
        started_ranks(), host_name());
 }
 

@@ -14,7 +14,8 @@ const Tensor& decodable(const Tensor& tensor) {
         quote(tensor.name), tensor.format->name);
   }
   fail(
-      "tensor {} has type {}, which is not supported for weights; docs/models.md lists the types "
+      "tensor {} has type {}, which is not supported for weights; docs/user/models.md lists the "
+      "types "
       "that are",
       quote(tensor.name), tensor.format->name);
 }

@@ -122,7 +122,7 @@ RecordedModel record_folder(const Checkpoint& checkpoint, Purpose purpose,
                     std::move(mapping), purpose, pooling, options, draft);
     }
   }
-  fail("model_type {} is not supported; docs/models.md lists those that are", quote(wanted));
+  fail("model_type {} is not supported; docs/user/models.md lists those that are", quote(wanted));
 }
 
 RecordedModel record_gguf(const Checkpoint& checkpoint, Purpose purpose,
@@ -143,7 +143,7 @@ Architecture architecture_named(const std::string& wanted) {
   for (const Architecture& architecture : all_architectures()) {
     if (architecture.name == wanted) return architecture;
   }
-  fail("architecture {} is not supported; docs/models.md lists those that are", quote(wanted));
+  fail("architecture {} is not supported; docs/user/models.md lists those that are", quote(wanted));
 }
 
 RecordedModel record_draft(const Checkpoint& folder, GgufDraft& draft) {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-// The constants of the arithmetic rule (docs/architecture.md), which every back end shares.
+// The constants of the arithmetic rule (docs/dev/architecture.md), which every back end shares.
 // Changing one changes the bits of every result.
 namespace puna::arithmetic {
 

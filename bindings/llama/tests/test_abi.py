@@ -58,7 +58,7 @@ def test_layouts_are_those_of_the_header_and_of_ctypes(tmp_path):
 
 
 def test_the_guide_lists_what_is_refused():
-    guide = (SOURCES.parents[1] / "docs" / "libllama.md").read_text()
+    guide = (SOURCES.parents[1] / "docs" / "user" / "libllama.md").read_text()
     definitions = re.split(r"\n\n", (SOURCES / "unsupported.cpp").read_text())
     refusing = [re.search(r"(llama_\w+)\(", text) for text in definitions if "refuse" in text]
     names = [found[1] for found in refusing if found]

@@ -1,4 +1,4 @@
-"""Runs open language models. docs/python.md in Puna's source is the guide."""
+"""Runs open language models. docs/user/python.md in Puna's source is the guide."""
 
 from ._adapter import Adapter
 from ._context import Context, ContextInfo, SequenceInfo

@@ -19,7 +19,7 @@ require_relative "puna/context"
 require_relative "puna/grammar"
 require_relative "puna/sampler"
 
-# Runs open language models. docs/ruby.md is the guide.
+# Runs open language models. docs/user/ruby.md is the guide.
 module Puna
   private_constant :Batch, :Call, :Convert, :Native, :Slot, :Structs
 

@@ -3,7 +3,7 @@
 #include "base/digest.h"
 #include "runtime/steps/track.h"
 
-// Tracks as bytes. docs/library.md has the layout.
+// Tracks as bytes. docs/user/library.md has the layout.
 namespace puna::steps {
 
 inline constexpr uint32_t kStateVersion = 1;

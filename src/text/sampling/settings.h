@@ -37,7 +37,7 @@ std::string_view sampler_name(SamplerKind kind);
 // From names with semicolons between them.
 std::vector<SamplerStep> sampler_order(std::string_view names);
 
-// As they stand, they change nothing. docs/sampling.md defines each.
+// As they stand, they change nothing. docs/user/sampling.md defines each.
 struct SamplerSettings {
   double repeat_penalty = 1;
   int repeat_last_n = -1;
