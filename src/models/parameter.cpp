@@ -15,8 +15,7 @@ const Tensor& decodable(const Tensor& tensor) {
   }
   fail(
       "tensor {} has type {}, which is not supported for weights; docs/user/models.md lists the "
-      "types "
-      "that are",
+      "types that are",
       quote(tensor.name), tensor.format->name);
 }
 
