@@ -10,7 +10,6 @@
 #include "runtime/placement/local_backend.h"
 #include "runtime/placement/memory_notice.h"
 #include "runtime/placement/placement.h"
-#include "weights/checkpoint/json_settings.h"
 #include "weights/checkpoint/old_checkpoint.h"
 
 namespace puna::api {
@@ -41,12 +40,8 @@ std::string apply_overrides(const char* text, Metadata& metadata) {
 
 const Format* cache_format(const char* name) {
   if (name == nullptr) return &kF16;
-  std::string names;
-  for (const Format* format : cache_formats()) {
-    if (strcasecmp(name, std::string(format->name).c_str()) == 0) return format;
-    names += fmt::format(" {}", format->name);
-  }
-  fail("a cache cannot have the type {}; it takes{}", quote(name), names);
+  if (const Format* format = find_cache_format(name)) return format;
+  fail("a cache cannot have the type {}; it takes {}", quote(name), cache_format_names(" "));
 }
 
 int thread_count(int chosen) {
@@ -69,23 +64,12 @@ DeviceChoice chosen_devices(const puna_model_options& options) {
   return choice;
 }
 
-// A folder that was fetched for its tokenizer has no weights.
-Checkpoint open_files(const Path& path, bool needs_weights) {
-  const auto is_weights = [](const Path& file) { return file.extension() == ".safetensors"; };
-  if (needs_weights || !is_directory(path) ||
-      std::any_of(std::filesystem::directory_iterator(path), {}, is_weights)) {
-    return open_checkpoint(path);
-  }
-  const Path config = path / "config.json";
-  return {.path = path,
-          .is_folder = true,
-          .metadata = exists(config) ? read_json_settings(config) : Metadata()};
-}
-
 }  // namespace
 
 Model::Model(const Path& path, const puna_model_options& options)
-    : checkpoint_(open_files(path, options.weights != PUNA_WEIGHTS_NONE)),
+    : checkpoint_(open_checkpoint(path, options.weights == PUNA_WEIGHTS_NONE
+                                            ? FolderWeights::optional
+                                            : FolderWeights::required)),
       overrides_(apply_overrides(options.overrides, checkpoint_.metadata)),
       memory_(options.memory > 0 ? options.memory : usable_memory()),
       devices_(chosen_devices(options)) {

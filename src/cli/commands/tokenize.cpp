@@ -22,9 +22,7 @@ std::string gather_text(const Arguments& args) {
 void tokenize(const Arguments& args) {
   const std::string text = gather_text(args);
   const Path path = locate_model(args.model, hub::Need::tokenizer);
-  // A folder needs no weights for this.
-  const Checkpoint checkpoint =
-      is_directory(path) ? Checkpoint{.path = path, .is_folder = true} : open_checkpoint(path);
+  const Checkpoint checkpoint = open_checkpoint(path, FolderWeights::ignored);
   for (const std::string& line : conversion_notes(checkpoint)) note(line);
   const Tokenizer tokenizer = load_tokenizer(checkpoint, args.tokenizer_family);
   if (const auto notice = left_out_notice(tokenizer, text)) note(*notice);

@@ -109,12 +109,9 @@ uint64_t parse_size(std::string_view option, std::string_view text) {
 }
 
 const Format& parse_cache_format(std::string_view option, std::string_view text) {
-  std::string names;
-  for (const Format* format : cache_formats()) {
-    if (format->name == upper_case(text)) return *format;
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", format->name);
-  }
-  throw UsageError(fmt::format("{} takes one of {}, not {}", option, names, quote(text)));
+  if (const Format* format = find_cache_format(text)) return *format;
+  throw UsageError(
+      fmt::format("{} takes one of {}, not {}", option, cache_format_names(", "), quote(text)));
 }
 
 }  // namespace puna::cli

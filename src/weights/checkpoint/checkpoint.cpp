@@ -125,13 +125,21 @@ void open_indexed_safetensors(Checkpoint& checkpoint, const Path& index_path) {
   if (opened.empty()) fail("{} has no weight_map", index_path.string());
 }
 
-void open_folder(Checkpoint& checkpoint) {
+void open_folder(Checkpoint& checkpoint, FolderWeights weights) {
+  if (weights == FolderWeights::ignored) return;
   const Path& folder = checkpoint.path;
-  if (!is_present(folder / "config.json")) {
+  const Path config = folder / "config.json";
+  const auto is_weights = [](const Path& file) { return file.extension() == ".safetensors"; };
+  if (weights == FolderWeights::optional &&
+      std::none_of(std::filesystem::directory_iterator(folder), {}, is_weights)) {
+    if (exists(config)) checkpoint.metadata = read_json_settings(config);
+    return;
+  }
+  if (!is_present(config)) {
     fail("{} has no config.json; give a Hugging Face folder, or the path of a GGUF file",
          folder.string());
   }
-  checkpoint.metadata = read_json_settings(folder / "config.json");
+  checkpoint.metadata = read_json_settings(config);
   if (const Path whole = folder / "model.safetensors"; is_present(whole)) {
     add_tensors(checkpoint, read_file(checkpoint, whole, read_safetensors), whole);
   } else if (const Path index = folder / "model.safetensors.index.json"; is_present(index)) {
@@ -144,11 +152,11 @@ void open_folder(Checkpoint& checkpoint) {
   }
 }
 
-Checkpoint open_any(const Path& path, const Checkpoint* adapted) {
+Checkpoint open_any(const Path& path, FolderWeights weights, const Checkpoint* adapted) {
   std::error_code ignored;
   Checkpoint checkpoint{.path = path, .is_folder = is_directory(path, ignored)};
   if (checkpoint.is_folder) {
-    open_folder(checkpoint);
+    open_folder(checkpoint, weights);
   } else if (path.extension() == ".safetensors") {
     fail("{} holds only weights; give the folder that it is in", path.string());
   } else if (is_old_file(Mapping::open(path).bytes())) {
@@ -169,10 +177,12 @@ bool Checkpoint::owns(const Path& file) const {
          (is_settings && is_file(path / file.filename()));
 }
 
-Checkpoint open_checkpoint(const Path& path) { return open_any(path, nullptr); }
+Checkpoint open_checkpoint(const Path& path, FolderWeights weights) {
+  return open_any(path, weights, nullptr);
+}
 
 Checkpoint open_adapter_file(const Path& path, const Checkpoint& model) {
-  return open_any(path, &model);
+  return open_any(path, FolderWeights::required, &model);
 }
 
 }  // namespace puna

@@ -28,7 +28,15 @@ struct Checkpoint {
   std::map<std::string, Bytes> stored_values;
 };
 
-// A GGUF file (any of its shards) or a Hugging Face folder.
-Checkpoint open_checkpoint(const Path& path);
+// What to do about the weights of a Hugging Face folder. One that was fetched for its tokenizer has
+// none, and may lack a config.json too.
+enum class FolderWeights {
+  required,
+  optional,  // a folder with no safetensors file gives only its config.json, if it has one
+  ignored,   // nothing in the folder is opened
+};
+
+// Opens a GGUF file (any of its shards), a file from before GGUF, or a Hugging Face folder.
+Checkpoint open_checkpoint(const Path& path, FolderWeights weights = FolderWeights::required);
 
 }  // namespace puna

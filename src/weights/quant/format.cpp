@@ -1,5 +1,7 @@
 #include "weights/quant/format.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace puna {
@@ -107,6 +109,22 @@ void Format::encode_padded(std::span<const float> values, uint8_t* out) const {
 std::span<const Format* const> supported_formats() { return kSupported; }
 
 std::span<const Format* const> cache_formats() { return kForCaches; }
+
+const Format* find_cache_format(std::string_view name) {
+  const auto upper = [](char letter) {
+    return letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter;
+  };
+  for (const Format* format : kForCaches) {
+    if (std::ranges::equal(format->name, name, {}, {}, upper)) return format;
+  }
+  return nullptr;
+}
+
+std::string cache_format_names(std::string_view separator) {
+  std::string names;
+  for (const Format* format : kForCaches) names.append(separator).append(format->name);
+  return names.substr(separator.size());
+}
 
 bool is_retired(const Format& format) {
   return std::ranges::any_of(kRetired, [&](const Format& retired) { return &retired == &format; });

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "weights/quant/coding.h"
@@ -57,8 +58,11 @@ extern const Format kMXFP4, kNVFP4, kIQ4_NL, kIQ4_XS;
 extern const Format kIQ1_S, kIQ1_M, kIQ2_XXS, kIQ2_XS, kIQ2_S, kIQ3_XXS, kIQ3_S;
 
 std::span<const Format* const> supported_formats();
-// For keys and values.
+// The formats that the KV cache may use.
 std::span<const Format* const> cache_formats();
+// Looks among `cache_formats`, ignoring case. Null if there is none of that name.
+const Format* find_cache_format(std::string_view name);
+std::string cache_format_names(std::string_view separator);
 
 // Any format that GGUF defines, supported or not; null for another.
 const Format* find_format(int64_t id);
