@@ -24,7 +24,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view reply(reinterpret_cast<const char*>(data) + 3, size - 3);
   const auto parse = [&](size_t step) {
     ReplyParser parser(layout);
-    std::vector<Piece> pieces;
+    std::vector<ReplyPart> pieces;
     for (size_t at = 0; at < reply.size(); at += step) parser.push(reply.substr(at, step), pieces);
     parser.finish(pieces);
     return pieces;

@@ -48,8 +48,8 @@ std::string rate(size_t tokens, double seconds) {
 }
 
 void print_event(const Event& event) {
-  for (const Piece& piece : event.pieces) {
-    (piece.kind == Piece::Kind::reasoning ? print_aside : print)(piece.text);
+  for (const ReplyPart& piece : event.pieces) {
+    (piece.kind == ReplyPart::Kind::reasoning ? print_aside : print)(piece.text);
   }
 }
 

@@ -53,7 +53,7 @@ Event ChatSession::answer(std::string question, GenerateOptions options, const L
   Event reply = generate(scheduler_, prompt, options, listener);
   if (reply.finish == Finish::cancelled && reply.pieces.empty()) return reply;
   chat.messages.push_back({{"role", "assistant"}, {"content", reply.text()}});
-  if (const std::string reasoning = reply.text(Piece::Kind::reasoning); !reasoning.empty()) {
+  if (const std::string reasoning = reply.text(ReplyPart::Kind::reasoning); !reasoning.empty()) {
     chat.messages.back()["reasoning_content"] = reasoning;
   }
   chat_ = std::move(chat);

@@ -9,7 +9,7 @@ void Event::append(const Event& next) {
     list.insert(list.end(), more.begin(), more.end());
   };
   choice = next.choice;
-  for (const Piece& piece : next.pieces) add_piece(pieces, piece.kind, piece.text);
+  for (const ReplyPart& piece : next.pieces) add_reply_part(pieces, piece.kind, piece.text);
   extend(tokens, next.tokens);
   extend(scores, next.scores);
   extend(prompt_scores, next.prompt_scores);
@@ -18,9 +18,9 @@ void Event::append(const Event& next) {
   detail = next.detail;
 }
 
-std::string Event::text(Piece::Kind kind) const {
+std::string Event::text(ReplyPart::Kind kind) const {
   std::string all;
-  for (const Piece& piece : pieces) {
+  for (const ReplyPart& piece : pieces) {
     if (piece.kind == kind) all += piece.text;
   }
   return all;

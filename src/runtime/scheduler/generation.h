@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "text/chat/reply/pieces.h"
+#include "text/chat/reply/reply_part.h"
 #include "text/sampling/sampler.h"
 
 // The one request for text, and the one stream of events that answers it.
@@ -55,7 +55,7 @@ struct Usage {
 // What is new in one choice. All its events, joined, are one too.
 struct Event {
   int choice = 0;
-  std::vector<Piece> pieces;
+  std::vector<ReplyPart> pieces;
   std::vector<Token> tokens;  // as they were sampled
   std::vector<ScoredToken> scores;
   std::vector<ScoredToken>
@@ -66,7 +66,7 @@ struct Event {
 
   void append(const Event& next);
   // All the pieces of one kind.
-  std::string text(Piece::Kind kind = Piece::Kind::text) const;
+  std::string text(ReplyPart::Kind kind = ReplyPart::Kind::text) const;
 };
 
 using CancelFlag = std::shared_ptr<const std::atomic<bool>>;

@@ -6,7 +6,7 @@
 namespace puna::serving::anthropic {
 namespace {
 
-using Kind = Piece::Kind;
+using Kind = ReplyPart::Kind;
 
 // Each result of a tool is a message of its own, before the rest of the user's.
 void read_message(Fields& message, OrderedJson& messages) {
@@ -137,7 +137,7 @@ OrderedJson block_json(Kind kind, const std::string& text) {
           {"input", OrderedJson::object()}};
 }
 
-OrderedJson delta_json(const Piece& piece) {
+OrderedJson delta_json(const ReplyPart& piece) {
   if (piece.kind == Kind::text) return {{"type", "text_delta"}, {"text", piece.text}};
   if (piece.kind == Kind::reasoning) return {{"type", "thinking_delta"}, {"thinking", piece.text}};
   return {{"type", "input_json_delta"}, {"partial_json", piece.text}};
@@ -153,7 +153,7 @@ void stream(Call& call, const Task& task, Run& run) {
   for (bool is_first = true; const std::optional<Event> event = run.next(); is_first = false) {
     if (is_first)
       call.stream({{"type", "message_start"}, {"message", message_json(task, event->usage)}});
-    for (const Piece& piece : event->pieces) {
+    for (const ReplyPart& piece : event->pieces) {
       const bool is_call = piece.kind == Kind::call;
       if (is_call || (piece.kind != Kind::arguments && piece.kind != open)) {
         close_block();
@@ -193,7 +193,7 @@ void messages(Call& call) {
   OrderedJson message = message_json(task, reply.usage);
   message.update(ending_of(task, reply));
   OrderedJson& blocks = message["content"];
-  for (const Piece& piece : reply.pieces) {
+  for (const ReplyPart& piece : reply.pieces) {
     if (piece.kind != Kind::arguments) {
       blocks.push_back(block_json(piece.kind, piece.text));
     } else if (std::optional<OrderedJson> input = ToolCall{"", piece.text}.parsed()) {

@@ -94,7 +94,8 @@ class Answer {
     const double load_seconds = seconds_since(start_);
     if (streams_) call_.begin_stream();
     while (const std::optional<Event> event = run.next()) {
-      const bool has_text = !event->text().empty() || !event->text(Piece::Kind::reasoning).empty();
+      const bool has_text =
+          !event->text().empty() || !event->text(ReplyPart::Kind::reasoning).empty();
       if (streams_ && (has_text || !event->scores.empty())) call_.stream(line_of(*event));
     }
     const Event& reply = run.reply(0);
@@ -125,7 +126,7 @@ class Answer {
     OrderedJson line = {{"model", task_.model.name}, {"created_at", rfc3339(std::time(nullptr))}};
     OrderedJson own = is_chat_ ? OrderedJson{{"role", "assistant"}, {"content", event.text()}}
                                : OrderedJson{{"response", event.text()}};
-    if (const std::string thinking = event.text(Piece::Kind::reasoning); !thinking.empty()) {
+    if (const std::string thinking = event.text(ReplyPart::Kind::reasoning); !thinking.empty()) {
       own["thinking"] = thinking;
     }
     line.update(is_chat_ ? OrderedJson{{"message", std::move(own)}} : own);

@@ -49,7 +49,7 @@ OrderedJson message_json(const Event& reply) {
   const std::string text = reply.text();
   OrderedJson message = {{"role", "assistant"}, {"content", text}, {"refusal", nullptr}};
   if (text.empty() && has_calls(reply)) message["content"] = nullptr;
-  if (const std::string reasoning = reply.text(Piece::Kind::reasoning); !reasoning.empty()) {
+  if (const std::string reasoning = reply.text(ReplyPart::Kind::reasoning); !reasoning.empty()) {
     message["reasoning_content"] = reasoning;
   }
   for (const ToolCall& call : calls_of(reply)) {
@@ -61,15 +61,15 @@ OrderedJson message_json(const Event& reply) {
 // `calls` counts those that the choice has begun.
 OrderedJson delta_json(const Event& event, int& calls) {
   OrderedJson delta = OrderedJson::object();
-  for (const Piece& piece : event.pieces) {
-    if (piece.kind == Piece::Kind::call) {
+  for (const ReplyPart& piece : event.pieces) {
+    if (piece.kind == ReplyPart::Kind::call) {
       delta["tool_calls"].emplace_back(tool_call(new_call_id(), piece.text, ""))["index"] = calls++;
-    } else if (piece.kind == Piece::Kind::arguments) {
+    } else if (piece.kind == ReplyPart::Kind::arguments) {
       OrderedJson& list = delta["tool_calls"];
       if (list.empty()) list.push_back({{"index", calls - 1}});
       list.back()["function"]["arguments"] = piece.text;
     } else {
-      delta[piece.kind == Piece::Kind::text ? "content" : "reasoning_content"] =
+      delta[piece.kind == ReplyPart::Kind::text ? "content" : "reasoning_content"] =
           event.text(piece.kind);
     }
   }

@@ -6,7 +6,7 @@
 namespace puna::serving::openai {
 namespace {
 
-using Kind = Piece::Kind;
+using Kind = ReplyPart::Kind;
 
 // An assistant's turn comes as several items: its reasoning, its text and each call.
 OrderedJson& open_assistant_turn(OrderedJson& messages, const char* for_key) {
@@ -127,7 +127,7 @@ class ResponseWriter {
 
   void add(const Event& event) {
     OrderedJson scores = scores_json(task_.model.tokenizer, event.scores);
-    for (const Piece& piece : event.pieces) {
+    for (const ReplyPart& piece : event.pieces) {
       if (piece.kind == Kind::call || (piece.kind != Kind::arguments && piece.kind != kind_)) {
         close_item("completed");
         open_item(piece);
@@ -186,7 +186,7 @@ class ResponseWriter {
     return own;
   }
 
-  void open_item(const Piece& first) {
+  void open_item(const ReplyPart& first) {
     kind_ = first.kind;
     text_.clear();
     scores_ = OrderedJson::array();

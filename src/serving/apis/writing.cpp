@@ -60,7 +60,7 @@ bool is_cut(const Event& reply) {
 }
 
 bool has_calls(const Event& reply) {
-  return std::ranges::count(reply.pieces, Piece::Kind::call, &Piece::kind) > 0;
+  return std::ranges::count(reply.pieces, ReplyPart::Kind::call, &ReplyPart::kind) > 0;
 }
 
 OrderedJson finish_reason(const Event& reply) {
@@ -87,9 +87,9 @@ std::optional<OrderedJson> ToolCall::parsed() const {
 
 std::vector<ToolCall> calls_of(const Event& reply) {
   std::vector<ToolCall> calls;
-  for (const Piece& piece : reply.pieces) {
-    if (piece.kind == Piece::Kind::call) calls.push_back({piece.text, ""});
-    if (piece.kind == Piece::Kind::arguments) calls.back().arguments += piece.text;
+  for (const ReplyPart& piece : reply.pieces) {
+    if (piece.kind == ReplyPart::Kind::call) calls.push_back({piece.text, ""});
+    if (piece.kind == ReplyPart::Kind::arguments) calls.back().arguments += piece.text;
   }
   return calls;
 }

@@ -34,10 +34,10 @@ bool reads_call(const CallSyntax& syntax, std::string_view prompt) {
       .start = ReplyLayout::Start::header, .calls = syntax, .tools = {{"probe", {}}}};
   for (; !prompt.empty(); prompt.remove_prefix(1)) {
     if (!match_any(syntax.opens, prompt)) continue;
-    std::vector<Piece> pieces;
-    ReplyParser(layout).push(prompt, pieces);
-    if (pieces.size() >= 2 && pieces[0].kind == Piece::Kind::call &&
-        parse_arguments(pieces[1].text) == OrderedJson{{"key", "value"}}) {
+    std::vector<ReplyPart> parts;
+    ReplyParser(layout).push(prompt, parts);
+    if (parts.size() >= 2 && parts[0].kind == ReplyPart::Kind::call &&
+        parse_arguments(parts[1].text) == OrderedJson{{"key", "value"}}) {
       return true;
     }
   }

@@ -8,11 +8,11 @@
 
 namespace puna {
 
-inline void PrintTo(const Piece& piece, std::ostream* out) {
+inline void PrintTo(const ReplyPart& piece, std::ostream* out) {
   *out << int(piece.kind) << ":" << piece.text;
 }
 
-using Pieces = std::vector<Piece>;
+using Pieces = std::vector<ReplyPart>;
 
 // A model whose tokens are bytes, an end token, and perhaps the markers of every syntax as
 // controls.

@@ -3,7 +3,7 @@
 namespace puna {
 namespace {
 
-using Kind = Piece::Kind;
+using Kind = ReplyPart::Kind;
 
 constexpr const char* kTurns =
     "{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}";

@@ -6,7 +6,7 @@
 namespace puna {
 namespace {
 
-using Kind = Piece::Kind;
+using Kind = ReplyPart::Kind;
 using Choice = ChatRequest::ToolChoice;
 
 const OrderedJson& recorded() {
@@ -30,7 +30,7 @@ std::string template_like(const OrderedJson& real) {
 
 Json calls_in(const Pieces& pieces) {
   Json calls = Json::array();
-  for (const Piece& piece : pieces) {
+  for (const ReplyPart& piece : pieces) {
     if (piece.kind == Kind::call) calls.push_back(Json::array({piece.text}));
     if (piece.kind == Kind::arguments) calls.back().push_back(Json::parse(piece.text));
   }

@@ -14,16 +14,16 @@ ReplyParser::ReplyParser(const ReplyLayout& layout)
       may_open_reasoning_(layout.may_open_reasoning),
       skips_spaces_(is_reasoning() && layout.separates_reasoning) {}
 
-void ReplyParser::push(std::string_view bytes, std::vector<Piece>& pieces) {
-  pieces_ = &pieces;
+void ReplyParser::push(std::string_view bytes, std::vector<ReplyPart>& parts) {
+  parts_ = &parts;
   held_ += bytes;
   std::string_view rest = held_;
   for (Step used; !rest.empty() && (used = read(rest));) rest.remove_prefix(*used);
   held_.erase(0, held_.size() - rest.size());
 }
 
-void ReplyParser::finish(std::vector<Piece>& pieces) {
-  pieces_ = &pieces;
+void ReplyParser::finish(std::vector<ReplyPart>& parts) {
+  parts_ = &parts;
   const std::string rest = std::exchange(held_, {});
   const std::string_view trimmed =
       std::string_view(rest).substr(std::min(rest.size(), rest.find_first_not_of(kSpaces)));
@@ -36,7 +36,7 @@ void ReplyParser::finish(std::vector<Piece>& pieces) {
 
 void ReplyParser::add(std::string_view text) {
   const bool is_apart = is_reasoning() && layout_.separates_reasoning;
-  add_piece(*pieces_, is_apart ? Piece::Kind::reasoning : Piece::Kind::text, text);
+  add_reply_part(*parts_, is_apart ? ReplyPart::Kind::reasoning : ReplyPart::Kind::text, text);
 }
 
 ReplyParser::Step ReplyParser::read(std::string_view text) {
@@ -51,7 +51,7 @@ ReplyParser::Step ReplyParser::read(std::string_view text) {
   }
   std::string json;
   const size_t used = arguments_->read(text, json);
-  add_piece(*pieces_, Piece::Kind::arguments, json);
+  add_reply_part(*parts_, ReplyPart::Kind::arguments, json);
   if (arguments_->is_done()) state_ = State::call_end;
   return used > 0 || arguments_->is_done() ? Step(used) : std::nullopt;
 }
@@ -128,7 +128,7 @@ Match ReplyParser::take_call(const Markers& opens, std::string_view text) {
     if (goes_on(match_literal(text.substr(size), name)) &&
         goes_on(match_any(syntax.name_closes, text.substr(size))) &&
         goes_on(ArgumentReader::match_start(syntax, text.substr(size)))) {
-      add_piece(*pieces_, Piece::Kind::call, name);
+      add_reply_part(*parts_, ReplyPart::Kind::call, name);
       arguments_.emplace(syntax, types);
       state_ = State::arguments;
       return {Match::yes, size};

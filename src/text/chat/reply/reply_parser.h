@@ -1,7 +1,7 @@
 #pragma once
 
 #include "text/chat/reply/argument_reader.h"
-#include "text/chat/reply/pieces.h"
+#include "text/chat/reply/reply_part.h"
 
 namespace puna {
 
@@ -21,14 +21,14 @@ struct ReplyLayout {
 };
 
 // Sorts a reply's bytes into text, reasoning and calls. It holds back only what may still turn out
-// to be a marker, so the pieces are the same however the bytes are cut.
+// to be a marker, so the parts are the same however the bytes are cut.
 class ReplyParser {
  public:
   // `layout` must outlive it.
   explicit ReplyParser(const ReplyLayout& layout);
 
-  void push(std::string_view bytes, std::vector<Piece>& pieces);
-  void finish(std::vector<Piece>& pieces);
+  void push(std::string_view bytes, std::vector<ReplyPart>& parts);
+  void finish(std::vector<ReplyPart>& parts);
   bool is_reasoning() const { return state_ == State::reasoning; }
 
  private:
@@ -47,7 +47,7 @@ class ReplyParser {
   void add(std::string_view text);
 
   const ReplyLayout& layout_;
-  std::vector<Piece>* pieces_ = nullptr;
+  std::vector<ReplyPart>* parts_ = nullptr;
   State state_;
   bool may_open_reasoning_;
   bool skips_spaces_;

@@ -6,21 +6,22 @@
 namespace puna {
 
 // A stretch of a reply. A call is its tool's name, and the arguments that follow are its own.
-struct Piece {
+struct ReplyPart {
   enum class Kind { text, reasoning, call, arguments };
 
   Kind kind;
   std::string text;
 
-  bool operator==(const Piece&) const = default;
+  bool operator==(const ReplyPart&) const = default;
 };
 
 // The same reply gives the same list, however it was cut.
-inline void add_piece(std::vector<Piece>& pieces, Piece::Kind kind, std::string_view text) {
-  if (kind != Piece::Kind::call && !pieces.empty() && pieces.back().kind == kind) {
-    pieces.back().text += text;
+inline void add_reply_part(std::vector<ReplyPart>& parts, ReplyPart::Kind kind,
+                           std::string_view text) {
+  if (kind != ReplyPart::Kind::call && !parts.empty() && parts.back().kind == kind) {
+    parts.back().text += text;
   } else if (!text.empty()) {
-    pieces.push_back({kind, std::string(text)});
+    parts.push_back({kind, std::string(text)});
   }
 }
 
