@@ -1,6 +1,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/trim.h"
 #include "cli/commands/commands.h"
 #include "cli/drafts.h"
 #include "cli/generation_options.h"
@@ -23,18 +24,13 @@ constexpr std::string_view kChatHelpOnRanks =
     "Enter sends. For more lines: a backslash at the end, or \"\"\" before and after.\n"
     "/clear starts again. /exit or Ctrl-D leaves.";
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
-  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
-}
-
 // PROMPT, the file and piped input, with a blank line between those that have any text.
 std::string gather_prompt(const Arguments& args) {
   std::string prompt = args.text.value_or("");
   const auto add = [&](const std::string& part) {
     if (prompt.empty()) {
       prompt = part;
-    } else if (!trimmed(part).empty()) {
+    } else if (!trim(part).empty()) {
       prompt += "\n\n" + part;
     }
   };
@@ -82,7 +78,7 @@ void chat(ChatSession& session, const Context& context, const Tokenizer& tokeniz
   while (true) {
     catch_interrupts(false);
     const std::optional<std::string> message = editor.read_message();
-    const std::string_view command = message ? trimmed(*message) : "/exit";
+    const std::string_view command = message ? trim(*message) : "/exit";
     if (command == "/exit" || command == "/quit" || command == "/bye") return;
     if (command.empty()) continue;
     if (command == "/help" || command == "/?") {

@@ -6,16 +6,12 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/trim.h"
 #include "cli/options/arguments.h"
 #include "models/adapters/adapter.h"
 
 namespace puna::cli {
 namespace {
-
-std::string_view trim(std::string_view text, std::string_view unwanted) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(unwanted)));
-  return text.substr(0, text.find_last_not_of(unwanted) + 1);
-}
 
 std::string upper_case(std::string_view text) {
   std::string upper(text);
@@ -84,8 +80,7 @@ std::vector<int> parse_list(std::string_view option, std::string_view text, int 
   std::vector<int> values;
   for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
     end = std::min(text.size(), text.find(',', start));
-    values.push_back(
-        parse_number(option, trim(text.substr(start, end - start), " \t\r\n"), lowest, highest));
+    values.push_back(parse_number(option, trim(text.substr(start, end - start)), lowest, highest));
   }
   return values;
 }

@@ -8,14 +8,15 @@
 namespace puna {
 namespace {
 
-// The parts are Jinja, in which `m` is the message.
+// A chat format as Jinja fragments, in which `m` is the message.
 struct Format {
   std::string_view name;
   std::string_view opening;
-  std::string_view turn;  // for a role that has no part of its own
+  std::string_view turn;  // for any role that has no fragment of its own
   std::string_view system;
   std::string_view user;
-  std::string_view user_after_system;  // where the two share a turn
+  // For formats that put the system prompt inside the first user turn.
+  std::string_view user_after_system;
   std::string_view assistant;
   std::string_view reply;  // the generation prompt
 };

@@ -15,7 +15,7 @@ struct BuiltInTemplate {
 
 std::optional<BuiltInTemplate> find_built_in_template(std::string_view name);
 
-// With commas between them.
+// Every name that `find_built_in_template` knows, joined with commas.
 std::string built_in_template_names();
 
 }  // namespace puna

@@ -24,7 +24,8 @@ bool has_any(const OrderedJson& schema, std::initializer_list<const char*> keys)
   return std::ranges::any_of(keys, [&](const char* key) { return schema.contains(key); });
 }
 
-// Under these, a part that admits less may make the whole admit more, or nothing.
+// Whether the schema has a keyword under which tightening a subschema may loosen the whole, or
+// leave it unsatisfiable.
 bool has_logic(const OrderedJson& json) {
   if (!json.is_structured()) return false;
   return has_any(json, {"allOf", "oneOf", "not", "if", "maxContains"}) ||

@@ -48,7 +48,7 @@ const OrderedJson& field(const OrderedJson& object, const char* key, JsonType ty
   return *found;
 }
 
-// The fields that are not null. Those in `replaced` only keep their place in the order.
+// Copies an object's non-null fields. Keys in `replaced` get an empty value, to keep their order.
 Value read_fields(const OrderedJson& object, std::initializer_list<std::string_view> replaced) {
   Value fields = Value::dict();
   for (const auto& [key, value] : object.get_ref<const OrderedJson::object_t&>()) {

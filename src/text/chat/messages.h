@@ -11,7 +11,7 @@
 namespace puna {
 
 bool has_role(const nlohmann::ordered_json& message, const char* role);
-// Null unless they are JSON.
+// Parses a tool call's arguments. Returns JSON null if `text` is not JSON.
 nlohmann::ordered_json parse_arguments(const std::string& text);
 // A message's content, with its parts joined. `where` is what an error calls the message.
 std::string message_text(const nlohmann::ordered_json& message, const std::string& where);
@@ -19,15 +19,16 @@ std::string message_text(const nlohmann::ordered_json& message, const std::strin
 // A chat request, checked and normalised, as values for a template. Needs a jinja::Sandbox.
 class Conversation {
  public:
-  // Templates disagree on the types of a few fields. The defaults are those of transformers.
+  // The JSON types given to the few fields on which templates disagree. The defaults are those of
+  // transformers.
   struct Shape {
-    // `object` may not be printed in Python's spelling; `printable_object` may.
+    // With `object`, a template that prints the arguments as a Python dict fails.
     enum class Arguments { object, string, printable_object } arguments = Arguments::object;
     bool null_for_no_content = false;  // beside tool calls
     bool content_as_parts = false;
   };
 
-  // Something that the prompt must show. Its bytes have its index as their origin.
+  // A message, tool or call that the prompt must show. Its index is the jinja::Origin of its bytes.
   struct Part {
     std::string name;
     bool is_content = false;
@@ -36,14 +37,15 @@ class Conversation {
   explicit Conversation(const nlohmann::ordered_json& request);
 
   bool has_tools() const { return tools_.truthy(); }
-  // Those worth trying for this conversation, best first.
+  // The shapes worth trying for this conversation, best first.
   std::vector<Shape> shapes() const;
-  // Adds to the dict `variables`. A plain word stands in for each content in `replaced`, ascending.
+  // Sets `messages`, `tools` and the rest in the dict `variables`. Each content whose origin is in
+  // `replaced` (sorted) becomes a plain word.
   void define(const jinja::Value& variables, Shape shape,
               const std::vector<jinja::Origin>& replaced = {}) const;
 
   const Part& part(jinja::Origin origin) const { return parts_[origin]; }
-  // The parts of which `prompt` has no byte, ascending.
+  // The origins of the parts that left no byte in `prompt`, sorted.
   std::vector<jinja::Origin> missing_from(const jinja::Text& prompt) const;
 
  private:

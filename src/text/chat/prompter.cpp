@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "base/error.h"
-#include "text/chat/habits.h"
+#include "text/chat/capabilities.h"
 #include "text/chat/messages.h"
 #include "text/chat/reply/reply_grammar.h"
 #include "text/chat/tool_prompt.h"
@@ -13,14 +13,14 @@ namespace {
 
 using Start = ReplyLayout::Start;
 
-// Only the template's own bytes count.
-bool ends_with_marker(const MarkedText& prompt, const Marker& marker) {
+// Whether the template itself, and not the user's text, ends the prompt with `delimiter`.
+bool ends_with_delimiter(const MarkedText& prompt, const Delimiter& delimiter) {
   const size_t own = prompt.from_request.empty() ? 0 : prompt.from_request.back().end;
-  const std::string_view tail = std::string_view(prompt.bytes).substr(own);
-  return tail.substr(0, tail.find_last_not_of(kSpaces) + 1).ends_with(marker.plain());
+  return trim_end(std::string_view(prompt.bytes).substr(own)).ends_with(delimiter.plain());
 }
 
-// Many templates take one system message, and few know OpenAI's newer name for it.
+// Merges the leading system messages, and renames "developer" to "system": many templates take one
+// system message, and few know OpenAI's newer name for it.
 void normalise_system(OrderedJson& messages, bool knows_developer) {
   for (OrderedJson& message : messages) {
     if (!knows_developer && has_role(message, "developer")) message["role"] = "system";
@@ -36,7 +36,8 @@ void normalise_system(OrderedJson& messages, bool knows_developer) {
   messages[0]["content"] = text;
 }
 
-std::string take_begun_text(OrderedJson& messages) {
+// Removes a final assistant message that the reply is to continue, and returns its text.
+std::string take_assistant_prefill(OrderedJson& messages) {
   if (messages.empty() || !has_role(messages.back(), "assistant") ||
       !messages.back().value("tool_calls", OrderedJson()).empty()) {
     return {};
@@ -56,19 +57,19 @@ class Prompter::Parts {
       : tokenizer(std::move(own_tokenizer)), chat_template(std::move(own_template)) {}
 
   struct Style {
-    TemplateHabits habits;
+    TemplateCapabilities caps;
     ReasoningSyntax reasoning;
     CallSyntax calls;
   };
 
-  // These two are made when they are first needed, as many uses need neither.
+  // The style and the token trie are built on first use, as many callers need neither.
   const Style& style() const {
     std::call_once(has_style_, [&] {
-      const TemplateHabits habits = habits_of(chat_template.value());
-      style_ = {habits, habits.reasoning ? *habits.reasoning : reasoning_syntaxes()[0],
-                habits.calls ? *habits.calls : generic_call_syntax()};
-      style_.reasoning.spell(tokenizer);
-      style_.calls.spell(tokenizer);
+      const TemplateCapabilities caps = probe_capabilities(chat_template.value());
+      style_ = {caps, caps.reasoning ? *caps.reasoning : reasoning_syntaxes()[0],
+                caps.calls ? *caps.calls : generic_call_syntax()};
+      style_.reasoning.bind_controls(tokenizer);
+      style_.calls.bind_controls(tokenizer);
     });
     return style_;
   }
@@ -81,7 +82,7 @@ class Prompter::Parts {
     MarkedText text;
     Start start = Start::header;
     bool has_closed_reasoning = false;
-    std::string begun = {};  // the reply's text so far
+    std::string prefill = {};  // the reply's text so far
   };
   Prompt render(const ChatRequest& request) const;
 
@@ -99,16 +100,16 @@ class Prompter::Parts {
 
 MarkedText Prompter::Parts::render_messages(OrderedJson messages,
                                             const ChatRequest& request) const {
-  const TemplateHabits& habits = style().habits;
-  const bool is_native = habits.calls != nullptr && habits.lists_tools;
+  const TemplateCapabilities& caps = style().caps;
+  const bool is_native = caps.calls != nullptr && caps.lists_tools;
   ToolPrompt tool_prompt;
-  if (habits.calls == nullptr) tool_prompt.rewrite_history(messages);
+  if (caps.calls == nullptr) tool_prompt.rewrite_history(messages);
   if (!is_native && !request.tools.empty() && !messages.empty()) {
-    tool_prompt.describe(messages, request.tools, style().calls, habits.takes_system);
+    tool_prompt.describe(messages, request.tools, style().calls, caps.takes_system);
   }
   OrderedJson variables = request.variables;
   if (request.reasons) variables["enable_thinking"] = variables["thinking"] = *request.reasons;
-  return tool_prompt.with_markers(
+  return tool_prompt.with_delimiters(
       chat_template->render(OrderedJson{{"messages", std::move(messages)},
                                         {"tools", is_native ? request.tools : OrderedJson()},
                                         {"add_generation_prompt", request.adds_generation_prompt},
@@ -118,23 +119,24 @@ MarkedText Prompter::Parts::render_messages(OrderedJson messages,
 Prompter::Parts::Prompt Prompter::Parts::render(const ChatRequest& request) const {
   OrderedJson messages = request.messages;
   normalise_system(messages, chat_template->source().find("developer") != std::string::npos);
-  const std::string begun = request.continues_last_message ? take_begun_text(messages) : "";
-  Prompt prompt{.text = render_messages(std::move(messages), request), .begun = begun};
+  const std::string prefill =
+      request.continues_last_message ? take_assistant_prefill(messages) : "";
+  Prompt prompt{.text = render_messages(std::move(messages), request), .prefill = prefill};
   std::string& bytes = prompt.text.bytes;
   const ReasoningSyntax& syntax = style().reasoning;
-  if (ends_with_marker(prompt.text, syntax.opens[0])) {
+  if (ends_with_delimiter(prompt.text, syntax.opens[0])) {
     prompt.start = Start::reasoning;
-    if (request.reasons == false || request.reasoning_budget == 0 || !begun.empty()) {
+    if (request.reasons == false || request.reasoning_budget == 0 || !prefill.empty()) {
       bytes += syntax.closes[0].plain() + "\n\n";
       prompt.start = Start::header;
     }
   }
   prompt.has_closed_reasoning =
-      syntax.text_opens.empty() && ends_with_marker(prompt.text, syntax.closes[0]);
-  if (begun.empty()) return prompt;
+      syntax.text_opens.empty() && ends_with_delimiter(prompt.text, syntax.closes[0]);
+  if (prefill.empty()) return prompt;
   if (!syntax.text_opens.empty()) bytes += syntax.text_opens[0].plain();
-  prompt.text.from_request.push_back({bytes.size(), bytes.size() + begun.size()});
-  bytes += begun;
+  prompt.text.from_request.push_back({bytes.size(), bytes.size() + prefill.size()});
+  bytes += prefill;
   prompt.start = Start::text;
   return prompt;
 }
@@ -144,7 +146,7 @@ Prompter::Prompter(Tokenizer tokenizer, std::optional<ChatTemplate> chat_templat
 
 const std::optional<ChatTemplate>& Prompter::chat_template() const { return parts_->chat_template; }
 
-bool Prompter::reasons() const { return parts_->style().habits.reasoning != nullptr; }
+bool Prompter::reasons() const { return parts_->style().caps.reasoning != nullptr; }
 
 std::string_view Prompter::call_syntax_name() const { return parts_->style().calls.name; }
 
@@ -160,7 +162,7 @@ PreparedChat Prompter::prepare(const ChatRequest& request) const {
   const Parts::Style& style = parts_->style();
   const Tokenizer& tokenizer = parts_->tokenizer;
   const auto rules = std::make_shared<ReplyRules>();
-  PreparedChat prepared{tokenizer.encode_chat(prompt.text), rules, !prompt.begun.empty()};
+  PreparedChat prepared{tokenizer.encode_chat(prompt.text), rules, !prompt.prefill.empty()};
   if (request.reasons == true && !reasons()) {
     prepared.warnings.emplace_back("reasoning was asked for, but this model's template has none");
   } else if (request.variables.contains("reasoning_effort") &&
@@ -168,8 +170,7 @@ PreparedChat Prompter::prepare(const ChatRequest& request) const {
     prepared.warnings.emplace_back("this model's template has no levels of reasoning effort");
   }
 
-  // Any model may begin with <think>, but no constraint makes room for that unless the template
-  // does.
+  // Any model may begin with <think>, but a constraint allows that only if the template reasons.
   const bool is_bound = request.constraint || must_call;
   rules->layout = {
       .start = prompt.start,
@@ -193,7 +194,7 @@ PreparedChat Prompter::prepare(const ChatRequest& request) const {
 
   rules->matcher =
       reply_matcher(request, tokenizer, parts_->trie(), rules->layout, prepared.warnings);
-  if (!rules->matcher->take(prompt.begun)) {
+  if (!rules->matcher->take(prompt.prefill)) {
     fail("the last message is the start of the reply, but the tools or the format do not allow it");
   }
   return prepared;

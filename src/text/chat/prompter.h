@@ -11,28 +11,30 @@ struct ChatRequest;
 struct Constraint;
 struct ReplyRules;
 
+// A chat request that is ready to generate from.
 struct PreparedChat {
   std::vector<Token> prompt;
   std::shared_ptr<const ReplyRules> rules;
-  bool continues_text = false;
+  bool continues_text = false;  // the prompt ends in an assistant prefill
   std::vector<std::string> warnings = {};
 };
 
-// Turns one model's requests into prompts, and into the rules for their replies. It must outlive
-// those. Any thread may use it.
+// Turns one model's chat requests into prompts, and into the rules for their replies. It must
+// outlive those rules. Thread-safe.
 class Prompter {
  public:
   Prompter(Tokenizer tokenizer, std::optional<ChatTemplate> chat_template);
 
   const std::optional<ChatTemplate>& chat_template() const;
-  // Both need a template.
+  // Whether the model reasons, and the name of its tool-call syntax. Both need a template.
   bool reasons() const;
   std::string_view call_syntax_name() const;
 
-  // These two need a template. All three throw for whatever cannot be honoured.
+  // The prompt as text, or as tokens with the reply's rules. Both need a template, and throw for
+  // whatever cannot be honoured.
   MarkedText render(const ChatRequest& request) const;
   PreparedChat prepare(const ChatRequest& request) const;
-  // For the reply to a raw prompt.
+  // The rules for a constrained reply to a raw prompt. Throws if it cannot be enforced.
   std::shared_ptr<const ReplyRules> constrain(const Constraint& constraint) const;
 
  private:

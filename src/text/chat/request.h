@@ -7,24 +7,24 @@
 
 namespace puna {
 
-// A conversation and what is asked of its next turn, whichever API it came by.
+// A conversation and the options for its next turn, in the same form for every API.
 struct ChatRequest {
   enum class ToolChoice { automatic, none, required };
 
-  // These two have OpenAI's shape.
+  // `messages` and `tools` have the shape of OpenAI's Chat Completions.
   OrderedJson messages = OrderedJson::array();
   OrderedJson tools = OrderedJson::array();
-  OrderedJson variables = OrderedJson::object();  // for the template
+  OrderedJson variables = OrderedJson::object();  // chat_template_kwargs
   bool adds_generation_prompt = true;
-  bool continues_last_message = false;  // if that is the assistant's
+  bool continues_last_message = false;  // assistant prefill: extend a final assistant message
 
   ToolChoice tool_choice = ToolChoice::automatic;
-  std::vector<std::string> chosen_tools;  // empty for any
+  std::vector<std::string> chosen_tools;  // the tools that may be called; empty allows all
   bool parallel_calls = true;
 
-  std::optional<bool> reasons;
+  std::optional<bool> reasons;          // thinking on or off; unset leaves it to the template
   std::optional<int> reasoning_budget;  // in tokens
-  bool separates_reasoning = true;
+  bool separates_reasoning = true;      // if false, reasoning stays in the text, with its tags
 
   std::optional<Constraint> constraint;
 };

@@ -17,9 +17,9 @@ constexpr std::array kCallParts = {&CallSyntax::trigger,          &CallSyntax::o
                                    &CallSyntax::other_key_closes, &CallSyntax::value_closes};
 
 template <class Syntax, class Parts>
-void spell_all(Syntax& syntax, const Parts& parts, const Tokenizer& tokenizer) {
+void bind_all(Syntax& syntax, const Parts& parts, const Tokenizer& tokenizer) {
   for (const auto part : parts) {
-    for (Marker& marker : syntax.*part) marker.spell(tokenizer);
+    for (Delimiter& delimiter : syntax.*part) delimiter.bind_controls(tokenizer);
   }
 }
 
@@ -27,8 +27,8 @@ template <class Syntax, class Parts>
 std::vector<Token> all_controls(const Syntax& syntax, const Parts& parts) {
   std::vector<Token> all;
   for (const auto part : parts) {
-    for (const Marker& marker : syntax.*part) {
-      all.insert(all.end(), marker.controls().begin(), marker.controls().end());
+    for (const Delimiter& delimiter : syntax.*part) {
+      all.insert(all.end(), delimiter.controls().begin(), delimiter.controls().end());
     }
   }
   return all;
@@ -63,16 +63,18 @@ CallSyntax deepseek_markup(const std::string& section) {
 
 }  // namespace
 
-void ReasoningSyntax::spell(const Tokenizer& tokenizer) {
-  spell_all(*this, kReasoningParts, tokenizer);
+void ReasoningSyntax::bind_controls(const Tokenizer& tokenizer) {
+  bind_all(*this, kReasoningParts, tokenizer);
 }
 std::vector<Token> ReasoningSyntax::controls() const {
   return all_controls(*this, kReasoningParts);
 }
-void CallSyntax::spell(const Tokenizer& tokenizer) { spell_all(*this, kCallParts, tokenizer); }
+void CallSyntax::bind_controls(const Tokenizer& tokenizer) {
+  bind_all(*this, kCallParts, tokenizer);
+}
 std::vector<Token> CallSyntax::controls() const { return all_controls(*this, kCallParts); }
 
-// The markers here and below are those that each maker's chat template writes.
+// The delimiters here and below are those that each maker's chat template writes.
 std::span<const ReasoningSyntax> reasoning_syntaxes() {
   static const ReasoningSyntax kAll[] = {
       {{" <think>"}, {" </think>"}},

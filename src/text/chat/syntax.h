@@ -2,49 +2,49 @@
 
 #include <span>
 
-#include "text/chat/reply/marker.h"
+#include "text/chat/reply/delimiter.h"
 
 // How models write reasoning and tool calls. One description gives both the grammar and the parser.
-// An empty list of markers never matches.
+// The tags around a model's reasoning. Here and below, an empty list of delimiters never matches.
 namespace puna {
 
 struct ReasoningSyntax {
-  Markers opens = {};
-  Markers closes = {};
-  // Harmony's replies are a series of messages, and each has a header.
-  Markers between = {};
-  Markers text_opens = {};
-  Markers aside_opens = {};  // of text that comes before a call; `closes` ends it
+  Delimiters opens = {};
+  Delimiters closes = {};
+  // For Harmony (gpt-oss), whose reply is a series of messages that each have a header.
+  Delimiters between = {};
+  Delimiters text_opens = {};
+  Delimiters aside_opens = {};  // opens text that precedes a call; `closes` ends it
 
-  void spell(const Tokenizer& tokenizer);
+  void bind_controls(const Tokenizer& tokenizer);
   std::vector<Token> controls() const;
 };
 
+// How a model writes a tool call: opens, name, name_closes, arguments, closes.
 struct CallSyntax {
   enum class Arguments {
     json,
-    tagged,  // each has a key and a value between markers; a string is as it is, and others are
-             // JSON
-    gemma,   // like JSON, but with bare keys, and strings as they are between two `value_closes`
+    tagged,  // keys and values between delimiters; strings are raw, other values JSON
+    gemma,   // like JSON, but with bare keys, and raw strings between two `value_closes`
   };
 
   std::string_view name = {};
-  // Where text gives way to calls. Without one, a call can only begin the reply.
-  Markers trigger = {};
-  Markers opens = {};       // before the first call's name
-  Markers next_opens = {};  // before any other's
-  Markers name_closes = {""};
-  Markers closes = {""};
-  Markers last_closes = {""};  // after the last call
+  // Ends free text and starts the calls. Without a trigger, a call can only begin the reply.
+  Delimiters trigger = {};
+  Delimiters opens = {};       // before the first call's name
+  Delimiters next_opens = {};  // before each later call's name
+  Delimiters name_closes = {""};
+  Delimiters closes = {""};
+  Delimiters last_closes = {""};  // after the last call
 
   Arguments arguments = Arguments::json;
-  Markers key_opens = {};
-  Markers key_closes = {};
-  Markers other_key_closes = {};  // where the syntax itself says that the value is not a string
-  Markers value_closes = {};
-  bool pads_values = false;  // with a line feed, which is not part of the value
+  Delimiters key_opens = {};
+  Delimiters key_closes = {};
+  Delimiters other_key_closes = {};  // closes a key whose value is marked as no string
+  Delimiters value_closes = {};
+  bool pads_values = false;  // a line feed follows each value, and is not part of it
 
-  void spell(const Tokenizer& tokenizer);
+  void bind_controls(const Tokenizer& tokenizer);
   std::vector<Token> controls() const;
 };
 

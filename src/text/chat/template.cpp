@@ -105,8 +105,8 @@ jinja::Text render_whole(const std::string& source, const SpecialTokens& tokens,
   jinja::Text prompt = render({});
   const auto missing = conversation.missing_from(prompt);
   if (missing.empty()) return prompt;
-  // A template may use a message up, as it does "/no_think" or old reasoning. It has no place for
-  // the message only if a plain word would vanish there too.
+  // A template may consume a message on purpose, such as "/no_think" or old reasoning. So the
+  // message counts as lost only if a plain word in its place would vanish too.
   const auto missing_again = conversation.missing_from(render(missing));
   for (const jinja::Origin origin : missing) {
     const Conversation::Part& part = conversation.part(origin);
@@ -125,8 +125,7 @@ std::optional<ChatTemplate> ChatTemplate::from_folder(const Path& folder) {
   const Path file = folder / "chat_template.jinja";
   const Path tool_file = folder / "additional_chat_templates" / "tool_use.jinja";
   const Path processor_file = folder / "chat_template.json";
-  ChatTemplate result;
-  result.origin_ = "the model's chat template";
+  ChatTemplate result("the model's chat template");
   try {
     const Json config = read_if_present(config_file);
     const bool has_processor = is_present(processor_file);
@@ -154,8 +153,7 @@ std::optional<ChatTemplate> ChatTemplate::from_gguf(const Metadata& metadata) {
   constexpr std::string_view kKey = "tokenizer.chat_template";
   constexpr std::string_view kToolKey = "tokenizer.chat_template.tool_use";
   if (!metadata.has(kKey) && !metadata.has(kToolKey)) return std::nullopt;
-  ChatTemplate result;
-  result.origin_ = "the model's chat template";
+  ChatTemplate result("the model's chat template");
   try {
     result.source_ = metadata.find_string(kKey).value_or("");
     result.tool_source_ = metadata.find_string(kToolKey);
@@ -180,16 +178,14 @@ ChatTemplate ChatTemplate::from_file(const Path& file, const Path& model_folder)
 }
 
 ChatTemplate ChatTemplate::from_file(const Path& file, const Metadata& metadata) {
-  ChatTemplate result;
-  result.origin_ = "the chat template " + file.string();
+  ChatTemplate result("the chat template " + file.string());
   result.source_ = read_template(file);
   result.special_tokens_ = gguf_tokens(metadata);
   return result;
 }
 
 ChatTemplate ChatTemplate::from_source(std::string source) {
-  ChatTemplate result;
-  result.origin_ = "the chat template";
+  ChatTemplate result("the chat template");
   result.source_ = std::move(source);
   result.special_tokens_ = {{"bos_token", ""}, {"eos_token", ""}};
   return result;
@@ -201,8 +197,7 @@ ChatTemplate ChatTemplate::built_in(std::string_view name, const std::string& bo
     fail("there is no built-in chat template {}; the names are {}", quote(name),
          built_in_template_names());
   }
-  ChatTemplate result;
-  result.origin_ = fmt::format("the chat template {}", name);
+  ChatTemplate result(fmt::format("the chat template {}", name));
   result.source_ = found->source;
   result.end_of_turn_ = found->end_of_turn;
   result.special_tokens_["bos_token"] = bos;
@@ -210,14 +205,10 @@ ChatTemplate ChatTemplate::built_in(std::string_view name, const std::string& bo
 }
 
 MarkedText ChatTemplate::render(std::span<const Message> messages) const {
-  OrderedJson request;
-  OrderedJson& list = request["messages"] = OrderedJson::array();
-  for (const Message& message : messages) {
-    OrderedJson& entry = list.emplace_back();
-    entry["role"] = message.role;
-    entry["content"] = message.content;
-  }
-  return render(request);
+  OrderedJson list = OrderedJson::array();
+  for (const auto& [role, content] : messages)
+    list.push_back({{"role", role}, {"content", content}});
+  return render(OrderedJson{{"messages", std::move(list)}});
 }
 
 MarkedText ChatTemplate::render(const OrderedJson& request) const {

@@ -33,7 +33,7 @@ class ChatTemplate {
   // With no special tokens.
   static ChatTemplate from_source(std::string source);
 
-  // One of Puna's own, by name. `bos` is what the model wants before any text, or empty.
+  // A built-in format, by name. `bos` is the text of the model's BOS token, or empty for none.
   static ChatTemplate built_in(std::string_view name, const std::string& bos);
 
   // The text that closes a reply. Only a built-in template knows it.
@@ -46,7 +46,7 @@ class ChatTemplate {
   // Why the template cannot be used, if loading has shown that.
   const std::string& problem() const { return problem_; }
 
-  // The conversation, then the generation prompt.
+  // Renders the conversation, followed by the generation prompt.
   MarkedText render(std::span<const Message> messages) const;
 
   // `request` has OpenAI's shape: messages, tools, add_generation_prompt (true if absent) and
@@ -54,7 +54,7 @@ class ChatTemplate {
   MarkedText render(const nlohmann::ordered_json& request) const;
 
  private:
-  ChatTemplate() = default;
+  explicit ChatTemplate(std::string origin) : origin_(std::move(origin)) {}
 
   std::string source_;
   std::optional<std::string> tool_source_;

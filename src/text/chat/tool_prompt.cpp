@@ -8,7 +8,7 @@
 namespace puna {
 namespace {
 
-// With Python's spacing, in which models have seen JSON.
+// Serialises JSON with the spacing of Python's json.dumps, which models saw in training.
 std::string spaced(const OrderedJson& json) {
   if (!json.is_structured()) return to_text(json);
   std::string text;
@@ -19,10 +19,10 @@ std::string spaced(const OrderedJson& json) {
   return json.is_object() ? "{" + text + "}" : "[" + text + "]";
 }
 
-// A marker as a model would write it.
-std::string written(const Markers& markers) {
+// A delimiter as a model would write it.
+std::string written(const Delimiters& delimiters) {
   std::string text;
-  for (const char letter : markers[0].plain()) {
+  for (const char letter : delimiters[0].plain()) {
     if (letter != ' ') text += letter;
     if (letter == ',' || letter == ':') text += ' ';
   }
@@ -38,7 +38,7 @@ ToolPrompt::ToolPrompt() {
   prefix_ = fmt::format("{:08x}{:08x}", random(), random());
 }
 
-std::string ToolPrompt::stand_in(const std::string& markup) {
+std::string ToolPrompt::placeholder(const std::string& markup) {
   const size_t index = std::ranges::find(markups_, markup) - markups_.begin();
   if (index == markups_.size()) markups_.push_back(markup);
   return prefix_ + char('a' + index);
@@ -55,7 +55,7 @@ void ToolPrompt::describe(OrderedJson& messages, const OrderedJson& tools, const
       "Its result will come in the next message. Then use the result to answer in plain words. "
       "If none of the tools is relevant to the message, do not call any, and answer in plain "
       "words.",
-      spaced(tools), stand_in(example));
+      spaced(tools), placeholder(example));
   if (has_role(messages[0], "system")) {
     messages[0]["content"] = message_text(messages[0], name_of_message(0)) + "\n\n" + description;
   } else if (takes_system || !has_role(messages[0], "user")) {
@@ -81,7 +81,7 @@ std::string ToolPrompt::calls_text(const OrderedJson& calls, const std::string& 
     list.push_back({{"name", function["name"]},
                     {"arguments", arguments.is_null() ? OrderedJson::object() : arguments}});
   }
-  return stand_in("<tool_call>") + spaced(list) + stand_in("</tool_call>");
+  return placeholder("<tool_call>") + spaced(list) + placeholder("</tool_call>");
 }
 
 void ToolPrompt::rewrite_history(OrderedJson& messages) {
@@ -93,7 +93,8 @@ void ToolPrompt::rewrite_history(OrderedJson& messages) {
     if (is_result || (follows_result && has_role(message, "user"))) {
       std::string text = message_text(message, name_of_message(i));
       if (is_result)
-        text = stand_in("<tool_response>") + "\n" + text + "\n" + stand_in("</tool_response>");
+        text =
+            placeholder("<tool_response>") + "\n" + text + "\n" + placeholder("</tool_response>");
       if (!follows_result) rewritten.push_back({{"role", "user"}, {"content", ""}});
       rewritten.back()["content"].get_ref<std::string&>() += (follows_result ? "\n" : "") + text;
       follows_result = true;
@@ -111,7 +112,7 @@ void ToolPrompt::rewrite_history(OrderedJson& messages) {
   messages = std::move(rewritten);
 }
 
-MarkedText ToolPrompt::with_markers(const MarkedText& prompt) const {
+MarkedText ToolPrompt::with_delimiters(const MarkedText& prompt) const {
   MarkedText result;
   const auto add_from_request = [&](std::string_view text) {
     if (!text.empty())

@@ -6,7 +6,7 @@
 
 namespace puna {
 
-// Writes tools into the messages, for a template that has no place for them.
+// Tool calling for a template without tool support: writes tools, calls and results as plain text.
 class ToolPrompt {
  public:
   ToolPrompt();
@@ -18,15 +18,15 @@ class ToolPrompt {
   // Makes earlier calls the assistant's text, in the generic syntax, and their results the user's.
   void rewrite_history(OrderedJson& messages);
 
-  // Markers must count as the template's own bytes, so the messages have only had stand-ins for
-  // them.
-  MarkedText with_markers(const MarkedText& prompt) const;
+  // Replaces the placeholders in a rendered prompt with the real tags. Tags cannot go through the
+  // messages, as they would count as user text and never become control tokens.
+  MarkedText with_delimiters(const MarkedText& prompt) const;
 
  private:
-  std::string stand_in(const std::string& markup);
+  std::string placeholder(const std::string& markup);
   std::string calls_text(const OrderedJson& calls, const std::string& where);
 
-  std::string prefix_;  // of every stand-in; no request can know it
+  std::string prefix_;  // starts every placeholder; random, so no request can forge one
   std::vector<std::string> markups_;
 };
 

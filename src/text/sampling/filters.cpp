@@ -28,7 +28,7 @@ double power(double base, double exponent) {
 
 size_t fewest(const SamplerSettings& settings) { return std::max(1, settings.min_keep); }
 
-// Keeps the first candidates, up to and with the one that reaches `mass`.
+// Keeps the shortest prefix of `list` whose probabilities add up to `mass`.
 void keep_mass(List& list, double mass, size_t at_least) {
   size_t kept = 0;
   for (double sum = 0; kept < list.size() && (sum < mass || kept < at_least); ++kept) {
@@ -47,7 +47,7 @@ void keep_if(Candidates& candidates, size_t at_least, Test passes) {
   }
 }
 
-// Equations 30 and 2 of Basu, Ramachandran, Keskar and Varshney, "Mirostat" (2021).
+// Mirostat 1's k: equations 30 and 2 of Basu, Ramachandran, Keskar and Varshney, "Mirostat" (2021).
 size_t zipf_count(List& list, double bound) {
   const size_t fitted = std::min<size_t>(100, list.size());
   std::partial_sort(list.begin(), list.begin() + ptrdiff_t(fitted), list.end(), is_likelier);

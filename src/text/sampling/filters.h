@@ -3,7 +3,7 @@
 #include "text/sampling/candidates.h"
 #include "text/sampling/settings.h"
 
-// The steps of a chain that look only at the candidates. Each does nothing while it is off.
+// The samplers that need only the candidates. Each does nothing if its setting is off.
 namespace puna::filters {
 
 void temperature(Candidates& candidates, const SamplerSettings& settings);
@@ -13,7 +13,7 @@ void min_p(Candidates& candidates, const SamplerSettings& settings);
 void typical(Candidates& candidates, const SamplerSettings& settings);
 void xtc(Candidates& candidates, const SamplerSettings& settings, double draw);
 
-// Keeps the tokens that the bound on surprise allows, each with its probability among all.
+// Keeps the tokens that Mirostat's bound on surprise (mu) allows. Does not renormalise.
 void mirostat(Candidates& candidates, int version, double bound);
 
 }  // namespace puna::filters

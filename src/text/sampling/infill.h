@@ -5,7 +5,8 @@
 
 namespace puna {
 
-// For filling in code, where it is better to stop than to guess. `tokenizer` must outlive it.
+// The sampler for fill-in-the-middle (FIM), which would rather stop than pick an unlikely token.
+// `tokenizer` must outlive it.
 CustomSampler infill_sampler(const Tokenizer& tokenizer);
 
 }  // namespace puna

@@ -26,8 +26,8 @@ bool ends_breaker(std::span<const Token> tokens, size_t at, const SamplerSetting
   });
 }
 
-// For each distance, how many tokens that end so far before the end match the last ones. This is
-// the Z-function of the text reversed.
+// For each distance d, the length of the longest suffix of `tokens` that also ends d tokens
+// earlier. This is the Z-function of the reversed text.
 std::vector<size_t> suffix_matches(std::span<const Token> tokens) {
   const auto back = tokens.rbegin();
   std::vector<size_t> lengths(tokens.size());

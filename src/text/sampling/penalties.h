@@ -3,17 +3,19 @@
 #include "text/sampling/candidates.h"
 #include "text/sampling/settings.h"
 
-// The steps of a chain that look at the tokens so far. Each does nothing while it is off.
+// The samplers that look at earlier tokens. Each does nothing if its setting is off.
 namespace puna {
 
 struct History {
   std::span<const Token> tokens = {};
   size_t prompt_size = 0;
-  std::function<std::string_view(Token)> piece = {};  // without it, DRY finds no breakers
+  std::function<std::string_view(Token)> piece = {};  // a token's text, for DRY's sequence breakers
 };
 
+// The repetition, frequency and presence penalties.
 void penalise_tokens(Candidates& candidates, const SamplerSettings& settings,
                      const History& history);
+// DRY ("don't repeat yourself"): penalises a token that would extend a repeated sequence.
 void penalise_sequences(Candidates& candidates, const SamplerSettings& settings,
                         const History& history);
 

@@ -13,7 +13,7 @@ namespace puna {
 namespace {
 
 constexpr uint64_t kGoldenStep = 0x9E3779B97F4A7C15;
-constexpr uint64_t kXtcDraws = 0x787463;  // sets them apart from the draws of tokens
+constexpr uint64_t kXtcDraws = 0x787463;  // keeps XTC's random numbers apart from the tokens'
 
 // The output function of SplitMix64 (Steele, Lea and Flood, 2014).
 uint64_t scramble(uint64_t x) {
@@ -26,15 +26,16 @@ double uniform(uint64_t seed, uint64_t position) {
   return double(scramble(scramble(seed) + (position + 1) * kGoldenStep) >> 11) * 0x1p-53;
 }
 
-// Each token waits for a time of its own, at a rate of its probability, and the first wins. So with
-// the same random numbers, two models that nearly agree nearly always draw the same token.
+// An exponential race (the Gumbel-max trick): each token draws a waiting time with its probability
+// as the rate, and the shortest wins. So with one seed, two models that nearly agree nearly always
+// draw the same token, which keeps draft tokens acceptable.
 const Candidate& draw(std::span<const Candidate> list, uint64_t seed, uint64_t position) {
   const uint64_t key = scramble(scramble(seed) + (position + 1) * kGoldenStep);
   const Candidate* first = list.data();
   double soonest = DBL_MAX;
   for (const Candidate& one : list) {
     const double fraction = uniform(key, one.token);
-    if (fraction >= soonest * one.probability) continue;  // its logarithm is larger still
+    if (fraction >= soonest * one.probability) continue;  // cannot win, as -log(1 - x) >= x
     const double time = -portable::log(1 - fraction) / one.probability;
     if (time >= soonest) continue;
     soonest = time;

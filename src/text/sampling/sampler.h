@@ -7,8 +7,8 @@ namespace puna {
 // Throws if a logit is infinite or NaN.
 void check_logits(std::span<const float> logits);
 
-// Its choice depends only on the settings, the logits and the tokens so far: the random numbers are
-// a function of the seed and the position.
+// Runs the sampler chain and draws a token. The choice depends only on the settings, the logits and
+// the tokens so far: the random numbers are a function of the seed and the position.
 class Sampler {
  public:
   explicit Sampler(SamplerSettings settings);
@@ -41,7 +41,7 @@ struct ScoredToken : TokenScore {
   std::vector<TokenScore> likeliest = {};
 };
 
-// By the model's own distribution, before any sampler.
+// A token's logprob and the top `alternatives`: from the raw logits, or from a sampler's output.
 ScoredToken score_token(std::span<const float> logits, Token token, int alternatives);
 ScoredToken score_token(std::span<const Candidate> distribution, Token token, int alternatives);
 

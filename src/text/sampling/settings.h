@@ -29,15 +29,15 @@ enum class SamplerKind {
 using CustomSampler = std::function<void(Candidates&, std::span<const Token> history)>;
 using SamplerStep = std::variant<SamplerKind, CustomSampler>;
 
-// That of transformers, which is also that of SamplerKind.
+// The default chain: transformers' order, which is also the order of SamplerKind.
 std::vector<SamplerStep> usual_sampler_order();
 // Takes llama.cpp's names.
 SamplerKind sampler_named(std::string_view name);
 std::string_view sampler_name(SamplerKind kind);
-// From names with semicolons between them.
+// Parses a chain such as "top_k;top_p;temperature".
 std::vector<SamplerStep> sampler_order(std::string_view names);
 
-// As they stand, they change nothing. docs/user/sampling.md defines each.
+// The defaults leave the model's distribution unchanged. docs/user/sampling.md defines each field.
 struct SamplerSettings {
   double repeat_penalty = 1;
   int repeat_last_n = -1;
@@ -84,7 +84,8 @@ std::span<const SamplerField> sampler_fields();
 
 using SamplerValues = std::vector<std::pair<const SamplerField*, double>>;
 
-// Mirostat takes the place of top-k, top-p and min-p, so to switch it on drops their defaults.
+// Applies `values` over `defaults`. Turning Mirostat on drops the default top-k, top-p and min-p,
+// which it replaces.
 SamplerSettings overridden(SamplerSettings defaults, const SamplerValues& values);
 
 // Throws if a value is out of range.

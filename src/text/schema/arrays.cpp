@@ -16,14 +16,16 @@ constexpr size_t kMaxUniqueValues = 64;
 }  // namespace
 
 void Writer::add_array(Symbol rule, ArrayShape array) {
-  if (!array.repeating.empty()) gaps_.report(array.repeating, "it cannot be enforced in reverse");
+  if (!array.repeating.empty())
+    unenforced_.report(array.repeating, "it cannot be enforced in reverse");
   if (!array.unique.empty() && array.size.most > 1) {
     if (array.prefix.empty() && array.tallies.empty() && add_unique_array(rule, array)) return;
-    gaps_.report(array.unique, "it can be enforced only where the items are a few listed values");
+    unenforced_.report(array.unique,
+                       "it can be enforced only where the items are a few listed values");
   }
   if (!array.tallies.empty()) {
     if (add_tallied_array(rule, array)) return;
-    gaps_.report(array.tallies[0].place, "it needs too many items to be counted");
+    unenforced_.report(array.tallies[0].place, "it needs too many items to be counted");
   }
   add_plain_array(rule, array);
 }
@@ -43,8 +45,8 @@ void Writer::add_plain_array(Symbol rule, const ArrayShape& array) {
   add(rule, {square_.open, value(array.item(0)), tail});
 }
 
-// A rule for each state: the count of each tally, and then that of the items. A count stops where
-// more would change nothing.
+// Enforces `contains` with a rule for each state: the count of each tally, then the count of items.
+// Counts saturate where more would change nothing. Returns false if there are too many states.
 bool Writer::add_tallied_array(Symbol rule, const ArrayShape& array) {
   const auto& tallies = array.tallies;
   if (tallies.size() > kMaxTallies) return false;
@@ -122,7 +124,8 @@ std::optional<Shapes> Writer::few_scalars(Term term) {
   return values;
 }
 
-// A rule for each set of values that have been used.
+// Enforces `uniqueItems` with a rule for each set of values used. Returns false if there are too
+// many.
 bool Writer::add_unique_array(Symbol rule, const ArrayShape& array) {
   const std::optional<Shapes> values = few_scalars(array.rest);
   if (!values) return false;

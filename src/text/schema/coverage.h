@@ -15,9 +15,10 @@ struct Covered {
   bool is_all = false;
 };
 
-// By the schema's own properties, patternProperties and prefixItems.
+// Adds to `more` what the schema's own properties, patternProperties or prefixItems cover.
 Covered covered_by(const Node& schema, Part part, Covered more = {});
-// By all of its keywords and subschemas. Throws if that depends on the value.
+// What the schema and its subschemas cover, for unevaluatedProperties and unevaluatedItems. Throws
+// if that depends on the value.
 Covered evaluated_by(const Node& schema, Part part, References& references);
 
 }  // namespace puna::schema

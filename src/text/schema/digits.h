@@ -16,8 +16,8 @@ struct Decimal {
 // Exact for a 64-bit integer, and otherwise the shortest that reads back as the same double.
 Decimal decimal_of(long double magnitude);
 
-// The texts of numbers without a sign, between inclusive bounds. Rounding keeps order, so a text
-// that is within the decimals of two doubles also reads as a double within them.
+// Builds expressions for the unsigned numbers between inclusive bounds. Rounding keeps order, so a
+// text between the decimals of two doubles also parses to a double between them.
 class Digits {
  public:
   explicit Digits(Expressions& expressions) : expressions_(expressions) {}
@@ -27,19 +27,19 @@ class Digits {
   Expr scientific(double least, double most);          // 1.25e1
   // From `least` to `most` digits, each from `first` to `last`.
   Expr run(int first, int last, int least = 1, int most = 1);
-  // Texts of digits and points.
+  // Any text of up to `size` digits and points.
   Expr no_longer(int size);
 
  private:
   enum class Point { never, always, maybe };
-  // The digits of the bounds that are still to be matched, which go on in zeros.
+  // The digits of the bounds that are still to be matched, with endless zeros implied after them.
   struct Limits {
     std::string_view low;
     std::optional<std::string_view> high;
   };
 
   Expr between(const Decimal& low, const std::optional<Decimal>& high, Point point);
-  // `whole` digits are left before the point. It is negative after it.
+  // `whole` counts the digits left before the point, and is negative after the point.
   Expr rest(Limits limits, int whole, Point point);
   Expr next(Limits limits, int whole, Point point);
   Expr exponents(int least, int most);

@@ -4,8 +4,8 @@
 
 namespace puna::schema {
 
-// Null for a name that JSON Schema does not define, which is only an annotation. Throws for one
-// that it defines and that cannot be enforced.
+// The pattern for a `format` such as "date". Returns null for a name that JSON Schema does not
+// define, which is only an annotation. Throws for a defined one that cannot be enforced.
 const Language* find_format(std::string_view name);
 
 }  // namespace puna::schema

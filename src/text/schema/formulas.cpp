@@ -51,7 +51,7 @@ Term Formulas::one_of_names(Names names) {
   return found->second;
 }
 
-Term Formulas::stand_in(Term term) {
+Term Formulas::fallback(Term term) {
   const Formula& formula = (*this)[term];
   const bool is_object = formula.kind == Formula::Kind::merged && formula.parts[0] == any_object_;
   return is_object ? any_object_ : Term::anything;

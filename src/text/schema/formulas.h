@@ -7,14 +7,15 @@
 
 namespace puna::schema {
 
+// One node of a schema's Boolean formula. `all`, `any` and `one` are allOf, anyOf and oneOf.
 struct Formula {
   enum class Kind {
     all,
     any,
     one,
-    merged,    // as `all`, for terms that meet at one value
+    merged,    // like `all`, but made by Formulas::both
     shape,     // the values of `shape`
-    keyword,   // those, and all values of other types
+    keyword,   // the values of `shape`, and all values of other types
     left_out,  // a relaxed keyword: it admits every value, and so does its complement
   };
 
@@ -37,17 +38,17 @@ class Formulas {
   Formula& operator[](Term term) { return formulas_[uint32_t(term) / 2]; }
   size_t size() const { return formulas_.size(); }
 
-  // The same set, past any formulas that only wrap another, as a $ref does.
+  // Skips formulas that only wrap another, as a $ref does.
   Term unwrapped(Term term);
-  // The same parts give the same term, so that merging recursive schemas comes to an end.
+  // The intersection. Equal parts give the same term, so merging recursive schemas terminates.
   Term both(Term a, Term b);
   Term one_of_names(Names names);
   Term any_string() const { return any_string_; }
   Term any_object() const { return any_object_; }
-  // What stands in for a term that is given up. An object that was asked for stays one.
-  Term stand_in(Term term);
+  // What replaces a term that is too hard: any value, or any object if an object was asked for.
+  Term fallback(Term term);
 
-  // These live as long as the formulas.
+  // Stores a value for as long as the formulas live, so that shapes can point to it.
   const Names* keep(Names names);
   std::string_view keep(std::string text) { return texts_.emplace_back(std::move(text)); }
 

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/json.h"
 
-// The values of keywords. Each `as_` function throws if the value is of another type.
+// Typed access to the values of schema keywords. Each `as_` function throws for another type.
 namespace puna::schema {
 
 using Node = OrderedJson;
@@ -42,7 +42,7 @@ inline long double as_number(const Node& node) {
   return node.get<double>();
 }
 
-// No reply is long enough to tell larger counts apart.
+// Capped at a billion: no reply is long enough to tell larger counts apart.
 inline int as_count(const Node& node) {
   const long double count = as_number(node);
   if (count < 0 || count != std::floor(count)) fail("it must be a whole number, and not negative");

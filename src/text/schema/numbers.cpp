@@ -96,9 +96,9 @@ class Multiples {
   std::map<std::pair<int, uint64_t>, Expr> tails_;
 };
 
-// Without a sign.
+// The texts of the shape's numbers from `low` to `high`, without a sign.
 Expr magnitudes(Expressions& expressions, const NumberShape& shape, Bound low, Bound high,
-                Gaps& gaps) {
+                Unenforced& unenforced) {
   Digits digits(expressions);
   const long double top = -least_integer(mirrored(high));
   Expr set = digits.integers(std::max(least_integer(low), 0.0L), top);
@@ -116,7 +116,8 @@ Expr magnitudes(Expressions& expressions, const NumberShape& shape, Bound low, B
     if (shape.is_digits_only && step.units == 1 && !step.is_negated) continue;
     const std::optional<Expr> multiples = Multiples(expressions, step).up_to(whole_digits);
     if (!multiples) {
-      gaps.report(step.place, "it leaves too many remainders to follow; give a smaller range");
+      unenforced.report(step.place,
+                        "it leaves too many remainders to follow; give a smaller range");
     } else if (step.is_negated) {
       // A longer text could round to a multiple.
       set = expressions.without(expressions.both(set, digits.no_longer(kExactDigits)), *multiples);
@@ -140,7 +141,7 @@ Step step_of(long double value, std::string_view place) {
           std::max(-zeros, 0), false, place};
 }
 
-NumberShape overlap(NumberShape a, const NumberShape& b) {
+NumberShape intersection(NumberShape a, const NumberShape& b) {
   const auto is_above = [](Bound x, Bound y) {
     return x.value > y.value || (x.value == y.value && x.is_exclusive);
   };
@@ -184,16 +185,16 @@ std::optional<std::vector<NumberShape>> few_numbers(const NumberShape& shape, si
   if (!shape.is_digits_only || last - first >= (long double)most) return {};
   std::vector<NumberShape> points;
   for (auto value = int64_t(first); value <= last; ++value) {
-    if (!is_surely_empty(overlap(point(value), shape))) points.push_back(point(value));
+    if (!is_surely_empty(intersection(point(value), shape))) points.push_back(point(value));
   }
   return points;
 }
 
-Expr spell_numbers(Expressions& expressions, const NumberShape& shape, Gaps& gaps) {
-  const Expr positive = magnitudes(expressions, shape, shape.low, shape.high, gaps);
+Expr spell_numbers(Expressions& expressions, const NumberShape& shape, Unenforced& unenforced) {
+  const Expr positive = magnitudes(expressions, shape, shape.low, shape.high, unenforced);
   if (shape.low.value >= 0) return positive;
   const Expr negative =
-      magnitudes(expressions, shape, mirrored(shape.high), mirrored(shape.low), gaps);
+      magnitudes(expressions, shape, mirrored(shape.high), mirrored(shape.low), unenforced);
   return expressions.either({positive, expressions.sequence({expressions.bytes("-"), negative})});
 }
 

@@ -2,20 +2,21 @@
 
 #include <optional>
 
-#include "text/schema/gaps.h"
 #include "text/schema/shapes.h"
+#include "text/schema/unenforced.h"
 
 namespace puna::schema {
 
 // The step of a multipleOf, taken as the decimal that it is written as. Throws if out of range.
 Step step_of(long double value, std::string_view place);
 
-NumberShape overlap(NumberShape a, const NumberShape& b);
+NumberShape intersection(NumberShape a, const NumberShape& b);
 bool is_surely_empty(const NumberShape& shape);
-// A shape for each value, if there are at most so many. Equal values give equal shapes.
+// Lists the shape's values as one shape each, unless there are more than `most`. Equal values give
+// equal shapes.
 std::optional<std::vector<NumberShape>> few_numbers(const NumberShape& shape, size_t most);
 
 // The texts whose value is in the shape, both exactly and once it is rounded to a double.
-Expr spell_numbers(Expressions& expressions, const NumberShape& shape, Gaps& gaps);
+Expr spell_numbers(Expressions& expressions, const NumberShape& shape, Unenforced& unenforced);
 
 }  // namespace puna::schema

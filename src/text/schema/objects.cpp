@@ -30,7 +30,7 @@ void Writer::add_object(Symbol rule, ObjectShape object) {
   place_witnesses(rule, std::move(object), {});
 }
 
-// Members cannot come twice, where other keys can.
+// Turns an enum of propertyNames into members: a grammar can keep only members from repeating.
 void Writer::name_listed_keys(ObjectShape& object) {
   if (object.keys == Term::anything) return;
   Names names;
@@ -45,10 +45,11 @@ void Writer::name_listed_keys(ObjectShape& object) {
     const auto known = std::ranges::find(listed.members, name, &ObjectShape::Member::name);
     if (known == listed.members.end()) listed.members.push_back({name});
   }
-  if (auto named = solver_.meet(object, listed)) object = std::move(*named);
+  if (auto named = solver_.intersect(object, listed)) object = std::move(*named);
 }
 
-// Each witness is one of the members, or else the last key, which no repeat of it can then undo.
+// Tries each way to satisfy the witnesses: by a member, or by an undeclared key that comes last, so
+// that no duplicate of the key can override it.
 void Writer::place_witnesses(Symbol rule, ObjectShape object, std::optional<Entries> last) {
   if (object.witnesses.empty()) return add_members(rule, object, last);
   const Entries witness = object.witnesses.back();
@@ -66,7 +67,7 @@ void Writer::place_witnesses(Symbol rule, ObjectShape object, std::optional<Entr
   }
   for (const auto& member : object.members) {
     if (!solver_.has_string(witness.keys, member.name, true)) continue;
-    const auto next = solver_.meet(object, {.members = {{member.name, witness.value, true}}});
+    const auto next = solver_.intersect(object, {.members = {{member.name, witness.value, true}}});
     if (next) go_on(*next, last);
   }
   const auto has_room = [&](const Entries& wanted) {
@@ -100,7 +101,8 @@ Symbol Writer::other_member(const std::vector<Entries>& groups) {
   return rule;
 }
 
-// A rule for each state: which members are past, and how many were written. Other keys follow them.
+// Adds a rule for each state: which members are behind us, and how many were written. Undeclared
+// keys follow the members.
 void Writer::add_members(Symbol rule, const ObjectShape& object,
                          const std::optional<Entries>& last) {
   Members members = object.members;
@@ -133,14 +135,15 @@ void Writer::add_members(Symbol rule, const ObjectShape& object,
   if (!is_open && size.most >= int(members.size())) size.most = Count::kNoLimit;
   // Two other keys might be the same one, so only one of them counts towards the least.
   if (is_open && size.least > int(members.size()) + 1) {
-    gaps_.report(object.place, "undeclared keys cannot be kept from repeating, so only one counts");
+    unenforced_.report(object.place,
+                       "undeclared keys cannot be kept from repeating, so only one counts");
     size.least = int(members.size()) + 1;
   }
   const auto counted = [&] {
     return std::clamp(size.is_limited() ? size.most : size.least, 1, int(members.size()) + 1);
   };
   if (size != Count{} && size_t(counted()) * members.size() > kMaxCountedStates) {
-    gaps_.report(object.place, "there are too many properties to count");
+    unenforced_.report(object.place, "there are too many properties to count");
     size = {};
   }
 

@@ -17,8 +17,13 @@ constexpr size_t kMaxPlace = 200;
 
 class Reader {
  public:
-  Reader(const Node& root, Effort effort, Formulas& formulas, Strings& strings, Gaps& gaps)
-      : references_(root), effort_(effort), formulas_(formulas), strings_(strings), gaps_(gaps) {}
+  Reader(const Node& root, Effort effort, Formulas& formulas, Strings& strings,
+         Unenforced& unenforced)
+      : references_(root),
+        effort_(effort),
+        formulas_(formulas),
+        strings_(strings),
+        unenforced_(unenforced) {}
 
   // Subschemas wait in a queue, so neither nesting nor references use the stack.
   Term read(const Node& root) {
@@ -28,8 +33,8 @@ class Reader {
       Formula& formula = formulas_[terms_.at(node_)];
       parent_ = place_ = formula.place;
       if (!node_->is_object() || formulas_.size() > kMaxFormulas) {
-        gaps_.report(place_, node_->is_object() ? "the schema is too large"
-                                                : "a schema must be an object or a boolean");
+        unenforced_.report(place_, node_->is_object() ? "the schema is too large"
+                                                      : "a schema must be an object or a boolean");
         formula.kind = Kind::left_out;
         continue;
       }
@@ -39,7 +44,8 @@ class Reader {
         const Term part = guarded_keyword(key, value);
         if (part != Term::anything) formula.parts.push_back(part);
       }
-      // The type leaves the others less to do, and alternatives should not set the order of keys.
+      // `type` goes first, as it prunes the most. Alternatives go last, so as not to set the key
+      // order.
       const auto is_plain = [&](Term part) {
         return formulas_[part].kind != Kind::any && formulas_[part].kind != Kind::one;
       };
@@ -56,7 +62,7 @@ class Reader {
     try {
       return keyword(key, value);
     } catch (const Error& error) {
-      gaps_.report(place_, error.what());
+      unenforced_.report(place_, error.what());
       return add(Kind::left_out, {});
     }
   }
@@ -309,7 +315,7 @@ class Reader {
     return beside(key) == nullptr ? Term::anything : schema(*beside(key), below(parent_, key));
   }
 
-  // Short and on one line, as it goes into messages.
+  // The JSON pointer of `key` under `parent`, kept short and on one line for messages.
   std::string_view below(std::string_view parent, std::string_view key) {
     std::string place = fmt::format("{}{}{}", parent, parent.empty() ? "" : "/", key);
     if (place.size() > kMaxPlace) {
@@ -343,7 +349,7 @@ class Reader {
   Effort effort_;
   Formulas& formulas_;
   Strings& strings_;
-  Gaps& gaps_;
+  Unenforced& unenforced_;
   std::unordered_map<const Node*, Term> terms_;
   std::deque<const Node*> waiting_;
   // The schema that is being read, its place, its type and the place of its present keyword.
@@ -356,12 +362,12 @@ class Reader {
 }  // namespace
 
 Term read_schema(const Node& root, Effort effort, Formulas& formulas, Strings& strings,
-                 Gaps& gaps) {
+                 Unenforced& unenforced) {
   if (effort == Effort::none) {
-    gaps.report({}, "the schema takes too much work to compile");
+    unenforced.report({}, "the schema takes too much work to compile");
     return Term::anything;
   }
-  return Reader(root, effort, formulas, strings, gaps).read(root);
+  return Reader(root, effort, formulas, strings, unenforced).read(root);
 }
 
 }  // namespace puna::schema

@@ -3,8 +3,8 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "text/schema/formulas.h"
-#include "text/schema/gaps.h"
 #include "text/schema/strings.h"
+#include "text/schema/unenforced.h"
 
 namespace puna::schema {
 
@@ -13,6 +13,6 @@ enum class Effort { full, no_patterns_or_multiples, none };
 
 // Adds the formulas of a schema and of all that it refers to. They point into `root`.
 Term read_schema(const nlohmann::ordered_json& root, Effort effort, Formulas& formulas,
-                 Strings& strings, Gaps& gaps);
+                 Strings& strings, Unenforced& unenforced);
 
 }  // namespace puna::schema

@@ -9,18 +9,19 @@ namespace {
 
 constexpr size_t kMaxAddress = 2048;
 constexpr size_t npos = std::string::npos;
+// The keywords whose value is a subschema, or a list of them.
 const std::set<std::string_view> kApplicators = {"allOf",
                                                  "anyOf",
                                                  "oneOf",
                                                  "not",
                                                  "if",
                                                  "then",
-                                                 "else",
+                                                 "else",  // for any value
                                                  "items",
                                                  "prefixItems",
                                                  "additionalItems",
                                                  "unevaluatedItems",
-                                                 "contains",
+                                                 "contains",  // for arrays
                                                  "propertyNames",
                                                  "additionalProperties",
                                                  "unevaluatedProperties"};
@@ -105,7 +106,7 @@ void References::index(const Node& node, const std::string* base, int depth) {
     }
   }
   if (refers) bases_[&node] = base;
-  for (const auto& [key, value] : node.get_ref<const Node::object_t&>()) {
+  for (const auto& [key, value] : as_object(node)) {
     if (key == "const" || key == "enum" || key == "default" || key == "examples") continue;
     const bool holds_names = key == "properties" || key == "patternProperties" || key == "$defs" ||
                              key == "definitions" || key.starts_with("dependen");
@@ -135,7 +136,7 @@ const Node* References::follow(const Node* node, std::string_view pointer) {
     if (!node->is_object()) return nullptr;
     auto& keys = keys_[node];
     if (keys.empty()) {
-      for (const auto& [name, value] : node->get_ref<const Node::object_t&>()) keys[name] = &value;
+      for (const auto& [name, value] : as_object(*node)) keys[name] = &value;
     }
     const auto found = keys.find(key);
     if (found == keys.end()) return nullptr;

@@ -16,7 +16,7 @@ class References {
 
   // What the schema's $ref points to. Throws if that is not there.
   const Node& target(const Node& schema);
-  // 3 to 7 if $schema names such a draft, and otherwise more.
+  // The JSON Schema draft: 3 to 7 if $schema names one of those, and otherwise 2020.
   int draft() const { return draft_; }
 
  private:

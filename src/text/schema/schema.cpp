@@ -13,26 +13,26 @@ using namespace schema;
 struct SchemaRules::Parts {
   Parts(Grammar& grammar, const nlohmann::ordered_json& json, SchemaOptions options, Effort effort)
       : expressions(grammar.expressions),
-        gaps(options.relaxes),
+        unenforced(options.relaxes),
         strings(grammar.expressions),
-        solver(formulas, strings, gaps),
-        writer(grammar, std::move(options), formulas, strings, solver, gaps),
-        root(read_schema(json, effort, formulas, strings, gaps)) {}
+        solver(formulas, strings, unenforced),
+        writer(grammar, std::move(options), formulas, strings, solver, unenforced),
+        root(read_schema(json, effort, formulas, strings, unenforced)) {}
 
   static Effort affordable_effort(const nlohmann::ordered_json& json, SchemaOptions options);
 
   // The values of `wider` that the schema admits.
   Symbol write(Term wider, std::string_view what) {
     if (const auto symbol = writer.write(formulas.both(wider, root))) return *symbol;
-    gaps.report({}, fmt::format("the schema admits no {}", what));
+    unenforced.report({}, fmt::format("the schema admits no {}", what));
     return writer.write(wider).value();
   }
 
-  // Each member that one of the objects has, with all the values that it has in any.
+  // The union of the objects' members, each with every value that it has in any of them.
   std::vector<ObjectShape::Member> loose_members(const Shapes& objects);
 
   Expressions& expressions;
-  Gaps gaps;
+  Unenforced unenforced;
   Formulas formulas;
   Strings strings;
   Solver solver;
@@ -40,8 +40,8 @@ struct SchemaRules::Parts {
   Term root;
 };
 
-// A grammar that has spent its budget takes nothing more, and other schemas may share it. So a
-// schema that must not be refused is first tried in a grammar of its own, on part of a budget.
+// A grammar whose work budget is spent accepts no more rules, and other schemas may share it. So a
+// schema that must not be refused is first tried in a scratch grammar, on a quarter of a budget.
 Effort SchemaRules::Parts::affordable_effort(const nlohmann::ordered_json& json,
                                              SchemaOptions options) {
   if (!options.relaxes) return Effort::full;
@@ -104,7 +104,7 @@ std::vector<SchemaRules::Property> SchemaRules::properties() {
   Parts& parts = *parts_;
   const Shapes& objects =
       parts.solver.shapes(parts.formulas.both(parts.formulas.any_object(), parts.root));
-  if (objects.empty()) parts.gaps.report({}, "the schema admits no object");
+  if (objects.empty()) parts.unenforced.report({}, "the schema admits no object");
 
   std::vector<Property> properties;
   int required = 0;
@@ -117,7 +117,8 @@ std::vector<SchemaRules::Property> SchemaRules::properties() {
     Property property = describe(member.value);
     if (!property.others && parts.expressions.is_empty(property.strings)) {
       if (!member.is_required) continue;
-      parts.gaps.report({}, fmt::format("the property {} admits no value", quote(member.name)));
+      parts.unenforced.report({},
+                              fmt::format("the property {} admits no value", quote(member.name)));
       property = describe(Term::anything);
     }
     required += member.is_required ? 1 : 0;
@@ -126,20 +127,20 @@ std::vector<SchemaRules::Property> SchemaRules::properties() {
 
   const std::string_view remedy = "this model writes each argument by itself";
   if (objects.size() > 1) {
-    parts.gaps.report(
+    parts.unenforced.report(
         {}, fmt::format("anyOf, oneOf, not, if or a dependency ties properties together, and {}",
                         remedy));
   } else if (objects.size() == 1) {
     const auto& object = std::get<ObjectShape>(objects[0]);
     if (!object.witnesses.empty() || !object.size.has(required) ||
         !object.size.has(int64_t(properties.size()))) {
-      parts.gaps.report(object.witnesses.empty() ? object.place : object.witnesses[0].place,
-                        fmt::format("it ties properties together, and {}", remedy));
+      parts.unenforced.report(object.witnesses.empty() ? object.place : object.witnesses[0].place,
+                              fmt::format("it ties properties together, and {}", remedy));
     }
   }
   return properties;
 }
 
-const std::vector<std::string>& SchemaRules::relaxed() const { return parts_->gaps.lines(); }
+const std::vector<std::string>& SchemaRules::relaxed() const { return parts_->unenforced.lines(); }
 
 }  // namespace puna

@@ -19,7 +19,7 @@ struct RawStrings {
 };
 
 struct SchemaOptions {
-  // A keyword that cannot be enforced is left out and listed, where it would be refused.
+  // A keyword that cannot be enforced is left out and listed in `relaxed()`, instead of refused.
   bool relaxes = false;
   // The properties of a small object may come in any order, and not only in that of the schema.
   bool any_order = false;
@@ -36,20 +36,21 @@ class SchemaRules {
   SchemaRules& operator=(SchemaRules&& other) noexcept;
   ~SchemaRules();
 
-  // With no white space before or after. That there is none is refused or relaxed too.
+  // The rule for a valid value, with no white space around it. A schema that admits no value is
+  // refused, or relaxed.
   Symbol value();
-  // Of those, the objects.
+  // Like `value`, but only objects.
   Symbol object();
 
   // For formats that write a tool's arguments one by one, each string as it is.
   struct Property {
     std::string name;
     bool is_required = false;
-    Expr strings = Expr::nothing;  // that it admits, as plain UTF-8 with no quotes or escapes
+    Expr strings = Expr::nothing;  // its string values, as UTF-8 with no quotes or escapes
     std::optional<Symbol> others;  // its other values, if it admits any, as JSON
   };
-  // Any choice of these that has the required ones is a valid object. What would make that untrue,
-  // such as anyOf at the top, is refused or relaxed.
+  // The top-level properties. Any subset with the required ones is a valid object: a keyword that
+  // would make that untrue, such as a top-level anyOf, is refused or relaxed.
   std::vector<Property> properties();
 
   // A line for each keyword that was left out, with its place.

@@ -99,6 +99,8 @@ Shapes complement(const Shape& shape) {
   return std::visit([](const auto& held) { return others(held); }, shape);
 }
 
-Count overlap(Count a, Count b) { return {std::max(a.least, b.least), std::min(a.most, b.most)}; }
+Count intersection(Count a, Count b) {
+  return {std::max(a.least, b.least), std::min(a.most, b.most)};
+}
 
 }  // namespace puna::schema

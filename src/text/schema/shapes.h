@@ -19,6 +19,7 @@ enum class Term : uint32_t { anything, nothing };
 
 inline Term operator!(Term term) { return Term(uint32_t(term) ^ 1); }
 
+// An inclusive range of sizes.
 struct Count {
   static constexpr int kNoLimit = INT_MAX;
 
@@ -40,7 +41,7 @@ struct Constant {
 };
 
 struct Bound {
-  long double value;  // which holds any double and any 64-bit integer
+  long double value;  // wide enough for any double and any 64-bit integer
   bool is_exclusive = false;
 
   bool operator==(const Bound&) const = default;
@@ -105,7 +106,7 @@ struct ArrayShape {
   Term rest = Term::anything;
   Count size = {};
   std::vector<Tally> tallies = {};
-  // The places of the keywords that ask for no two equal items, and for two. Empty if none does.
+  // The places of a uniqueItems that must hold, and of one that must fail. Empty if there is none.
   std::string_view unique = {};
   std::string_view repeating = {};
 
@@ -132,8 +133,8 @@ struct ObjectShape {
 
   std::vector<Member> members = {};     // their values already obey `keys` and `rules`
   Term keys = Term::anything;           // every key is one of these
-  std::vector<Entries> rules = {};      // each of these keys has such a value
-  std::vector<Entries> witnesses = {};  // one of these keys has such a value
+  std::vector<Entries> rules = {};      // every key in `keys` has a value in `value`
+  std::vector<Entries> witnesses = {};  // at least one key in `keys` has a value in `value`
   Count size = {};
   std::string_view place = {};  // of `keys` or `size`
 
@@ -146,9 +147,9 @@ using Shapes = std::vector<Shape>;
 // A shape for each type, and for each of null, true and false.
 const Shapes& all_values();
 
-// The other values of the same type, for the shape of one keyword.
+// The complement of one keyword's shape, within its JSON type.
 Shapes complement(const Shape& shape);
 
-Count overlap(Count a, Count b);
+Count intersection(Count a, Count b);
 
 }  // namespace puna::schema

@@ -1,4 +1,4 @@
-// The Boolean keywords. overlaps.cpp has what two shapes of one type share.
+// Solves the Boolean keywords. intersections.cpp intersects two shapes of one type.
 
 #include "text/schema/solver.h"
 
@@ -71,8 +71,8 @@ const Shapes& Solver::shapes(Term term) {
   try {
     return solve(term);
   } catch (const TooHard& limit) {
-    gaps_.report(limit.place, limit.reason);
-    return solve(formulas_.stand_in(term));
+    unenforced_.report(limit.place, limit.reason);
+    return solve(formulas_.fallback(term));
   }
 }
 
@@ -139,7 +139,7 @@ Shapes Solver::narrow_by_all(Shapes shapes, const Formula& formula, bool negates
     try {
       shapes = narrow(shapes, part);
     } catch (const TooHard& limit) {
-      gaps_.report(limit.place, limit.reason);
+      unenforced_.report(limit.place, limit.reason);
       if (work_ > kMaxWork) break;
     }
   }
@@ -209,7 +209,7 @@ Shapes Solver::narrow_by_one(const Shapes& shapes, const Formula& formula) {
       append(kept, std::move(alone));
     } catch (const TooHard&) {
       if (!may_relax()) throw TooHard{formula.place, kTooManyCases};
-      gaps_.report(formula.place, kTooManyCases);
+      unenforced_.report(formula.place, kTooManyCases);
       append(kept, matching);
     }
     if (count_containers(kept) > kMaxContainers) throw TooHard{formula.place, kTooManyCases};
@@ -217,7 +217,7 @@ Shapes Solver::narrow_by_one(const Shapes& shapes, const Formula& formula) {
   return kept;
 }
 
-// None of the parts holds, or two do.
+// The complement of a oneOf: none of the parts holds, or at least two do.
 Shapes Solver::narrow_by_not_one(const Shapes& shapes, const Formula& formula) {
   Shapes kept = narrow_by_all(shapes, formula, true);
   for (size_t i = 0; i < formula.parts.size(); ++i) {
@@ -233,11 +233,11 @@ Shapes Solver::narrow_by_not_one(const Shapes& shapes, const Formula& formula) {
 Shapes Solver::narrow_by_shape(Shapes shapes, const Formula& formula, bool negates) {
   Shapes kept;
   std::optional<Shapes> others;
-  const auto keep_overlap = [&](Shape shape, const Shape& limit) {
+  const auto keep_intersection = [&](Shape shape, const Shape& limit) {
     spend(weight(shape) + weight(limit));
     std::visit(
         [&]<class Type>(Type& held) {
-          if (auto met = meet(std::move(held), std::get<Type>(limit))) {
+          if (auto met = intersect(std::move(held), std::get<Type>(limit))) {
             kept.emplace_back(std::move(*met));
           }
         },
@@ -247,12 +247,12 @@ Shapes Solver::narrow_by_shape(Shapes shapes, const Formula& formula, bool negat
     if (shape.index() != formula.shape.index()) {
       if ((formula.kind == Kind::keyword) != negates) kept.push_back(std::move(shape));
     } else if (!negates) {
-      keep_overlap(std::move(shape), formula.shape);
+      keep_intersection(std::move(shape), formula.shape);
     } else {
       if (!others) others = complement(formula.shape);
       const size_t start = kept.size();
       for (const Shape& other : *others) {
-        keep_overlap(shape, other);
+        keep_intersection(shape, other);
         if (kept.size() > start && kept.back() == shape) {
           kept.erase(kept.begin() + ptrdiff_t(start), kept.end() - 1);
           break;

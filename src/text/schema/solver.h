@@ -4,27 +4,27 @@
 #include <unordered_map>
 
 #include "text/schema/formulas.h"
-#include "text/schema/gaps.h"
 #include "text/schema/strings.h"
+#include "text/schema/unenforced.h"
 
 namespace puna::schema {
 
 // Turns a term into a union of shapes, one level deep: the items and members of those are terms.
 class Solver {
  public:
-  Solver(Formulas& formulas, Strings& strings, Gaps& gaps)
-      : formulas_(formulas), strings_(strings), gaps_(gaps) {}
+  Solver(Formulas& formulas, Strings& strings, Unenforced& unenforced)
+      : formulas_(formulas), strings_(strings), unenforced_(unenforced) {}
 
   const Shapes& shapes(Term term);
-  // False where it cannot tell.
+  // Returns false if it cannot tell.
   bool is_surely_empty(Term term);
   // `is_sure` is as for Strings::has.
   bool has_string(Term term, std::string_view text, bool is_sure);
 
-  // The keys that are no members, in groups whose values obey the same rules.
+  // The undeclared keys, in groups whose values obey the same rules.
   std::vector<ObjectShape::Entries> other_entries(const ObjectShape& object);
-  // The object with more members, or none if that is surely empty.
-  std::optional<ObjectShape> meet(ObjectShape a, const ObjectShape& b);
+  // The objects that fit both shapes, or nullopt if there is surely none.
+  std::optional<ObjectShape> intersect(ObjectShape a, const ObjectShape& b);
 
   // Thrown past a limit, by any function but `shapes`.
   struct TooHard {
@@ -34,7 +34,7 @@ class Solver {
 
  private:
   const Shapes& solve(Term term);
-  // Those of the shapes' values that are in the term.
+  // Intersects `shapes` with `term`.
   Shapes narrow(Shapes shapes, Term term);
   Shapes narrow_by_all(Shapes shapes, const Formula& formula, bool negates);
   Shapes narrow_by_any(const Shapes& shapes, const Formula& formula, bool negates);
@@ -44,26 +44,26 @@ class Solver {
   Shapes subtract(const Shapes& shapes, Term term);
   bool is_apart(const Shape& shape, Term term);
 
-  std::optional<Constant> meet(Constant a, const Constant& b);
-  std::optional<NumberShape> meet(NumberShape a, const NumberShape& b);
-  std::optional<StringShape> meet(StringShape a, const StringShape& b);
-  std::optional<ArrayShape> meet(ArrayShape a, const ArrayShape& b);
+  std::optional<Constant> intersect(Constant a, const Constant& b);
+  std::optional<NumberShape> intersect(NumberShape a, const NumberShape& b);
+  std::optional<StringShape> intersect(StringShape a, const StringShape& b);
+  std::optional<ArrayShape> intersect(ArrayShape a, const ArrayShape& b);
   Term obeying(const ObjectShape& object, std::string_view name, Term value);
   bool can_witness(const ObjectShape& object, const ObjectShape::Entries& witness);
   bool clashes(Term term);
   Term both(Term a, Term b);
 
   void spend(size_t work);
-  bool may_relax() const { return gaps_.relaxes() && trials_ == 0; }
+  bool may_relax() const { return unenforced_.relaxes() && trials_ == 0; }
 
   Formulas& formulas_;
   Strings& strings_;
-  Gaps& gaps_;
+  Unenforced& unenforced_;
   std::unordered_map<Term, Shapes> solved_;
   std::unordered_map<Term, bool> is_empty_;
   std::vector<Term> open_;  // the terms that are being applied to the present value
   int depth_ = 0;
-  int trials_ = 0;  // how many questions are open whose failure only means "cannot tell"
+  int trials_ = 0;  // depth of emptiness checks, in which TooHard only means "cannot tell"
   size_t work_ = 0;
 };
 

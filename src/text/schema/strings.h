@@ -24,12 +24,12 @@ class Strings {
   Expr spell(const StringShape& shape, Spelling spelling);
   Expr spell(std::string_view text, Spelling spelling);
 
-  // Where a format leaves doubt, `is_sure` decides: if set, the answer is no.
+  // Whether `text` fits the shape. Where a format's standard leaves doubt, returns `!is_sure`.
   bool has(const StringShape& shape, std::string_view text, bool is_sure);
   bool is_surely_empty(const StringShape& shape);
 
  private:
-  // A generous one matches what any dialect would.
+  // With `is_generous`, the result matches whatever any regex dialect would match.
   Expr parse(const std::string& pattern, Spelling spelling, bool is_generous);
   Expr character(const CodeRanges& ranges, Spelling spelling);
   Expr any_json_character();

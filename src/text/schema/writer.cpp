@@ -18,14 +18,14 @@ constexpr size_t kMaxKeptNumbers = 64;
 }  // namespace
 
 Writer::Writer(Grammar& grammar, SchemaOptions options, Formulas& formulas, Strings& strings,
-               Solver& solver, Gaps& gaps)
+               Solver& solver, Unenforced& unenforced)
     : grammar_(grammar),
       expressions_(grammar.expressions),
       options_(std::move(options)),
       formulas_(formulas),
       strings_(strings),
       solver_(solver),
-      gaps_(gaps) {
+      unenforced_(unenforced) {
   const bool is_spaced = !options_.raw_strings;
   const Expr space = is_spaced ? parse_regex(expressions_, kSpace) : Expr::empty_text;
   const auto joined = [&](const std::vector<Expr>& parts) {
@@ -41,7 +41,7 @@ Writer::Writer(Grammar& grammar, SchemaOptions options, Formulas& formulas, Stri
   square_ = brackets("[", "]");
   curly_ = brackets("{", "}");
   if (options_.raw_strings) mark_live(options_.raw_strings->quote);
-  // The stand-ins are written while there is budget for them.
+  // The fallbacks are written while there is budget for them.
   if (options_.relaxes) {
     write(Term::anything);
     write(formulas_.any_object());
@@ -54,8 +54,8 @@ std::optional<Symbol> Writer::write(Term term) {
     const Term next = waiting_.front();
     const Symbol rule = values_.at(next);
     if (!fill(rule, solver_.shapes(next))) {
-      gaps_.report({}, "the schema is too large");
-      add(rule, {value(formulas_.stand_in(next))});
+      unenforced_.report({}, "the schema is too large");
+      add(rule, {value(formulas_.fallback(next))});
     }
   }
   return live_.contains(symbol) ? std::optional(symbol) : std::nullopt;
@@ -81,7 +81,7 @@ bool Writer::fill(Symbol rule, const Shapes& shapes) {
     } else if (const auto* number = std::get_if<NumberShape>(&shape)) {
       const auto known = std::ranges::find(numbers_, *number, &std::pair<NumberShape, Expr>::first);
       const bool is_new = known == numbers_.end();
-      bare.push_back(is_new ? spell_numbers(expressions_, *number, gaps_) : known->second);
+      bare.push_back(is_new ? spell_numbers(expressions_, *number, unenforced_) : known->second);
       if (is_new && numbers_.size() < kMaxKeptNumbers) numbers_.emplace_back(*number, bare.back());
     } else if (const auto* string = std::get_if<StringShape>(&shape)) {
       strings.push_back(strings_.spell(*string, spelling()));
@@ -89,14 +89,14 @@ bool Writer::fill(Symbol rule, const Shapes& shapes) {
       try {
         add_array(rule, *array);
       } catch (const Solver::TooHard& limit) {
-        gaps_.report(limit.place, limit.reason);
+        unenforced_.report(limit.place, limit.reason);
         add_plain_array(rule, *array);
       }
     } else {
       try {
         add_object(rule, std::get<ObjectShape>(shape));
       } catch (const Solver::TooHard& limit) {
-        gaps_.report(limit.place, limit.reason);
+        unenforced_.report(limit.place, limit.reason);
         add(rule, {value(formulas_.any_object())});
       }
     }

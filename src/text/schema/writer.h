@@ -8,13 +8,13 @@
 
 namespace puna::schema {
 
-// Writes the rules for terms. arrays.cpp and objects.cpp have those of the containers.
+// Writes the grammar rules for terms. arrays.cpp and objects.cpp have those for containers.
 class Writer {
  public:
   Writer(Grammar& grammar, SchemaOptions options, Formulas& formulas, Strings& strings,
-         Solver& solver, Gaps& gaps);
+         Solver& solver, Unenforced& unenforced);
 
-  // None if the term admits no value.
+  // The rule for a term's values, or nullopt if it admits none.
   std::optional<Symbol> write(Term term);
   // The strings of a term, without quotes.
   Expr strings(Term term, Spelling spelling);
@@ -23,9 +23,9 @@ class Writer {
   using Members = std::vector<ObjectShape::Member>;
   using Entries = ObjectShape::Entries;
 
-  // Its alternatives are written later, so that recursion in a schema is none here.
+  // The rule for a term. It is filled in later, so a recursive schema needs no recursion here.
   Symbol value(Term term);
-  // False if the grammar has grown too large.
+  // Adds the shapes to `rule` as alternatives. Returns false if the grammar has grown too large.
   bool fill(Symbol rule, const Shapes& shapes);
   Symbol quoted(Expr strings);
   Spelling spelling() const { return options_.raw_strings ? Spelling::plain : Spelling::json; }
@@ -62,7 +62,7 @@ class Writer {
   Formulas& formulas_;
   Strings& strings_;
   Solver& solver_;
-  Gaps& gaps_;
+  Unenforced& unenforced_;
   Symbol comma_, colon_;
   Brackets square_, curly_;
   std::unordered_map<Term, Symbol> values_;

@@ -5,6 +5,7 @@
 #include <exception>
 #include <utility>
 
+#include "base/trim.h"
 #include "weights/hub/names.h"
 
 namespace puna::hub {

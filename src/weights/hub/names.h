@@ -25,6 +25,5 @@ bool is_checksum(std::string_view text);  // SHA-1 or SHA-256
 bool is_sha256(std::string_view text);
 
 std::string upper(std::string_view text);  // ASCII letters only
-std::string_view trim(std::string_view text);
 
 }  // namespace puna::hub

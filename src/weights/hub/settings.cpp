@@ -6,6 +6,7 @@
 #include <initializer_list>
 
 #include "base/error.h"
+#include "base/trim.h"
 #include "base/user_folders.h"
 #include "weights/hub/names.h"
 

@@ -8,7 +8,7 @@ namespace {
 
 using Arguments = CallSyntax::Arguments;
 
-// Byte by byte, since a string may arrive cut anywhere.
+// Appends `text` with JSON escapes. Works byte by byte, since a chunk may end inside a character.
 void add_escaped(std::string_view text, std::string& json) {
   for (const char byte : text) {
     if (uint8_t(byte) >= ' ' && byte != '"' && byte != '\\') {
@@ -26,10 +26,9 @@ std::string as_string(std::string_view text) {
   return json + '"';
 }
 
-// Templates print some values as Python does.
+// Trims `text`, and turns Python's True, False and None, which templates print, into JSON.
 std::string_view as_json(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpaces)));
-  text = text.substr(0, text.find_last_not_of(kSpaces) + 1);
+  text = trim(text);
   return text == "True" ? "true" : text == "False" ? "false" : text == "None" ? "null" : text;
 }
 
@@ -47,7 +46,7 @@ Match ArgumentReader::match_start(const CallSyntax& syntax, std::string_view tex
   if (syntax.arguments == Arguments::tagged) {
     return {(match_any(syntax.key_opens, text) | match_any(syntax.closes, text)).kind};
   }
-  const Match brace = Marker(" {").match(text);
+  const Match brace = Delimiter(" {").match(text);
   return {brace.kind, brace ? brace.size - 1 : 0};
 }
 
@@ -84,7 +83,7 @@ std::optional<size_t> ArgumentReader::read_json(char next, std::string& json) {
 std::optional<size_t> ArgumentReader::read_tagged(std::string_view text, std::string& json) {
   if (state_ == State::between) {
     const Match key = match_any(syntax_->key_opens, text);
-    if (key.kind == Match::too_early) return std::nullopt;
+    if (key.kind == Match::partial) return std::nullopt;
     json += brackets_.empty() ? "{" : key ? ", " : "";
     brackets_ = '{';
     if (!key) json += '}';
@@ -94,7 +93,7 @@ std::optional<size_t> ArgumentReader::read_tagged(std::string_view text, std::st
   if (state_ != State::key) return read_value(text, json);
   const Match of_string = match_any(syntax_->key_closes, text);
   const Match close = of_string | match_any(syntax_->other_key_closes, text);
-  if (close.kind == Match::too_early) return std::nullopt;
+  if (close.kind == Match::partial) return std::nullopt;
   if (!close) {
     held_ += text[0];
     return 1;
@@ -124,7 +123,7 @@ std::string ArgumentReader::typed_value() const {
 std::optional<size_t> ArgumentReader::read_value(std::string_view text, std::string& json) {
   const size_t padding = syntax_->pads_values && text[0] == '\n' ? 1 : 0;
   const Match close = match_any(syntax_->value_closes, text.substr(padding));
-  if (close.kind == Match::too_early) return std::nullopt;
+  if (close.kind == Match::partial) return std::nullopt;
   if (close) {
     json += state_ == State::string ? "\"" : typed_value();
     held_.clear();
@@ -152,7 +151,7 @@ std::optional<size_t> ArgumentReader::read_gemma(std::string_view text, std::str
     return 1;
   }
   const Match quote = match_any(syntax_->value_closes, text);
-  if (quote.kind == Match::too_early) return std::nullopt;
+  if (quote.kind == Match::partial) return std::nullopt;
   if (quote) {
     json += '"';
     state_ = State::string;

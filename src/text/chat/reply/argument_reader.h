@@ -7,24 +7,25 @@
 
 namespace puna {
 
-// What a tool's schema admits for one argument, where the syntax does not tell a string from JSON.
+// The types that a tool's schema admits for one argument. Some call syntaxes need this to tell the
+// string "1" from the number 1.
 struct ArgumentType {
   bool admits_strings = true;
-  std::function<bool(std::string_view json)> admits_other = {};  // empty if it admits none
+  std::function<bool(std::string_view json)> admits_other = {};  // unset if only strings fit
 };
 using ArgumentTypes = std::map<std::string, ArgumentType, std::less<>>;
 
-// Turns one call's arguments into a JSON object as they come, and takes nothing back.
+// Streams one tool call's arguments out as a JSON object. What it has written is final.
 class ArgumentReader {
  public:
-  // Both must outlive it.
+  // `syntax` and `types` must outlive the reader.
   ArgumentReader(const CallSyntax& syntax, const ArgumentTypes& types)
       : syntax_(&syntax), types_(&types) {}
 
-  // Whether `text` begins as arguments do. The size is of the white space before them.
+  // Whether `text` starts a call's arguments. The match covers only the white space before them.
   static Match match_start(const CallSyntax& syntax, std::string_view text);
 
-  // Adds to `json`, and returns how many bytes of `text` it has used.
+  // Appends to `json`, and returns how many bytes of `text` were consumed.
   size_t read(std::string_view text, std::string& json);
   bool is_done() const { return state_ == State::done; }
 
@@ -42,7 +43,7 @@ class ArgumentReader {
   const CallSyntax* syntax_;
   const ArgumentTypes* types_;
   State state_ = State::between;
-  std::string brackets_;  // that are open
+  std::string brackets_;  // the open brackets, innermost last
   bool is_escaped_ = false;
   std::string held_;  // a key, or a value whose type is not known until it ends
   const ArgumentType* type_ = nullptr;

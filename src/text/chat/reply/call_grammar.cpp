@@ -12,7 +12,7 @@ using Arguments = CallSyntax::Arguments;
 
 constexpr size_t kMostTools = 1024;
 constexpr size_t kMostNameBytes = 256;
-// The grammar knows which of this many arguments have come, in any order.
+// The most arguments that may come in any order, each once: that takes a rule for every subset.
 constexpr size_t kMostTracked = 5;
 
 struct Tool {
@@ -66,7 +66,7 @@ class CallGrammar {
               const CallSyntax& syntax)
       : shared_(grammar), grammar_(*grammar), tokens_(tokens), syntax_(syntax) {}
 
-  // From its name to its close.
+  // The rule for one call of `tool`, from its name to its closing delimiter.
   Symbol call(const Tool& tool, ArgumentTypes& types, std::vector<std::string>& warnings) {
     SchemaOptions options{.relaxes = !tool.is_strict, .any_order = true};
     if (syntax_.arguments == Arguments::gemma) {
@@ -85,19 +85,19 @@ class CallGrammar {
         {grammar_.text(tool.name), of(syntax_.name_closes), arguments, of(syntax_.closes)});
   }
 
-  Symbol of(const Markers& markers) {
-    const auto [known, is_new] = symbols_.try_emplace(&markers);
-    if (is_new) known->second = symbol_of(markers, grammar_);
+  Symbol of(const Delimiters& delimiters) {
+    const auto [known, is_new] = symbols_.try_emplace(&delimiters);
+    if (is_new) known->second = symbol_of(delimiters, grammar_);
     return known->second;
   }
 
  private:
   Expr raw_strings(Expr strings) {
     Expressions& all = grammar_.expressions;
-    const Marker& close = syntax_.value_closes[0];
+    const Delimiter& close = syntax_.value_closes[0];
     if (close.controls().empty()) strings = all.both(strings, all.lacking({close.plain()}));
     if (!syntax_.pads_values) return strings;
-    // Without its padding, a string's own last line feed would be taken for that.
+    // The padding is optional, unless the string itself ends in a line feed.
     const Expr line_feed = all.bytes("\n");
     return all.either({all.sequence({strings, line_feed}),
                        all.without(strings, all.sequence({all.lacking({}), line_feed}))});
@@ -111,7 +111,7 @@ class CallGrammar {
     std::vector<Symbol> values = {
         grammar_.sequence({of(syntax_.key_closes), grammar_.text(raw_strings(property.strings))})};
     if (property.others) {
-      const Markers& key_closes =
+      const Delimiters& key_closes =
           syntax_.other_key_closes.empty() ? syntax_.key_closes : syntax_.other_key_closes;
       values.push_back(grammar_.sequence(
           {of(key_closes), *property.others,
@@ -134,12 +134,12 @@ class CallGrammar {
     return type;
   }
 
-  // With many arguments, only the required ones are tracked, so another may come twice. With many
-  // of those, they keep their order.
+  // The rule for tagged arguments, in any order. Past kMostTracked arguments, only required ones
+  // are tracked, so an optional one may repeat. Past that many required ones, their order is fixed.
   Symbol tagged(const std::vector<SchemaRules::Property>& properties, ArgumentTypes& types) {
     std::vector<Symbol> tracked;
     std::vector<Symbol> free;
-    size_t required = 0;  // a bit for each that is tracked
+    size_t required = 0;  // a mask over `tracked`
     for (const SchemaRules::Property& property : properties) {
       types[property.name] = type_of(property);
       if (property.is_required && tracked.size() < kMostTracked)
@@ -153,7 +153,7 @@ class CallGrammar {
       for (const Symbol one : tracked) parts.insert(parts.end(), {one, any_free});
       return grammar_.sequence(std::move(parts));
     }
-    std::vector<Symbol> rests(size_t{1} << tracked.size());  // by the set that has come
+    std::vector<Symbol> rests(size_t{1} << tracked.size());  // indexed by the mask of those seen
     for (size_t seen = rests.size(); seen-- > 0;) {
       rests[seen] = grammar_.new_rule();
       if ((seen & required) == required) grammar_.add_alternative(rests[seen], {any_free});
@@ -169,7 +169,7 @@ class CallGrammar {
   Grammar& grammar_;
   const TokenTrie& tokens_;
   const CallSyntax& syntax_;
-  std::map<const Markers*, Symbol> symbols_;
+  std::map<const Delimiters*, Symbol> symbols_;
 };
 
 }  // namespace

@@ -8,9 +8,9 @@
 
 namespace puna {
 
-// Adds the calls that a request allows to `grammar`, and their tools to `layout`, which then reads
-// the grammar to tell types apart. A line goes to `warnings` for each keyword that had to be
-// relaxed.
+// Adds the tool calls that `request` allows to `grammar`, and the tools to `layout`, which keeps
+// the grammar to tell argument types apart. Each schema keyword that is not enforced adds a
+// warning.
 Symbol add_calls(const std::shared_ptr<Grammar>& grammar, const TokenTrie& tokens,
                  const ChatRequest& request, ReplyLayout& layout,
                  std::vector<std::string>& warnings);

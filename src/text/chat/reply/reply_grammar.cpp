@@ -8,20 +8,20 @@ namespace {
 using Choice = ChatRequest::ToolChoice;
 using Start = ReplyLayout::Start;
 
-// Text cannot spell a control token, so a marker that has one needs no care.
-Expr lacking(Expressions& expressions, std::initializer_list<const Markers*> lists) {
+// Any text without these delimiters. Those with a control token cannot occur in text anyway.
+Expr lacking(Expressions& expressions, std::initializer_list<const Delimiters*> lists) {
   std::vector<std::string> texts;
-  for (const Markers* markers : lists) {
-    for (const Marker& marker : *markers) {
-      if (marker.controls().empty()) texts.push_back(marker.plain());
+  for (const Delimiters* delimiters : lists) {
+    for (const Delimiter& delimiter : *delimiters) {
+      if (delimiter.controls().empty()) texts.push_back(delimiter.plain());
     }
   }
   return expressions.lacking(texts);
 }
 
-// Any text in which the parser would find no marker. `tools` are those that it must not call.
+// Any text in which the parser would find no delimiter. `tools` are those that it must not call.
 Expr free_text(Expressions& all, const ReplyLayout& layout, const OrderedJson& tools) {
-  const Markers none;
+  const Delimiters none;
   const bool has_headers = !layout.reasoning.text_opens.empty();
   const Expr text =
       lacking(all, {&layout.calls.trigger, has_headers ? &layout.reasoning.closes : &none});
@@ -48,15 +48,17 @@ Matcher reply_matcher(const ChatRequest& request, const Tokenizer& tokenizer,
   const ReasoningSyntax& syntax = layout.reasoning;
   const bool has_headers = !syntax.text_opens.empty();
   const Symbol nothing = grammar.sequence({});
-  const auto marker = [&](const Markers& markers) { return symbol_of(markers, grammar); };
-  const auto header = [&](const Markers& markers) {
-    return has_headers && layout.start != Start::text ? marker(markers) : nothing;
+  const auto delimiter = [&](const Delimiters& delimiters) {
+    return symbol_of(delimiters, grammar);
+  };
+  const auto header = [&](const Delimiters& delimiters) {
+    return has_headers && layout.start != Start::text ? delimiter(delimiters) : nothing;
   };
   const Symbol calls =
       request.tools.empty() ? nothing : add_calls(shared, tokens, request, layout, warnings);
   const Symbol free = grammar.text(free_text(grammar.expressions, layout, request.tools));
-  const Symbol close =
-      grammar.sequence({marker(syntax.closes), has_headers ? marker(syntax.between) : nothing});
+  const Symbol close = grammar.sequence(
+      {delimiter(syntax.closes), has_headers ? delimiter(syntax.between) : nothing});
 
   std::vector<Symbol> bodies;
   if (request.tool_choice != Choice::required) {
@@ -81,10 +83,11 @@ Matcher reply_matcher(const ChatRequest& request, const Tokenizer& tokenizer,
                          : nothing;
   const Symbol after_open = grammar.sequence(
       {grammar.text(lacking(grammar.expressions, {&syntax.closes})), close, gap, body});
-  grammar.start = layout.start == Start::reasoning ? after_open
-                  : layout.may_open_reasoning
-                      ? grammar.either({grammar.sequence({marker(syntax.opens), after_open}), body})
-                      : body;
+  grammar.start =
+      layout.start == Start::reasoning ? after_open
+      : layout.may_open_reasoning
+          ? grammar.either({grammar.sequence({delimiter(syntax.opens), after_open}), body})
+          : body;
   return {grammar, tokens};
 }
 

@@ -5,8 +5,8 @@
 
 namespace puna {
 
-// The grammar of a whole reply: reasoning, and then text or calls. It admits only what the parser
-// reads as it is meant, and adds the tools to `layout`.
+// Builds the matcher for a whole reply: reasoning, then text or tool calls. It admits only what
+// ReplyParser would read the same way. Also adds the tools to `layout`.
 Matcher reply_matcher(const ChatRequest& request, const Tokenizer& tokenizer,
                       const TokenTrie& tokens, ReplyLayout& layout,
                       std::vector<std::string>& warnings);

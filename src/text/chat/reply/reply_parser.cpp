@@ -25,9 +25,8 @@ void ReplyParser::push(std::string_view bytes, std::vector<ReplyPart>& parts) {
 void ReplyParser::finish(std::vector<ReplyPart>& parts) {
   parts_ = &parts;
   const std::string rest = std::exchange(held_, {});
-  const std::string_view trimmed =
-      std::string_view(rest).substr(std::min(rest.size(), rest.find_first_not_of(kSpaces)));
-  // What was cut short of becoming a call, or a header, is not text.
+  const std::string_view trimmed = trim_start(rest);
+  // A call or header that was cut off is dropped, not shown as text.
   const bool is_markup = (!is_reasoning() && match_any(layout_.calls.trigger, trimmed)) ||
                          (state_ == State::header && !layout_.reasoning.text_opens.empty());
   if (is_markup || (state_ != State::header && state_ != State::text && !is_reasoning())) return;
@@ -45,7 +44,7 @@ ReplyParser::Step ReplyParser::read(std::string_view text) {
   if (state_ == State::after_call) return read_after_call(text);
   if (state_ == State::call_end) {
     const Match close = match_any(layout_.calls.closes, text);
-    if (close.kind == Match::too_early) return std::nullopt;
+    if (close.kind == Match::partial) return std::nullopt;
     state_ = State::after_call;
     return close.size;
   }
@@ -56,14 +55,14 @@ ReplyParser::Step ReplyParser::read(std::string_view text) {
   return used > 0 || arguments_->is_done() ? Step(used) : std::nullopt;
 }
 
-ReplyParser::Step ReplyParser::pass_marker(std::string_view marker, State next) {
-  if (!layout_.separates_reasoning) add(with_controls(marker, true));
+ReplyParser::Step ReplyParser::pass_delimiter(std::string_view delimiter, State next) {
+  if (!layout_.separates_reasoning) add(with_controls(delimiter, true));
   const bool has_headers = !layout_.reasoning.text_opens.empty();
   skips_spaces_ = layout_.separates_reasoning && !has_headers &&
                   (next == State::reasoning || layout_.trims_text);
   may_open_reasoning_ = may_open_reasoning_ && has_headers;
   state_ = next;
-  return marker.size();
+  return delimiter.size();
 }
 
 ReplyParser::Step ReplyParser::read_header(std::string_view text) {
@@ -71,14 +70,14 @@ ReplyParser::Step ReplyParser::read_header(std::string_view text) {
   const Match reasoning = may_open_reasoning_ ? match_any(syntax.opens, text) : Match();
   const Match between = match_any(syntax.between, text);
   const Match body = match_any(syntax.text_opens, text) | match_any(syntax.aside_opens, text);
-  if (const Match marker = reasoning | between | body) {
-    return pass_marker(text.substr(0, marker.size), reasoning ? State::reasoning
-                                                    : between ? State::header
-                                                              : State::text);
+  if (const Match delimiter = reasoning | between | body) {
+    return pass_delimiter(text.substr(0, delimiter.size), reasoning ? State::reasoning
+                                                          : between ? State::header
+                                                                    : State::text);
   }
   const Match call = take_call(layout_.calls.opens, text);
   if (call) return call.size;
-  if ((reasoning | between | body | call).kind == Match::too_early) return std::nullopt;
+  if ((reasoning | between | body | call).kind == Match::partial) return std::nullopt;
   state_ = State::text;
   return 0;
 }
@@ -89,12 +88,12 @@ ReplyParser::Step ReplyParser::read_body(std::string_view text) {
   skips_spaces_ = false;
   const bool may_close = is_reasoning() || !layout_.reasoning.text_opens.empty();
   const Match close = may_close ? match_any(layout_.reasoning.closes, text) : Match();
-  if (close) return pass_marker(text.substr(0, close.size), State::header);
+  if (close) return pass_delimiter(text.substr(0, close.size), State::header);
   const bool may_call =
       !is_reasoning() && layout_.may_call_after_text && !layout_.calls.trigger.empty();
   const Match call = may_call ? take_call(layout_.calls.opens, text) : Match();
   if (call) return call.size;
-  if ((close | call).kind == Match::too_early) return std::nullopt;
+  if ((close | call).kind == Match::partial) return std::nullopt;
   if (text[0] == kControlStart) {
     const size_t end = text.find(kControlEnd);
     return end == std::string_view::npos ? std::nullopt : Step(end + 1);
@@ -107,13 +106,13 @@ ReplyParser::Step ReplyParser::read_after_call(std::string_view text) {
   const Match call = take_call(layout_.calls.next_opens, text);
   if (call) return call.size;
   const Match end = match_any(layout_.calls.last_closes, text);
-  if (call.kind == Match::too_early || end.kind == Match::too_early) return std::nullopt;
+  if (call.kind == Match::partial || end.kind == Match::partial) return std::nullopt;
   state_ = State::text;
   skips_spaces_ = true;
   return end.size;
 }
 
-Match ReplyParser::take_call(const Markers& opens, std::string_view text) {
+Match ReplyParser::take_call(const Delimiters& opens, std::string_view text) {
   const CallSyntax& syntax = layout_.calls;
   const Match open = layout_.tools.empty() ? Match() : match_any(opens, text);
   if (!open) return open;

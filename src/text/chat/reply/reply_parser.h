@@ -5,23 +5,24 @@
 
 namespace puna {
 
-// All that decides how one reply is read.
+// Everything that ReplyParser needs to know about one request's replies.
 struct ReplyLayout {
+  // Where the prompt leaves off. At a `header`, reasoning, text or a call may come next.
   enum class Start { header, reasoning, text };
 
   Start start = Start::text;
   ReasoningSyntax reasoning = {};
   bool may_open_reasoning = false;
-  bool separates_reasoning = true;  // if not, it is text, and so are its markers
-  bool trims_text = true;           // of the white space after reasoning
+  bool separates_reasoning = true;  // if false, reasoning and its tags count as text
+  bool trims_text = true;           // drops the white space that follows reasoning
 
   CallSyntax calls = {};
   std::map<std::string, ArgumentTypes> tools = {};
   bool may_call_after_text = true;
 };
 
-// Sorts a reply's bytes into text, reasoning and calls. It holds back only what may still turn out
-// to be a marker, so the parts are the same however the bytes are cut.
+// The streaming parser that splits a reply into text, reasoning and tool calls. It holds back only
+// what may still become a delimiter, so the parts are the same however the bytes are chunked.
 class ReplyParser {
  public:
   // `layout` must outlive it.
@@ -40,10 +41,10 @@ class ReplyParser {
   Step read_header(std::string_view text);
   Step read_body(std::string_view text);
   Step read_after_call(std::string_view text);
-  Step pass_marker(std::string_view marker, State next);
+  Step pass_delimiter(std::string_view delimiter, State next);
 
-  // Begins the call, if there is one.
-  Match take_call(const Markers& opens, std::string_view text);
+  // If `text` starts a call of a known tool, emits the call and moves on to its arguments.
+  Match take_call(const Delimiters& opens, std::string_view text);
   void add(std::string_view text);
 
   const ReplyLayout& layout_;

@@ -5,7 +5,7 @@
 
 namespace puna {
 
-// A stretch of a reply. A call is its tool's name, and the arguments that follow are its own.
+// A section of a parsed reply. A `call` holds a tool's name, and its `arguments` come next.
 struct ReplyPart {
   enum class Kind { text, reasoning, call, arguments };
 
@@ -15,7 +15,7 @@ struct ReplyPart {
   bool operator==(const ReplyPart&) const = default;
 };
 
-// The same reply gives the same list, however it was cut.
+// Appends `text`, merged into the last part if of the same kind, so that chunking leaves no trace.
 inline void add_reply_part(std::vector<ReplyPart>& parts, ReplyPart::Kind kind,
                            std::string_view text) {
   if (kind != ReplyPart::Kind::call && !parts.empty() && parts.back().kind == kind) {

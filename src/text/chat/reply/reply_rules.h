@@ -12,9 +12,9 @@ struct ReplyRules {
   ReplyLayout layout = {};
   std::set<Token> markers = {};  // the control tokens that the parser must see
   std::optional<Matcher> matcher = {};
-  bool keeps_first_space = false;  // since the constraint has matched it
+  bool keeps_first_space = false;  // the constraint matched the leading space, so it stays
   std::optional<int> reasoning_budget = {};
-  std::vector<Token> reasoning_close = {};  // written for the model when that is spent
+  std::vector<Token> reasoning_close = {};  // forced on the model once the budget is spent
 };
 
 }  // namespace puna

@@ -6,7 +6,7 @@
 
 namespace puna {
 
-// Throws if one is empty, too long or not UTF-8.
+// Throws if a stop string is empty, too long or not UTF-8.
 void check_stops(const std::vector<std::string>& stops);
 
 // Turns a reply's bytes into valid UTF-8 that ends before the first stop string. It holds back only
@@ -21,7 +21,7 @@ class ReplyStream {
 
   bool stopped() const { return !stop_.empty(); }
   const std::string& stop() const { return stop_; }
-  // How many of the last bytes that were pushed have not come out.
+  // How many of the bytes pushed so far have not been returned.
   size_t withheld() const { return text_.size() + bytes_.size() + dropped_; }
 
  private:
@@ -31,7 +31,7 @@ class ReplyStream {
   std::vector<std::string> stops_;  // the longest first
   std::string bytes_;
   std::string text_;
-  std::string stop_;  // the one that was met
+  std::string stop_;  // the stop string that was found
   size_t dropped_ = 0;
 };
 

@@ -1,4 +1,4 @@
-#include "text/chat/habits.h"
+#include "text/chat/capabilities.h"
 
 #include "base/error.h"
 #include "base/json.h"
@@ -18,7 +18,7 @@ constexpr const char* kTrial = R"({
       "function": {"name": "probe", "arguments": {"key": "value"}}}]},
     {"role": "tool", "tool_call_id": "abcdefghi", "name": "probe", "content": "Result."}]})";
 
-// Empty if the template refuses it, or would leave a part out.
+// The prompt for `request`, or "" if the template refuses it or would leave a part out.
 std::string rendered(const ChatTemplate& chat_template, const OrderedJson& request) {
   try {
     return chat_template.render(request).bytes;
@@ -27,7 +27,7 @@ std::string rendered(const ChatTemplate& chat_template, const OrderedJson& reque
   }
 }
 
-// Whether the trial's call can be read back, from anywhere between the question and the result.
+// Whether a parser for `syntax` finds the trial's tool call in `prompt`, after the question.
 bool reads_call(const CallSyntax& syntax, std::string_view prompt) {
   prompt.remove_prefix(std::min(prompt.size(), prompt.rfind("Question?")));
   const ReplyLayout layout{
@@ -46,31 +46,30 @@ bool reads_call(const CallSyntax& syntax, std::string_view prompt) {
 
 }  // namespace
 
-TemplateHabits habits_of(const ChatTemplate& chat_template) {
-  TemplateHabits habits;
+TemplateCapabilities probe_capabilities(const ChatTemplate& chat_template) {
+  TemplateCapabilities caps;
   OrderedJson trial = OrderedJson::parse(kTrial);
   const OrderedJson question = trial["messages"][0];
   const OrderedJson system = {{"role", "system"}, {"content", "Rule."}};
-  habits.takes_system =
+  caps.takes_system =
       !rendered(chat_template, {{"messages", OrderedJson::array({system, question})}}).empty();
-  habits.lists_tools = !rendered(chat_template, {{"messages", OrderedJson::array({question})},
-                                                 {"tools", trial["tools"]}})
-                            .empty();
-  if (!habits.lists_tools) trial.erase("tools");
+  caps.lists_tools = !rendered(chat_template, {{"messages", OrderedJson::array({question})},
+                                               {"tools", trial["tools"]}})
+                          .empty();
+  if (!caps.lists_tools) trial.erase("tools");
   const std::string prompt = rendered(chat_template, trial);
   for (const CallSyntax& syntax : call_syntaxes()) {
     // Puna can describe tools only with an example in JSON.
-    const bool can_describe = habits.lists_tools || syntax.arguments == CallSyntax::Arguments::json;
-    if (habits.calls == nullptr && can_describe && reads_call(syntax, prompt))
-      habits.calls = &syntax;
+    const bool can_describe = caps.lists_tools || syntax.arguments == CallSyntax::Arguments::json;
+    if (caps.calls == nullptr && can_describe && reads_call(syntax, prompt)) caps.calls = &syntax;
   }
   const std::string& source = chat_template.source();
   for (const ReasoningSyntax& syntax : reasoning_syntaxes()) {
     const bool has_headers = !syntax.text_opens.empty();
-    const Marker& telling = has_headers ? syntax.text_opens[0] : syntax.closes[0];
-    if (source.find(telling.plain()) != std::string::npos) habits.reasoning = &syntax;
+    const Delimiter& telltale = has_headers ? syntax.text_opens[0] : syntax.closes[0];
+    if (source.find(telltale.plain()) != std::string::npos) caps.reasoning = &syntax;
   }
-  return habits;
+  return caps;
 }
 
 }  // namespace puna

@@ -10,10 +10,10 @@
 
 namespace puna::schema {
 
-// Where the keywords go that cannot be enforced: into a refusal, or into a list.
-class Gaps {
+// Handles schema keywords that cannot be enforced: refuses them, or lists them if `relaxes` is set.
+class Unenforced {
  public:
-  explicit Gaps(bool relaxes) : relaxes_(relaxes) {}
+  explicit Unenforced(bool relaxes) : relaxes_(relaxes) {}
 
   // If it returns, the caller goes on without the keyword.
   void report(std::string_view place, std::string_view reason) {

@@ -1,4 +1,5 @@
-// What two shapes of one type share. Each function gives none if that is surely nothing.
+// Intersects two shapes of one type. Each `intersect` returns nullopt if the result is surely
+// empty.
 
 #include <algorithm>
 
@@ -24,25 +25,26 @@ Term Solver::both(Term a, Term b) {
   return formulas_.both(a, b);
 }
 
-// A schema as written is seldom empty, and to ask would solve all that lies below it.
+// Whether a merged or negated term is surely empty. A schema as written seldom is, and checking it
+// would solve all that lies below it.
 bool Solver::clashes(Term term) {
   term = formulas_.unwrapped(term);
   const bool is_derived = is_negated(term) || formulas_[term].kind == Formula::Kind::merged;
   return is_derived && is_surely_empty(term);
 }
 
-std::optional<Constant> Solver::meet(Constant a, const Constant& b) {
+std::optional<Constant> Solver::intersect(Constant a, const Constant& b) {
   return a == b ? std::optional(a) : std::nullopt;
 }
 
-std::optional<NumberShape> Solver::meet(NumberShape a, const NumberShape& b) {
-  a = overlap(std::move(a), b);
+std::optional<NumberShape> Solver::intersect(NumberShape a, const NumberShape& b) {
+  a = intersection(std::move(a), b);
   if (schema::is_surely_empty(a)) return {};
   return a;
 }
 
-std::optional<StringShape> Solver::meet(StringShape a, const StringShape& b) {
-  a.length = overlap(a.length, b.length);
+std::optional<StringShape> Solver::intersect(StringShape a, const StringShape& b) {
+  a.length = intersection(a.length, b.length);
   if (a.choices == nullptr) {
     a.choices = b.choices;
   } else if (b.choices != nullptr && b.choices != a.choices) {
@@ -67,8 +69,8 @@ std::optional<StringShape> Solver::meet(StringShape a, const StringShape& b) {
   return a;
 }
 
-std::optional<ArrayShape> Solver::meet(ArrayShape a, const ArrayShape& b) {
-  a.size = overlap(a.size, b.size);
+std::optional<ArrayShape> Solver::intersect(ArrayShape a, const ArrayShape& b) {
+  a.size = intersection(a.size, b.size);
   a.prefix.resize(std::max(a.prefix.size(), b.prefix.size()), a.rest);
   for (size_t i = 0; i < a.prefix.size(); ++i) a.prefix[i] = both(a.prefix[i], b.item(i));
   a.rest = both(a.rest, b.rest);
@@ -99,7 +101,7 @@ Term Solver::obeying(const ObjectShape& object, std::string_view name, Term valu
   return value;
 }
 
-std::optional<ObjectShape> Solver::meet(ObjectShape a, const ObjectShape& b) {
+std::optional<ObjectShape> Solver::intersect(ObjectShape a, const ObjectShape& b) {
   std::unordered_map<std::string_view, const ObjectShape::Member*> unmet;
   for (const auto& member : b.members) unmet[member.name] = &member;
   // A member takes its place in the order when it is first declared.
@@ -131,7 +133,7 @@ std::optional<ObjectShape> Solver::meet(ObjectShape a, const ObjectShape& b) {
   add_missing(a.rules, b.rules);
   add_missing(a.witnesses, b.witnesses);
   if (b.size.least > a.size.least || a.place.empty()) a.place = b.place;
-  a.size = overlap(a.size, b.size);
+  a.size = intersection(a.size, b.size);
 
   int required = 0;
   for (const auto& member : a.members) {

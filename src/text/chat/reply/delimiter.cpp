@@ -1,4 +1,4 @@
-#include "text/chat/reply/marker.h"
+#include "text/chat/reply/delimiter.h"
 
 #include <algorithm>
 
@@ -33,10 +33,10 @@ std::string as_control(std::string_view piece) {
 
 Match match_literal(std::string_view text, std::string_view literal) {
   if (text.starts_with(literal)) return {Match::yes, literal.size()};
-  return {literal.starts_with(text) ? Match::too_early : Match::no};
+  return {literal.starts_with(text) ? Match::partial : Match::no};
 }
 
-void Marker::spell(const Tokenizer& tokenizer) {
+void Delimiter::bind_controls(const Tokenizer& tokenizer) {
   size_t at = 0;
   for (const Token token : tokenizer.encode_chat({pattern_, {}})) {
     const std::string_view piece = tokenizer.piece(token);
@@ -48,18 +48,18 @@ void Marker::spell(const Tokenizer& tokenizer) {
   }
 }
 
-std::string Marker::plain() const {
+std::string Delimiter::plain() const {
   return with_controls(std::string_view(pattern_).substr(pattern_.starts_with(' ') ? 1 : 0), true);
 }
 
-Match Marker::match(std::string_view text) const {
+Match Delimiter::match(std::string_view text) const {
   size_t at = 0;
   for (const char letter : pattern_) {
     if (letter == ' ' || letter == '#') {
       const std::string_view run = text.substr(at, letter == ' ' ? kMostSpaces : kMostIdLetters);
       at += std::min(run.size(), run.find_first_not_of(letter == ' ' ? kSpaces : kIdLetters));
     } else if (at == text.size()) {
-      return {Match::too_early};
+      return {Match::partial};
     } else if (text[at++] != letter) {
       return {};
     }
@@ -67,7 +67,7 @@ Match Marker::match(std::string_view text) const {
   return {Match::yes, at};
 }
 
-Symbol Marker::symbol(Grammar& grammar) const {
+Symbol Delimiter::symbol(Grammar& grammar) const {
   std::vector<Symbol> parts;
   std::string_view rest = pattern_;
   const auto add_text = [&](std::string_view text) {
@@ -82,25 +82,25 @@ Symbol Marker::symbol(Grammar& grammar) const {
   return grammar.sequence(std::move(parts));
 }
 
-Expr Marker::texts(Expressions& expressions) const {
+Expr Delimiter::texts(Expressions& expressions) const {
   return controls_.empty() ? plain_texts(expressions, pattern_) : Expr::nothing;
 }
 
-Match match_any(const Markers& markers, std::string_view text) {
+Match match_any(const Delimiters& delimiters, std::string_view text) {
   Match best;
-  for (const Marker& marker : markers) best = best | marker.match(text);
+  for (const Delimiter& delimiter : delimiters) best = best | delimiter.match(text);
   return best;
 }
 
-Symbol symbol_of(const Markers& markers, Grammar& grammar) {
+Symbol symbol_of(const Delimiters& delimiters, Grammar& grammar) {
   std::vector<Symbol> options;
-  for (const Marker& marker : markers) options.push_back(marker.symbol(grammar));
+  for (const Delimiter& delimiter : delimiters) options.push_back(delimiter.symbol(grammar));
   return grammar.either(options);
 }
 
-Expr texts_of(const Markers& markers, Expressions& expressions) {
+Expr texts_of(const Delimiters& delimiters, Expressions& expressions) {
   std::vector<Expr> options;
-  for (const Marker& marker : markers) options.push_back(marker.texts(expressions));
+  for (const Delimiter& delimiter : delimiters) options.push_back(delimiter.texts(expressions));
   return expressions.either(options);
 }
 
