@@ -1,5 +1,8 @@
 # Gives the CUDA back end its kernels and the runtime, if there is a toolkit.
 set(folder ${PROJECT_SOURCE_DIR}/src/backends/cuda)
+# The GPU emulator of the tests replaces these objects at link time.
+set_source_files_properties(${folder}/runtime.cpp ${folder}/no_toolkit.cpp PROPERTIES
+                            SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT PUNA_CUDA STREQUAL "OFF" AND NOT CMAKE_CROSSCOMPILING AND NOT PUNA_SANITIZE)
   find_package(CUDAToolkit 12.0 QUIET)
 endif()

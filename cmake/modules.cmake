@@ -18,6 +18,7 @@ function(puna_module folder)
   set_target_properties(puna_${name} PROPERTIES LINKER_LANGUAGE CXX)
   target_include_directories(puna_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(puna_${name} PUBLIC ${uses} ${module_LINKS})
+  puna_unity_build(puna_${name} src/${folder})
 endfunction()
 
 # Makes libFILE.so from all of a module. It exports the C interface, and nothing else.

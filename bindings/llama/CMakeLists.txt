@@ -7,6 +7,7 @@ add_library(puna_llama_objects OBJECT ${sources})
 target_include_directories(puna_llama_objects PUBLIC ${PROJECT_SOURCE_DIR}/include
                            INTERFACE ${PROJECT_SOURCE_DIR}/bindings)
 target_compile_definitions(puna_llama_objects PRIVATE LLAMA_ABI_VERSION="${llama_version}")
+puna_unity_build(puna_llama_objects ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(puna_llama_objects PRIVATE -O1)
 target_link_libraries(puna_llama_objects PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::PCRE2)
 

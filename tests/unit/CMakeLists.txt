@@ -5,11 +5,13 @@ function(puna_test name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
   add_executable(test_${name} ${sources})
   target_include_directories(test_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_compile_definitions(test_${name} PRIVATE PUNA_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+  puna_unity_build(test_${name} ${name})
+  # Tests run in the project's root. An absolute path would keep ccache from serving other copies.
+  target_compile_definitions(test_${name} PRIVATE PUNA_TEST_DATA="tests/data")
   # Tests compile several times faster this way, and the code under test keeps its own flags.
   target_compile_options(test_${name} PRIVATE -O0)
   target_link_libraries(test_${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
-  add_test(NAME ${name} COMMAND test_${name})
+  add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   # They expect the CPU's bits, and leave the user's cache folder alone.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
                        "CUDA_VISIBLE_DEVICES=-1;PUNA_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache-${name}")
