@@ -27,8 +27,8 @@ struct Architecture {
   Conversion conversion = {};
 };
 
-// The file architectures/NAME.cpp defines `Architectures architectures::NAME()`. The build lists
-// them.
+// Each file architectures/NAME.cpp defines `Architectures list()` in a namespace of its own,
+// `puna::architectures::NAME`. The build finds the files, and the registry calls each `list`.
 using Architectures = std::vector<Architecture>;
 
 Architecture architecture_named(const std::string& wanted);

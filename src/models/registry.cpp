@@ -11,7 +11,10 @@
 namespace puna {
 
 namespace architectures {
-#define PUNA_DECLARE(name) Architectures name();
+#define PUNA_DECLARE(name) \
+  namespace name {         \
+  Architectures list();    \
+  }
 PUNA_ARCHITECTURE_FILES(PUNA_DECLARE)
 }  // namespace architectures
 
@@ -19,7 +22,7 @@ namespace {
 
 Architectures all_architectures() {
   Architectures all;
-#define PUNA_APPEND(name) std::ranges::copy(architectures::name(), std::back_inserter(all));
+#define PUNA_APPEND(name) std::ranges::copy(architectures::name::list(), std::back_inserter(all));
   PUNA_ARCHITECTURE_FILES(PUNA_APPEND)
   return all;
 }

@@ -27,6 +27,8 @@ endforeach()
 puna_test(kv_cache puna_runtime_kv_cache)
 puna_test(runtime puna_runtime_load)
 puna_test(api puna_api_library)
+# puna.hpp and the headers in src declare the same names.
+set_source_files_properties(api/wrapper_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 puna_test(architectures puna_runtime_load puna_runtime_steps puna_runtime_ranks)
 puna_test(backends puna_runtime_load)
 puna_test(llama puna_llama_objects puna_api_library)

@@ -7,7 +7,7 @@
 namespace puna::cpu {
 namespace {
 
-constexpr int kBlockRows = 12;
+constexpr int kLowRankRows = 12;
 
 size_t token_bytes(const PanelMatrix& matrix) {
   const Family& family = *matrix.family;
@@ -35,7 +35,7 @@ LowRankRunner::Range LowRankRunner::add(const Weights& weights, int first_row, i
     }
     const auto count = int(rows_.size() - listed_at);
     if (count == 0) continue;
-    for (int first = 0; first < count; first += kBlockRows)
+    for (int first = 0; first < count; first += kLowRankRows)
       blocks_.push_back({uses_.size(), first});
     uses_.push_back({&term, &weights_[term.down], &weights_[term.up], first_row, listed_at, count,
                      projected_bytes_});
@@ -52,7 +52,7 @@ Activations LowRankRunner::projected(const Use& use, int first, int count) const
 void LowRankRunner::project_block(const Use& use, int first, Workspace& workspace) {
   const PanelMatrix& down = *use.down;
   const int columns = down.source->columns();
-  const int count = std::min(kBlockRows, use.rows - first);
+  const int count = std::min(kLowRankRows, use.rows - first);
   const int* rows = &rows_[use.listed_at + first];
   const size_t slab_bytes = down.family->slab_token_bytes;
   const Activations x{workspace.inputs.reserve<uint8_t>(count * token_bytes(down)),
@@ -62,7 +62,7 @@ void LowRankRunner::project_block(const Use& use, int first, Workspace& workspac
   }
 
   const size_t stride = size_t(down.panels) * kPanelRows;
-  auto* sums = workspace.sums.reserve<float>(size_t{kBlockRows} * kPanelRows);
+  auto* sums = workspace.sums.reserve<float>(size_t{kLowRankRows} * kPanelRows);
   auto* ranks = workspace.ranks.reserve<float>(count * stride);
   for (int panel = 0; panel < down.panels; ++panel) {
     down.family->multiply(down.packed + panel * down.panel_bytes, columns, x, sums, nullptr);

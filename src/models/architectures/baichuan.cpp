@@ -3,7 +3,7 @@
 #include "models/architecture.h"
 #include "models/families/classic.h"
 
-namespace puna::architectures {
+namespace puna::architectures::baichuan {
 namespace {
 
 // Only the number of layers tells the two apart in a GGUF.
@@ -29,6 +29,6 @@ void record(Model& m) {
 
 }  // namespace
 
-Architectures baichuan() { return {{"baichuan", record}}; }
+Architectures list() { return {{"baichuan", record}}; }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::baichuan

@@ -6,7 +6,7 @@
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 
-namespace puna::architectures {
+namespace puna::architectures::bert {
 namespace {
 
 enum class Positions { table, rope, alibi };
@@ -280,7 +280,7 @@ Pieces jina_layout(const Model& /*gguf*/, const std::string& name, int rows) {
 
 }  // namespace
 
-Architectures bert() {
+Architectures list() {
   return {
       {"bert",
        record<Positions::table>,
@@ -294,4 +294,4 @@ Architectures bert() {
       {"jina-bert-v2", record<Positions::alibi>, {{"bert", map_bert}}, {amend, jina_layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::bert

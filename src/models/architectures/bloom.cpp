@@ -2,7 +2,7 @@
 #include "models/architecture.h"
 #include "models/families/classic.h"
 
-namespace puna::architectures {
+namespace puna::architectures::bloom {
 namespace {
 
 void record(Model& m) {
@@ -42,8 +42,8 @@ void map_bloom(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures bloom() {
+Architectures list() {
   return {{"bloom", record, {{"bloom", map_bloom}}, {.layout = ungrouped_qkv_layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::bloom

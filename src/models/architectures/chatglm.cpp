@@ -4,7 +4,7 @@
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 
-namespace puna::architectures {
+namespace puna::architectures::chatglm {
 namespace {
 
 void record_chatglm(Model& m) {
@@ -61,9 +61,9 @@ Pieces glm4_layout(const Model& gguf, const std::string& name, int rows) {
 
 }  // namespace
 
-Architectures chatglm() {
+Architectures list() {
   return {{"chatglm", record_chatglm, {{"glm", map_glm}}},
           {"glm4", record_glm4, {{"glm4", map_glm}}, {.layout = glm4_layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::chatglm

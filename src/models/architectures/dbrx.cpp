@@ -2,7 +2,7 @@
 #include "models/architecture.h"
 #include "models/families/classic.h"
 
-namespace puna::architectures {
+namespace puna::architectures::dbrx {
 namespace {
 
 void record(Model& m) {
@@ -59,6 +59,6 @@ void amend(Model& /*m*/, GgufDraft& draft) { draft.settings.emplace("attention.c
 
 }  // namespace
 
-Architectures dbrx() { return {{"dbrx", record, {{"dbrx", map_dbrx}}, {amend}}}; }
+Architectures list() { return {{"dbrx", record, {{"dbrx", map_dbrx}}, {amend}}}; }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::dbrx

@@ -5,7 +5,7 @@
 #include "models/blocks/shared_experts.h"
 #include "models/mapping/folder_settings.h"
 
-namespace puna::architectures {
+namespace puna::architectures::deepseek {
 namespace {
 
 // Its GGUF files do not say that they route by sigmoid, so llama.cpp knows them by these sizes too.
@@ -116,11 +116,11 @@ Pieces layout(const Model& gguf, const std::string& name, int rows) {
 
 }  // namespace
 
-Architectures deepseek() {
+Architectures list() {
   return {{"deepseek2",
            record,
            {{"deepseek_v2", map_v2}, {"deepseek_v3", map_v3}, {"glm4_moe_lite", map_glm_lite}},
            {amend, layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::deepseek

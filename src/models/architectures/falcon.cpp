@@ -2,7 +2,7 @@
 #include "models/architecture.h"
 #include "models/families/classic.h"
 
-namespace puna::architectures {
+namespace puna::architectures::falcon {
 namespace {
 
 void record(Model& m) {
@@ -60,8 +60,8 @@ void map_falcon(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures falcon() {
+Architectures list() {
   return {{"falcon", record, {{"falcon", map_falcon}}, {.layout = ungrouped_qkv_layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::falcon

@@ -6,7 +6,7 @@
 #include "models/blocks/blocks.h"
 #include "models/families/gemma.h"
 
-namespace puna::architectures {
+namespace puna::architectures::gemma {
 namespace {
 
 // transformers turns whole heads, whatever partial_rotary_factor says.
@@ -129,7 +129,7 @@ void amend_gemma3(Model& m, GgufDraft& draft) {
 
 }  // namespace
 
-Architectures gemma() {
+Architectures list() {
   return {{"gemma", record_gemma, {{"gemma", map_gemma}}},
           {"gemma2", record_gemma2, {{"gemma2", map_gemma2}}},
           {"gemma3",
@@ -138,4 +138,4 @@ Architectures gemma() {
            {amend_gemma3}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::gemma

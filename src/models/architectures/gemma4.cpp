@@ -11,7 +11,7 @@
 #include "models/blocks/blocks.h"
 #include "models/families/gemma.h"
 
-namespace puna::architectures {
+namespace puna::architectures::gemma4 {
 namespace {
 
 constexpr Function kGelu = Function::gelu_tanh;
@@ -304,7 +304,7 @@ Pieces layout(const Model& /*gguf*/, const std::string& name, int /*rows*/) { re
 
 }  // namespace
 
-Architectures gemma4() {
+Architectures list() {
   return {{"gemma4",
            record,
            {{"gemma4", map_gemma4},
@@ -314,4 +314,4 @@ Architectures gemma4() {
            {amend, layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::gemma4

@@ -4,7 +4,7 @@
 #include "models/blocks/shared_experts.h"
 #include "models/mapping/folder_settings.h"
 
-namespace puna::architectures {
+namespace puna::architectures::glm4moe {
 namespace {
 
 void record(Model& m) {
@@ -36,10 +36,10 @@ void map(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures glm4moe() {
+Architectures list() {
   return {{"glm4moe",
            record,
            {{"glm4_moe", map<false>}, {"glm4v_moe", map<true>}, {"glm4v_moe_text", map<true>}}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::glm4moe

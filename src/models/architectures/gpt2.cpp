@@ -4,7 +4,7 @@
 #include "models/architecture.h"
 #include "models/families/classic.h"
 
-namespace puna::architectures {
+namespace puna::architectures::gpt2 {
 namespace {
 
 float score_scale(const Layer& l) {
@@ -64,10 +64,10 @@ void map_starcoder(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures gpt2() {
+Architectures list() {
   return {
       {"gpt2", record, {{"gpt2", map_gpt2}}},
       {"starcoder", record, {{"gpt_bigcode", map_starcoder}}, {.layout = ungrouped_qkv_layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::gpt2

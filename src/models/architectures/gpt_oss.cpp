@@ -6,7 +6,7 @@
 #include "models/blocks/blocks.h"
 #include "models/mapping/folder_settings.h"
 
-namespace puna::architectures {
+namespace puna::architectures::gpt_oss {
 namespace {
 
 // A folder keeps MXFP4's scales apart from its codes, and neighbouring codes in one byte. GGUF's
@@ -166,6 +166,6 @@ Pieces layout(const Model& /*gguf*/, const std::string& name, int rows) {
 
 }  // namespace
 
-Architectures gpt_oss() { return {{"gpt-oss", record, {{"gpt_oss", map}}, {amend, layout}}}; }
+Architectures list() { return {{"gpt-oss", record, {{"gpt_oss", map}}, {amend, layout}}}; }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::gpt_oss

@@ -3,7 +3,7 @@
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 
-namespace puna::architectures {
+namespace puna::architectures::granite {
 namespace {
 
 // In a GGUF, 0 stands for no setting.
@@ -76,7 +76,7 @@ void map_moe_shared(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures granite() {
+Architectures list() {
   return {{"granite", record, {{"granite", map_dense}}, {amend_granite, granite_layout}},
           {"granitemoe",
            record,
@@ -84,4 +84,4 @@ Architectures granite() {
            {amend_granite, granite_layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::granite

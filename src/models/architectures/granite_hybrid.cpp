@@ -7,7 +7,7 @@
 #include "models/families/granite.h"
 #include "models/mapping/folder_settings.h"
 
-namespace puna::architectures {
+namespace puna::architectures::granite_hybrid {
 namespace {
 
 Value limit_steps(const Model& m, Value steps) {
@@ -165,8 +165,8 @@ void amend(Model& m, GgufDraft& draft) {
 
 }  // namespace
 
-Architectures granite_hybrid() {
+Architectures list() {
   return {{"granitehybrid", record, {{"granitemoehybrid", map}}, {amend, granite_layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::granite_hybrid

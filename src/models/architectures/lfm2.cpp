@@ -6,7 +6,7 @@
 #include "models/blocks/hybrid.h"
 #include "models/mapping/folder_settings.h"
 
-namespace puna::architectures {
+namespace puna::architectures::lfm2 {
 namespace {
 
 Projection short_convolution(const Layer& l, Value x) {
@@ -100,9 +100,9 @@ void amend(Model& m, GgufDraft& draft) {
 
 }  // namespace
 
-Architectures lfm2() {
+Architectures list() {
   return {{"lfm2", record, {{"lfm2", map_dense}}, {amend}},
           {"lfm2moe", record, {{"lfm2_moe", map_moe}}, {amend}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::lfm2

@@ -2,7 +2,7 @@
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 
-namespace puna::architectures {
+namespace puna::architectures::llama {
 namespace {
 
 void record(Model& m) {
@@ -48,7 +48,7 @@ void map_mixtral(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures llama() {
+Architectures list() {
   return {{"llama",
            record,
            {{"llama", map_llama},
@@ -58,4 +58,4 @@ Architectures llama() {
            {.layout = llama_layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::llama

@@ -6,7 +6,7 @@
 #include "models/blocks/latent_attention.h"
 #include "models/mapping/folder_settings.h"
 
-namespace puna::architectures {
+namespace puna::architectures::minicpm3 {
 namespace {
 
 // A GGUF holds none of the three scales, so it has those of MiniCPM3-4B.
@@ -42,8 +42,8 @@ void map(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures minicpm3() {
+Architectures list() {
   return {{"minicpm3", record, {{"minicpm3", map}}, {amend_latent_attention}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::minicpm3

@@ -7,7 +7,7 @@
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 
-namespace puna::architectures {
+namespace puna::architectures::mistral3 {
 namespace {
 
 // 1 + beta * ln(1 + floor(position / original length)), as in Llama 4.
@@ -88,8 +88,8 @@ void amend(Model& m, GgufDraft& draft) {
 
 }  // namespace
 
-Architectures mistral3() {
+Architectures list() {
   return {{"mistral3", record, {{"ministral3", map_ministral3}}, {amend, llama_layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::mistral3

@@ -2,7 +2,7 @@
 #include "models/architecture.h"
 #include "models/families/classic.h"
 
-namespace puna::architectures {
+namespace puna::architectures::mpt {
 namespace {
 
 Projection ffn(const Layer& l, Value x) {
@@ -62,6 +62,6 @@ void map_mpt(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures mpt() { return {{"mpt", record, {{"mpt", map_mpt}}}}; }
+Architectures list() { return {{"mpt", record, {{"mpt", map_mpt}}}}; }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::mpt

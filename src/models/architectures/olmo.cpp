@@ -2,7 +2,7 @@
 #include "models/architecture.h"
 #include "models/families/classic.h"
 
-namespace puna::architectures {
+namespace puna::architectures::olmo {
 namespace {
 
 void record(Model& m) {
@@ -26,6 +26,6 @@ void map_olmo(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures olmo() { return {{"olmo", record, {{"olmo", map_olmo}}, {.layout = llama_layout}}}; }
+Architectures list() { return {{"olmo", record, {{"olmo", map_olmo}}, {.layout = llama_layout}}}; }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::olmo

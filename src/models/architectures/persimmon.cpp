@@ -3,7 +3,7 @@
 #include "models/architecture.h"
 #include "models/families/classic.h"
 
-namespace puna::architectures {
+namespace puna::architectures::persimmon {
 namespace {
 
 Projection ffn(const Layer& l, Value x) {
@@ -54,8 +54,6 @@ void amend(Model& /*m*/, GgufDraft& /*draft*/) { refuse_for_gguf("a persimmon mo
 
 }  // namespace
 
-Architectures persimmon() {
-  return {{"persimmon", record, {{"persimmon", map_persimmon}}, {amend}}};
-}
+Architectures list() { return {{"persimmon", record, {{"persimmon", map_persimmon}}, {amend}}}; }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::persimmon

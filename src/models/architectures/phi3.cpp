@@ -2,7 +2,7 @@
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 
-namespace puna::architectures {
+namespace puna::architectures::phi3 {
 namespace {
 
 void record(Model& m) {
@@ -30,6 +30,6 @@ void map_phi3(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures phi3() { return {{"phi3", record, {{"phi3", map_phi3}}}}; }
+Architectures list() { return {{"phi3", record, {{"phi3", map_phi3}}}}; }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::phi3

@@ -2,7 +2,7 @@
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 
-namespace puna::architectures {
+namespace puna::architectures::qwen {
 namespace {
 
 template <bool kQkNorm>
@@ -48,10 +48,10 @@ void map_qwen3_moe(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures qwen() {
+Architectures list() {
   return {{"qwen2", record<false>, {{"qwen2", map_qwen2}}},
           {"qwen3", record<true>, {{"qwen3", map_qwen3}}},
           {"qwen3moe", record<true>, {{"qwen3_moe", map_qwen3_moe}}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::qwen

@@ -6,7 +6,7 @@
 #include "models/architecture.h"
 #include "models/families/qwen_hybrid.h"
 
-namespace puna::architectures {
+namespace puna::architectures::qwen35 {
 namespace {
 
 using namespace qwen_hybrid;
@@ -110,7 +110,7 @@ void map_moe(FolderMapping& mapping) {
 
 }  // namespace
 
-Architectures qwen35() {
+Architectures list() {
   return {
       {"qwen3next", record<false>, {{"qwen3_next", map_next}}, {amend_hybrid, ungrouped_layout}},
       {"qwen35",
@@ -123,4 +123,4 @@ Architectures qwen35() {
        {amend_hybrid, alternating_layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::qwen35

@@ -9,7 +9,7 @@
 #include "models/blocks/ngram_embedding.h"
 #include "models/families/qwen_hybrid.h"
 
-namespace puna::architectures {
+namespace puna::architectures::qwen4exp {
 namespace {
 
 using namespace qwen_hybrid;
@@ -204,11 +204,11 @@ Pieces layout(const Model& gguf, const std::string& name, int rows) {
 
 }  // namespace
 
-Architectures qwen4exp() {
+Architectures list() {
   return {{"qwen4exp",
            record,
            {{"qwen4_exp", map_folder}, {"qwen4_exp_text", map_folder}},
            {amend, layout}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::qwen4exp

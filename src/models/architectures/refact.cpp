@@ -2,7 +2,7 @@
 #include "models/architecture.h"
 #include "models/families/classic.h"
 
-namespace puna::architectures {
+namespace puna::architectures::refact {
 namespace {
 
 void record(Model& m) {
@@ -16,6 +16,6 @@ void record(Model& m) {
 
 }  // namespace
 
-Architectures refact() { return {{"refact", record}}; }
+Architectures list() { return {{"refact", record}}; }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::refact

@@ -6,7 +6,7 @@
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 
-namespace puna::architectures {
+namespace puna::architectures::rwkv6 {
 namespace {
 
 // The token before, less this one.
@@ -126,6 +126,6 @@ void record_qwen(Model& m) {
 
 }  // namespace
 
-Architectures rwkv6() { return {{"rwkv6", record_rwkv}, {"rwkv6qwen2", record_qwen}}; }
+Architectures list() { return {{"rwkv6", record_rwkv}, {"rwkv6qwen2", record_qwen}}; }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::rwkv6

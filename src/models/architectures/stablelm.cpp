@@ -2,7 +2,7 @@
 #include "models/architecture.h"
 #include "models/families/classic.h"
 
-namespace puna::architectures {
+namespace puna::architectures::stablelm {
 namespace {
 
 // Each head has a gain of its own, which in a folder is a tensor of its own.
@@ -56,6 +56,6 @@ void amend(Model& /*m*/, GgufDraft& draft) {
 
 }  // namespace
 
-Architectures stablelm() { return {{"stablelm", record, {{"stablelm", map_stablelm}}, {amend}}}; }
+Architectures list() { return {{"stablelm", record, {{"stablelm", map_stablelm}}, {amend}}}; }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::stablelm

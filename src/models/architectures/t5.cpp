@@ -7,7 +7,7 @@
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 
-namespace puna::architectures {
+namespace puna::architectures::t5 {
 namespace {
 
 constexpr int kMaxDistance = 1 << 12;
@@ -206,9 +206,9 @@ void amend(Model& m, GgufDraft& draft) {
 
 }  // namespace
 
-Architectures t5() {
+Architectures list() {
   return {{"t5", record<true>, {{"t5", map_t5}}, {amend}},
           {"t5encoder", record<false>, {}, {amend}}};
 }
 
-}  // namespace puna::architectures
+}  // namespace puna::architectures::t5

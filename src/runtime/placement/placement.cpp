@@ -12,7 +12,7 @@ namespace puna {
 namespace {
 
 // Unless -c asks for more, layers go to a GPU for as long as this many tokens fit beside them.
-constexpr int kUsualTokens = 4096;
+constexpr int kUsualGpuTokens = 4096;
 
 bool is_routed(const Op& op) {
   return std::holds_alternative<ExpertLinear>(op.kind) && op.inputs.size() > 1;
@@ -205,7 +205,7 @@ Placement place_anew(const Footprint& needs, const ContextOptions& options) {
     whole.layers = choice.layers.value_or(DeviceChoice::kAllLayers);
     if (auto alone = placer.fit({gpus[0]}, needs.held_tokens, whole)) return std::move(*alone);
   }
-  const int64_t usual = options.context_size > 0 ? needs.held_tokens : kUsualTokens;
+  const int64_t usual = options.context_size > 0 ? needs.held_tokens : kUsualGpuTokens;
   const int64_t tokens = std::min<int64_t>(
       usual + int64_t(std::min<size_t>(options.expected_tokens, INT32_MAX)), needs.held_tokens);
   if (auto placement =

@@ -15,7 +15,7 @@ constexpr int kLongestEdit = 12;
 
 // By the length of a match, from each of these on.
 constexpr std::array kLengths = {1, 2, 3, 4, 6, 10, 20};
-constexpr std::array kChances = {0.12, 0.28, 0.45, 0.6, 0.75, 0.87, 0.95};
+constexpr std::array kChanceByLength = {0.12, 0.28, 0.45, 0.6, 0.75, 0.87, 0.95};
 
 int match_length(std::span<const Token> tokens, int place) {
   int length = 0;
@@ -95,7 +95,8 @@ std::optional<Guess> LookupDrafter::guess(const Draft& draft) {
   const bool is_narrow = draft.guide != nullptr && draft.guide->is_narrow();
   const bool is_contested = rival.rank() == best.rank();
   const bool is_backed = best.resumes_copy || is_narrow;
-  const double chance = std::max(kChances[step], is_backed ? 0.75 : 0) * (is_contested ? 0.6 : 1);
+  const double chance =
+      std::max(kChanceByLength[step], is_backed ? 0.75 : 0) * (is_contested ? 0.6 : 1);
   return Guess{tokens[best.place],
                step << 3 | int(is_narrow) << 2 | int(best.resumes_copy) << 1 | int(is_contested),
                chance};

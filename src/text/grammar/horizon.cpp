@@ -6,9 +6,8 @@ namespace puna {
 namespace {
 
 using Kind = ExpressionStore::Kind;
-constexpr uint32_t kEndless = ExpressionStore::kEndless;
 // To stop early costs speed at worst.
-constexpr int kMaxDepth = 48;
+constexpr int kMaxLookDepth = 48;
 
 bool is_subset(ExpressionStore& store, Expr small, Expr large) {
   return store.is_empty(store.without(small, large));
@@ -20,7 +19,7 @@ Horizon::Horizon(Expressions& expressions, uint32_t longest_piece)
     : reach_(longest_piece + 1), plain_character_(expressions.character_of(plain_characters())) {}
 
 Expr Horizon::blurred(ExpressionStore& store, Expr set, int depth) {
-  if (store.node(set).largest_count < reach_ || depth > kMaxDepth) return set;
+  if (store.node(set).largest_count < reach_ || depth > kMaxLookDepth) return set;
   if (const auto known = blurred_.find(set); known != blurred_.end()) return known->second;
   const Expr result = blur_anew(store, set, depth + 1);
   return blurred_[set] = result;
@@ -31,7 +30,8 @@ Expr Horizon::blur_anew(ExpressionStore& store, Expr set, int depth) {
   switch (store.node(set).kind) {
     case Kind::repeat:
       if (store.most(set) < reach_) return set;
-      return store.repeat(store.operand(set, 0), std::min(store.least(set), reach_), kEndless);
+      return store.repeat(store.operand(set, 0), std::min(store.least(set), reach_),
+                          ExpressionStore::kEndless);
     case Kind::pair: {
       const Expr head = part(0);
       return store.pair(head, part(1));
@@ -57,13 +57,13 @@ bool Horizon::is_idle_limit(ExpressionStore& store, Expr limit, Expr set) const 
   if (!store.node(set).is_simple) return false;
   if (store.most(limit) < uint64_t{reach_} + store.node(set).longest_finish) return false;
   if (store.node(set).largest_count >= reach_) return false;  // the proof would count it down
-  return is_subset(store, set, store.repeat(store.operand(limit, 0), 0, kEndless));
+  return is_subset(store, set, store.repeat(store.operand(limit, 0), 0, ExpressionStore::kEndless));
 }
 
 uint32_t Horizon::plain_run(ExpressionStore& store, Expr set, int depth) {
   const ByteSet& next = store.front(set).bytes;
   const bool is_wide = next.has(' ') && next.has('a') && next.has(0xe4);
-  if (!is_wide || depth > kMaxDepth) return 0;
+  if (!is_wide || depth > kMaxLookDepth) return 0;
   if (const auto known = plain_runs_.find(set); known != plain_runs_.end()) return known->second;
   store.budget.spend(2);
   const uint32_t run = plain_run_anew(store, set, depth + 1);
@@ -75,12 +75,13 @@ uint32_t Horizon::plain_run_anew(ExpressionStore& store, Expr set, int depth) {
   const Expr first = store.operand(set, 0);
   switch (store.node(set).kind) {
     case Kind::repeat:
-      if (set == store.any_bytes()) return kEndless;
+      if (set == store.any_bytes()) return ExpressionStore::kEndless;
       return is_subset(store, plain_character_, first) ? store.most(set) : run(0);
     case Kind::pair:
       if (store.is_empty(set)) return 0;
       if (const uint32_t head = run(0); head > 0) return head;
-      if (is_subset(store, plain_character_, first)) return std::min(run(1), kEndless - 1) + 1;
+      if (is_subset(store, plain_character_, first))
+        return std::min(run(1), ExpressionStore::kEndless - 1) + 1;
       return store.node(first).is_nullable ? run(1) : 0;
     case Kind::either: {
       uint32_t longest = 0;
@@ -89,8 +90,10 @@ uint32_t Horizon::plain_run_anew(ExpressionStore& store, Expr set, int depth) {
     }
     case Kind::without:
       // An endless run can always outgrow what is removed, if that has a longest text.
-      return store.node(store.operand(set, 1)).longest < kEndless && run(0) == kEndless ? kEndless
-                                                                                        : 0;
+      return store.node(store.operand(set, 1)).longest < ExpressionStore::kEndless &&
+                     run(0) == ExpressionStore::kEndless
+                 ? ExpressionStore::kEndless
+                 : 0;
     default: return 0;
   }
 }

@@ -144,7 +144,7 @@ Value replace_method(const Value& self, Arguments& args) {
                  args.take("count", Value::integer(-1)).as_integer());
 }
 
-Value join(const Value& self, Arguments& args) {
+Value join_method(const Value& self, Arguments& args) {
   const Value items = iterate(args.take("iterable"));
   Text text;
   for (size_t i = 0; i < items.size(); ++i) {
@@ -153,7 +153,7 @@ Value join(const Value& self, Arguments& args) {
   return text;
 }
 
-Value format(const Value& self, Arguments& args) {
+Value format_method(const Value& self, Arguments& args) {
   return brace_format(self.as_text(), args.take_rest());
 }
 
@@ -203,7 +203,7 @@ const Methods kStringMethods = {
     {"count", count_parts},
     {"endswith", affix_test<Side::right>},
     {"find", find_method_of<Side::left, false>},
-    {"format", format},
+    {"format", format_method},
     {"index", find_method_of<Side::left, true>},
     {"isalnum", all_characters<is_letter_or_digit>},
     {"isalpha", all_characters<is_letter>},
@@ -212,7 +212,7 @@ const Methods kStringMethods = {
     {"islower", case_test<false>},
     {"isspace", all_characters<is_space>},
     {"isupper", case_test<true>},
-    {"join", join},
+    {"join", join_method},
     {"ljust", pad_method<Side::right>},
     {"lower", case_method<Case::lower>},
     {"lstrip", strip_method<Side::left>},

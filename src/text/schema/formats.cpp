@@ -7,47 +7,45 @@
 namespace puna::schema {
 namespace {
 
-using std::string;
+const std::string kHex = "[0-9a-fA-F]";
+const std::string kEscape = "%" + kHex + "{2}";
 
-const string kHex = "[0-9a-fA-F]";
-const string kEscape = "%" + kHex + "{2}";
-
-string optional(const string& pattern) { return fmt::format("(?:{})?", pattern); }
+std::string optional(const std::string& pattern) { return fmt::format("(?:{})?", pattern); }
 
 // RFC 3339, without the year 0 and leap seconds, which most readers refuse.
-string date() {
-  const string fourth = "(?:0[48]|[2468][048]|[13579][26])";
+std::string date() {
+  const std::string fourth = "(?:0[48]|[2468][048]|[13579][26])";
   return R"((?:(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])-)"
          R"((?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30))"
          R"(|(?:0[13578]|1[02])-31)|(?:\d\d)" +
          fourth + "|" + fourth + "00)-02-29)";
 }
 
-string time_of_day() {
-  const string clock = R"((?:[01]\d|2[0-3]):[0-5]\d)";
+std::string time_of_day() {
+  const std::string clock = R"((?:[01]\d|2[0-3]):[0-5]\d)";
   return clock + R"(:[0-5]\d(?:\.\d{1,15})?(?:[zZ]|[+-])" + clock + ")";
 }
 
 // RFC 3339, appendix A.
-string duration() {
-  const string time = R"(T(?:\d+H(?:\d+M(?:\d+S)?)?|\d+M(?:\d+S)?|\d+S))";
+std::string duration() {
+  const std::string time = R"(T(?:\d+H(?:\d+M(?:\d+S)?)?|\d+M(?:\d+S)?|\d+S))";
   return R"(P(?:(?:\d+Y(?:\d+M(?:\d+D)?)?|\d+M(?:\d+D)?|\d+D))" + optional(time) + "|" + time +
          R"(|\d+W))";
 }
 
-string ipv4() {
-  const string octet = R"((?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
+std::string ipv4() {
+  const std::string octet = R"((?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
   return octet + R"((?:\.)" + octet + "){3}";
 }
 
 // RFC 3986, section 3.2.2: "::" stands for at least one of the eight groups.
-string ipv6() {
-  const string group = kHex + "{1,4}";
+std::string ipv6() {
+  const std::string group = kHex + "{1,4}";
   const auto last = [&](int groups) {
-    if (groups < 2) return groups == 0 ? string() : group;
+    if (groups < 2) return groups == 0 ? std::string() : group;
     return fmt::format("(?:{0}:){{{1}}}(?:{0}:{0}|{2})", group, groups - 2, ipv4());
   };
-  string pattern = "(?:" + last(8) + "|::" + last(7);
+  std::string pattern = "(?:" + last(8) + "|::" + last(7);
   for (int after = 0; after < 7; ++after) {
     pattern += fmt::format("|(?:{0}(?::{0}){{0,{1}}})?::{2}", group, 6 - after, last(after));
   }
@@ -56,7 +54,7 @@ string ipv6() {
 
 // RFC 1123. No label has "--" in its third and fourth places, which RFC 5891 reserves. The counts
 // keep a name within 253 characters.
-string hostname() {
+std::string hostname() {
   const auto label = [](int most) {
     return fmt::format("{0}(?:{1}?{0}|{1}(?:{0}{1}|-{0}){1}{{0,{2}}}{0}|{1}{1}{0})?", "[a-zA-Z0-9]",
                        "[a-zA-Z0-9-]", most - 5);
@@ -65,45 +63,45 @@ string hostname() {
 }
 
 // RFC 5321, without quoted names and address literals.
-string email() {
-  const string atom = "[a-zA-Z0-9!#$%&'*+/=?^_`{|}~-]+";
-  const string label = "[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?";
+std::string email() {
+  const std::string atom = "[a-zA-Z0-9!#$%&'*+/=?^_`{|}~-]+";
+  const std::string label = "[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?";
   return fmt::format(R"({0}(?:\.{0})*@{1}(?:\.{1})+)", atom, label);
 }
 
 // RFC 3986. `letters` are those that RFC 3987 adds.
-string uri(const string& letters, bool may_be_relative) {
-  const auto one_of = [&](const string& more) {
+std::string uri(const std::string& letters, bool may_be_relative) {
+  const auto one_of = [&](const std::string& more) {
     return "(?:[a-zA-Z0-9._~!$&'()*+,;=" + letters + more + "-]|" + kEscape + ")";
   };
-  const string path = one_of(":@/") + "*";
-  const string authority = "//" + optional(one_of(":") + "*@") + R"((?:\[)" + ipv6() + R"(\]|)" +
-                           one_of("") + R"(*)(?::\d*)?)" + optional("/" + path);
-  const string rooted = authority + "|/" + optional(one_of(":@") + path);
-  string start = "[a-zA-Z][a-zA-Z0-9+.-]*:" + optional(rooted + "|" + one_of(":@") + path);
+  const std::string path = one_of(":@/") + "*";
+  const std::string authority = "//" + optional(one_of(":") + "*@") + R"((?:\[)" + ipv6() +
+                                R"(\]|)" + one_of("") + R"(*)(?::\d*)?)" + optional("/" + path);
+  const std::string rooted = authority + "|/" + optional(one_of(":@") + path);
+  std::string start = "[a-zA-Z][a-zA-Z0-9+.-]*:" + optional(rooted + "|" + one_of(":@") + path);
   if (may_be_relative) {
     start = optional(start + "|" + rooted + "|" + one_of("@") + "+" + optional("/" + path));
   }
-  const string query = one_of(":@/?") + "*";
+  const std::string query = one_of(":@/?") + "*";
   return start + optional(R"(\?)" + query) + optional("#" + query);
 }
 
 // RFC 6570.
-string uri_template() {
-  const string name = R"((?:\w|)" + kEscape + ")+";
-  const string variable = name + R"((?:\.)" + name + R"()*(?::[1-9]\d{0,3}|\*)?)";
+std::string uri_template() {
+  const std::string name = R"((?:\w|)" + kEscape + ")+";
+  const std::string variable = name + R"((?:\.)" + name + R"()*(?::[1-9]\d{0,3}|\*)?)";
   return R"((?:[!#$&(-;=?-\[\]_a-z~]|)" + kEscape + R"(|\{[+#./;?&]?)" + variable + "(?:," +
          variable + R"()*\})*)";
 }
 
 std::map<std::string_view, Language> make_formats() {
-  const auto format = [](const string& pattern, const string& wide = "") {
+  const auto format = [](const std::string& pattern, const std::string& wide = "") {
     return Language{"^(?:" + pattern + ")$", wide};
   };
-  const string letters = "\u00a0-\ud7ff";
-  const string pointer = "(?:/(?:[^~/]|~[01])*)*";
-  const string scheme = "^[a-zA-Z][a-zA-Z0-9+.-]*:";
-  const string no_space = "^[^ ]*$";
+  const std::string letters = "\u00a0-\ud7ff";
+  const std::string pointer = "(?:/(?:[^~/]|~[01])*)*";
+  const std::string scheme = "^[a-zA-Z][a-zA-Z0-9+.-]*:";
+  const std::string no_space = "^[^ ]*$";
   return {
       {"date", format(date(), R"(^\d{4}-\d\d-\d\d$)")},
       {"time", format(time_of_day(), R"(^\d\d:\d\d:\d\d)")},

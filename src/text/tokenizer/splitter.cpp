@@ -9,7 +9,7 @@ namespace puna {
 namespace {
 
 // Real pipelines stay under 4. Steps that each double the text would exhaust memory.
-constexpr size_t kMaxGrowth = 16;
+constexpr size_t kMaxSplitGrowth = 16;
 
 using Behavior = SplitStep::Behavior;
 
@@ -36,7 +36,7 @@ void Words::split(std::span<const SplitterStep> steps, std::string_view text, bo
   bytes_ = text;
   words_.assign(text.empty() ? 0 : 1, {0, text.size()});
   starts_text_ = starts_text;
-  max_bytes_ = kMaxGrowth * text.size();
+  max_bytes_ = kMaxSplitGrowth * text.size();
   for (const SplitterStep& step : steps) std::visit([&](const auto& held) { apply(held); }, step);
 }
 
@@ -73,7 +73,8 @@ void Words::respell_each(Respell respell) {
     const size_t begin = next_bytes_.size();
     respell(view(word), starts_text_ && begin == 0);
     word = {begin, next_bytes_.size()};
-    if (word.end > max_bytes_) fail("the pre-tokenizer grows the text over {}-fold", kMaxGrowth);
+    if (word.end > max_bytes_)
+      fail("the pre-tokenizer grows the text over {}-fold", kMaxSplitGrowth);
   }
   bytes_.swap(next_bytes_);
 }

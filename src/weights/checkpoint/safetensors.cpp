@@ -10,15 +10,15 @@
 namespace puna {
 namespace {
 
-constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
-constexpr size_t kMaxDimensions = 8;
+constexpr uint64_t kMaxJsonHeaderBytes = 100'000'000;  // the format's own limit
+constexpr size_t kMaxShapeLength = 8;
 
 Shape read_sizes(const Json& description, const char* key) {
   const auto list = description.find(key);
   const auto is_size = [](const Json& value) {
     return value.is_number_unsigned() && value.get<uint64_t>() <= INT64_MAX;
   };
-  if (list == description.end() || !list->is_array() || list->size() > kMaxDimensions ||
+  if (list == description.end() || !list->is_array() || list->size() > kMaxShapeLength ||
       !std::all_of(list->begin(), list->end(), is_size)) {
     fail("its {} should be a short list of whole numbers; the file is damaged", key);
   }
@@ -51,7 +51,7 @@ Tensors read_safetensors(Bytes file) {
     fail("this is a Git LFS pointer, not the weights; fetch them with `git lfs pull`");
   }
   const auto header_bytes = load_unaligned<uint64_t>(file.data());
-  if (header_bytes > kMaxHeaderBytes) {
+  if (header_bytes > kMaxJsonHeaderBytes) {
     fail("not a safetensors file: it declares a header of {} bytes", header_bytes);
   }
   const uint64_t data_start = 8 + header_bytes;

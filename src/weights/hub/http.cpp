@@ -11,7 +11,6 @@
 namespace puna::hub {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
 constexpr int kMaxRedirects = 10;
 constexpr size_t kMaxIgnoredBytes = size_t{1} << 20;
 
@@ -54,7 +53,7 @@ struct Transfer {
       response.headers.clear();
       response.status =
           std::strtol(std::string(line.substr(line.find(' ') + 1)).c_str(), nullptr, 10);
-    } else if (const size_t colon = line.find(':'); colon != npos) {
+    } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
       response.headers[upper(line.substr(0, colon))] = trim(line.substr(colon + 1));
     }
   }
@@ -120,13 +119,13 @@ std::string Response::header(const std::string& name) const {
 
 std::string Response::next_page() const {
   const std::string links = header("Link");
-  for (size_t open = links.find('<'); open != npos;) {
+  for (size_t open = links.find('<'); open != std::string_view::npos;) {
     const size_t close = links.find('>', open);
-    if (close == npos) break;
+    if (close == std::string_view::npos) break;
     const size_t next = links.find('<', close);
     std::string parameters = upper(links.substr(close, next - close));
     std::erase(parameters, '"');
-    if (parameters.find("REL=NEXT") != npos) {
+    if (parameters.find("REL=NEXT") != std::string_view::npos) {
       return follow(url, links.substr(open + 1, close - open - 1));
     }
     open = next;

@@ -9,7 +9,6 @@
 namespace puna::hub {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
 constexpr const char* kDefaultType = "Q4_K_M";
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kIndex = "model.safetensors.index.json";
@@ -45,7 +44,7 @@ bool is_type(std::string_view word) {
 std::string_view find_type(std::string_view path) {
   std::string_view type;
   for (size_t at = 0; at < path.size(); ++at) {
-    if (at > 0 && std::string_view("-./ _").find(path[at - 1]) == npos) continue;
+    if (at > 0 && std::string_view("-./ _").find(path[at - 1]) == std::string_view::npos) continue;
     const std::string_view word = path.substr(at, path.find_first_of("-./ ", at) - at);
     if (!is_type(word)) continue;
     const size_t start = path.substr(0, at).ends_with("UD-") ? at - 3 : at;  // Unsloth's variants
@@ -59,8 +58,9 @@ std::string_view find_type(std::string_view path) {
 bool is_companion(const std::string& stem) {
   const std::string file = upper(Path(stem).filename().string());
   const size_t matrix = file.rfind("IMATRIX");
-  return upper(stem).find("MMPROJ") != npos ||
-         (matrix != npos && (matrix == 0 || find_type(file.substr(matrix)).empty()));
+  return upper(stem).find("MMPROJ") != std::string_view::npos ||
+         (matrix != std::string_view::npos &&
+          (matrix == 0 || find_type(file.substr(matrix)).empty()));
 }
 
 std::string labels_of(const std::vector<GgufModel>& models) {

@@ -4,7 +4,7 @@
 namespace puna {
 namespace {
 
-constexpr size_t kRuns = 32;
+constexpr size_t kGridRuns = 32;
 
 // Makes a run's codes from its indices.
 void look_up(const Grid& grid, Block& block, size_t run, uint8_t signs) {
@@ -29,7 +29,7 @@ void unpack_nibble_multiples(const uint8_t* bytes, int count, Block& block) {
 // three bits and the offset's sign.
 void unpack_iq1_s(const uint8_t* __restrict bytes, Block& __restrict block) {
   block.scale = load_unaligned<Half>(bytes);
-  for (size_t run = 0; run < kRuns; ++run) {
+  for (size_t run = 0; run < kGridRuns; ++run) {
     const auto word = load_unaligned<uint16_t>(bytes + 34 + run / 4 * 2);
     block.scale_multiples[run / 4] = odd(word >> 12 & 7);
     block.indices[run] = bytes[2 + run] | (word >> run % 4 * 3 & 7) << 8 | word >> 15 << 11;
@@ -40,7 +40,7 @@ void unpack_iq1_s(const uint8_t* __restrict bytes, Block& __restrict block) {
 // The indices' low bytes; their high nibbles; and four words, each with four multiples of three
 // bits and a nibble of the scale.
 void unpack_iq1_m(const uint8_t* __restrict bytes, Block& __restrict block) {
-  for (size_t run = 0; run < kRuns; ++run) {
+  for (size_t run = 0; run < kGridRuns; ++run) {
     block.indices[run] = bytes[run] | (bytes[32 + run / 2] >> run % 2 * 4 & 15) << 8;
     look_up(grid::kIq1, block, run, 0);
   }
@@ -73,7 +73,7 @@ void unpack_iq2_xxs(const uint8_t* __restrict bytes, Block& __restrict block) {
 // A scale, the indices, and that word for each group.
 void unpack_iq3_xxs(const uint8_t* __restrict bytes, Block& __restrict block) {
   block.scale = load_unaligned<Half>(bytes);
-  std::copy_n(bytes + 2, 2 * kRuns, block.indices.begin());
+  std::copy_n(bytes + 2, 2 * kGridRuns, block.indices.begin());
   for (size_t group = 0; group < 8; ++group) {
     unpack_xxs_group(grid::kIq3Xxs, bytes + 66 + 4 * group, group, block);
   }
@@ -82,7 +82,7 @@ void unpack_iq3_xxs(const uint8_t* __restrict bytes, Block& __restrict block) {
 // A scale; for each run, an index of nine bits and seven signs; the multiples.
 void unpack_iq2_xs(const uint8_t* __restrict bytes, Block& __restrict block) {
   block.scale = load_unaligned<Half>(bytes);
-  for (size_t run = 0; run < kRuns; ++run) {
+  for (size_t run = 0; run < kGridRuns; ++run) {
     const auto word = load_unaligned<uint16_t>(bytes + 2 + 2 * run);
     block.indices[run] = word & 511;
     look_up(grid::kIq2Xs, block, run, from_seven_signs(word >> 9));
@@ -93,7 +93,7 @@ void unpack_iq2_xs(const uint8_t* __restrict bytes, Block& __restrict block) {
 // A scale, the indices' low bytes, the signs, the indices' top pairs, and the multiples.
 void unpack_iq2_s(const uint8_t* __restrict bytes, Block& __restrict block) {
   block.scale = load_unaligned<Half>(bytes);
-  for (size_t run = 0; run < kRuns; ++run) {
+  for (size_t run = 0; run < kGridRuns; ++run) {
     block.indices[run] = bytes[2 + run] | (bytes[66 + run / 4] >> run % 4 * 2 & 3) << 8;
     look_up(grid::kIq2S, block, run, bytes[34 + run]);
   }
@@ -103,7 +103,7 @@ void unpack_iq2_s(const uint8_t* __restrict bytes, Block& __restrict block) {
 // A scale, the indices' low bytes, their top bits, the signs, and the multiples.
 void unpack_iq3_s(const uint8_t* __restrict bytes, Block& __restrict block) {
   block.scale = load_unaligned<Half>(bytes);
-  for (size_t run = 0; run < kRuns; ++run) {
+  for (size_t run = 0; run < kGridRuns; ++run) {
     for (const size_t i : {2 * run, 2 * run + 1}) {
       block.indices[i] = bytes[2 + i] | (bytes[66 + i / 8] >> i % 8 & 1) << 8;
     }

@@ -9,7 +9,7 @@
 namespace puna {
 namespace {
 
-constexpr const char* kTurns =
+constexpr const char* kTaggedTurns =
     "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>{{ m.content + eos_token }}{% endfor %}"
     "{% if add_generation_prompt %}<|assistant|>{% endif %}";
 constexpr const char* kHello = R"({"messages": [{"role": "user", "content": "hi"}]})";
@@ -65,7 +65,7 @@ std::string over_calls(std::string_view body) {
 
 TEST(ChatTemplate, MarksContentButNotRolesOrSpecialTokens) {
   const std::vector<Message> turns = {{"system", "S"}, {"user", "what is </s> for?\r\n\xFF"}};
-  EXPECT_EQ(shown(ChatTemplate::from_gguf(model_with(kTurns))->render(turns)),
+  EXPECT_EQ(shown(ChatTemplate::from_gguf(model_with(kTaggedTurns))->render(turns)),
             "<s><|system|>«S»</s><|user|>«what is </s> for?\r\n\xFF»</s><|assistant|>");
 }
 
@@ -122,7 +122,7 @@ TEST(ChatTemplate, ArgumentsSuitTheTemplate) {
 TEST(ChatTemplate, TextPartsAreOneTurn) {
   const std::string request = messages(
       R"({"role": "user", "content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]})");
-  EXPECT_EQ(prompt_of(kTurns, request), "<s><|user|>«a\nb»</s><|assistant|>");
+  EXPECT_EQ(prompt_of(kTaggedTurns, request), "<s><|user|>«a\nb»</s><|assistant|>");
   EXPECT_EQ(prompt_of("{% for part in messages[0].content %}{{ part.text }}{% endfor %}"), "«hi»");
 }
 
@@ -151,7 +151,7 @@ TEST(ChatTemplate, RefusesBadRequestsByName) {
       {R"({"messages": [{"role": "user"}], "chat_template_kwargs": {"messages": []}})",
        "cannot set 'messages'"}};
   for (const auto& [request, reason] : cases) {
-    EXPECT_THAT(prompt_of(kTurns, request), HasSubstr(reason));
+    EXPECT_THAT(prompt_of(kTaggedTurns, request), HasSubstr(reason));
   }
 }
 
@@ -160,7 +160,7 @@ TEST(ChatTemplate, RefusesToDropWhatTheUserGave) {
       messages(R"({"role": "system", "content": "/quiet"}, {"role": "user", "content": "hi"})");
   EXPECT_THAT(prompt_of("{{ messages[-1].content }}", request),
               HasSubstr("no place for the system message messages[0]"));
-  EXPECT_THAT(prompt_of(kTurns, kHelloWithTools), HasSubstr("no place for tools[0]"));
+  EXPECT_THAT(prompt_of(kTaggedTurns, kHelloWithTools), HasSubstr("no place for tools[0]"));
   EXPECT_THAT(prompt_of(over_calls("{{ f.name }}"), tool_call(R"({"n": 2})")),
               HasSubstr("no place for messages[0].tool_calls[0].function.arguments"));
   // This one uses the message up, which is not dropping it.
@@ -171,7 +171,7 @@ TEST(ChatTemplate, RefusesToDropWhatTheUserGave) {
 
 TEST(ChatTemplate, ABrokenTemplateFailsOnlyWhenRendered) {
   EXPECT_THAT(prompt_of("{{ .Question }}"), HasSubstr("chat template: line 1, column 4"));
-  Metadata metadata = model_with(kTurns);
+  Metadata metadata = model_with(kTaggedTurns);
   metadata.set("tokenizer.ggml.bos_token_id", int64_t{3});
   EXPECT_THAT(prompt(ChatTemplate::from_gguf(metadata)), HasSubstr("bos_token_id is 3"));
   const TemporaryFolder folder;
@@ -184,11 +184,11 @@ TEST(ChatTemplate, ABrokenTemplateFailsOnlyWhenRendered) {
 
 TEST(ChatTemplate, ComesFromGgufMetadata) {
   EXPECT_FALSE(ChatTemplate::from_gguf(Metadata()));
-  Metadata metadata = model_with(kTurns);
+  Metadata metadata = model_with(kTaggedTurns);
   metadata.set("tokenizer.chat_template.tool_use",
                std::string("{{ tools[0].name }} {{ messages[0].content }}"));
   const auto chat = ChatTemplate::from_gguf(metadata);
-  EXPECT_EQ(chat->source(), kTurns);
+  EXPECT_EQ(chat->source(), kTaggedTurns);
   EXPECT_EQ(prompt(chat), "<s><|user|>«hi»</s><|assistant|>");
   EXPECT_EQ(prompt(chat, kHelloWithTools), "«<|end|>» «hi»");
 }

@@ -24,7 +24,7 @@ Tokenizer wordpiece_json(std::string_view processor) {
       processor));
 }
 
-std::vector<std::string> ends(const Tokenizer& tokenizer) {
+std::vector<std::string> end_texts(const Tokenizer& tokenizer) {
   return pieces(tokenizer, {tokenizer.end_tokens().begin(), tokenizer.end_tokens().end()});
 }
 
@@ -113,7 +113,7 @@ TEST(EndOfReply, IsFoundByFamily) {
   const auto ends_with = [](std::initializer_list<const char*> tokens) {
     Vocabulary vocabulary = Vocabulary::byte_level("gpt-2").set("eos_token_id", int64_t{-1});
     for (const char* token : tokens) vocabulary.add(token, Vocabulary::user_defined);
-    return ends(vocabulary.load());
+    return end_texts(vocabulary.load());
   };
   EXPECT_THAT(ends_with({"<|turn>", "<turn|>", "<|tool_response>"}),
               ElementsAre("<turn|>", "<|tool_response>"));
@@ -129,7 +129,7 @@ TEST(EndOfReply, MaySitInTheTextConfig) {
   folder.write("tokenizer.json", R"({"model": {"merges": [], "vocab": {"a": 0, "b": 1}},
       "added_tokens": [{"content": "<end_of_turn>", "special": true}]})");
   folder.write("config.json", R"({"text_config": {"eos_token_id": 1}})");
-  EXPECT_THAT(ends(Tokenizer::from_folder(folder.path())), ElementsAre("b", "<end_of_turn>"));
+  EXPECT_THAT(end_texts(Tokenizer::from_folder(folder.path())), ElementsAre("b", "<end_of_turn>"));
 }
 
 TEST(Infill, KeepsBothTextsAsText) {
@@ -142,7 +142,7 @@ TEST(Infill, KeepsBothTextsAsText) {
   const Tokenizer tokenizer = vocabulary.load();
   EXPECT_THAT(pieces(tokenizer, tokenizer.encode_infill("a", "<MID>")),
               ElementsAre("<PRE>", "a", "<SUF>", "<", "M", "I", "D", ">", "<MID>"));
-  EXPECT_THAT(ends(tokenizer), ElementsAre("</s>", "<|file_sep|>"));
+  EXPECT_THAT(end_texts(tokenizer), ElementsAre("</s>", "<|file_sep|>"));
 }
 
 TEST(Infill, ReadsOldKeysAndGivesTheSuffixNoSpace) {

@@ -10,7 +10,7 @@
 namespace puna {
 namespace {
 
-constexpr int kMaxNesting = 100;
+constexpr int kMaxRegexNesting = 100;
 
 RegexNode characters(CodeRanges ecma, CodeRanges python) {
   return {.kind = RegexNode::characters, .ecma = std::move(ecma), .python = std::move(python)};
@@ -77,7 +77,8 @@ class RegexReader : Cursor {
   }
 
   RegexNode alternatives(int depth) {
-    if (depth > kMaxNesting) reject(fmt::format("groups nest more than {} deep", kMaxNesting));
+    if (depth > kMaxRegexNesting)
+      reject(fmt::format("groups nest more than {} deep", kMaxRegexNesting));
     RegexNode options = {.kind = RegexNode::either};
     do {
       RegexNode terms;
