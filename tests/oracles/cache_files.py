@@ -1,4 +1,4 @@
-"""Writes tests/data/cache from the layout in docs/user/server.md, with PyPI's xxhash.
+"""Writes tests/data/cache from the layout in docs/dev/prefix-cache.md, with PyPI's xxhash.
 
 The pages are those that the cache tests' fake back end computes for the tokens 0 to 69.
 """

@@ -4,7 +4,7 @@
 
 #include "runtime/kv_cache/page_index.h"
 
-// One page of the disk cache. docs/user/server.md has the layout.
+// One page of the disk cache. docs/dev/prefix-cache.md has the layout.
 namespace puna::page_file {
 
 inline constexpr uint32_t kVersion = 1;
