@@ -74,10 +74,11 @@ if(NOT PUNA_CORE_ONLY)
   find_package(Boost 1.74 CONFIG REQUIRED)
   pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
 
+  puna_module(base/os/program USES base LINKS ${CMAKE_DL_LIBS})
   puna_module(weights/hub USES base LINKS CURL::libcurl OpenSSL::Crypto)
   puna_module(api/hub USES api/boundary weights/hub)
-  puna_module(serving/http USES serving LINKS Boost::headers OpenSSL::Crypto)
-  puna_module(cli USES serving/http quantize weights/hub runtime/ranks LINKS CLI11::CLI11 PkgConfig::EDIT ${CMAKE_DL_LIBS})
+  puna_module(serving/http USES serving base/os/program LINKS Boost::headers OpenSSL::Crypto)
+  puna_module(cli USES serving/http quantize weights/hub runtime/ranks LINKS CLI11::CLI11 PkgConfig::EDIT)
 
   puna_embed_page(puna_serving_http ${PROJECT_SOURCE_DIR}/src/serving/page)
   target_compile_options(puna_serving_http PRIVATE -O1)

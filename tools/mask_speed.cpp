@@ -1,11 +1,11 @@
 // Puna's side of scripts/compare-masks. It prints the vocabulary as a line of JSON. Then it answers
 // each line {"schema" or "gbnf": ..., "replies": [[token, ...], ...]} with a line of timings.
 
-#include <ctime>
 #include <iostream>
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/os/system.h"
 #include "text/grammar/matcher.h"
 #include "text/grammar/parsers/gbnf.h"
 #include "text/schema/schema.h"
@@ -13,12 +13,6 @@
 
 namespace puna {
 namespace {
-
-int64_t thread_nanoseconds() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
 
 OrderedJson describe(const Tokenizer& tokenizer) {
   OrderedJson pieces, controls;
@@ -45,11 +39,11 @@ OrderedJson follow(Matcher matcher, const std::vector<Token>& reply) {
   std::vector<int64_t> times;
   std::vector<uint32_t> copy;
   for (const Token token : reply) {
-    const int64_t start = thread_nanoseconds();
+    const int64_t start = thread_cpu_nanoseconds();
     const std::span<const uint32_t> mask = matcher.mask();
     copy.assign(mask.begin(), mask.end());
     const bool is_taken = matcher.take(token);
-    times.push_back(thread_nanoseconds() - start);
+    times.push_back(thread_cpu_nanoseconds() - start);
     PUNA_ASSERT(is_taken == bool(copy.at(size_t(token) / 32) >> token % 32 & 1));
     if (!is_taken) return nullptr;
   }
@@ -58,9 +52,9 @@ OrderedJson follow(Matcher matcher, const std::vector<Token>& reply) {
 
 OrderedJson answer(const OrderedJson& request, const TokenTrie& tokens) {
   try {
-    const int64_t start = thread_nanoseconds();
+    const int64_t start = thread_cpu_nanoseconds();
     const Matcher matcher = compile(request, tokens);
-    OrderedJson result = {{"compile", thread_nanoseconds() - start}};
+    OrderedJson result = {{"compile", thread_cpu_nanoseconds() - start}};
     for (const OrderedJson& reply : request.at("replies")) {
       result["replies"].push_back(follow(matcher, reply.get<std::vector<Token>>()));
     }

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/memory.h"
+#include "base/os/memory.h"
 
 namespace puna {
 

@@ -1,10 +1,7 @@
 #include "base/files.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
+#include <cerrno>
 #include <random>
-#include <utility>
 
 #include "base/error.h"
 
@@ -12,8 +9,14 @@ namespace puna {
 
 using namespace std::string_view_literals;
 
-Descriptor::~Descriptor() {
-  if (number >= 0) close(number);
+void strip_byte_order_mark(std::string& text, std::string_view name) {
+  if (text.starts_with("\xFF\xFE\0\0"sv) || text.starts_with("\0\0\xFE\xFF"sv)) {
+    fail("{} is saved as UTF-32; save it as UTF-8", name);
+  }
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    fail("{} is saved as UTF-16; save it as UTF-8", name);
+  }
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
 }
 
 std::string read_text(std::FILE* stream, std::string_view name, size_t max_bytes) {
@@ -24,21 +27,24 @@ std::string read_text(std::FILE* stream, std::string_view name, size_t max_bytes
     text.append(chunk, 0, count);
   }
   if (std::ferror(stream) != 0) fail("cannot read {}: {}", name, system_reason());
-
-  if (text.starts_with("\xFF\xFE\0\0"sv) || text.starts_with("\0\0\xFE\xFF"sv)) {
-    fail("{} is saved as UTF-32; save it as UTF-8", name);
-  }
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    fail("{} is saved as UTF-16; save it as UTF-8", name);
-  }
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  strip_byte_order_mark(text, name);
   return text;
 }
 
 std::string read_text(const Path& path, size_t max_bytes) {
-  const OpenFile stream(std::fopen(path.c_str(), "rbe"));
+  const OpenFile stream = open_file(path, OpenMode::read);
   if (!stream) fail("cannot open {}: {}", path.string(), system_reason());
   return read_text(stream.get(), path.string(), max_bytes);
+}
+
+bool is_present(const Path& path) {
+  std::error_code ignored;
+  return exists(std::filesystem::symlink_status(path, ignored));
+}
+
+void discard_file(const Path& path) {
+  std::error_code ignored;
+  std::filesystem::remove(path, ignored);
 }
 
 AtomicFile::AtomicFile(const Path& path) : path_(path) {
@@ -48,38 +54,38 @@ AtomicFile::AtomicFile(const Path& path) : path_(path) {
   if (is_regular_file(status) || !exists(status)) {
     temporary_ = fmt::format("{}.{:08x}.tmp", path_.string(), std::random_device()());
   }
-  stream_ = temporary_.empty() ? std::fopen(path_.c_str(), "wbe")
-                               : std::fopen(temporary_.c_str(), "wbxe");
+  stream_ = temporary_.empty() ? open_file(path_, OpenMode::overwrite)
+                               : open_file(temporary_, OpenMode::create_new);
   if (stream_ == nullptr) fail("cannot write {}: {}", path.string(), system_reason());
   if (is_regular_file(status)) permissions(temporary_, status.permissions(), ignored);
 }
 
 AtomicFile::~AtomicFile() {
-  if (stream_ != nullptr) std::fclose(stream_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
+  stream_.reset();
+  if (!temporary_.empty()) discard_file(temporary_);
 }
 
 void AtomicFile::write(std::string_view bytes) {
-  if (std::fwrite(bytes.data(), 1, bytes.size(), stream_) != bytes.size()) {
+  if (std::fwrite(bytes.data(), 1, bytes.size(), stream_.get()) != bytes.size()) {
     fail("cannot write {}: {}", path_.string(), system_reason());
   }
-  // So that the disk works while the rest is made.
-  constexpr uint64_t kStretch = uint64_t{16} << 20;
-  if ((written_ += bytes.size()) % kStretch < bytes.size())
-    sync_file_range(fileno(stream_), 0, 0, SYNC_FILE_RANGE_WRITE);
+  // The disk can write each 16 MiB while the caller makes the rest.
+  constexpr uint64_t kWritebackBytes = uint64_t{16} << 20;
+  if ((written_ += bytes.size()) % kWritebackBytes < bytes.size()) start_writeback(stream_.get());
 }
 
 void AtomicFile::flush() {
-  if (std::fflush(stream_) != 0 || (!temporary_.empty() && fsync(fileno(stream_)) != 0)) {
+  if (std::fflush(stream_.get()) != 0 || (!temporary_.empty() && !sync_to_disk(stream_.get()))) {
     fail("cannot write {}: {}", path_.string(), system_reason());
   }
 }
 
 void AtomicFile::commit() {
   flush();
-  const bool done = std::fclose(std::exchange(stream_, nullptr)) == 0 &&
-                    (temporary_.empty() || std::rename(temporary_.c_str(), path_.c_str()) == 0);
-  if (!done) fail("cannot write {}: {}", path_.string(), system_reason());
+  std::error_code error;
+  if (std::fclose(stream_.release()) != 0) error.assign(errno, std::generic_category());
+  if (!error && !temporary_.empty()) std::filesystem::rename(temporary_, path_, error);
+  if (error) fail("cannot write {}: {}", path_.string(), error.message());
   temporary_.clear();
 }
 

@@ -1,36 +1,25 @@
 #pragma once
 
-#include <cstdio>
-#include <filesystem>
-#include <memory>
 #include <string>
 #include <string_view>
 
+#include "base/os/file.h"
+
 namespace puna {
-
-using Path = std::filesystem::path;
-
-struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using OpenFile = std::unique_ptr<std::FILE, CloseFile>;
-
-// Closes a file descriptor, unless it is negative.
-struct Descriptor {
-  explicit Descriptor(int opened) : number(opened) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor();
-
-  int number;
-};
 
 inline constexpr size_t kMaxTextBytes = size_t{256} << 20;
 
-// The one loader for text. It drops a UTF-8 byte-order mark, refuses UTF-16 and UTF-32 by name, and
-// keeps every other byte, line ends too.
+// Drops a UTF-8 byte-order mark from the start of the file `name`, and refuses UTF-16 and UTF-32.
+void strip_byte_order_mark(std::string& text, std::string_view name);
+
+// Reads a whole text file. It strips the byte-order mark, and keeps all else, line ends too.
 std::string read_text(const Path& path, size_t max_bytes = kMaxTextBytes);
 std::string read_text(std::FILE* stream, std::string_view name, size_t max_bytes = kMaxTextBytes);
+
+// Whether anything has that name, even a broken link, which reading will then report.
+bool is_present(const Path& path);
+// Removes a file if it can.
+void discard_file(const Path& path);
 
 // A file that appears under its name whole, at `commit`, or not at all. A device or a pipe is
 // written in place.
@@ -49,7 +38,7 @@ class AtomicFile {
  private:
   Path path_;
   Path temporary_;  // empty when writing in place, and after `commit`
-  std::FILE* stream_ = nullptr;
+  OpenFile stream_;
   uint64_t written_ = 0;
 };
 

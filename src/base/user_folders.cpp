@@ -1,23 +1,16 @@
 #include "base/user_folders.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include "base/error.h"
+#include "base/os/system.h"
 
 namespace puna {
 namespace {
 
-std::string setting(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
-}
-
 Path user_home() {
-  if (const std::string home = setting("HOME"); !home.empty()) return home;
-  const passwd* user = getpwuid(getuid());
-  if (user == nullptr) fail("there is no home folder for the model cache; set HOME");
-  return user->pw_dir;
+  std::string home = environment_value("HOME");
+  if (home.empty()) home = account_home();
+  if (home.empty()) fail("there is no home folder for the model cache; set HOME");
+  return home;
 }
 
 }  // namespace
@@ -28,8 +21,8 @@ Path expand_path(const std::string& path) {
 }
 
 Path cache_folder(const char* variable, const char* name) {
-  if (const std::string home = setting(variable); !home.empty()) return expand_path(home);
-  const std::string caches = setting("XDG_CACHE_HOME");
+  if (const std::string home = environment_value(variable); !home.empty()) return expand_path(home);
+  const std::string caches = environment_value("XDG_CACHE_HOME");
   return expand_path(caches.empty() ? "~/.cache" : caches) / name;
 }
 

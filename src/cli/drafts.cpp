@@ -1,7 +1,7 @@
 #include "cli/drafts.h"
 
 #include "base/error.h"
-#include "base/resources.h"
+#include "base/os/resources.h"
 #include "cli/loading.h"
 #include "cli/terminal/terminal.h"
 #include "runtime/load/text_parts.h"

@@ -1,8 +1,7 @@
 #include "cli/hub_quantizing.h"
 
-#include <csignal>
-
 #include "base/error.h"
+#include "base/os/program/terminal.h"
 #include "cli/gguf_source.h"
 #include "cli/loading.h"
 #include "cli/terminal/stage_progress.h"
@@ -11,24 +10,13 @@
 namespace puna::cli {
 namespace {
 
-// Progress takes over Ctrl-C, and the command that wanted the model must get it back.
-class KeptInterrupt {
- public:
-  KeptInterrupt() { sigaction(SIGINT, nullptr, &action_); }
-  KeptInterrupt(const KeptInterrupt&) = delete;
-  KeptInterrupt& operator=(const KeptInterrupt&) = delete;
-  ~KeptInterrupt() { sigaction(SIGINT, &action_, nullptr); }
-
- private:
-  struct sigaction action_ {};
-};
-
 void write_fast(const Path& folder, const std::string& type, const Path& file, int threads) {
   Arguments args;
   args.model = folder;
   OpenModel model(args, std::nullopt);
   convert_folder(model, args);
-  const KeptInterrupt kept;
+  // The progress bar takes over Ctrl-C, and the command that wanted the model must get it back.
+  const auto saved = save_interrupt_handler();
   Quantizer(
       model.checkpoint, model.recorded, file,
       {.mix = &mix_named(type), .is_fast = true, .calibration = {.context = {.threads = threads}}},

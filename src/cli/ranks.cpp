@@ -1,14 +1,12 @@
 #include "cli/ranks.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <array>
 #include <numeric>
 
-#include "base/resources.h"
+#include "base/os/program/process.h"
+#include "base/os/resources.h"
 #include "cli/commands/commands.h"
 #include "cli/loading.h"
 #include "cli/terminal/terminal.h"
@@ -26,30 +24,15 @@ int started_ranks() {
   return 1;
 }
 
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
 // Unasked, Open MPI binds each of two ranks to one core, and each of more to one socket. This
 // undoes that. It returns whether the rank still has fewer CPUs than what started it.
 bool undo_default_binding() {
-  std::array<cpu_set_t, 8> own{};
-  std::array<cpu_set_t, 8> parents{};
-  if (sched_getaffinity(0, sizeof own, own.data()) != 0 ||
-      sched_getaffinity(getppid(), sizeof parents, parents.data()) != 0 ||
-      CPU_COUNT_S(sizeof own, own.data()) >= CPU_COUNT_S(sizeof parents, parents.data())) {
-    return false;
+  if (!has_fewer_cpus_than_parent()) return false;
+  for (const char* choice : {"OMPI_MCA_hwloc_base_", "OMPI_MCA_rmaps_base_mapping_policy",
+                             "OMPI_MCA_rmaps_base_cpus_per", "OMPI_MCA_orte_rankfile"}) {
+    if (has_variable_starting_with(choice)) return true;
   }
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    for (const char* choice : {"OMPI_MCA_hwloc_base_", "OMPI_MCA_rmaps_base_mapping_policy",
-                               "OMPI_MCA_rmaps_base_cpus_per", "OMPI_MCA_orte_rankfile"}) {
-      if (std::string_view(*entry).starts_with(choice)) return true;
-    }
-  }
-  return std::getenv("OMPI_MCA_orte_bound_at_launch") == nullptr ||
-         sched_setaffinity(0, sizeof parents, parents.data()) != 0;
+  return std::getenv("OMPI_MCA_orte_bound_at_launch") == nullptr || !take_cpus_of_parent();
 }
 
 // The others may be waiting for this rank, so it leaves at once, and mpirun then ends them all.
@@ -63,13 +46,12 @@ void report_loss(int rank, int seconds) {
 }
 
 std::unique_ptr<ranks::Link> open_link() {
-  const Path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  const Path folder = executable_path().parent_path();
   for (const Path& path : {folder / "libpuna-mpi.so", folder / "../lib/puna/libpuna-mpi.so"}) {
     if (!exists(path)) continue;
     // Open MPI's own plug-ins look for its symbols among the global ones.
-    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
-    void* entry = library == nullptr ? nullptr : dlsym(library, "puna_open_mpi_link");
-    if (entry == nullptr) fail("cannot load MPI on {}: {}", host_name(), dlerror());
+    void* entry = with_context("cannot load MPI on " + host_name(),
+                               [&] { return load_plugin_function(path, "puna_open_mpi_link"); });
     std::unique_ptr<ranks::Link> link(
         reinterpret_cast<decltype(&puna_open_mpi_link)>(entry)(report_loss));
     if (!link) fail("the MPI on {} cannot be used by more than one thread", host_name());
@@ -167,11 +149,7 @@ void open_on_ranks(const OpenModel& model, const Arguments& args) {
 }
 
 bool input_is_terminal() {
-  if (started_ranks() < 2) return is_terminal(stdin);
-  std::error_code unknown;
-  const std::string input =
-      std::filesystem::read_symlink(fmt::format("/proc/{}/fd/0", getppid()), unknown);
-  return input.starts_with("/dev/pts/") || input.starts_with("/dev/tty");
+  return started_ranks() < 2 ? is_terminal(stdin) : parent_input_is_terminal();
 }
 
 }  // namespace puna::cli

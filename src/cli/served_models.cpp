@@ -1,8 +1,7 @@
 #include "cli/served_models.h"
 
-#include <csignal>
-
 #include "base/error.h"
+#include "base/os/program/process.h"
 #include "cli/drafts.h"
 #include "cli/generation_options.h"
 #include "cli/loading.h"
@@ -73,8 +72,7 @@ std::vector<std::unique_ptr<ServedModel>> open_models(const Arguments& args,
 }
 
 std::unique_ptr<DiskCache> open_disk_cache(const Arguments& args) {
-  // A write past a limit on file size should fail as one to a full disk does, not end the process.
-  std::signal(SIGXFSZ, SIG_IGN);
+  survive_file_size_limit();
   if (args.cache_folder.empty()) return nullptr;
   return std::make_unique<DiskCache>(args.cache_folder, args.cache_size, log_line);
 }

@@ -32,11 +32,6 @@ constexpr std::array kByType = {Pooling::mean, Pooling::cls, Pooling::last, Pool
 // GGUF has no keys for the steps that llama.cpp leaves to its caller, so these are our own.
 const std::string kStepsPrefix = "sentence_transformers.";
 
-bool is_present(const Path& path) {
-  std::error_code ignored;
-  return exists(symlink_status(path, ignored));
-}
-
 // Calls `read` with the file's settings, unless the file is absent and may be.
 template <class Reader>
 void read_settings(const Path& folder, const Path& name, bool required, const Reader& read) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/memory.h"
+#include "base/os/memory.h"
 #include "plan/backend.h"
 
 // Where values and pages live, for the back ends that compute in the host's memory.

@@ -1,7 +1,7 @@
 #include "quantize/calibration.h"
 
 #include "base/error.h"
-#include "base/resources.h"
+#include "base/os/resources.h"
 #include "quantize/tensor_coder.h"
 #include "runtime/load/text_parts.h"
 

@@ -3,8 +3,8 @@
 #include <list>
 
 #include "base/error.h"
+#include "base/os/resources.h"
 #include "base/portable_math.h"
-#include "base/resources.h"
 
 #include "quantize/budget.h"
 #include "quantize/imatrix.h"

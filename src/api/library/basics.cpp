@@ -1,4 +1,3 @@
-#include <pthread.h>
 
 #include <mutex>
 #include <sstream>
@@ -7,7 +6,8 @@
 #include "api/library/log.h"
 #include "backends/cpu/isa.h"
 #include "base/json.h"
-#include "base/resources.h"
+#include "base/os/resources.h"
+#include "base/os/system.h"
 #include "runtime/placement/device_choice.h"
 #include "text/chat/built_in.h"
 
@@ -21,7 +21,7 @@ void* log_data = nullptr;
 
 // A child of fork() lacks the thread that may have held the lock.
 [[gnu::constructor]] void unlock_log_in_children() {
-  pthread_atfork(nullptr, nullptr, [] { std::construct_at(&log_mutex); });
+  call_after_fork([] { std::construct_at(&log_mutex); });
 }
 
 void log_line(int level, std::string_view line) {

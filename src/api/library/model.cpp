@@ -3,7 +3,7 @@
 #include "api/library/log.h"
 #include "backends/cpu/weights.h"
 #include "base/json.h"
-#include "base/resources.h"
+#include "base/os/resources.h"
 #include "models/adapters/apply.h"
 #include "runtime/context/fingerprint.h"
 #include "runtime/load/text_parts.h"

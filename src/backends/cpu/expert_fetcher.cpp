@@ -1,7 +1,5 @@
 #include "backends/cpu/expert_fetcher.h"
 
-#include <sys/resource.h>
-
 #include <utility>
 
 #include "backends/cpu/residence.h"
@@ -22,14 +20,6 @@ Bytes range_to_fetch(const PanelMatrix& matrix) {
 }
 
 }  // namespace
-
-// Not every file system counts its blocks, so a fault that waited counts too, as a usual
-// read-ahead.
-uint64_t Disk::bytes_read_by_process() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return uint64_t(usage.ru_inblock) * 512 + (uint64_t(usage.ru_majflt) << 17);
-}
 
 ExpertFetcher::ExpertFetcher(const Plan& plan, const PackedWeights& weights, ThreadPool& pool,
                              Disk disk)

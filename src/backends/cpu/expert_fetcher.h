@@ -3,15 +3,14 @@
 #include <unordered_map>
 
 #include "backends/cpu/weights.h"
+#include "base/os/system.h"
 
 namespace puna::cpu {
 
 // What a fetcher asks of the system.
 struct Disk {
   std::function<void(Bytes)> fetch = fetch_file_pages;  // on any thread
-  std::function<uint64_t()> bytes_read = bytes_read_by_process;
-
-  static uint64_t bytes_read_by_process();
+  std::function<uint64_t()> bytes_read = bytes_read_from_disk;
 };
 
 // Asks the disk for routed experts that stay in their file, ahead of their use. A fault would read

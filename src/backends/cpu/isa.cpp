@@ -2,13 +2,10 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
 #endif
 
-#include <cstdlib>
-
 #include "base/error.h"
+#include "base/os/system.h"
 
 namespace puna::cpu {
 
@@ -43,15 +40,14 @@ std::vector<Isa> available_isas() {
     isas.push_back({"avx512", &avx512::kKernels});
   }
 #elif defined(__aarch64__)
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) isas.push_back({"neon", &neon::kKernels});
+  if (has_arm_dot_product()) isas.push_back({"neon", &neon::kKernels});
 #endif
   return isas;
 }
 
 Isa choose_isa() {
   const std::vector<Isa> isas = available_isas();
-  const char* variable = std::getenv("PUNA_ISA");
-  const std::string_view wanted = variable == nullptr ? "" : variable;
+  const std::string wanted = environment_value("PUNA_ISA");
   if (wanted.empty()) return isas.back();
   std::string names;
   for (const Isa& isa : isas) {

@@ -1,11 +1,9 @@
 // The static CUDA runtime looks for a driver when it is first asked, so the program needs none.
 #include <cuda_runtime_api.h>
-#include <unistd.h>
-
-#include <fstream>
 
 #include "backends/cuda/driver.h"
 #include "base/error.h"
+#include "base/os/system.h"
 
 namespace puna::cuda {
 namespace {
@@ -48,8 +46,7 @@ Inventory take_inventory() {
     return {.absence = fmt::format("the NVIDIA driver failed: {}", cudaGetErrorString(status)),
             .is_faulty = true};
   }
-  std::string release;
-  std::ifstream("/sys/module/nvidia/version") >> release;
+  const std::string release = driver_version("nvidia");
   Inventory found;
   for (int index = 0; index < count; ++index) {
     Gpu& gpu = found.gpus.emplace_back(Gpu{index});
@@ -176,10 +173,10 @@ class RuntimeQueue final : public Queue {
 }  // namespace
 
 const Inventory& inventory() {
-  static const pid_t process = getpid();
+  static const int64_t process = process_id();
   static const Inventory found = take_inventory();
   static const Inventory in_child{.absence = "CUDA cannot be used after fork", .is_faulty = true};
-  return getpid() == process || found.gpus.empty() ? found : in_child;
+  return process_id() == process || found.gpus.empty() ? found : in_child;
 }
 
 uint64_t free_memory(const Gpu& gpu) {

@@ -1,8 +1,5 @@
 #include "cli/commands/batch_results.h"
 
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <fstream>
 
 #include "base/error.h"
@@ -15,14 +12,11 @@ constexpr std::string_view kLineStart = R"({"id":"batch_req_)";
 }  // namespace
 
 BatchResults::BatchResults(const Path& path, const std::vector<std::string>& ids)
-    : path_(path),
-      file_(path == "-" ? fdopen(dup(STDOUT_FILENO), "w") : std::fopen(path.c_str(), "abe")) {
+    : path_(path), file_(path == "-" ? open_standard_output() : open_file(path, OpenMode::append)) {
   if (!file_) fail("cannot write {}: {}", path.string(), system_reason());
   is_regular_ = path != "-" && is_regular_file(path);
   if (!is_regular_) return;
-  if (flock(fileno(file_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    fail("another batch is writing {}", path.string());
-  }
+  if (!try_lock(file_.get())) fail("another batch is writing {}", path.string());
   read_earlier(ids);
   std::filesystem::resize_file(path, end_);
 }

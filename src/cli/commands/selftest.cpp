@@ -1,7 +1,7 @@
 #include "backends/check/self_test.h"
 #include "backends/cuda/driver.h"
 #include "base/error.h"
-#include "base/resources.h"
+#include "base/os/resources.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/terminal.h"
 

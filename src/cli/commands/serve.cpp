@@ -1,10 +1,10 @@
-#include <malloc.h>
 
-#include <csignal>
 #include <future>
 #include <sstream>
 
 #include "base/error.h"
+#include "base/os/program/process.h"
+#include "base/os/system.h"
 #include "cli/commands/commands.h"
 #include "cli/served_models.h"
 #include "cli/terminal/terminal.h"
@@ -36,7 +36,7 @@ server::GateOptions gate_options(const Arguments& args) {
   }
   // Whoever has moved over from llama-server may count on its variable.
   for (const char* name : {"PUNA_API_KEY", "LLAMA_API_KEY"}) {
-    std::string keys = std::getenv(name) != nullptr ? std::getenv(name) : "";
+    std::string keys = environment_value(name);
     std::ranges::replace(keys, ',', ' ');
     std::ranges::copy(words_of(keys), std::back_inserter(gate.keys));
   }
@@ -53,11 +53,8 @@ server::GateOptions gate_options(const Arguments& args) {
 
 void serve(const Arguments& args) {
   const server::GateOptions gate = gate_options(args);
-  std::signal(SIGPIPE, SIG_IGN);
-#ifdef __GLIBC__
-  // By default, each large request would raise the size below which freed memory is kept.
-  mallopt(M_MMAP_THRESHOLD, 1 << 20);
-#endif
+  survive_broken_pipes();
+  release_large_blocks_when_freed();
   std::optional<ServedModels> served(std::in_place, args, args.names, true);
   serving::Catalog& catalog = served->catalog();
   server::Router router(catalog, gate, log_line);
@@ -81,9 +78,7 @@ void serve(const Arguments& args) {
   loading.get();
   // The cache is saved while signals are still caught, and a late one does not spoil the status.
   served.reset();
-  sigset_t all;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  block_signals();
 }
 
 }  // namespace puna::cli

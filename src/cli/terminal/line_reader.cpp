@@ -1,19 +1,15 @@
 #include "cli/terminal/line_reader.h"
 
-#include <unistd.h>
-
-#include <cerrno>
 #include <utility>
 
 #include "base/error.h"
-#include "base/files.h"
 
 namespace puna::cli {
 
 LineReader::LineReader(const std::string& file) {
   if (file.empty() || file == "-") return;
   name_ = file;
-  file_.reset(std::fopen(file.c_str(), "rbe"));
+  file_ = open_file(file, OpenMode::read);
   if (!file_) fail("cannot open {}: {}", file, system_reason());
 }
 
@@ -21,11 +17,10 @@ std::vector<std::string> LineReader::read_some() {
   std::vector<std::string> lines;
   std::string chunk(size_t{1} << 16, '\0');
   while (lines.empty() && !ended_) {
-    const ssize_t count = read(fileno(file_ ? file_.get() : stdin), chunk.data(), chunk.size());
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail("cannot read {}: {}", name_, system_reason());
-    ended_ = count == 0;
-    for (const char c : std::string_view(chunk.data(), count)) {
+    const std::optional<size_t> count = read_available(file_ ? file_.get() : stdin, chunk);
+    if (!count) fail("cannot read {}: {}", name_, system_reason());
+    ended_ = *count == 0;
+    for (const char c : std::string_view(chunk.data(), *count)) {
       partial_ += c;
       if (c == '\n') lines.push_back(std::exchange(partial_, {}));
     }
@@ -35,10 +30,7 @@ std::vector<std::string> LineReader::read_some() {
     if (ended_ && !partial_.empty()) lines.push_back(std::exchange(partial_, {}));
   }
   if (!lines.empty() && !std::exchange(started_, true)) {
-    // The loader of every text file deals with its byte-order mark.
-    const OpenFile first(fmemopen(lines[0].data(), lines[0].size(), "r"));
-    if (!first) fail("cannot read {}: {}", name_, system_reason());
-    lines[0] = read_text(first.get(), name_);
+    strip_byte_order_mark(lines[0], name_);
     if (lines[0].empty()) lines.clear();
   }
   for (std::string& line : lines) {

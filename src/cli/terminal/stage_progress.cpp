@@ -1,12 +1,12 @@
 #include "cli/terminal/stage_progress.h"
 
-#include <csignal>
 #include <map>
 #include <memory>
 #include <utility>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/os/program/process.h"
 #include "cli/terminal/terminal.h"
 
 namespace puna::cli {
@@ -40,8 +40,7 @@ class Stages {
 }  // namespace
 
 Progress stage_progress() {
-  // A write past a limit on file size should fail as one to a full disk does.
-  std::signal(SIGXFSZ, SIG_IGN);
+  survive_file_size_limit();
   // Copies of a Progress must share one clock.
   return {[stages = std::make_shared<Stages>()](std::string_view stage, double fraction) {
             (*stages)(stage, fraction);

@@ -1,16 +1,11 @@
 #include "cli/terminal/terminal.h"
 
-#include <poll.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
-
-#include <csignal>
-#include <cstdlib>
 #include <mutex>
 #include <string>
 #include <utility>
 
 #include "base/error.h"
+#include "base/os/system.h"
 #include "base/utf8.h"
 
 namespace puna::cli {
@@ -19,7 +14,6 @@ namespace {
 std::recursive_mutex stderr_mutex;
 bool status_is_shown = false;
 bool aside_is_open = false;
-std::atomic<bool> interrupted = false;
 
 std::string without_control_codes(std::string_view text) {
   constexpr int32_t kControlPictures = 0x2400;
@@ -37,15 +31,11 @@ std::string without_control_codes(std::string_view text) {
   return shown;
 }
 
-bool obeys_escapes() {
-  const char* kind = std::getenv("TERM");
-  return is_terminal(stderr) && (kind == nullptr || std::string_view(kind) != "dumb");
-}
+bool obeys_escapes() { return is_terminal(stderr) && environment_value("TERM") != "dumb"; }
 
 void write_in_colour(std::string_view text, const char* colour, const char* ending) {
-  const char* no_colour = std::getenv("NO_COLOR");
   std::string line = without_control_codes(text);
-  if (obeys_escapes() && (no_colour == nullptr || *no_colour == '\0')) {
+  if (obeys_escapes() && environment_value("NO_COLOR").empty()) {
     line = colour + line + "\033[0m";
   }
   std::fputs((line + ending).c_str(), stderr);
@@ -58,17 +48,6 @@ void write_line(std::string_view text, const char* colour) {
 }
 
 }  // namespace
-
-bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) == 1; }
-
-const std::atomic<bool>& catch_interrupts(bool restart) {
-  interrupted = false;
-  struct sigaction action {};
-  action.sa_handler = [](int /*signal*/) { interrupted = true; };
-  action.sa_flags = restart ? SA_RESTART : 0;
-  sigaction(SIGINT, &action, nullptr);
-  return interrupted;
-}
 
 void print(std::string_view text) {
   show_status("");
@@ -91,17 +70,15 @@ void report_error(std::string_view text) { write_line(fmt::format("puna: {}", te
 
 void log_line(std::string_view text) {
   const std::lock_guard lock(stderr_mutex);
-  pollfd output{fileno(stderr), POLLOUT, 0};
-  if (poll(&output, 1, 0) > 0) note(text);
+  if (is_writable_now(stderr)) note(text);
 }
 
 void show_status(std::string_view text) {
   const std::lock_guard lock(stderr_mutex);
   if (std::exchange(aside_is_open, false)) std::fputs("\n\n", stderr);
   if ((text.empty() && !status_is_shown) || !obeys_escapes()) return;
-  winsize window{};
-  ioctl(fileno(stderr), TIOCGWINSZ, &window);
-  const size_t room = window.ws_col > 1 ? window.ws_col - 1 : 79;
+  const int columns = terminal_columns(stderr);
+  const size_t room = columns > 1 ? columns - 1 : 79;
   if (text.size() > room) text.remove_prefix(text.size() - room);  // the figures are at the end
   std::fputs(("\r\033[K" + without_control_codes(text)).c_str(), stderr);
   status_is_shown = !text.empty();

@@ -1,18 +1,12 @@
 #pragma once
 
-#include <atomic>
-#include <cstdio>
 #include <string_view>
+
+#include "base/os/program/terminal.h"
 
 // Results go to stdout, and all else to stderr. On a terminal, control codes in the text are shown
 // rather than obeyed, since a model or a file may have written them.
 namespace puna::cli {
-
-bool is_terminal(std::FILE* stream);
-
-// From now on, Ctrl-C only sets the flag, which starts clear. Without `restart`, it also ends a
-// read that is waiting.
-const std::atomic<bool>& catch_interrupts(bool restart);
 
 // Throws if the text cannot be written.
 void print(std::string_view text);

@@ -12,11 +12,6 @@
 namespace puna {
 namespace {
 
-bool is_present(const Path& path) {
-  std::error_code ignored;
-  return exists(symlink_status(path, ignored));
-}
-
 std::string sample_prompt(const ChatTemplate& chat) {
   try {
     return chat.render(std::vector<Message>{{"user", "a"}, {"assistant", "b"}, {"user", "c"}})

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
-#include "base/resources.h"
+#include "base/os/resources.h"
 #include "runtime/context/chunking.h"
 #include "runtime/placement/cluster.h"
 #include "runtime/placement/local_backend.h"

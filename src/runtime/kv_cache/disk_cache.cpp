@@ -1,9 +1,5 @@
 #include "runtime/kv_cache/disk_cache.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
 #include "base/error.h"
 #include "base/numbers.h"
 #include "runtime/kv_cache/page_file.h"
@@ -24,7 +20,7 @@ Path make_private_folder(const Path& given) {
   if (create_directories(given, error))
     permissions(given, std::filesystem::perms::owner_all, error);
   if (error) fail("cannot make the cache folder {}: {}", given.string(), error.message());
-  if (mkdir(own.c_str(), 0700) != 0 && errno != EEXIST) {
+  if (!create_private_folder(own)) {
     fail("cannot make the cache folder {}: {}", own.string(), system_reason());
   }
   return own;
@@ -36,15 +32,14 @@ DiskCache::DiskCache(const Path& folder, uint64_t limit, Warn warn)
     : folder_(make_private_folder(folder)),
       limit_(limit),
       warn_(std::move(warn)),
-      folder_lock_(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) {
-  struct stat status {};
-  if (folder_lock_.number < 0 || fstat(folder_lock_.number, &status) != 0) {
+      folder_lock_(open_file(folder_, OpenMode::folder)) {
+  if (!folder_lock_) {
     fail("cannot use the cache folder {}: {}", folder_.string(), system_reason());
   }
-  if (status.st_uid != geteuid() || fchmod(folder_lock_.number, 0700) != 0) {
+  if (!make_private(folder_lock_.get())) {
     fail("the cache folder {} is not yours alone; give another --cache-dir", folder_.string());
   }
-  if (flock(folder_lock_.number, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  if (!try_lock(folder_lock_.get())) {
     fail("another process uses the cache folder {}; give each its own --cache-dir",
          folder.string());
   }
@@ -70,7 +65,7 @@ void DiskCache::list_files() {
       time_ = std::max(time_, file->time);
       files_.add(std::move(file->key), {space_taken(file->bytes)}, file->time);
     } else {
-      std::remove(entry.path().c_str());
+      discard_file(entry.path());
     }
   }
 }
@@ -102,7 +97,7 @@ std::optional<PageKey> DiskCache::read(const PageKey& wanted, std::span<uint8_t>
 }
 
 void DiskCache::remove(Item& item) {
-  std::remove(path_of(item.first).c_str());
+  discard_file(path_of(item.first));
   bytes_ -= item.second.value.bytes;
   touched_.erase(item.first);
   files_.erase(item);
@@ -161,7 +156,7 @@ void DiskCache::write_next(std::unique_lock<std::mutex>& lock) {
   }
   Item* item = files_.find(key);
   if (item == nullptr) {
-    std::remove(path_of(key).c_str());  // it was forgotten meanwhile
+    discard_file(path_of(key));  // it was forgotten meanwhile
   } else if (problem.empty()) {
     item->second.value.unwritten.reset();
     touched_.insert(key);
@@ -178,7 +173,7 @@ void DiskCache::store_next_time(std::unique_lock<std::mutex>& lock) {
   const PageKey key = std::move(touched_.extract(touched_.begin()).value());
   const uint64_t time = files_.find(key)->second.age->first;
   lock.unlock();
-  page_file::set_time(path_of(key), time);
+  set_modified_time(path_of(key), int64_t(time));
   lock.lock();
 }
 

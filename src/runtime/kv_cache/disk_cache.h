@@ -57,7 +57,7 @@ class DiskCache {
   Path folder_;
   uint64_t limit_;
   Warn warn_;
-  Descriptor folder_lock_;
+  OpenFile folder_lock_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;

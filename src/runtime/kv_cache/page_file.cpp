@@ -1,17 +1,11 @@
 #include "runtime/kv_cache/page_file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include <cstring>
-
 #include "base/error.h"
 #include "base/page.h"
 
 namespace puna::page_file {
 namespace {
 
-constexpr uint64_t kBillion = 1'000'000'000;
 using Magic = std::array<char, 8>;
 constexpr Magic kMagic = {'P', 'U', 'N', 'A', 'P', 'A', 'G', 'E'};
 
@@ -41,11 +35,6 @@ Header header_of(const PageKey& key, Bytes page) {
   return header;
 }
 
-OpenFile open_private(const Path& path, int flags, const char* mode) {
-  const int number = open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
-  return OpenFile(number < 0 ? nullptr : fdopen(number, mode));
-}
-
 }  // namespace
 
 std::string name_of(const PageKey& key) {
@@ -58,46 +47,38 @@ uint64_t size_with(size_t page_bytes) { return sizeof(Header) + page_bytes; }
 // It needs no temporary name and no fsync, since the checksum exposes a write that did not end.
 void write(const Path& path, const PageKey& key, Bytes page) {
   const Header header = header_of(key, page);
-  OpenFile file = open_private(path, O_WRONLY | O_CREAT | O_TRUNC, "wb");
+  OpenFile file = open_file(path, OpenMode::overwrite_private);
   if (file && std::fwrite(&header, sizeof header, 1, file.get()) == 1 &&
       std::fwrite(page.data(), 1, page.size(), file.get()) == page.size() &&
       std::fclose(file.release()) == 0) {
     return;
   }
   const std::string reason = system_reason();
-  std::remove(path.c_str());
+  discard_file(path);
   fail("cannot write to {}: {}", path.parent_path().string(), reason);
 }
 
 std::optional<Summary> summarise(const Path& path) {
-  const OpenFile file = open_private(path, O_RDONLY, "rb");
+  const OpenFile file = open_file(path, OpenMode::read_private);
   Header header;
-  struct stat status {};
-  if (!file || std::fread(&header, sizeof header, 1, file.get()) != 1 ||
-      fstat(fileno(file.get()), &status) != 0 || header.magic != kMagic ||
+  std::error_code ignored;
+  if (!file || std::fread(&header, sizeof header, 1, file.get()) != 1 || header.magic != kMagic ||
       header.version != kVersion || header.cells > kPageCells ||
-      uint64_t(status.st_size) != size_with(header.page_bytes)) {
+      file_size(path, ignored) != size_with(header.page_bytes)) {
     return std::nullopt;
   }
   PageKey key{header.before, int(header.stream), header.is_slot != 0,
               std::vector<Token>(header.tokens.begin(), header.tokens.begin() + header.cells)};
   if (name_of(key) != path.filename()) return std::nullopt;
-  return Summary{std::move(key), uint64_t(status.st_size),
-                 status.st_mtim.tv_sec * kBillion + status.st_mtim.tv_nsec};
+  return Summary{std::move(key), size_with(header.page_bytes), uint64_t(modified_time(path))};
 }
 
 bool read(const Path& path, const PageKey& key, std::span<uint8_t> out) {
-  const OpenFile file = open_private(path, O_RDONLY, "rb");
+  const OpenFile file = open_file(path, OpenMode::read_private);
   Header header;
   return file && std::fread(&header, sizeof header, 1, file.get()) == 1 &&
          std::fread(out.data(), 1, out.size(), file.get()) == out.size() &&
          header == header_of(key, out);
-}
-
-void set_time(const Path& path, uint64_t nanoseconds) {
-  const timespec time{time_t(nanoseconds / kBillion), long(nanoseconds % kBillion)};
-  const std::array times = {time, time};
-  utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
 }
 
 }  // namespace puna::page_file

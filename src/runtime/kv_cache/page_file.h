@@ -26,6 +26,4 @@ std::optional<Summary> summarise(const Path& path);
 // False unless the file is that page, whole and unchanged.
 bool read(const Path& path, const PageKey& key, std::span<uint8_t> out);
 
-void set_time(const Path& path, uint64_t nanoseconds);
-
 }  // namespace puna::page_file

@@ -6,7 +6,7 @@
 #include "backends/cpu/residence.h"
 #include "base/error.h"
 #include "base/numbers.h"
-#include "base/resources.h"
+#include "base/os/resources.h"
 #include "runtime/kv_cache/page_tables.h"
 #include "runtime/placement/cluster.h"
 #include "runtime/placement/placement.h"

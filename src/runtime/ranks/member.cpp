@@ -2,7 +2,7 @@
 
 #include "backends/cuda/driver.h"
 #include "base/json.h"
-#include "base/resources.h"
+#include "base/os/resources.h"
 #include "runtime/placement/local_backend.h"
 #include "runtime/placement/placement.h"
 

@@ -1,7 +1,7 @@
 #include "serving/catalog/catalog.h"
 
 #include "base/numbers.h"
-#include "base/resources.h"
+#include "base/os/resources.h"
 #include "runtime/placement/memory_notice.h"
 #include "serving/requests/api_error.h"
 

@@ -1,7 +1,5 @@
 #include "serving/catalog/served_model.h"
 
-#include <sys/stat.h>
-
 namespace puna::serving {
 
 std::string_view ability_name(Ability ability) {
@@ -36,9 +34,7 @@ std::string_view ServedModel::main_type() const {
 }
 
 std::time_t ServedModel::modified() const {
-  struct stat status {};
-  stat(checkpoint.weight_paths[0].c_str(), &status);
-  return status.st_mtime;
+  return modified_time(checkpoint.weight_paths[0]) / 1'000'000'000;
 }
 
 }  // namespace puna::serving

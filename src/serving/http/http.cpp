@@ -1,7 +1,5 @@
 #include "serving/http/http.h"
 
-#include <sys/resource.h>
-
 #include <list>
 #include <set>
 #include <sstream>
@@ -17,6 +15,7 @@
 #include <boost/beast/http.hpp>
 
 #include "base/error.h"
+#include "base/os/program/process.h"
 #include "serving/apis/encoding.h"
 
 namespace puna::server {
@@ -29,20 +28,15 @@ using boost::system::error_code;
 
 constexpr uint32_t kMaxHeaderBytes = 32 << 10;
 constexpr size_t kMaxConnections = 8192;
-constexpr rlim_t kSpareFiles = 64;  // for the models and the disk cache
+constexpr uint64_t kSpareFiles = 64;  // for the models and the disk cache
 // After a refusal, the rest of the request is read for this long, or the client may never see why.
 constexpr int kLingerSeconds = 5;
 
 class Connection;
 
 size_t allow_connections() {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur =
-      std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, kMaxConnections + kSpareFiles));
-  setrlimit(RLIMIT_NOFILE, &files);
-  return std::min<size_t>(kMaxConnections,
-                          files.rlim_cur - std::min(kSpareFiles, files.rlim_cur / 2));
+  const uint64_t files = raise_open_file_limit(kMaxConnections + kSpareFiles);
+  return std::min<size_t>(kMaxConnections, files - std::min(kSpareFiles, files / 2));
 }
 
 }  // namespace

@@ -14,13 +14,13 @@ namespace {
 using SpecialTokens = std::map<std::string, std::string>;
 
 // A path that cannot be examined counts as present, so that reading it tells why.
-bool is_present(const Path& path) {
+bool may_exist(const Path& path) {
   std::error_code error;
   return exists(path, error) || error;
 }
 
 Json read_if_present(const Path& path) {
-  return is_present(path) ? read_json_object(path) : Json::object();
+  return may_exist(path) ? read_json_object(path) : Json::object();
 }
 
 std::string read_template(const Path& path) {
@@ -128,10 +128,10 @@ std::optional<ChatTemplate> ChatTemplate::from_folder(const Path& folder) {
   ChatTemplate result("the model's chat template");
   try {
     const Json config = read_if_present(config_file);
-    const bool has_processor = is_present(processor_file);
-    if (is_present(file) || is_present(tool_file)) {
-      if (is_present(file)) result.source_ = read_template(file);
-      if (is_present(tool_file)) result.tool_source_ = read_template(tool_file);
+    const bool has_processor = may_exist(processor_file);
+    if (may_exist(file) || may_exist(tool_file)) {
+      if (may_exist(file)) result.source_ = read_template(file);
+      if (may_exist(tool_file)) result.tool_source_ = read_template(tool_file);
     } else if (const Json given = (has_processor ? read_json_object(processor_file) : config)
                                       .value("chat_template", Json());
                !given.is_null()) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/os/system.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
@@ -51,9 +52,7 @@ Value strftime_now(const Value&, Arguments& args) {
   constexpr size_t kLongest = 1024;
   const Text pattern = args.take("format").as_text();
   Budget::spend(kLongest + pattern.size());
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
+  const std::tm local = local_time(std::time(nullptr));
   // The extra byte tells an empty result from one that does not fit.
   const std::string padded = fmt::format(" {}", pattern.view());
   std::string date(kLongest, 0);

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/os/system.h"
 
 namespace puna::jinja {
 namespace {
@@ -138,9 +139,7 @@ Vector<Value> characters(const Text& text) {
 
 size_t find(std::string_view text, std::string_view part, size_t from) {
   if (part.size() > text.size() - from) return kNotFound;
-  // Unlike string_view::find, memmem is linear on every input.
-  const auto* hit = static_cast<const char*>(
-      memmem(text.data() + from, text.size() - from, part.data(), part.size()));
+  const char* hit = find_bytes(text.substr(from), part);
   Budget::spend_on_bytes(4 *
                          ((hit ? size_t(hit - text.data()) : text.size()) - from + part.size()));
   return hit ? size_t(hit - text.data()) : kNotFound;

@@ -13,11 +13,6 @@
 namespace puna {
 namespace {
 
-bool is_present(const Path& path) {
-  std::error_code ignored;
-  return exists(std::filesystem::symlink_status(path, ignored));
-}
-
 // Maps a file for as long as the checkpoint lives, and reads it.
 template <class Reader>
 auto read_file(Checkpoint& checkpoint, const Path& path, Reader reader) {

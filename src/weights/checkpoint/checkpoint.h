@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/memory.h"
+#include "base/os/memory.h"
 #include "weights/checkpoint/metadata.h"
 #include "weights/quant/tensor.h"
 

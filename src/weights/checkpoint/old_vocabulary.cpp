@@ -17,7 +17,7 @@ constexpr float kScoreOfAdded = -1000;
 std::string byte_name(size_t byte) { return fmt::format("<0x{:02X}>", byte); }
 
 // Where the 256 tokens for bytes begin. The first converter wrote U+FFFD for those above ASCII.
-std::optional<size_t> find_bytes(std::span<const OldToken> tokens) {
+std::optional<size_t> first_byte_token(std::span<const OldToken> tokens) {
   const auto spells = [](const std::string& text, size_t byte) {
     return (text.size() == 1 && uint8_t(text[0]) == byte) || (byte > 0x7F && text == "\uFFFD") ||
            (text.starts_with("<0x") && text == byte_name(byte));
@@ -53,7 +53,7 @@ double score_by_id(size_t id, std::string_view text) {
 
 void take_old_vocabulary(const OldFile& file, Metadata& metadata, Metadata::Strings& notes) {
   const std::vector<OldToken>& old = file.tokens;
-  const std::optional<size_t> bytes = find_bytes(old);
+  const std::optional<size_t> bytes = first_byte_token(old);
   if (!bytes && !old[1].text.empty() && old[1].text != kFirstTokens[1]) {
     metadata.set("tokenizer.ggml.model", std::string("none"));
     notes.emplace_back(

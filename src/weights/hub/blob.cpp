@@ -1,20 +1,25 @@
 #include "weights/hub/blob.h"
 
-#include <fcntl.h>
 #include <openssl/evp.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <memory>
+#include <thread>
 #include <vector>
 
 #include "base/error.h"
 #include "weights/hub/names.h"
 
 namespace puna::hub {
+namespace {
+
+OpenFile open_or_fail(const Path& path, OpenMode mode) {
+  OpenFile file = open_file(path, mode);
+  if (!file) fail("cannot open {}: {}", path.string(), system_reason());
+  return file;
+}
+
+}  // namespace
 
 bool has_contents(const Path& path, const RemoteFile& file) {
   if (!is_regular_file(path) || file_size(path) != file.size) return false;
@@ -28,12 +33,12 @@ bool has_contents(const Path& path, const RemoteFile& file) {
     const std::string header = fmt::format("blob {}", file.size);
     EVP_DigestUpdate(hash.get(), header.c_str(), header.size() + 1);  // git hashes the NUL too
   }
-  const Descriptor source(path, O_RDONLY);
+  const OpenFile source = open_or_fail(path, OpenMode::read);
   std::vector<char> chunk(size_t{1} << 20);
-  while (const ssize_t count = read(source.get(), chunk.data(), chunk.size())) {
-    if (count < 0) fail("cannot read {}: {}", path.string(), system_reason());
-    EVP_DigestUpdate(hash.get(), chunk.data(), static_cast<size_t>(count));
+  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), source.get())) {
+    EVP_DigestUpdate(hash.get(), chunk.data(), count);
   }
+  if (std::ferror(source.get()) != 0) fail("cannot read {}: {}", path.string(), system_reason());
 
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
   unsigned size = 0;
@@ -43,51 +48,40 @@ bool has_contents(const Path& path, const RemoteFile& file) {
   return hex == file.checksum;
 }
 
-Descriptor::Descriptor(const Path& path, int flags)
-    : number_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {
-  if (number_ < 0) fail("cannot open {}: {}", path.string(), system_reason());
-}
-
-Descriptor::~Descriptor() { close(number_); }
-
 FileLock::FileLock(const Path& path, const std::function<void()>& before_waiting,
                    const std::function<void()>& pulse) {
   create_directories(path.parent_path());
-  struct stat status {};
   do {
-    const int file = file_.emplace(path, O_RDWR | O_CREAT | O_NOFOLLOW).get();
-    if (flock(file, LOCK_EX | LOCK_NB) != 0) {
-      if (errno != EWOULDBLOCK) return;  // no locks here; the checksum still guards the result
-      if (before_waiting) before_waiting();
-      while (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        if (pulse) pulse();
-        usleep(50'000);
-      }
+    file_ = open_or_fail(path, OpenMode::update);
+    if (try_lock(file_.get())) continue;
+    if (before_waiting) before_waiting();
+    while (!try_lock(file_.get())) {
+      if (pulse) pulse();
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
     }
     // Some versions of Python's filelock delete the file as they let go.
-  } while (fstat(file_->get(), &status) == 0 && status.st_nlink == 0);
+  } while (is_deleted(file_.get()));
 }
 
 PartialFile::PartialFile(const Path& path)
-    : path_(path), file_(path, O_WRONLY | O_CREAT | O_NOFOLLOW), size_(file_size(path)) {}
+    : path_(path), file_(open_or_fail(path, OpenMode::update)), size_(file_size(path)) {
+  std::setbuf(file_.get(), nullptr);  // so that a killed process loses nothing that it received
+  if (std::fseek(file_.get(), 0, SEEK_END) != 0) fail_to_write();
+}
 
 void PartialFile::append(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count =
-        pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(size_));
-    if (count < 0) fail_to_write();
-    size_ += static_cast<size_t>(count);
-    bytes.remove_prefix(static_cast<size_t>(count));
-  }
+  const size_t count = std::fwrite(bytes.data(), 1, bytes.size(), file_.get());
+  size_ += count;
+  if (count != bytes.size()) fail_to_write();
 }
 
 void PartialFile::clear() {
-  if (ftruncate(file_.get(), 0) != 0) fail_to_write();
+  if (!truncate_and_rewind(file_.get())) fail_to_write();
   size_ = 0;
 }
 
 void PartialFile::finish_as(const Path& blob) {
-  if (fsync(file_.get()) != 0) fail_to_write();
+  if (!sync_to_disk(file_.get())) fail_to_write();
   std::filesystem::rename(path_, blob);
 }
 

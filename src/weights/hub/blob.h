@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <string_view>
 
 #include "base/files.h"
@@ -15,20 +14,7 @@ namespace puna::hub {
 // Whether `path` has the size and the checksum of `file`.
 bool has_contents(const Path& path, const RemoteFile& file);
 
-class Descriptor {
- public:
-  Descriptor(const Path& path, int flags);
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor();
-
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
-
-// flock(2), as in huggingface_hub, so it ends with its process.
+// A lock that huggingface_hub respects too. It ends with its process at the latest.
 class FileLock {
  public:
   // `before_waiting` is called if another process holds it.
@@ -36,7 +22,7 @@ class FileLock {
            const std::function<void()>& pulse = {});
 
  private:
-  std::optional<Descriptor> file_;
+  OpenFile file_;
 };
 
 // A download that outlives its process, to be resumed.
@@ -55,7 +41,7 @@ class PartialFile {
   [[noreturn]] void fail_to_write() const;
 
   Path path_;
-  Descriptor file_;
+  OpenFile file_;
   uint64_t size_;
 };
 

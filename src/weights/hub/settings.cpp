@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <initializer_list>
 
 #include "base/error.h"
+#include "base/os/system.h"
 #include "base/trim.h"
 #include "base/user_folders.h"
 #include "weights/hub/names.h"
@@ -15,8 +15,7 @@ namespace {
 
 std::string first_set(std::initializer_list<const char*> variables) {
   for (const char* variable : variables) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return value;
+    if (std::string value = environment_value(variable); !value.empty()) return value;
   }
   return "";
 }
@@ -29,11 +28,11 @@ bool is_true(const std::string& value) {
 Path hub_home() { return cache_folder("HF_HOME", "huggingface"); }
 
 std::string read_token() {
-  if (is_true(first_set({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) return "";
+  if (is_true(environment_value("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return "";
   std::string token = first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   std::string source = "HF_TOKEN";
   if (trim(token).empty()) {
-    const std::string named = first_set({"HF_TOKEN_PATH"});
+    const std::string named = environment_value("HF_TOKEN_PATH");
     const Path file = named.empty() ? hub_home() / "token" : expand_path(named);
     if (exists(file)) token = read_text(file);
     source = file;
@@ -46,7 +45,7 @@ std::string read_token() {
 }
 
 int stall_seconds() {
-  const std::string text = first_set({"HF_HUB_DOWNLOAD_TIMEOUT"});
+  const std::string text = environment_value("HF_HUB_DOWNLOAD_TIMEOUT");
   if (text.empty()) return 20;
   int seconds = 0;
   const char* end = text.data() + text.size();
@@ -66,12 +65,12 @@ Path cache_root() {
 bool is_offline() { return is_true(first_set({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})); }
 
 Connection connection_settings() {
-  std::string endpoint = first_set({"HF_ENDPOINT"});
+  std::string endpoint = environment_value("HF_ENDPOINT");
   while (endpoint.ends_with('/')) endpoint.pop_back();
   return {.endpoint = endpoint.empty() ? "https://huggingface.co" : endpoint,
           .token = read_token(),
           .ca_file = first_set({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}),
-          .ca_folder = first_set({"SSL_CERT_DIR"}),
+          .ca_folder = environment_value("SSL_CERT_DIR"),
           .stall_seconds = stall_seconds()};
 }
 

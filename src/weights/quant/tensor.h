@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/memory.h"
+#include "base/os/memory.h"
 #include "weights/quant/format.h"
 
 namespace puna {

@@ -1,4 +1,4 @@
-#include "base/resources.h"
+#include "base/os/resources.h"
 
 #include <sched.h>
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "base/memory.h"
+#include "base/os/memory.h"
 #include "support/testing.h"
 #include "weights/quant/random.h"
 #include "weights/quant/tensor.h"

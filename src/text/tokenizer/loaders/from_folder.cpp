@@ -11,11 +11,6 @@
 namespace puna {
 namespace {
 
-bool is_present(const Path& path) {
-  std::error_code ignored;
-  return exists(symlink_status(path, ignored));  // a broken link is an error, not an absence
-}
-
 // One of the JSON files beside tokenizer.json. It is empty if the folder lacks it.
 struct Settings {
   explicit Settings(const Path& file) : path(file.string()) {

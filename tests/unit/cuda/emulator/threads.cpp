@@ -9,7 +9,7 @@
 #include <random>
 
 #include "backends/cuda/launch.h"
-#include "base/memory.h"
+#include "base/os/memory.h"
 
 namespace puna::cuda::emulator {
 

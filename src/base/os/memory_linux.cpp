@@ -1,4 +1,4 @@
-#include "base/memory.h"
+#include "base/os/memory.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -46,15 +46,16 @@ Mapping Mapping::allocate(size_t size) {
 
 Mapping Mapping::open(const Path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for its writer.
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const int number = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  const OpenFile closer(number < 0 ? nullptr : fdopen(number, "r"));
   struct stat status {};
-  if (file.number < 0 || fstat(file.number, &status) != 0) {
+  if (!closer || fstat(number, &status) != 0) {
     fail("cannot open {}: {}", path.string(), system_reason());
   }
   if (!S_ISREG(status.st_mode)) fail("{} is not a regular file", path.string());
   const auto size = size_t(status.st_size);
   if (size == 0) return {};
-  void* mapped = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
+  void* mapped = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, number, 0);
   if (mapped == MAP_FAILED) fail("cannot map {}: {}", path.string(), system_reason());
   return {mapped, size};
 }
