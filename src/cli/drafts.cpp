@@ -25,10 +25,10 @@ void add_model(DraftOptions& options, const Arguments& args, const RecordedModel
   check_draft_vocabulary(tokenizer, load_tokenizer(open->checkpoint, args.tokenizer_family));
   if (const auto gpus = chosen_gpus(args.devices); !gpus.empty()) {
     note(options.context.devices.needs_gpu()
-             ? fmt::format("{} keeps {} for the draft model.", device_name(*gpus[0]),
+             ? fmt::format("{} keeps {} for the draft model.", gpus[0]->name(),
                            format_bytes(options.context.devices.memory))
              : fmt::format("The draft model runs on the CPU, since it would take over half of {}.",
-                           device_name(*gpus[0])));
+                           gpus[0]->name()));
   }
 }
 

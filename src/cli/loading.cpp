@@ -117,7 +117,7 @@ std::unique_ptr<Context> load_context(const OpenModel& model, const ContextOptio
   show_status("Loading...");
   auto context = std::make_unique<Context>(model.recorded, options);
   show_status("");
-  std::ranges::for_each(memory_notices(context->footprint(), context->budget()), note);
+  std::ranges::for_each(memory_notices(context->budget()), note);
   return context;
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <unordered_set>
 
 #include "base/digest.h"
 #include "base/numbers.h"
@@ -20,6 +21,19 @@ struct Op {
   std::vector<ValueId> inputs = {};
   ValueId output = kNoValue;
 };
+
+// The op itself if it is a Linear, its experts if it is an ExpertLinear, and else none.
+std::span<const Linear> linears_of(const Op& op);
+// Whether the op is an MoE layer's experts, which a router chooses among.
+bool is_routed(const Op& op);
+
+// Matrices of one shape that a device may store end to end: one for each expert, or a single one.
+using Bank = std::vector<const Weights*>;
+// The bank of a linear op's weights, and then that of its gates if it has any.
+std::vector<Bank> banks_of(const Op& op);
+
+// A key that is the same for a matrix in every plan of its checkpoint.
+std::string identity_of(const Tensor& matrix);
 
 // What a value has a row for: each token of the step, or each token whose output is wanted.
 enum class Rows { tokens, outputs };
@@ -105,7 +119,11 @@ struct Plan {
 
   bool is_long(size_t tokens) const { return long_after > 0 && tokens > size_t(long_after); }
   int result_width(Role role = Role::main) const;
+  // The ops of the main entry, which in a part of a plan may be several entries.
+  std::vector<const Op*> main_ops() const;
   std::vector<const Weights*> linear_weights() const;
+  // The matrices of routed experts, without those that repeat an earlier matrix.
+  std::unordered_set<const Tensor*> routed_matrices() const;
   // For each matrix that an earlier one is the same as, that one.
   std::map<const Tensor*, const Tensor*> repeated_matrices() const;
   // `chosen`, which it checks, or if that is empty, the adapters' own.

@@ -9,11 +9,11 @@
 int main(int argc, char** argv) {
   using namespace puna;
   if (argc == 1) {
-    const cpu::Isa isa = cpu::choose_isa();
-    fmt::print("{}\n", isa.name);
-    if (isa.kernels == nullptr) return 0;
+    const std::string isa = cpu_device().description();
+    fmt::print("{}\n", isa);
+    if (isa == "scalar") return 0;
     ThreadPool pool(2);
-    for (const KernelCheck& check : check_kernels(*isa.kernels, pool, 1)) {
+    for (const KernelCheck& check : check_kernels(cpu_device(), pool, 1)) {
       fmt::print("{}: {}\n", check.name, check.passed ? "ok" : "differs");
     }
     return 0;

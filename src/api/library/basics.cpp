@@ -4,11 +4,10 @@
 
 #include "api/boundary/boundary.h"
 #include "api/library/log.h"
-#include "backends/cpu/isa.h"
+#include "backends/devices/device_choice.h"
 #include "base/json.h"
 #include "base/os/resources.h"
 #include "base/os/system.h"
-#include "runtime/placement/device_choice.h"
 #include "text/chat/built_in.h"
 
 using namespace puna;
@@ -71,13 +70,13 @@ void puna_buffer_free(puna_buffer* buffer) {
 puna_status puna_system_info(puna_buffer* json) {
   return abi::guarded([&] {
     puna_buffer& out = abi::emptied(json, "json");
-    std::vector<std::string_view> isas;
-    for (const cpu::Isa& isa : cpu::available_isas()) isas.push_back(isa.name);
+    std::vector<std::string> isas;
+    for (const auto& variant : cpu_variants()) isas.push_back(variant->description());
     std::vector<std::string> devices = {"cpu"};
-    for (const cuda::Gpu* gpu : chosen_gpus({DeviceChoice::Kind::automatic}))
-      devices.push_back(device_name(*gpu));
+    for (const Device* gpu : chosen_gpus({DeviceChoice::Kind::automatic}))
+      devices.push_back(gpu->name());
     out = abi::buffer_of(to_text({{"version", PUNA_VERSION},
-                                  {"isa", cpu::choose_isa().name},
+                                  {"isa", cpu_device().description()},
                                   {"isas", isas},
                                   {"devices", devices},
                                   {"threads", usable_cpus()},

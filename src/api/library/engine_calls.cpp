@@ -74,7 +74,7 @@ std::shared_ptr<serving::Catalog> load_engine(const std::shared_ptr<const api::M
   auto engine = std::make_shared<serving::Catalog>(std::move(served), pool, api::inform);
   const serving::ServedModel& own = *engine->models()[0];
   if (own.context_size < context.context_size && options.kv_tokens == 0) {
-    const bool has_gpu = model->weights().placement != nullptr;
+    const bool has_gpu = model->weights().placement->uses_gpu();
     fail<NoRoom>(
         "the memory limit leaves room for a context_size of {}, not {}; load the model with {}",
         own.context_size, context.context_size,

@@ -1,7 +1,6 @@
 #include "api/library/model.h"
 
 #include "api/library/log.h"
-#include "backends/cpu/weights.h"
 #include "base/json.h"
 #include "base/os/resources.h"
 #include "models/adapters/apply.h"
@@ -110,11 +109,11 @@ void Model::load_weights(const puna_model_options& options) {
   Budget budget;
   if (options.weights == PUNA_WEIGHTS_PACKED) {
     budget = divide_memory(needs, sizes);
-    const bool is_short = budget.packed_weights < host_needs(needs, budget.placement.get()).weights;
-    for (const std::string& line : memory_notices(needs, budget)) (is_short ? warn : inform)(line);
+    const bool is_short = budget.packed_weights < budget.placement->host.weights;
+    for (const std::string& line : memory_notices(budget)) (is_short ? warn : inform)(line);
   } else {
     budget.placement = place(needs, sizes);
-    if (budget.placement != nullptr) std::ranges::for_each(describe(*budget.placement), inform);
+    std::ranges::for_each(describe(*budget.placement), inform);
   }
   ThreadPool threads(thread_count(options.threads));
   std::function<void(double)> advance;
@@ -123,7 +122,7 @@ void Model::load_weights(const puna_model_options& options) {
       abi::call_back(options.progress, options.progress_data, "Loading", fraction);
     };
   }
-  weights_ = load_shared_weights(needs, budget, threads, advance);
+  weights_ = load_shared_weights(budget, threads, advance);
 }
 
 const Tokenizer& Model::tokenizer() const {
@@ -180,10 +179,12 @@ ContextOptions Model::sizes(const puna_context_options& options) const {
 }
 
 void Model::lock_in_memory() const {
-  const cpu::PackedWeights* panels = weights().panels.get();
-  if (panels != nullptr) lock_pages(panels->memory());
-  for (const auto& [name, tensor] : checkpoint_.tensors) {
-    if (panels == nullptr || !panels->has_copy_of(tensor)) lock_pages(tensor.bytes);
+  const auto& loaded = weights().on_devices;
+  for (const auto& [device, matrices] : loaded) matrices->lock_in_memory();
+  for (const auto& named : checkpoint_.tensors) {
+    const Tensor& tensor = named.second;
+    const auto has_copy = [&](const auto& own) { return own.second->has_host_copy_of(tensor); };
+    if (std::ranges::none_of(loaded, has_copy)) lock_pages(tensor.bytes);
   }
 }
 

@@ -2,15 +2,13 @@
 
 #include <fmt/core.h>
 
-#include "backends/check/trial.h"
-#include "backends/cpu/cpu.h"
-#include "backends/cuda/cuda.h"
+#include "backends/check/random_plan.h"
 #include "base/numbers.h"
 
 namespace puna {
 namespace {
 
-using Schedule = Trial::Schedule;
+using Schedule = RandomPlan::Schedule;
 
 // What a GPU may be off by, where it only adds in another order, and where it rounds to halves.
 constexpr double kReordered = 5e-5;
@@ -19,88 +17,88 @@ constexpr double kHalved = 1e-2;
 // More than one slab or stretch, and a last one and a last panel that are not full.
 KernelCheck check_linear(const Format& format, int least_width, Schedule schedule,
                          const Candidate& candidate, uint64_t seed) {
-  Trial trial(candidate, seed);
-  const int width = round_up(least_width + trial.between(1, 188), format.block_weights);
-  const int rows = trial.between(33, 63);
-  const Value x = trial.input(width);
-  Value y = linear(x, {trial.matrix(format, rows, width, 0.25)});
+  RandomPlan plan(candidate, seed);
+  const int width = round_up(least_width + plan.between(1, 188), format.block_weights);
+  const int rows = plan.between(33, 63);
+  const Value x = plan.input(width);
+  Value y = linear(x, {plan.matrix(format, rows, width, 0.25)});
   const bool is_halved = !format.is_integer() && &format != &kF32;
   // In halves, the other matrix would hide small faults of a GPU.
-  y += gated_linear(x, trial.weights(format, rows, width),
-                    trial.weights(candidate.is_exact() ? kF16 : kF32, rows, width));
-  schedule.push_back({trial.between(33, 60)});
-  return trial.run(y, schedule, is_halved ? kHalved : 4 * kReordered);
+  y += gated_linear(x, plan.weights(format, rows, width),
+                    plan.weights(candidate.is_exact() ? kF16 : kF32, rows, width));
+  schedule.push_back({plan.between(33, 60)});
+  return plan.run(y, schedule, is_halved ? kHalved : 4 * kReordered);
 }
 
 KernelCheck check_adapters(const Candidate& candidate, uint64_t seed) {
-  Trial trial(candidate, seed);
-  const int rows = trial.between(1, 70);
+  RandomPlan plan(candidate, seed);
+  const int rows = plan.between(1, 70);
   const auto adapted = [&] {
-    Weights weights = trial.weights(kQ8_0, rows, 96);
-    for (int adapter = 0; adapter < Trial::kAdapters; ++adapter) {
-      const int rank = trial.between(1, 20);
+    Weights weights = plan.weights(kQ8_0, rows, 96);
+    for (int adapter = 0; adapter < RandomPlan::kAdapters; ++adapter) {
+      const int rank = plan.between(1, 20);
       weights.terms.push_back(
-          {adapter, trial.matrix(kF16, rows, rank, 0.25), trial.matrix(kF32, rank, 96, 0.25), 0.5});
+          {adapter, plan.matrix(kF16, rows, rank, 0.25), plan.matrix(kF32, rank, 96, 0.25), 0.5});
     }
     return weights;
   };
-  const Value x = trial.input(96);
-  std::vector<Linear> experts = {{adapted()}, {trial.weights(kQ8_0, rows, 96)}, {adapted()}};
+  const Value x = plan.input(96);
+  std::vector<Linear> experts = {{adapted()}, {plan.weights(kQ8_0, rows, 96)}, {adapted()}};
   const Value routed =
-      expert_linear(x, route(trial.input(3), {.used = 2}).choices, std::move(experts));
-  Value y = trial.input(rows);
+      expert_linear(x, route(plan.input(3), {.used = 2}).choices, std::move(experts));
+  Value y = plan.input(rows);
   y += gated_linear(x, adapted(), adapted());
-  return trial.run(concat({y, routed}), {{1}, {11}}, kReordered);
+  return plan.run(concat({y, routed}), {{1}, {11}}, kReordered);
 }
 
 KernelCheck check_routing(const Candidate& candidate, uint64_t seed) {
-  Trial trial(candidate, seed);
-  const int experts = 5 * trial.between(8, 120);
-  const Value logits = trial.input(experts);
+  RandomPlan plan(candidate, seed);
+  const int experts = 5 * plan.between(8, 120);
+  const Value logits = plan.input(experts);
   const Routing plain = route(logits, {.used = 7, .normalise = true});
   const Routing grouped =
-      route(logits, {6, true, trial.vector(experts), 5, 2, 2, false, 2.5F, trial.vector(experts)});
-  return trial.run(
+      route(logits, {6, true, plan.vector(experts), 5, 2, 2, false, 2.5F, plan.vector(experts)});
+  return plan.run(
       concat({plain.choices, plain.weights * Constant(1000), grouped.choices, grouped.weights}),
       {{1}, {9}}, kReordered);
 }
 
 // Rows that several blocks of a GPU share.
 KernelCheck check_wide_rows(const Candidate& candidate, uint64_t seed) {
-  Trial trial(candidate, seed);
-  const int width = 128 * trial.between(17, 22);
-  const Value x = trial.input(width);
-  const Value projected = linear(x * x, {trial.matrix(kQ4_0, 5, width, 0.25)});
-  return trial.run(concat({projected, norm(x, {Norm::Kind::layer, 0, 1e-5F, trial.vector(width)}),
-                           causal_conv(x, {trial.vector(width), trial.vector(width)}, 2)}),
-                   {{1}, {2}, {1, 3}}, kReordered);
+  RandomPlan plan(candidate, seed);
+  const int width = 128 * plan.between(17, 22);
+  const Value x = plan.input(width);
+  const Value projected = linear(x * x, {plan.matrix(kQ4_0, 5, width, 0.25)});
+  return plan.run(concat({projected, norm(x, {Norm::Kind::layer, 0, 1e-5F, plan.vector(width)}),
+                          causal_conv(x, {plan.vector(width), plan.vector(width)}, 2)}),
+                  {{1}, {2}, {1, 3}}, kReordered);
 }
 
 KernelCheck check_experts(const Candidate& candidate, uint64_t seed) {
-  Trial trial(candidate, seed);
-  const int rows = trial.between(1, 40);
+  RandomPlan plan(candidate, seed);
+  const int rows = plan.between(1, 40);
   std::vector<Linear> experts;
   std::vector<Weights> groups;
   for (int i = 0; i < 6; ++i) {
     experts.push_back(
-        {trial.weights(kQ4_0, rows, 64), trial.weights(kQ8_0, rows, 64), Function::gelu_tanh});
+        {plan.weights(kQ4_0, rows, 64), plan.weights(kQ8_0, rows, 64), Function::gelu_tanh});
   }
-  for (int i = 0; i < 3; ++i) groups.push_back({trial.matrix(kBF16, rows, 5, 1).transposed()});
-  const Routing routing = route(trial.input(6), {.used = 3});
-  const Value hidden = expert_linear(trial.input(64), routing.choices, std::move(experts));
-  return trial.run(combine(grouped_linear(hidden, std::move(groups)), routing.weights),
-                   {{1}, {2}, {30}}, kHalved);
+  for (int i = 0; i < 3; ++i) groups.push_back({plan.matrix(kBF16, rows, 5, 1).transposed()});
+  const Routing routing = route(plan.input(6), {.used = 3});
+  const Value hidden = expert_linear(plan.input(64), routing.choices, std::move(experts));
+  return plan.run(combine(grouped_linear(hidden, std::move(groups)), routing.weights),
+                  {{1}, {2}, {30}}, kHalved);
 }
 
 KernelCheck check_rows(const Candidate& candidate, uint64_t seed) {
-  Trial trial(candidate, seed);
-  const int head_width = 2 * trial.between(1, 70);
-  const Value x = trial.input(3 * head_width, 16);
-  const Value angles = trial.input(2 * trial.between(1, head_width / 2));
+  RandomPlan plan(candidate, seed);
+  const int head_width = 2 * plan.between(1, 70);
+  const Value x = plan.input(3 * head_width, 16);
+  const Value angles = plan.input(2 * plan.between(1, head_width / 2));
   std::vector<Value> results = {
-      norm(x, {Norm::Kind::rms, 0, 1e-5F, trial.vector(x.width())}),
-      norm(x, {Norm::Kind::layer, head_width, 1e-5F, trial.vector(head_width),
-               trial.vector(x.width())}),
+      norm(x, {Norm::Kind::rms, 0, 1e-5F, plan.vector(x.width())}),
+      norm(x,
+           {Norm::Kind::layer, head_width, 1e-5F, plan.vector(head_width), plan.vector(x.width())}),
       norm(x.columns(1, 2 * head_width), {Norm::Kind::l2, head_width, 1e-6F}),
       rope(x, angles, {head_width, RopeStyle::pairs}),
       rope(x, angles, {head_width, RopeStyle::halves}),
@@ -111,94 +109,86 @@ KernelCheck check_rows(const Candidate& candidate, uint64_t seed) {
   for (int i = 0; i <= int(Function::maximum); ++i) {
     const auto function = Function(i);
     results.push_back(function >= Function::add
-                          ? apply(function, x, trial.vector(x.width()))
+                          ? apply(function, x, plan.vector(x.width()))
                           : apply(function, function == Function::sqrt ? positive : x));
   }
-  return trial.run(concat(results), {{1}, {20}}, kReordered);
+  return plan.run(concat(results), {{1}, {20}}, kReordered);
 }
 
 KernelCheck check_recurrence(const Candidate& candidate, uint64_t seed) {
-  Trial trial(candidate, seed);
-  const int key_width = trial.between(2, 20);
-  const Value queries = trial.input(2 * key_width);
-  const Value keys = norm(trial.input(2 * key_width), {Norm::Kind::l2, key_width, 1e-6F});
-  const int width = 4 * trial.between(129, 150);
-  const Value values = causal_conv(trial.input(width),
-                                   {trial.vector(width), trial.vector(width), trial.vector(width)},
-                                   trial.between(1, 3));
-  const auto fractions = [&](int count) { return apply(Function::sigmoid, trial.input(count)); };
+  RandomPlan plan(candidate, seed);
+  const int key_width = plan.between(2, 20);
+  const Value queries = plan.input(2 * key_width);
+  const Value keys = norm(plan.input(2 * key_width), {Norm::Kind::l2, key_width, 1e-6F});
+  const int width = 4 * plan.between(129, 150);
+  const Value values =
+      causal_conv(plan.input(width), {plan.vector(width), plan.vector(width), plan.vector(width)},
+                  plan.between(1, 3));
+  const auto fractions = [&](int count) { return apply(Function::sigmoid, plan.input(count)); };
   const Value decays = fractions(4);
   const Value delta = scan({.heads = 4, .key_heads = 2, .keys_alternate = true}, queries, keys,
                            values, decays, fractions(4));
   const Value decay = scan({.heads = 4, .key_heads = 2, .reads_first = true}, queries, keys, values,
                            fractions(4 * key_width));
-  return trial.run(concat({delta, decay}), {{1, 9}, {1, 1, 2}, {7, 3, 1}}, kReordered);
+  return plan.run(concat({delta, decay}), {{1, 9}, {1, 1, 2}, {7, 3, 1}}, kReordered);
 }
 
 KernelCheck check_score_options(Attend::Sees sees, const Candidate& candidate, uint64_t seed) {
-  Trial trial(candidate, seed);
-  const int cache = trial.recorder().add_cache({1, 6, 5});
-  const Value keys = trial.input(6);
-  cache_write(cache, keys, trial.input(5));
+  RandomPlan plan(candidate, seed);
+  const int cache = plan.recorder().add_cache({1, 6, 5});
+  const Value keys = plan.input(6);
+  cache_write(cache, keys, plan.input(5));
   const Value mixed = attend(
-      trial.queries(12),
-      {cache, 0.3F, sees, 5, {0.5F, 0.01F}, {trial.vector(9), trial.vector(9)}, trial.vector(2)});
-  return trial.run(mixed, {{trial.between(257, 300), 3}}, kHalved);
+      plan.queries(12),
+      {cache, 0.3F, sees, 5, {0.5F, 0.01F}, {plan.vector(9), plan.vector(9)}, plan.vector(2)});
+  return plan.run(mixed, {{plan.between(257, 300), 3}}, kHalved);
 }
 
 // Several sequences that cross pages and segments, in chunks and a token at a time.
 KernelCheck check_attention(CacheShape shape, int group, int window, const Candidate& candidate,
                             uint64_t seed) {
-  Trial trial(candidate, seed, shape.formats);
+  RandomPlan plan(candidate, seed, shape.formats);
   shape.window = window;
-  const int cache = trial.recorder().add_cache(shape);
-  const Value keys = trial.input(shape.heads * shape.key_width);
-  cache_write(cache, keys, trial.input(shape.heads * shape.value_width));
-  const Value queries = trial.queries(group * shape.heads * shape.key_width);
+  const int cache = plan.recorder().add_cache(shape);
+  const Value keys = plan.input(shape.heads * shape.key_width);
+  cache_write(cache, keys, plan.input(shape.heads * shape.value_width));
+  const Value queries = plan.queries(group * shape.heads * shape.key_width);
   const Value mixed = attend(queries, {cache, 0.2F});
-  const int first = trial.between(200, 250);
-  const Schedule schedule = {{first, 1, 63},
-                             {1, 2, 1},
-                             {3, 5, 1},
-                             {251 - first},
-                             {1},
-                             {1, 1, 1},
-                             {1},
-                             {trial.between(8, 40), 1},
-                             {1}};
-  return trial.run(mixed, schedule, kHalved);
+  const int first = plan.between(200, 250);
+  const Schedule schedule = {
+      {first, 1, 63},           {1, 2, 1}, {3, 5, 1}, {251 - first}, {1}, {1, 1, 1}, {1},
+      {plan.between(8, 40), 1}, {1}};
+  return plan.run(mixed, schedule, kHalved);
 }
 
 // As most models decode: on a GPU, several blocks merge a row's pages and round it for a matrix.
 KernelCheck check_usual_layer(const Candidate& candidate, uint64_t seed) {
-  Trial trial(candidate, seed);
-  const int cache = trial.recorder().add_cache({2, 128, 128});
-  const Value keys = trial.input(256);
-  cache_write(cache, keys, trial.input(256));
-  const Value mixed = attend(trial.queries(1024), {cache, 0.1F});
-  return trial.run(linear(mixed, {trial.matrix(kF32, 5, 1024, 0.25)}), {{66}, {1}, {1, 2}},
-                   kHalved);
+  RandomPlan plan(candidate, seed);
+  const int cache = plan.recorder().add_cache({2, 128, 128});
+  const Value keys = plan.input(256);
+  cache_write(cache, keys, plan.input(256));
+  const Value mixed = attend(plan.queries(1024), {cache, 0.1F});
+  return plan.run(linear(mixed, {plan.matrix(kF32, 5, 1024, 0.25)}), {{66}, {1}, {1, 2}}, kHalved);
 }
 
 // Tokens repeat, so blocks tie. The lists are compared too.
 KernelCheck check_sparse_attention(int block_cells, CacheFormats formats,
                                    const Candidate& candidate, uint64_t seed) {
-  Trial trial(candidate, seed, formats);
-  const int index_width = trial.between(1, 20);
-  const Value index_queries = trial.input(trial.between(1, 6) * index_width);
-  const Value index_key = trial.input(index_width);
+  RandomPlan plan(candidate, seed, formats);
+  const int index_width = plan.between(1, 20);
+  const Value index_queries = plan.input(plan.between(1, 6) * index_width);
+  const Value index_key = plan.input(index_width);
   const Value blocks =
-      index_topk(index_queries, index_key, {block_cells, 1 + trial.between(1, 80) / block_cells});
-  const CacheShape shape{2, trial.between(1, 20), trial.between(1, 20)};
-  const int cache = trial.recorder().add_cache(shape);
-  const Value keys = trial.input(2 * shape.key_width);
-  cache_write(cache, keys, trial.input(2 * shape.value_width));
+      index_topk(index_queries, index_key, {block_cells, 1 + plan.between(1, 80) / block_cells});
+  const CacheShape shape{2, plan.between(1, 20), plan.between(1, 20)};
+  const int cache = plan.recorder().add_cache(shape);
+  const Value keys = plan.input(2 * shape.key_width);
+  cache_write(cache, keys, plan.input(2 * shape.value_width));
   const Value mixed =
-      attend(trial.queries(2 * trial.between(1, 8) * shape.key_width),
+      attend(plan.queries(2 * plan.between(1, 8) * shape.key_width),
              {.cache = cache, .scale = 0.2F, .soft_cap = 30, .block_cells = block_cells}, blocks);
-  return trial.run(concat({mixed, blocks}),
-                   {{trial.between(200, 250), 1, 63}, {1, 2, 1}, {320, 5}, {1}, {1, 1, 1}},
-                   kHalved);
+  return plan.run(concat({mixed, blocks}),
+                  {{plan.between(200, 250), 1, 63}, {1, 2, 1}, {320, 5}, {1}, {1, 1, 1}}, kHalved);
 }
 
 // For a CPU, every tile size.
@@ -259,32 +249,15 @@ void check_all(const Candidate& candidate, uint64_t seed, Depth depth,
 
 }  // namespace
 
-std::vector<KernelCheck> check_kernels(const cpu::Kernels& kernels, ThreadPool& pool,
-                                       uint64_t seed) {
-  const auto with_budget = [&](uint64_t budget) {
-    return Candidate{pool, [&, budget](const Plan& plan) {
-                       return cpu::make_backend(plan, kernels, pool, {budget});
-                     }};
-  };
-  std::vector<KernelCheck> checks;
-  check_all(with_budget(UINT64_MAX), seed, Depth::full, checks);
-  const Candidate from_file = with_budget(0);
-  checks.emplace_back(check_linear(kQ4_K, 512, linear_schedule(from_file), from_file, seed)).name =
-      "linear from the file";
-  return checks;
-}
-
-std::vector<KernelCheck> check_kernels(const cuda::Gpu& gpu, ThreadPool& pool, uint64_t seed,
+std::vector<KernelCheck> check_kernels(const Device& device, ThreadPool& pool, uint64_t seed,
                                        Depth depth) {
   std::vector<KernelCheck> checks;
-  for (const auto& [name, passed] : cuda::check_primitives(gpu, seed))
-    checks.push_back({name, passed});
-  // Small matrices are then shared out as large ones are on the real one.
-  cuda::Gpu small = gpu;
-  small.multiprocessors = 1;
-  check_all({pool, [&](const Plan& plan) { return cuda::make_backend(plan, gpu, pool); },
-             [&](const Plan& plan) { return cuda::make_backend(plan, small, pool); }},
-            seed, depth, checks);
+  for (const auto& [name, passed] : device.check_primitives(seed)) checks.push_back({name, passed});
+  check_all({device, pool}, seed, depth, checks);
+  if (const Candidate unpacked{device, pool, {.budget = 0}}; unpacked.is_exact()) {
+    checks.emplace_back(check_linear(kQ4_K, 512, linear_schedule(unpacked), unpacked, seed)).name =
+        "linear from the file";
+  }
   return checks;
 }
 

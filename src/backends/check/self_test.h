@@ -1,17 +1,8 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <vector>
-
-#include "backends/cpu/isa.h"
-#include "base/thread_pool.h"
+#include "plan/device.h"
 
 namespace puna {
-
-namespace cuda {
-struct Gpu;
-}
 
 struct KernelCheck {
   std::string name;
@@ -19,14 +10,12 @@ struct KernelCheck {
   std::string detail = {};
 };
 
-// Runs every kernel on random data of odd shapes, and compares its bits with the reference's.
-std::vector<KernelCheck> check_kernels(const cpu::Kernels& kernels, ThreadPool& pool,
-                                       uint64_t seed);
-
-// The same for a GPU, after its primitives. Its results must be near the reference's, and have the
-// same bits in another batch. The quick form runs each kernel, on fewer shapes.
+// The quick self-test still runs each kernel, but on fewer shapes.
 enum class Depth { quick, full };
-std::vector<KernelCheck> check_kernels(const cuda::Gpu& gpu, ThreadPool& pool, uint64_t seed,
-                                       Depth depth);
+
+// Runs every kernel on random data of odd shapes, and compares with the reference back end. The CPU
+// must give its bits. A GPU must come near them, and give the same bits in another batch.
+std::vector<KernelCheck> check_kernels(const Device& device, ThreadPool& pool, uint64_t seed,
+                                       Depth depth = Depth::full);
 
 }  // namespace puna

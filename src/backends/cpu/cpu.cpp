@@ -33,13 +33,13 @@ std::span<const Op> first_job(std::span<const Op> ops) {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Plan& plan, const Kernels& kernels, ThreadPool& pool, const Packing& packing)
+  CpuBackend(const Plan& plan, const Kernels& kernels, ThreadPool& pool, const LoadOptions& options)
       : plan_(plan),
         kernels_(kernels),
         pool_(pool),
         arena_(plan),
         pages_(plan),
-        linear_(plan, kernels, pool, packing),
+        linear_(plan, kernels, pool, options),
         attention_(plan, kernels, pool, pages_) {}
 
   bool run(const Step& step, std::span<float> result) override {
@@ -102,7 +102,7 @@ class CpuBackend final : public Backend {
   void make_row(const Gather& op, const RowTask& task) {
     gather_row(op, step_->tokens[task.row], task.out);
     // The system maps a row's neighbours with it, which would soon make a second copy resident.
-    if (task.row % 4 == 0 && linear_.weights().has_copy_of(op.table)) {
+    if (task.row % 4 == 0 && linear_.weights().has_host_copy_of(op.table)) {
       release_file_pages(op.table.bytes);
     }
   }
@@ -217,8 +217,8 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
-                                      const Packing& packing) {
-  return std::make_unique<CpuBackend>(plan, kernels, pool, packing);
+                                      const LoadOptions& options) {
+  return std::make_unique<CpuBackend>(plan, kernels, pool, options);
 }
 
 }  // namespace puna::cpu

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "backends/cpu/residence.h"
-
 namespace puna::cpu {
 namespace {
 
@@ -33,8 +31,8 @@ ExpertFetcher::ExpertFetcher(const Plan& plan, const PackedWeights& weights, Thr
     Bank* last = nullptr;
     ValueId last_choices = kNoValue;
     for (const Op& op : entry.ops) {
-      const ExpertLinear* linears = routed_bank(op);
-      if (linears == nullptr) continue;
+      if (!is_routed(op)) continue;
+      const auto* linears = &std::get<ExpertLinear>(op.kind);
       Bank bank;
       for (const Linear& linear : linears->experts) {
         add(linear.weights, bank.experts.emplace_back());

@@ -23,11 +23,11 @@ Matrix rows_from(const Matrix& matrix, int first, int count) {
 }  // namespace
 
 LinearRunner::LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
-                           const Packing& packing)
+                           const LoadOptions& options)
     : plan_(plan),
       kernels_(kernels),
       pool_(pool),
-      weights_(plan, kernels, pool, packing),
+      weights_(plan, kernels, pool, options),
       fetcher_(plan, weights_, pool),
       low_rank_(weights_, pool),
       workspaces_(pool.size()) {}

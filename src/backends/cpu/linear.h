@@ -8,7 +8,8 @@ namespace puna::cpu {
 // Shares linear ops among the threads, a panel and a block of rows at a time.
 class LinearRunner {
  public:
-  LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool, const Packing& packing);
+  LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
+               const LoadOptions& options);
 
   const PackedWeights& weights() const { return weights_; }
 

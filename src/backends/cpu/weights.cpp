@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "backends/cpu/residence.h"
 #include "base/numbers.h"
 
 namespace puna::cpu {
@@ -31,16 +30,25 @@ struct PackingJob {
   }
 };
 
-// What a matrix goes by in any plan of its checkpoint, and the kernels that it is packed for.
-std::string identity_of(const PanelMatrix& matrix) {
-  const Tensor& source = *matrix.source;
-  const auto& [rows, columns, is_transposed] = source.origin;
-  return fmt::format("{} {} {} {} {} {} {} {} {} ", source.name, fmt::ptr(source.bytes.data()),
-                     fmt::ptr(matrix.family), format_shape(source.shape), rows.first, rows.step,
-                     columns.first, columns.step, is_transposed);
-}
-
 }  // namespace
+
+std::unordered_set<const Tensor*> matrices_to_pack(const Plan& plan, uint64_t budget) {
+  const auto repeats = plan.repeated_matrices();
+  auto experts = plan.routed_matrices();
+  std::unordered_set<const Tensor*> packed;
+  uint64_t total = 0;
+  uint64_t room = budget;
+  for (const Weights* weights : plan.linear_weights()) {
+    const Tensor* matrix = &weights->matrix;
+    if (repeats.contains(matrix)) continue;
+    total += matrix->size();
+    if (experts.contains(matrix) || matrix->size() > room) continue;
+    packed.insert(matrix);
+    room -= matrix->size();
+  }
+  if (total <= budget) packed.merge(experts);
+  return packed;
+}
 
 void PanelMatrix::pack(int index, uint8_t* out) const {
   const int rows = std::min(kPanelRows, source->rows() - index * kPanelRows);
@@ -63,7 +71,8 @@ void PanelMatrix::multiply(int index, Activations x, float* sums, Scratch& scrat
 }
 
 PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
-                             const Packing& packing) {
+                             const LoadOptions& options) {
+  const auto* shared = static_cast<const PackedWeights*>(options.shared.get());
   std::vector<PanelMatrix*> resident;
   size_t total = 0;
   const auto add = [&](const Tensor& source) -> PanelMatrix& {
@@ -75,15 +84,16 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
     total += matrix.resident_bytes();
     resident.push_back(&matrix);
   };
-  const auto wanted = matrices_to_pack(plan, packing.budget);
+  const auto wanted = matrices_to_pack(plan, options.budget);
   std::unordered_map<std::string, int> namesakes;
   for (const Weights* weights : plan.linear_weights()) {
     PanelMatrix& matrix = add(weights->matrix);
-    std::string identity = identity_of(matrix);
+    std::string identity =
+        fmt::format("{}{} ", identity_of(weights->matrix), fmt::ptr(matrix.family));
     identity += std::to_string(namesakes[identity]++);
     by_identity_[identity] = &matrix;
-    if (packing.shared != nullptr && packing.shared->by_identity_.contains(identity)) {
-      matrix.packed = packing.shared->by_identity_.at(identity)->packed;
+    if (shared != nullptr && shared->by_identity_.contains(identity)) {
+      matrix.packed = shared->by_identity_.at(identity)->packed;
     }
     if (matrix.packed == nullptr && wanted.contains(&weights->matrix)) keep(matrix);
     for (const LowRank& term : weights->terms) {
@@ -91,7 +101,7 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
       keep(add(term.up));
     }
   }
-  if (packing.shared != nullptr) copied_ = packing.shared->copied_;
+  if (shared != nullptr) copied_ = shared->copied_;
 
   memory_ = Mapping::allocate(total);
   uint8_t* next = memory_.data();
@@ -104,9 +114,9 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
     }
   }
   for (const auto& [repeat, first] : plan.repeated_matrices()) matrices_[repeat] = matrices_[first];
-  const size_t wave = packing.advance ? size_t{32} * pool.size() : jobs.size();
+  const size_t wave = options.progress ? size_t{32} * pool.size() : jobs.size();
   for (size_t first = 0; first < jobs.size(); first += wave) {
-    if (packing.advance) packing.advance(double(first) / double(jobs.size()));
+    if (options.progress) options.progress(double(first) / double(jobs.size()));
     pool.run(int(std::min(wave, jobs.size() - first)),
              [&](int job, int /*thread*/) { jobs[first + job].run(); });
   }

@@ -22,18 +22,24 @@ struct PanelMatrix {
   void multiply(int index, Activations x, float* sums, Scratch& scratch) const;
 };
 
-// A plan's matrices.
-class PackedWeights {
+// The matrices to pack within `budget`, without repeats. Those that every token uses come first, in
+// order, for as long as they fit. Routed experts are packed only if everything fits: otherwise the
+// memory serves better as the system's page cache, which keeps the experts that are in use.
+std::unordered_set<const Tensor*> matrices_to_pack(const Plan& plan, uint64_t budget);
+
+// A plan's matrices, packed or left in their files. Adapters are packed outside the budget.
+class PackedWeights final : public DeviceWeights {
  public:
-  PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPool& pool, const Packing& packing);
+  PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
+                const LoadOptions& options);
 
   const PanelMatrix& operator[](const Tensor& matrix) const { return matrices_.at(&matrix); }
 
-  // Whether the tensor is a packed matrix too, as an embedding table is when the head is tied to
-  // it.
-  bool has_copy_of(const Tensor& tensor) const { return copied_.contains(tensor.bytes.data()); }
-
-  Bytes memory() const { return memory_.bytes(); }
+  void lock_in_memory() const override { lock_pages(memory_.bytes()); }
+  // True also of an embedding table that the output head is tied to.
+  bool has_host_copy_of(const Tensor& tensor) const override {
+    return copied_.contains(tensor.bytes.data());
+  }
 
  private:
   std::unordered_map<std::string, const PanelMatrix*> by_identity_;

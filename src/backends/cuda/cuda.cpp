@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "backends/cuda/step_image.h"
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/portable_math.h"
 
@@ -49,7 +48,7 @@ class CudaBackend final : public Backend {
       : plan_(plan),
         gpu_(gpu),
         pool_(pool),
-        store_(store != nullptr ? std::move(store) : std::make_shared<WeightStore>(gpu)),
+        store_(std::move(store)),
         banks_(store_->load(plan, pool, {})),
         queue_(open_queue(gpu)),
         constants_(gpu, queue_.get()),
@@ -192,22 +191,6 @@ uint64_t working_bytes(const Plan& plan, const Gpu& gpu, int tokens, int context
   uint64_t bytes = constants.bytes() + allocated_bytes(scratch == 0 ? 0 : std::bit_ceil(scratch));
   for (const size_t size : sizes) bytes += allocated_bytes(size);
   return bytes;
-}
-
-double measure_bandwidth(const Gpu& gpu) {
-  constexpr size_t kBytes = size_t{512} << 20;  // ten times the largest L2 cache
-  if (free_memory(gpu) < 3 * kBytes) return 0;
-  const std::unique_ptr<Queue> queue = open_queue(gpu);
-  const Buffer buffer(gpu, *queue, 2 * kBytes, "a test of its bandwidth");
-  double best = 0;
-  for (int run = 0; run < 5; ++run) {
-    queue->wait();
-    const Clock::time_point start = Clock::now();
-    queue->copy(buffer.address() + kBytes, buffer.address(), kBytes);
-    queue->wait();
-    best = std::max(best, 2 * kBytes / std::chrono::duration<double>(Clock::now() - start).count());
-  }
-  return best;
 }
 
 }  // namespace puna::cuda

@@ -36,13 +36,6 @@ struct Extent {
   size_t size;
 };
 
-std::string identity_of(const Tensor& matrix) {
-  const auto& [rows, columns, is_transposed] = matrix.origin;
-  return fmt::format("{} {} {} {} {} {} {} {} {} {} ", matrix.name, fmt::ptr(matrix.bytes.data()),
-                     matrix.format->id, format_shape(matrix.shape), matrix.factor, rows.first,
-                     rows.step, columns.first, columns.step, is_transposed);
-}
-
 // Each of a plan's banks, with what it goes by in any plan of its checkpoint.
 std::vector<std::pair<std::string, Bank>> named_banks(const Plan& plan) {
   std::vector<std::pair<std::string, Bank>> all;
@@ -72,18 +65,6 @@ uint64_t bytes_beside(const std::map<std::string, PackedBank>& present, const Pl
 }
 
 }  // namespace
-
-std::vector<Bank> banks_of(const Op& op) {
-  std::span<const Linear> linears;
-  if (const auto* linear = std::get_if<Linear>(&op.kind)) linears = {linear, 1};
-  if (const auto* experts = std::get_if<ExpertLinear>(&op.kind)) linears = experts->experts;
-  std::vector<Bank> banks(linears.empty() ? 0 : linears[0].gate ? 2 : 1);
-  for (const Linear& linear : linears) {
-    banks[0].push_back(&linear.weights);
-    if (linear.gate) banks.at(1).push_back(&*linear.gate);
-  }
-  return banks;
-}
 
 uint64_t packed_bytes(const Bank& bank) { return round_up(Extent(bank).size, kAlignment); }
 
@@ -140,7 +121,7 @@ PackedBank WeightStore::upload(const Bank& bank, Address address, ThreadPool& po
 }
 
 PackedBanks WeightStore::load(const Plan& plan, ThreadPool& pool,
-                              const std::function<void(double)>& advance) {
+                              const std::function<void(double)>& progress) {
   const std::lock_guard lock(mutex_);
   Buffer buffer(gpu_, *queue_, bytes_beside(by_identity_, plan), "weights");
   std::map<std::string, PackedBank> known = by_identity_;
@@ -148,7 +129,7 @@ PackedBanks WeightStore::load(const Plan& plan, ThreadPool& pool,
   size_t used = 0;
   for (const auto& [name, bank] : named_banks(plan)) {
     if (!known.contains(name)) {
-      if (advance) advance(double(used) / double(buffer.size()));
+      if (progress) progress(double(used) / double(buffer.size()));
       known[name] = upload(bank, buffer.address() + used, pool);
       used += packed_bytes(bank);
     }

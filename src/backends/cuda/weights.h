@@ -4,15 +4,10 @@
 #include <mutex>
 
 #include "backends/cuda/buffer.h"
-#include "base/thread_pool.h"
-#include "plan/plan.h"
+#include "plan/device.h"
 
 namespace puna::cuda {
 
-// Matrices of one shape and type that lie end to end: those of an op's experts, or just one.
-using Bank = std::vector<const Weights*>;
-// The op's, and then its gate's if it has one. Other ops than linear ones have none.
-std::vector<Bank> banks_of(const Op& op);
 uint64_t packed_bytes(const Bank& bank);
 // With each matrix once, however often it is used.
 uint64_t packed_bytes(const Plan& plan);
@@ -26,14 +21,13 @@ struct PackedBank {
 using PackedBanks = std::map<const Weights*, PackedBank>;
 
 // Matrices on a GPU, for any number of plans of one checkpoint. Any thread may use it.
-class WeightStore {
+class WeightStore final : public DeviceWeights {
  public:
   explicit WeightStore(const Gpu& gpu) : gpu_(gpu), queue_(open_queue(gpu)) {}
 
-  // Loads those that are not there yet. `advance` may be empty, and may throw.
-  PackedBanks load(const Plan& plan, ThreadPool& pool, const std::function<void(double)>& advance);
-  // What that would take.
-  uint64_t missing_bytes(const Plan& plan) const;
+  // Loads those that are not there yet. `progress` may be empty, and may throw.
+  PackedBanks load(const Plan& plan, ThreadPool& pool, const std::function<void(double)>& progress);
+  uint64_t missing_bytes(const Plan& plan) const override;
 
  private:
   PackedBank upload(const Bank& bank, Address address, ThreadPool& pool);

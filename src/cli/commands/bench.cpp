@@ -35,8 +35,8 @@ void print_row(Context& context, const Workload& work, const Measurement& result
 }
 
 OrderedJson json_row(Context& context, const Workload& work, const Measurement& result) {
-  return {{"isa", context.isa().name},
-          {"devices", device_names(context.budget().placement.get())},
+  return {{"isa", context.isa()},
+          {"devices", device_names(*context.budget().placement)},
           {"n_threads", context.pool().size()},
           {"n_batch", context.footprint().batch_size},
           {"n_prompt", work.prompt},
@@ -74,11 +74,11 @@ void bench(const Arguments& args) {
       options.batch_size = batch_size;
       const std::unique_ptr<Context> context = load_context(model, options);
       const double bandwidth = args.json || args.ranks != nullptr ? 0 : measure_bandwidth(*context);
-      if (const std::string devices = device_names(context->budget().placement.get());
+      if (const std::string devices = device_names(*context->budget().placement);
           bandwidth > 0 && devices != "cpu") {
         note(fmt::format("{} moves {:.0f} GB/s in a copy", devices, bandwidth / 1e9));
       } else if (bandwidth > 0) {
-        note(fmt::format("{} kernels; {} threads read memory at {:.1f} GB/s", context->isa().name,
+        note(fmt::format("{} kernels; {} threads read memory at {:.1f} GB/s", context->isa(),
                          context->pool().size(), bandwidth / 1e9));
       }
       if (!args.json && rows.empty()) {

@@ -1,4 +1,3 @@
-#include "backends/cuda/driver.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "cli/commands/commands.h"
@@ -57,19 +56,19 @@ OrderedJson describe_embedding(const RecordedModel& model) {
 // Empty if the CPU has it all.
 OrderedJson describe_parts(const Placement* placement) {
   OrderedJson parts = OrderedJson::array();
-  for (size_t i = 0; placement != nullptr && i < placement->parts.size(); ++i) {
+  for (size_t i = 0; placement->uses_gpu() && i < placement->parts.size(); ++i) {
     const Placement::Part& part = placement->parts[i];
     OrderedJson& own = parts.emplace_back(
-        OrderedJson{{"device", part.gpu != nullptr ? device_name(*part.gpu) : "cpu"},
+        OrderedJson{{"device", part.device->name()},
                     {"first_layer", part.first_layer},
                     {"layers", std::min(part.end_layer, placement->layers) - part.first_layer},
                     {"output", part.end_layer > placement->layers}});
-    own.update(part.gpu != nullptr ? OrderedJson{{"name", part.gpu->name},
-                                                 {"weights", part.weights},
-                                                 {"working", part.working},
-                                                 {"cache", part.cache}}
-                                   : OrderedJson{{"expert_layers", placement->cpu_expert_layers},
-                                                 {"weights", placement->host.weights}});
+    own.update(part.device->is_gpu() ? OrderedJson{{"name", part.device->description()},
+                                                   {"weights", part.weights},
+                                                   {"working", part.working},
+                                                   {"cache", part.cache}}
+                                     : OrderedJson{{"expert_layers", placement->cpu_expert_layers},
+                                                   {"weights", placement->host.weights}});
   }
   return parts;
 }
@@ -150,7 +149,7 @@ void print_as_text(const OpenModel& model, const Description& about) {
   line("  working", format_bytes(memory.working - memory.adapters));
   line("  cache",
        fmt::format("{}, taken as it fills", format_bytes(memory.cache(memory.held_tokens))));
-  line("devices", device_names(about.placement.get()));
+  line("devices", device_names(*about.placement));
   line("chat template", about.chat_template ? "\n" + about.chat_template->source() : "none");
 }
 
@@ -159,11 +158,11 @@ std::shared_ptr<const Placement> foresee_a_run(const Footprint& needs,
                                                const ContextOptions& options) {
   try {
     const Budget budget = divide_memory(needs, options);
-    std::ranges::for_each(memory_notices(needs, budget), note);
+    std::ranges::for_each(memory_notices(budget), note);
     return budget.placement;
   } catch (const Error& error) {
     note(fmt::format("It cannot run: {}", error.what()));
-    return nullptr;
+    return std::make_shared<Placement>();
   }
 }
 

@@ -186,10 +186,10 @@ void run(const Arguments& args) {
                      model.recorded.context_length));
   }
   if (interactive && chat_template) {
-    const std::string devices = device_names(context->budget().placement.get());
+    const std::string devices = device_names(*context->budget().placement);
     note(devices != "cpu" ? fmt::format("{} on {}", args.model, devices)
                           : fmt::format("{} on {} threads with {} kernels", args.model,
-                                        context->pool().size(), context->isa().name));
+                                        context->pool().size(), context->isa()));
     ChatSession session(*context, tokenizer, prompter, opening, drafts);
     chat(session, *context, tokenizer, options, args.seed.has_value());
   } else {

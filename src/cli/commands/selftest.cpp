@@ -1,5 +1,4 @@
 #include "backends/check/self_test.h"
-#include "backends/cuda/driver.h"
 #include "base/error.h"
 #include "base/os/resources.h"
 #include "cli/commands/commands.h"
@@ -28,33 +27,33 @@ struct Tally {
 };
 
 void check_cpu(ThreadPool& pool) {
-  cpu::choose_isa();  // a PUNA_ISA that other commands would refuse is a fault too
+  cpu_device().description();  // a PUNA_ISA that other commands would refuse is a fault too
   Tally tally;
-  for (const cpu::Isa& isa : cpu::available_isas()) {
-    if (isa.kernels != nullptr) tally.show(isa.name, check_kernels(*isa.kernels, pool, 1));
-  }
+  const std::vector<std::unique_ptr<Device>> variants = cpu_variants();
+  for (const auto& cpu : std::span(variants).subspan(1))  // the first is the reference itself
+    tally.show(cpu->description(), check_kernels(*cpu, pool, 1));
   tally.require_all("set PUNA_ISA to a path that passed");
   print(tally.passed > 0
             ? fmt::format("All {} checks equal the reference bit for bit.\n", tally.passed)
             : "This CPU has no vector kernels to check: Puna runs the reference itself.\n");
 }
 
-void check_gpu(const cuda::Gpu& gpu, ThreadPool& pool) {
+void check_gpu(const Device& gpu, ThreadPool& pool) {
   Tally tally;
-  tally.show(device_name(gpu), check_kernels(gpu, pool, 1, Depth::full));
+  tally.show(gpu.name(), check_kernels(gpu, pool, 1));
   tally.require_all("use --device cpu");
   print(
       fmt::format("All {} checks on {} are near the reference, with the same bits in any batch.\n",
-                  tally.passed, gpu.name));
+                  tally.passed, gpu.description()));
 }
 
 }  // namespace
 
 void selftest(const Arguments& args) {
-  const std::vector<const cuda::Gpu*> gpus = chosen_gpus(args.devices);
+  const std::vector<const Device*> gpus = chosen_gpus(args.devices);
   ThreadPool pool(args.threads > 0 ? args.threads : usable_cpus());
   if (!args.devices.needs_gpu()) check_cpu(pool);
-  for (const cuda::Gpu* gpu : gpus) check_gpu(*gpu, pool);
+  for (const Device* gpu : gpus) check_gpu(*gpu, pool);
 }
 
 }  // namespace puna::cli

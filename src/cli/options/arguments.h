@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/placement/device_choice.h"
+#include "backends/devices/device_choice.h"
 #include "serving/http/gate.h"
 #include "serving/http/http.h"
 #include "text/chat/constraint.h"

@@ -25,7 +25,7 @@ class Command {
   CLI::App& app() { return app_; }
 
   // `take` gets the option's name as a message should show it, and each value that is given.
-  CLI::Option* option(const std::string& names, const char* type, const char* help,
+  CLI::Option* option(const std::string& names, const char* type, const std::string& help,
                       const std::function<void(const std::string&, const std::string&)>& take) {
     const std::string shown = names.substr(0, names.find(','));
     const auto take_all = [=](const CLI::results_t& values) {
@@ -86,7 +86,7 @@ class Command {
   }
 
   // For one whose reader throws an Error.
-  CLI::Option* checked(const std::string& names, const char* type, const char* help,
+  CLI::Option* checked(const std::string& names, const char* type, const std::string& help,
                        const std::function<void(const std::string&)>& read) {
     return option(names, type, help, [read](const std::string& name, const std::string& value) {
       try {
@@ -104,7 +104,7 @@ class Command {
   }
   void device() {
     checked("--device", "NAME,...",
-            "cpu, cuda, or such as cuda:0,cuda:1 (default: auto, GPUs if there are any)",
+            "cpu, " + gpu_name_examples("or such as") + " (default: auto, GPUs if there are any)",
             [&devices = args_.devices](const std::string& value) { devices.read_names(value); });
   }
   void gpu_options() {

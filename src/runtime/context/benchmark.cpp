@@ -6,8 +6,6 @@
 #include <numeric>
 #include <random>
 
-#include "backends/cpu/cpu.h"
-#include "backends/cuda/cuda.h"
 #include "base/numbers.h"
 #include "runtime/placement/placement.h"
 
@@ -126,14 +124,10 @@ Measurement measure(Context& context, const Workload& workload, int runs) {
 }
 
 double measure_bandwidth(Context& context) {
-  const Placement* placement = context.budget().placement.get();
-  if (placement != nullptr && !placement->parts.empty()) {
-    return placement->cut ? 0 : cuda::measure_bandwidth(*placement->parts[0].gpu);
-  }
-  if (context.isa().kernels == nullptr) return 0;
-  const uint64_t size =
-      std::min<uint64_t>(1'000'000'000, context.budget().limit - context.budget().packed_weights);
-  return cpu::measure_bandwidth(*context.isa().kernels, context.pool(), size);
+  const Budget& budget = context.budget();
+  if (budget.placement->cut) return 0;
+  return budget.placement->parts[0].device->measure_bandwidth(context.pool(),
+                                                              budget.limit - budget.packed_weights);
 }
 
 }  // namespace puna

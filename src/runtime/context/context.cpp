@@ -26,13 +26,13 @@ int threads_for(const ContextOptions& options) {
 Context::Context(const RecordedModel& model, const ContextOptions& options, ThreadPool* threads)
     : model_(model),
       plan_(model.plan),
-      isa_(cpu::choose_isa()),
+      isa_(cpu_device().description()),
       footprint_(puna::footprint(model, options)),
       budget_(divide_memory(footprint_, options)),
       own_pool_(threads != nullptr ? nullptr : std::make_unique<ThreadPool>(threads_for(options))),
       pool_(threads != nullptr ? *threads : *own_pool_),
       backend_(options.cluster != nullptr ? options.cluster->load(options, pool_)
-                                          : make_local_backend(plan_, options, budget_, pool_)),
+                                          : make_local_backend(options, budget_, pool_)),
       pages_(plan_.streams, budget_.cache, backend_->pages()) {
   if (options.fits_context_to_cache) {
     footprint_.context_size = footprint_.longest_sequence(budget_.cache);

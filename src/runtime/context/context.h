@@ -6,7 +6,6 @@
 #include <memory>
 #include <span>
 
-#include "backends/cpu/isa.h"
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "plan/backend.h"
@@ -52,7 +51,7 @@ class Context {
   int context_size() const { return footprint_.context_size; }
   const Footprint& footprint() const { return footprint_; }
   const Budget& budget() const { return budget_; }
-  const cpu::Isa& isa() const { return isa_; }
+  const std::string& isa() const { return isa_; }
   ThreadPool& pool() { return pool_; }
 
   PagePool& pages() { return pages_; }
@@ -120,7 +119,7 @@ class Context {
 
   const RecordedModel& model_;
   const Plan& plan_;
-  cpu::Isa isa_;
+  std::string isa_;
   Footprint footprint_;
   Budget budget_;
   std::unique_ptr<ThreadPool> own_pool_;

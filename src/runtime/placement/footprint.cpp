@@ -2,11 +2,8 @@
 
 #include <algorithm>
 
-#include "backends/cpu/kernels.h"
-#include "backends/cpu/residence.h"
 #include "base/error.h"
 #include "base/numbers.h"
-#include "base/os/resources.h"
 #include "runtime/kv_cache/page_tables.h"
 #include "runtime/placement/cluster.h"
 #include "runtime/placement/placement.h"
@@ -26,33 +23,11 @@ uint64_t bytes_of(const Linear& op) {
   return op.weights.matrix.size() + (op.gate ? op.gate->matrix.size() : 0);
 }
 
-// As they are packed, in whole panels.
-uint64_t adapter_bytes(const Plan& plan) {
-  uint64_t bytes = 0;
-  for (const Weights* weights : plan.linear_weights()) {
-    for (const LowRank& term : weights->terms) {
-      for (const Tensor* matrix : {&term.up, &term.down}) {
-        bytes += round_up(matrix->rows(), cpu::kPanelRows) * matrix->row_bytes();
-      }
-    }
-  }
-  return bytes;
-}
-
-std::vector<const Op*> main_ops(const Plan& plan) {
-  std::vector<const Op*> ops;
-  for (const auto& [role, entry] : plan.entries) {
-    if (named_role(role) != Role::main) continue;
-    for (const Op& op : entry.ops) ops.push_back(&op);
-  }
-  return ops;
-}
-
 std::map<int, double> cell_costs(const Plan& plan) {
   constexpr double kFloatCost = 4;  // of a product in attention, beside one of integer weights
   std::map<int, double> costs;
   double products = 1;
-  for (const Op* op : main_ops(plan)) {
+  for (const Op* op : plan.main_ops()) {
     const auto* bank = std::get_if<ExpertLinear>(&op->kind);
     if (const auto* linear = bank ? bank->experts.data() : std::get_if<Linear>(&op->kind)) {
       products += double(linear->weights.matrix.weights()) * (linear->gate ? 2 : 1) *
@@ -67,7 +42,7 @@ std::map<int, double> cell_costs(const Plan& plan) {
 }
 
 bool may_use_gpu(const ContextOptions& options) {
-  return options.weights != nullptr ? options.weights->placement != nullptr
+  return options.weights != nullptr ? options.weights->placement->uses_gpu()
                                     : !chosen_gpus(options.devices).empty();
 }
 
@@ -131,14 +106,10 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
       .streams = plan.streams,
       .cell_costs = cell_costs(plan)};
   needs.held_tokens = needs.context_size * (model.has_encoder() ? 2 : 1);
-  uint64_t widest_input = 0;
-  for (const Weights* weights : plan.linear_weights()) {
-    needs.weights += weights->matrix.size();
-    widest_input = std::max<uint64_t>(widest_input, weights->matrix.columns());
-  }
-  needs.weights_per_token = needs.weights;
-  for (const auto& [repeat, first] : plan.repeated_matrices()) needs.weights -= repeat->size();
-  for (const Tensor* matrix : cpu::routed_matrices(plan)) needs.experts += matrix->size();
+  const Device& cpu = cpu_device();
+  needs.weights = cpu.weight_bytes(plan);
+  needs.weights_per_token = cpu.bank_bytes(plan.linear_weights());
+  for (const Tensor* matrix : plan.routed_matrices()) needs.experts += matrix->size();
   bool takes_whole_texts = false;
   uint64_t result_width = 0;
   for (const auto& [role, entry] : plan.entries) {
@@ -152,14 +123,14 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
         needs.weights_per_token -= bytes_of(*linear);
     }
   }
-  for (const Op* op : main_ops(plan)) {
+  for (const Op* op : plan.main_ops()) {
     const auto* bank = std::get_if<ExpertLinear>(&op->kind);
     if (bank == nullptr) continue;
-    const Linear& expert = bank->experts[0];
-    needs.weights_per_token -= (bank->experts.size() - bank->slots) * bytes_of(expert);
-    widest_input = std::max(widest_input, uint64_t(bank->slots) * expert.weights.matrix.columns());
+    needs.weights_per_token -= (bank->experts.size() - bank->slots) * bytes_of(bank->experts[0]);
   }
-  const uint64_t token_bytes = (plan.arena_stride + widest_input) * sizeof(float);
+  // A step of no tokens takes only the adapters' memory.
+  needs.adapters = cpu.working_bytes(plan, 0, 0);
+  const uint64_t token_bytes = cpu.working_bytes(plan, 1, 0) - needs.adapters;
   // The shorter the steps, the sooner all of a cluster has work.
   needs.batch_size = options.batch_size > 0       ? options.batch_size
                      : options.cluster != nullptr ? kSmallestDefaultBatch
@@ -173,7 +144,6 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
                                ? step_tokens
                                : std::min<uint64_t>(step_tokens, kWidestDraftStep);
   const uint64_t saved = plan.slot_stream < 0 ? 0 : plan.entries.at(Role::replay).embedding_width;
-  needs.adapters = adapter_bytes(plan);
   needs.working = kProgramBytes + needs.adapters + step_tokens * token_bytes +
                   results * (result_width + saved) * sizeof(float);
   return needs;
@@ -182,7 +152,7 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
 namespace {
 
 Budget divide_host_memory(const Footprint& needs, const ContextOptions& options) {
-  const uint64_t limit = options.memory > 0 ? options.memory : usable_memory();
+  const uint64_t limit = options.memory > 0 ? options.memory : cpu_device().usable_memory();
   if (limit < needs.working + needs.cache(1)) {
     fail(
         "this model needs at least {} of memory, but the limit is {}; raise --memory, or lower -b "
@@ -217,13 +187,13 @@ Budget divide_host_memory(const Footprint& needs, const ContextOptions& options)
 Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
   if (options.cluster != nullptr) return options.cluster->divide_memory(needs, options);
   const std::shared_ptr<const Placement> placement = place(needs, options);
-  Budget budget = divide_host_memory(host_needs(needs, placement.get()), options);
+  Budget budget = divide_host_memory(placement->host, options);
   budget.placement = placement;
-  if (placement == nullptr || placement->parts.empty()) return budget;
+  if (!placement->uses_gpu()) return budget;
   uint64_t pool =
       std::min(placement->pool_limit, options.cache_limit > 0 ? options.cache_limit : UINT64_MAX);
   for (size_t i = 0; i < placement->parts.size(); ++i) {
-    if (placement->parts[i].gpu != nullptr) continue;
+    if (placement->parts[i].device->is_gpu()) continue;
     pool = std::min(pool, split::largest_pool(*needs.plan, placement->plan_of(i), budget.cache));
   }
   budget.cache = pool;

@@ -2,25 +2,20 @@
 
 #include <cstdint>
 
+#include "backends/devices/device_choice.h"
 #include "models/registry.h"
-#include "runtime/placement/device_choice.h"
 
 namespace puna {
-
-namespace cpu {
-class PackedWeights;
-}
 
 class Cluster;
 struct Placement;
 
 // A model's matrices, loaded once for any number of contexts.
 struct SharedWeights {
-  std::shared_ptr<const cpu::PackedWeights> panels;
-  uint64_t bytes = 0;  // as they are in their files
-  bool is_whole = false;
-  // With those that are on GPUs. The fields above are then of the others.
-  std::shared_ptr<const Placement> placement = {};
+  std::shared_ptr<const Placement> placement;
+  std::map<const Device*, std::shared_ptr<DeviceWeights>> on_devices = {};
+  uint64_t bytes = 0;     // that the CPU has packed, counted as they are in their files
+  bool is_whole = false;  // the CPU has packed all of its matrices
 };
 
 // A zero leaves the choice to Puna.
@@ -35,6 +30,8 @@ struct ContextOptions {
   const SharedWeights* weights = nullptr;  // which must outlive the context
   Cluster* cluster = nullptr;              // the same; without one, this process computes alone
   DeviceChoice devices = {};
+  // Made earlier for this plan and these options. It is used unless the GPUs' room has changed.
+  std::shared_ptr<const Placement> placement = {};
 };
 
 // The memory that a model needs, known before any weight is read.
@@ -74,7 +71,7 @@ struct Budget {
   uint64_t limit = 0;
   uint64_t packed_weights = 0;
   uint64_t cache = 0;
-  std::shared_ptr<const Placement> placement = {};  // null if the CPU has it all
+  std::shared_ptr<const Placement> placement = {};  // never null in the result of divide_memory
 };
 Budget divide_memory(const Footprint& needs, const ContextOptions& options);
 

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "runtime/placement/device_choice.h"
+#include "backends/devices/device_choice.h"
 
 namespace puna {
 

@@ -26,10 +26,9 @@ std::string file_notice(const Footprint& needs, const Budget& budget) {
 
 }  // namespace
 
-std::vector<std::string> memory_notices(const Footprint& needs, const Budget& budget) {
-  std::vector<std::string> lines;
-  if (budget.placement != nullptr) lines = describe(*budget.placement);
-  const Footprint& host = host_needs(needs, budget.placement.get());
+std::vector<std::string> memory_notices(const Budget& budget) {
+  std::vector<std::string> lines = describe(*budget.placement);
+  const Footprint& host = budget.placement->host;
   if (budget.packed_weights < host.weights) lines.push_back(file_notice(host, budget));
   return lines;
 }

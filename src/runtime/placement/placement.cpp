@@ -5,7 +5,6 @@
 #include <numeric>
 #include <set>
 
-#include "backends/cuda/cuda.h"
 #include "base/error.h"
 
 namespace puna {
@@ -14,19 +13,23 @@ namespace {
 // Unless -c asks for more, layers go to a GPU for as long as this many tokens fit beside them.
 constexpr int kUsualGpuTokens = 4096;
 
-bool is_routed(const Op& op) {
-  return std::holds_alternative<ExpertLinear>(op.kind) && op.inputs.size() > 1;
-}
-
-uint64_t working_bytes(const cuda::Gpu& gpu, const Plan& plan, const Footprint& needs) {
-  return cuda::working_bytes(plan, gpu, needs.step_tokens, needs.held_tokens);
+// The bytes that each GPU can give to the model now.
+std::vector<uint64_t> rooms_of(const std::vector<const Device*>& gpus, const DeviceChoice& choice) {
+  std::vector<uint64_t> rooms;
+  double all = 0;
+  for (const Device* gpu : gpus) all += double(rooms.emplace_back(gpu->usable_memory()));
+  if (choice.memory > 0 && all > double(choice.memory)) {
+    for (uint64_t& room : rooms) room = uint64_t(double(room) / all * double(choice.memory));
+  }
+  if (!rooms.empty()) rooms[0] -= std::min(rooms[0], choice.held_back);
+  return rooms;
 }
 
 // The most that a part's pages take of a GPU for each byte of the whole plan's.
-double cache_share(const Plan& whole, const Plan& part) {
+double cache_share(const Device& gpu, const Plan& whole, const Plan& part) {
   double share = 0;
   for (size_t i = 0; i < whole.streams.size(); ++i) {
-    if (const uint64_t own = cuda::allocated_bytes(part.streams[i].page_bytes); own > 0) {
+    if (const uint64_t own = gpu.page_bytes(part.streams[i].page_bytes); own > 0) {
       share = std::max(share, double(own) / double(whole.streams[i].page_bytes));
     }
   }
@@ -40,18 +43,19 @@ class Placer {
 
   // With room for a cache of so many tokens. The estimate for a layer leaves some things out, so
   // each result is checked, and a GPU that is over is given less.
-  std::optional<Placement> fit(const std::vector<const cuda::Gpu*>& gpus, int64_t tokens,
+  std::optional<Placement> fit(const std::vector<const Device*>& gpus, int64_t tokens,
                                const DeviceChoice& choice) const {
     const uint64_t cache = needs_.cache(tokens);
-    const std::vector<LayerCost> costs = layer_costs(cache);
-    const std::vector<uint64_t> rooms = rooms_of(gpus);
+    const std::vector<LayerCost> costs = layer_costs(*gpus[0], cache);
+    const std::vector<uint64_t> rooms = rooms_of(gpus, choice);
     std::vector<uint64_t> for_layers = rooms;
     while (const std::optional<Assignment> assignment = fit_layers(costs, for_layers, choice)) {
       Placement placement = cut(gpus, *assignment);
+      placement.rooms = rooms;
       bool fits = true;
       for (size_t i = 0; i < placement.parts.size(); ++i) {
-        if (placement.parts[i].gpu == nullptr) continue;
-        const size_t gpu = std::ranges::find(gpus, placement.parts[i].gpu) - gpus.begin();
+        if (!placement.parts[i].device->is_gpu()) continue;
+        const size_t gpu = std::ranges::find(gpus, placement.parts[i].device) - gpus.begin();
         const uint64_t lacking = size_part(placement, i, rooms[gpu], cache);
         if (lacking == 0) continue;
         fits = false;
@@ -63,65 +67,59 @@ class Placer {
     return std::nullopt;
   }
 
-  Placement follow(const Placement& earlier) const {
+  Placement follow(const SharedWeights& shared) const {
+    const Placement& earlier = *shared.placement;
     Assignment assignment = earlier.assignment;
     assignment.of_layers.resize(layers_.count + 1, assignment.of_layers.back());
     Placement placement = cut(earlier.gpus, assignment);
+    placement.rooms = rooms_of(earlier.gpus, options_.devices);
     for (size_t i = 0; i < placement.parts.size(); ++i) {
       Placement::Part& part = placement.parts[i];
-      if (part.gpu == nullptr) continue;
-      const auto same = std::ranges::find(earlier.parts, part.gpu, &Placement::Part::gpu);
-      part.store = same->store;
-      const uint64_t loaded = part.weights - part.store->missing_bytes(placement.plan_of(i));
-      uint64_t room = usable_memory(*part.gpu) + loaded;
+      if (!part.device->is_gpu()) continue;
+      const auto same = std::ranges::find(earlier.parts, part.device, &Placement::Part::device);
+      const uint64_t loaded =
+          part.weights - shared.on_devices.at(part.device)->missing_bytes(placement.plan_of(i));
+      uint64_t room = part.device->usable_memory() + loaded;
       if (options_.devices.memory > 0)
         room = std::min(room, same->weights + same->working + same->cache);
       if (const uint64_t lacking = size_part(placement, i, room, needs_.cache(1)); lacking > 0) {
         fail<OutOfMemory>(
             "{} lacks {} for this context; lower its batch size, or load the model with "
             "fewer GPU layers",
-            device_name(*part.gpu), format_bytes(lacking));
+            part.device->name(), format_bytes(lacking));
       }
     }
     return placement;
   }
 
-  std::vector<uint64_t> rooms_of(const std::vector<const cuda::Gpu*>& gpus) const {
-    const DeviceChoice& choice = options_.devices;
-    std::vector<uint64_t> rooms;
-    double all = 0;
-    for (const cuda::Gpu* gpu : gpus) all += double(rooms.emplace_back(usable_memory(*gpu)));
-    if (choice.memory > 0 && all > double(choice.memory)) {
-      for (uint64_t& room : rooms) room = uint64_t(double(room) * double(choice.memory) / all);
-    }
-    rooms[0] -= std::min(rooms[0], choice.held_back);
-    return rooms;
-  }
-
  private:
-  std::vector<LayerCost> layer_costs(uint64_t cache) const {
+  std::vector<LayerCost> layer_costs(const Device& gpu, uint64_t cache) const {
     std::vector<LayerCost> costs(layers_.count + 1, {1 + cache / std::max(1, layers_.count)});
     if (layers_.count > 0) costs.back().shared = 1;
     const auto repeats = plan_.repeated_matrices();
     for (const auto& [role, entry] : plan_.entries) {
       for (size_t i = 0; i < entry.ops.size(); ++i) {
         LayerCost& cost = costs[layers_.of_ops.at(role)[i]];
-        for (const cuda::Bank& bank : cuda::banks_of(entry.ops[i])) {
+        for (const Bank& bank : banks_of(entry.ops[i])) {
           if (repeats.contains(&bank[0]->matrix)) continue;
-          (is_routed(entry.ops[i]) ? cost.experts : cost.shared) += cuda::packed_bytes(bank);
+          (is_routed(entry.ops[i]) ? cost.experts : cost.shared) += gpu.bank_bytes(bank);
         }
       }
     }
     return costs;
   }
 
-  Placement cut(const std::vector<const cuda::Gpu*>& gpus, const Assignment& assignment) const {
-    Placement placement{
-        .gpus = gpus, .assignment = assignment, .layers = layers_.count, .host = needs_};
+  Placement cut(const std::vector<const Device*>& gpus, const Assignment& assignment) const {
+    Placement placement{.host = needs_,
+                        .parts = {},
+                        .gpus = gpus,
+                        .assignment = assignment,
+                        .layers = layers_.count};
     std::map<int, int> parts;  // by device
     const auto part_of = [&](int device) {
       const auto [found, is_new] = parts.try_emplace(device, int(parts.size()));
-      if (is_new) placement.parts.push_back({device == Assignment::kCpu ? nullptr : gpus[device]});
+      if (is_new)
+        placement.parts.push_back({device == Assignment::kCpu ? &cpu_device() : gpus[device]});
       return found->second;
     };
     std::vector<int> of_layers;
@@ -150,9 +148,9 @@ class Placer {
     for (size_t i = 0; i < placement.parts.size(); ++i) {
       Placement::Part& part = placement.parts[i];
       const Plan& plan = placement.plan_of(i);
-      if (part.gpu != nullptr) {
-        part.weights = cuda::allocated_bytes(cuda::packed_bytes(plan));
-        part.working = working_bytes(*part.gpu, plan, needs_);
+      if (part.device->is_gpu()) {
+        part.weights = part.device->weight_bytes(plan);
+        part.working = part.device->working_bytes(plan, needs_.step_tokens, needs_.held_tokens);
         continue;
       }
       const Footprint own = footprint(*needs_.model, plan, options_);
@@ -166,7 +164,7 @@ class Placer {
   // Gives the rest of `room` to the cache, and tells what is lacking for a pool of `least_pool`.
   uint64_t size_part(Placement& placement, size_t index, uint64_t room, uint64_t least_pool) const {
     Placement::Part& part = placement.parts[index];
-    const double share = cache_share(plan_, placement.plan_of(index));
+    const double share = cache_share(*part.device, plan_, placement.plan_of(index));
     const uint64_t needed = part.weights + part.working + uint64_t(share * double(least_pool)) + 1;
     if (needed > room) return needed - room;
     if (share == 0) return 0;
@@ -181,22 +179,12 @@ class Placer {
   split::Layers layers_;
 };
 
-// Why a GPU that the user can see is not there to be used.
-std::string unusable_gpus() {
-  const cuda::Inventory& inventory = cuda::inventory();
-  if (inventory.is_faulty) return inventory.absence;
-  if (inventory.gpus.empty()) return "";
-  const cuda::Gpu& gpu = inventory.gpus[0];
-  return fmt::format("{} ({}) cannot be used: {}", device_name(gpu), gpu.name, gpu.problem);
-}
-
 Placement place_anew(const Footprint& needs, const ContextOptions& options) {
   const DeviceChoice& choice = options.devices;
-  const std::vector<const cuda::Gpu*> gpus = chosen_gpus(choice);
+  const std::vector<const Device*> gpus = chosen_gpus(choice);
   if (gpus.empty()) {
-    return {.remark = choice.kind == DeviceChoice::Kind::cpu || choice.layers == 0
-                          ? ""
-                          : unusable_gpus()};
+    const bool is_asked_for = choice.kind == DeviceChoice::Kind::cpu || choice.layers == 0;
+    return {.host = needs, .why_cpu = is_asked_for ? "" : why_no_gpu()};
   }
   const Placer placer(needs, options);
   // One GPU is faster than several, and the others are then not even woken.
@@ -212,10 +200,10 @@ Placement place_anew(const Footprint& needs, const ContextOptions& options) {
           placer.fit(gpus, choice.layers && options.context_size == 0 ? 1 : tokens, choice))
     return std::move(*placement);
 
-  const std::vector<uint64_t> rooms = placer.rooms_of(gpus);
+  const std::vector<uint64_t> rooms = rooms_of(gpus, choice);
   const std::string free = fmt::format(
       "the {} that {} free", format_bytes(std::accumulate(rooms.begin(), rooms.end(), uint64_t{0})),
-      gpus.size() > 1 ? "the GPUs have" : device_name(*gpus[0]) + " has");
+      gpus.size() > 1 ? "the GPUs have" : gpus[0]->name() + " has");
   if (choice.layers) {
     const std::string cache =
         options.context_size == 0
@@ -233,7 +221,8 @@ Placement place_anew(const Footprint& needs, const ContextOptions& options) {
         "cpu",
         free);
   }
-  return {.remark = "no part of the model fits " + free};
+  return {
+      .host = needs, .why_cpu = "no part of the model fits " + free, .gpus = gpus, .rooms = rooms};
 }
 
 std::string layer_range(const Placement& placement, const Placement::Part& part) {
@@ -249,35 +238,33 @@ std::string layer_range(const Placement& placement, const Placement::Part& part)
 }  // namespace
 
 std::shared_ptr<const Placement> place(const Footprint& needs, const ContextOptions& options) {
-  if (options.weights != nullptr) {
-    const Placement* earlier = options.weights->placement.get();
-    if (earlier == nullptr || earlier->parts.empty()) return nullptr;
-    return std::make_shared<Placement>(Placer(needs, options).follow(*earlier));
-  }
-  Placement placement = place_anew(needs, options);
-  if (placement.parts.empty() && placement.remark.empty()) return nullptr;
-  for (Placement::Part& part : placement.parts) {
-    if (part.gpu != nullptr) part.store = std::make_shared<cuda::WeightStore>(*part.gpu);
-  }
-  return std::make_shared<Placement>(std::move(placement));
+  const std::shared_ptr<const Placement>& known = options.placement;
+  if (known != nullptr && known->host.plan == needs.plan &&
+      known->rooms == rooms_of(known->gpus, options.devices))
+    return known;
+  return std::make_shared<Placement>(options.weights == nullptr ? place_anew(needs, options)
+                                     : options.weights->placement->uses_gpu()
+                                         ? Placer(needs, options).follow(*options.weights)
+                                         : Placement{needs});
 }
 
-uint64_t bytes_on(const cuda::Gpu& gpu, const Footprint& needs) {
-  return cuda::allocated_bytes(cuda::packed_bytes(*needs.plan)) +
-         working_bytes(gpu, *needs.plan, needs);
+uint64_t bytes_on(const Device& device, const Footprint& needs) {
+  return device.weight_bytes(*needs.plan) +
+         device.working_bytes(*needs.plan, needs.step_tokens, needs.held_tokens);
 }
 
 std::vector<std::string> describe(const Placement& placement) {
-  if (placement.parts.empty())
-    return {fmt::format("This runs on the CPU, since {}.", placement.remark)};
+  if (!placement.why_cpu.empty())
+    return {fmt::format("This runs on the CPU, since {}.", placement.why_cpu)};
+  if (!placement.uses_gpu()) return {};
   std::vector<std::string> lines;
   for (const Placement::Part& part : placement.parts) {
     std::string what = layer_range(placement, part);
-    if (part.gpu != nullptr) {
-      lines.push_back(
-          fmt::format("{} ({}) has {}: {} of weights, {} to work in, and room for {} of cache.",
-                      device_name(*part.gpu), part.gpu->name, what, format_bytes(part.weights),
-                      format_bytes(part.working), format_bytes(part.cache)));
+    if (part.device->is_gpu()) {
+      lines.push_back(fmt::format(
+          "{} ({}) has {}: {} of weights, {} to work in, and room for {} of cache.",
+          part.device->name(), part.device->description(), what, format_bytes(part.weights),
+          format_bytes(part.working), format_bytes(part.cache)));
       continue;
     }
     if (const int count = placement.cpu_expert_layers; count > 0) {
@@ -290,11 +277,9 @@ std::vector<std::string> describe(const Placement& placement) {
   return lines;
 }
 
-std::string device_names(const Placement* placement) {
-  if (placement == nullptr || placement->parts.empty()) return "cpu";
+std::string device_names(const Placement& placement) {
   std::vector<std::string> names;
-  for (const Placement::Part& part : placement->parts)
-    names.push_back(part.gpu != nullptr ? device_name(*part.gpu) : "cpu");
+  for (const Placement::Part& part : placement.parts) names.push_back(part.device->name());
   return fmt::format("{}", fmt::join(names, ","));
 }
 

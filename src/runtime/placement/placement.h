@@ -6,59 +6,54 @@
 
 namespace puna {
 
-namespace cuda {
-class WeightStore;
-}
-
-// Which device runs each part of a plan, and what that takes there.
+// Which device runs each part of a plan, and how much memory that takes there. It holds no weights,
+// so it can be kept while its model is unloaded.
 struct Placement {
   struct Part {
-    const cuda::Gpu* gpu = nullptr;  // null for the CPU
-    int first_layer = 0;             // of those that it has whole, or but for their experts
-    int end_layer = 0;               // past the model's last, if it has the output
-    // The rest is of a GPU.
-    std::shared_ptr<cuda::WeightStore> store = {};
+    const Device* device = &cpu_device();
+    // The layers that run on the device, apart from experts that stay on the CPU.
+    int first_layer = 0;
+    int end_layer = 0;  // `layers` + 1 if the part has the output head
+    // Bytes of a GPU's memory. For the CPU, see `host`.
     uint64_t weights = 0;
     uint64_t working = 0;
-    uint64_t cache = 0;  // that it has room for
+    uint64_t cache = 0;  // left for the KV cache
   };
 
-  std::vector<Part> parts = {};  // none if the CPU has it all
-  std::string remark = {};       // why that is, where the user would expect a GPU
-  std::vector<const cuda::Gpu*> gpus = {};
+  Footprint host = {};                   // of the CPU's part
+  std::vector<Part> parts = {Part{}};    // by default, the CPU runs the whole plan
+  std::string why_cpu = {};              // why no GPU is used, where the user would expect one
+  std::vector<const Device*> gpus = {};  // those that were considered
+  std::vector<uint64_t> rooms = {};      // the bytes that each of them had to offer
   Assignment assignment = {};
   int layers = 0;
-  int cpu_expert_layers = 0;           // that have experts there, and the rest on a GPU
+  int cpu_expert_layers = 0;           // layers with their experts on the CPU and the rest on a GPU
   std::optional<split::Cut> cut = {};  // if there are several parts
-  Footprint host = {};
-  uint64_t pool_limit = uint64_t{1} << 62;  // so that each GPU has room for its shares of the pages
+  // The largest KV cache for which each GPU has room for its share of every page.
+  uint64_t pool_limit = uint64_t{1} << 62;
 
+  bool uses_gpu() const { return parts.size() > 1 || parts[0].device->is_gpu(); }
   const Plan& plan_of(size_t part) const { return cut ? cut->parts[part].plan : *host.plan; }
 };
 
-// Null if the CPU has it all, and there is nothing to remark. It reads no weight. With shared
-// weights, it places the plan as they were placed.
+// Chooses a device for each layer, and reads no weight. With shared weights, the plan follows their
+// placement.
 std::shared_ptr<const Placement> place(const Footprint& needs, const ContextOptions& options);
 
-// What is left for the CPU.
-inline const Footprint& host_needs(const Footprint& needs, const Placement* placement) {
-  return placement != nullptr && !placement->parts.empty() ? placement->host : needs;
-}
-
-// Whether it is a GPU that limits the cache, and not the host's memory.
+// Whether a GPU's memory limits the KV cache, and not the host's.
 inline bool is_bound_by_gpu(const Budget& budget) {
-  return budget.placement != nullptr && budget.cache == budget.placement->pool_limit;
+  return budget.placement->uses_gpu() && budget.cache == budget.placement->pool_limit;
 }
 inline constexpr const char* kRoomOnGpu =
     "put fewer layers there with -ngl, or choose smaller types with -ctk and -ctv";
 
-// To have all of a plan on this GPU, with no cache.
-uint64_t bytes_on(const cuda::Gpu& gpu, const Footprint& needs);
+// The memory that the whole plan takes on a device, without its KV cache.
+uint64_t bytes_on(const Device& device, const Footprint& needs);
 
-// What went where, with a line for each device.
+// For the user: a line for each device, on what it holds. None if the CPU runs it all, as expected.
 std::vector<std::string> describe(const Placement& placement);
 
-// Such as "cpu", "cuda:0" or "cpu,cuda:0,cuda:1". The placement may be null.
-std::string device_names(const Placement* placement);
+// The parts' device names, joined by commas.
+std::string device_names(const Placement& placement);
 
 }  // namespace puna

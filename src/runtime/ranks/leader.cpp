@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/json.h"
+#include "runtime/placement/placement.h"
 
 namespace puna::ranks {
 namespace {
@@ -120,7 +121,8 @@ Json Leader::order_for(const char* task, const ContextOptions& options) const {
 Budget Leader::divide_memory(const Footprint& needs, const ContextOptions& options) {
   const std::shared_ptr<void> turn = take_turn();
   Budget all{.packed_weights = needs.weights,
-             .cache = options.cache_limit > 0 ? options.cache_limit : UINT64_MAX};
+             .cache = options.cache_limit > 0 ? options.cache_limit : UINT64_MAX,
+             .placement = std::make_shared<Placement>(Placement{needs})};
   for (const Json& report : member_.ask(order_for("budget", options))) {
     all.limit += report.at("limit").get<uint64_t>();
     all.packed_weights -= std::min(all.packed_weights, report.at("unpacked").get<uint64_t>());

@@ -1,6 +1,5 @@
 #include "runtime/ranks/member.h"
 
-#include "backends/cuda/driver.h"
 #include "base/json.h"
 #include "base/os/resources.h"
 #include "runtime/placement/local_backend.h"
@@ -33,14 +32,14 @@ std::string settings_of(const RecordedModel& model) {
 
 // Ranks on one host deal out its GPUs. It gives what those that this rank gets go by.
 std::string deal_gpus(DeviceChoice& choice, int place, int sharers) {
-  const std::vector<const cuda::Gpu*> gpus = chosen_gpus(choice);
+  const std::vector<const Device*> gpus = chosen_gpus(choice);
   if (gpus.empty()) return "";
   const int hands = choice.shares.empty() ? std::min(sharers, int(gpus.size())) : 1;
   Digest digest = {};
   choice.gpus.clear();
   for (size_t i = place % hands; i < gpus.size(); i += hands) {
-    choice.gpus.push_back(gpus[i]->index);
-    digest = digest_of(gpus[i]->identity + device_name(*gpus[i]), digest);
+    choice.gpus.push_back(gpus[i]->name());
+    digest = digest_of(gpus[i]->identity() + gpus[i]->name(), digest);
   }
   return to_hex(digest);
 }
@@ -75,9 +74,8 @@ Json Member::budget(const Json& order) {
   budget_ = divide_memory(needs, options_);
   return {{"limit", budget_.limit},
           {"weights", needs.weights},
-          {"unpacked", host_needs(needs, budget_.placement.get()).weights - budget_.packed_weights},
-          {"devices",
-           budget_.placement ? puna::describe(*budget_.placement) : std::vector<std::string>()},
+          {"unpacked", budget_.placement->host.weights - budget_.packed_weights},
+          {"devices", puna::describe(*budget_.placement)},
           {"pool", split::largest_pool(model_.recorded.plan, part, budget_.cache)}};
 }
 
@@ -89,9 +87,8 @@ Json Member::load(const Json& order, ThreadPool* pool) {
     pool_ = std::make_unique<ThreadPool>(asked > 0 ? asked : threads_);
     pool = pool_.get();
   }
-  const Plan& part = cut_.parts[link_.rank()].plan;
-  stage_ = std::make_unique<Stage>(cut_, link_.rank(),
-                                   make_local_backend(part, options_, budget_, *pool));
+  stage_ =
+      std::make_unique<Stage>(cut_, link_.rank(), make_local_backend(options_, budget_, *pool));
   report["threads"] = pool->size();
   return report;
 }

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "backends/cuda/driver.h"
 #include "runtime/placement/placement.h"
 #include "runtime/speculation/lookup.h"
 
@@ -21,11 +20,11 @@ void DraftOptions::set_model(std::shared_ptr<const RecordedModel> draft,
       needs.cache(std::min(wanted, needs.context_size)) * 2 * (parallel + 1), sizes.memory / 8);
   context.memory = needs.weights + needs.working + std::max(cache, 2 * needs.cache(1));
   // It goes whole to the first GPU, unless it would take more than half of that.
-  const std::vector<const cuda::Gpu*> gpus =
-      sizes.weights == nullptr ? chosen_gpus(sizes.devices) : std::vector<const cuda::Gpu*>();
+  const std::vector<const Device*> gpus =
+      sizes.weights == nullptr ? chosen_gpus(sizes.devices) : std::vector<const Device*>();
   if (gpus.empty()) return;
   ContextOptions on_gpu = context;
-  on_gpu.devices = {DeviceChoice::Kind::gpus, {gpus[0]->index}, DeviceChoice::kAllLayers};
+  on_gpu.devices = {DeviceChoice::Kind::gpus, {gpus[0]->name()}, DeviceChoice::kAllLayers};
   const Footprint there = footprint(*model, on_gpu);
   on_gpu.devices.memory = bytes_on(*gpus[0], there) + 2 * std::max(cache, 2 * there.cache(1));
   on_gpu.memory = there.working;

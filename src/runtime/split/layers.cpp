@@ -7,12 +7,6 @@
 namespace puna::split {
 namespace {
 
-std::span<const Linear> linears_of(const Op& op) {
-  if (const auto* bank = std::get_if<ExpertLinear>(&op.kind)) return bank->experts;
-  const auto* linear = std::get_if<Linear>(&op.kind);
-  return {linear, linear != nullptr ? 1U : 0U};
-}
-
 // Such as "blk.3" or "decoder.block.3": its matrix's name up to the first number, if it has one.
 std::string_view layer_name(const Op& op) {
   if (linears_of(op).empty()) return {};

@@ -146,8 +146,7 @@ void Catalog::load(const ServedModel& model, const std::atomic<bool>& cancel, Lo
     log_(fmt::format("Loaded {} in {:.1f} s: a context of {} tokens, a pool of up to {}",
                      model.name, seconds_since(start), context.context_size(),
                      format_bytes(context.budget().cache)));
-    for (const std::string& line : memory_notices(context.footprint(), context.budget()))
-      log_(line);
+    for (const std::string& line : memory_notices(context.budget())) log_(line);
   } catch (const std::exception& error) {
     problem = error.what();
     lacks_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||

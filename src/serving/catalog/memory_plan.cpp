@@ -24,10 +24,14 @@ uint64_t pool_bytes(const Footprint& footprint, int64_t tokens, int parallel) {
   return footprint.pool(tokens, int64_t{2} * parallel + tokens / kTokensForSlot);
 }
 
+bool has_fixed_pool(const ServedModel& model, const PoolOptions& options) {
+  return options.kv_tokens > 0 && model.ability() == Ability::completion;
+}
+
 Need need_of(const ServedModel& model, const Footprint& needs, const PoolOptions& options) {
   uint64_t least = needs.cache(std::min(needs.held_tokens, kLeastTokens));
   uint64_t most = needs.cache(needs.held_tokens) + needs.cache(int64_t{4} * needs.batch_size);
-  if (model.ability() == Ability::completion && options.kv_tokens > 0) {
+  if (has_fixed_pool(model, options)) {
     least = most = pool_bytes(needs, options.kv_tokens, options.parallel);
   } else if (model.ability() == Ability::completion) {
     most = needs.cache(needs.held_tokens) * options.parallel +
@@ -57,7 +61,7 @@ uint64_t share_of(const Need& own, std::span<const Need> all, uint64_t limit) {
 // memory.
 std::vector<uint64_t> gpu_shares(std::vector<Need> needs, const DeviceChoice& devices) {
   std::vector<uint64_t> shares(needs.size(), devices.memory);
-  const std::vector<const cuda::Gpu*> gpus = chosen_gpus(devices);
+  const std::vector<const Device*> gpus = chosen_gpus(devices);
   if (needs.size() == 1 || gpus.empty()) return shares;
   for (Need& need : needs) {
     // Each GPU needs room to work in, and whole layers do not fill it.
@@ -71,28 +75,33 @@ std::vector<uint64_t> gpu_shares(std::vector<Need> needs, const DeviceChoice& de
   return shares;
 }
 
-void size_model(ServedModel& model, const Footprint& needs, uint64_t share, uint64_t gpu_share,
-                const PoolOptions& options) {
-  const bool has_fixed_pool = options.kv_tokens > 0 && model.ability() == Ability::completion;
-  ContextOptions& context = model.context = options.context;
-  context.memory = share;
+// All but the model's share of host memory, which depends on where the models' layers go.
+ContextOptions options_for(const ServedModel& model, const Footprint& needs, uint64_t gpu_share,
+                           const PoolOptions& options) {
+  ContextOptions context = options.context;
   context.devices.memory = gpu_share;
   context.fits_context_to_cache = true;
-  if (has_fixed_pool) {
+  if (has_fixed_pool(model, options)) {
     context.expected_tokens = options.kv_tokens;
     context.cache_limit = pool_bytes(needs, options.kv_tokens, options.parallel);
   }
-  const Budget budget = divide_memory(needs, context);
+  return context;
+}
+
+void size_model(ServedModel& model, const Footprint& needs, const PoolOptions& options) {
+  const bool is_fixed = has_fixed_pool(model, options);
+  const Budget budget = divide_memory(needs, model.context);
+  model.context.placement = budget.placement;  // for each time that the model loads
   model.pool_bytes = budget.cache;
   model.host_bytes = needs.working + budget.packed_weights;
-  if (has_fixed_pool && model.pool_bytes < needs.pool(options.kv_tokens, 1)) {
+  if (is_fixed && model.pool_bytes < needs.pool(options.kv_tokens, 1)) {
     const bool is_gpu = is_bound_by_gpu(budget);
     fail("--kv-tokens {} needs {}, but the {} leaves it {}; lower it, {}", options.kv_tokens,
          format_bytes(needs.pool(options.kv_tokens, 1)), is_gpu ? "GPU" : "memory limit",
          format_bytes(model.pool_bytes), is_gpu ? kRoomOnGpu : "or raise --memory");
   }
   model.context_size = needs.longest_sequence(model.pool_bytes);
-  const uint64_t kept = has_fixed_pool
+  const uint64_t kept = is_fixed
                             ? model.pool_bytes
                             : std::min(model.pool_bytes / 2, pool_bytes(needs, kKeptTokens, 0));
   model.batching = {options.parallel,
@@ -111,22 +120,19 @@ void plan_memory(std::span<const std::unique_ptr<ServedModel>> models, const Poo
     });
   }
   const std::vector<uint64_t> on_gpus = gpu_shares(needs, options.context.devices);
-  // Among several, a model takes of the host only what its share of the GPUs leaves there.
   std::vector<Need> on_host = needs;
-  for (size_t i = 0; i < models.size() && models.size() > 1; ++i) {
-    with_context(models[i]->source, [&] {
-      ContextOptions context = options.context;
-      context.devices.memory = on_gpus[i];
-      context.expected_tokens = options.kv_tokens;
-      const Footprint& whole = needs[i].footprint;
-      on_host[i] = need_of(*models[i], host_needs(whole, place(whole, context).get()), options);
-    });
+  for (size_t i = 0; i < models.size(); ++i) {
+    ServedModel& model = *models[i];
+    model.context = options_for(model, needs[i].footprint, on_gpus[i], options);
+    if (models.size() == 1) break;
+    // Among several, a model takes of the host only what its share of the GPUs leaves there.
+    with_context(model.source,
+                 [&] { model.context.placement = place(needs[i].footprint, model.context); });
+    on_host[i] = need_of(model, model.context.placement->host, options);
   }
   for (size_t i = 0; i < models.size(); ++i) {
-    with_context(models[i]->source, [&] {
-      size_model(*models[i], needs[i].footprint,
-                 share_of(on_host[i], on_host, options.context.memory), on_gpus[i], options);
-    });
+    models[i]->context.memory = share_of(on_host[i], on_host, options.context.memory);
+    with_context(models[i]->source, [&] { size_model(*models[i], needs[i].footprint, options); });
   }
 }
 

@@ -4,7 +4,7 @@
 #include "architectures/trace.h"
 #include "backends/reference/reference.h"
 #include "runtime/placement/cluster.h"
-#include "runtime/placement/local_backend.h"
+#include "runtime/placement/placement.h"
 #include "runtime/split/split_backend.h"
 
 namespace puna::split {
@@ -30,20 +30,18 @@ Cut cut_at_random(const Plan& plan) {
   return cut_by(plan, 3, [&](const Op& /*op*/) { return int(random() % 3); });
 }
 
-const Budget kAmple{1 << 30, 1 << 30, 1 << 30};
-
 class InTurn final : public Cluster {
  public:
   InTurn(Cut cut, bool cuts_again) : cut_(std::move(cut)), cuts_again_(cuts_again) {}
 
   int usual_threads() const override { return 1; }
   Budget divide_memory(const Footprint& /*needs*/, const ContextOptions& /*options*/) override {
-    return kAmple;
+    return {1 << 30, 1 << 30, 1 << 30, std::make_shared<Placement>()};
   }
   std::unique_ptr<Backend> load(const ContextOptions& /*options*/, ThreadPool& pool) override {
     // The reference back end lays out its pages in another way.
     const BackendFactory mixed = [&](int part, const Plan& plan) {
-      return part % 2 == 0 ? make_local_backend(plan, {}, kAmple, pool)
+      return part % 2 == 0 ? cpu_device().make_backend(plan, pool, {})
                            : make_reference_backend(plan, pool);
     };
     if (!cuts_again_) return make_backend(cut_, mixed);

@@ -1,5 +1,5 @@
 #include "backends/cpu/expert_fetcher.h"
-#include "backends/cpu/residence.h"
+#include "backends/cpu/weights.h"
 #include "plan/recorder.h"
 #include "support/testing.h"
 
@@ -45,13 +45,13 @@ class FromDisk : public ::testing::Test {
     recorder.end_entry(Role::main, linear(x, matrix("head", 8, kWidth)));
     plan = std::move(recorder).finish();
     for (const Op& op : plan.entries.at(Role::main).ops) {
-      if (const ExpertLinear* bank = routed_bank(op)) banks.push_back(bank);
+      if (is_routed(op)) banks.push_back(&std::get<ExpertLinear>(op.kind));
     }
     expert_bytes = kQ8_0.bytes_for(size_t{2} * kExperts * 3 * hidden * kWidth);
   }
 
   ExpertFetcher fetcher(uint64_t budget) {
-    weights.emplace(plan, *kernels, pool, Packing{budget});
+    weights.emplace(plan, *kernels, pool, LoadOptions{budget});
     return {plan,
             *weights,
             pool,

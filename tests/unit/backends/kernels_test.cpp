@@ -5,10 +5,10 @@
 #include <random>
 
 #include "backends/check/self_test.h"
-#include "backends/cpu/cpu.h"
+#include "backends/cpu/device.h"
 #include "backends/cpu/kernels.h"
+#include "backends/one_sequence.h"
 #include "backends/reference/reference.h"
-#include "plan/recorder.h"
 #include "support/testing.h"
 
 namespace puna {
@@ -34,30 +34,13 @@ std::vector<cpu::Isa> vector_isas() {
   return isas;
 }
 
-template <class T>
-Tensor tensor_of(const Format& format, int rows, int columns, const std::vector<T>& data) {
-  return {"",
-          &format,
-          {rows, columns},
-          {reinterpret_cast<const uint8_t*>(data.data()), data.size() * sizeof(T)}};
-}
-
 class Kernels : public ::testing::TestWithParam<cpu::Isa> {
  protected:
   // One sequence of `tokens`, which must give the reference's bits, or a NaN where it has one.
   std::vector<float> run(Value result, const std::vector<Token>& tokens) {
-    result.recorder->end_entry(Role::main, result);
-    const Plan plan = std::move(*result.recorder).finish();
-    const std::vector<std::vector<PageId>> pages(plan.streams.size(), {0});
-    Step step{.sequences = {{0, int(tokens.size()), 0, pages}}};
-    for (int i = 0; i < int(tokens.size()); ++i) {
-      step.tokens.push_back({tokens[i], i});
-      step.outputs.push_back(i);
-    }
-    std::vector<float> expected(tokens.size() * plan.result_width());
-    std::vector<float> actual = expected;
-    make_reference_backend(plan, pool)->run(step, expected);
-    cpu::make_backend(plan, *GetParam().kernels, pool)->run(step, actual);
+    const Plan plan = plan_for(result);
+    const auto expected = run_sequence(*make_reference_backend(plan, pool), plan, tokens);
+    auto actual = run_sequence(*device->make_backend(plan, pool, {}), plan, tokens);
     for (size_t i = 0; i < expected.size(); ++i) {
       if (std::isnan(expected[i]) && std::isnan(actual[i])) continue;
       EXPECT_EQ(std::bit_cast<uint32_t>(actual[i]), std::bit_cast<uint32_t>(expected[i]))
@@ -72,19 +55,20 @@ class Kernels : public ::testing::TestWithParam<cpu::Isa> {
     return run(linear(recorder.gather({table}), {weights}), tokens);
   }
 
+  std::unique_ptr<Device> device = cpu::make_device(GetParam());
   ThreadPool pool{2};
 };
 
 TEST_P(Kernels, EqualTheReferenceOnRandomShapes) {
   for (uint64_t seed = 10; seed < 13; ++seed) {
-    for (const KernelCheck& check : check_kernels(*GetParam().kernels, pool, seed)) {
+    for (const KernelCheck& check : check_kernels(*device, pool, seed)) {
       EXPECT_TRUE(check.passed) << check.name << ", seed " << seed;
     }
   }
 }
 
-// Blocks of one repeated byte hold the lowest and the highest codes, and constant activations are
-// all 127 or -127: the sums that come closest to overflowing 16 bits.
+// Constant activations become all 127 or -127, for the sums that come closest to overflowing 16
+// bits.
 TEST_P(Kernels, SurviveExtremeCodesAndActivations) {
   std::vector<float> table;
   for (const float value : {1.0F, -1.0F, 0.0F, 1e-38F, 1e-30F, 1e30F}) {
@@ -93,15 +77,7 @@ TEST_P(Kernels, SurviveExtremeCodesAndActivations) {
   for (int i = 0; i < 256; ++i) table.push_back(i % 4 < 2 ? 1 : -1);
   for (const Format* format : supported_formats()) {
     SCOPED_TRACE(format->name);
-    std::vector<uint8_t> rows;
-    for (const uint8_t fill : {0x00, 0xFF, 0x7F, 0x80}) {
-      std::vector<uint8_t> block(format->block_bytes, fill);
-      // Finite scales, at either end of the block, wherever the format keeps them.
-      for (const int at : {0, 1, 2, 3, format->block_bytes - 1}) block[at % block.size()] = 0x3B;
-      for (int i = 0; i < 256 / format->block_weights; ++i) {
-        rows.insert(rows.end(), block.begin(), block.end());
-      }
-    }
+    const std::vector<uint8_t> rows = extreme_rows(*format);
     const Tensor weights = tensor_of(*format, 4, 256, rows);
     multiply(weights, tensor_of(kF32, 7, 256, table), {0, 1, 2, 3, 4, 5, 6});
     multiply(weights, tensor_of(kF32, 7, 256, table), {0, 1, 2, 3, 4, 5, 6, 0, 1, 6});

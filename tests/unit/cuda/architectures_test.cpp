@@ -27,15 +27,15 @@ void expect_near(const Trace& actual, const Trace& expected) {
 void check_on_gpus(const RecordedModel& model) {
   SCOPED_TRACE(model.architecture);
   const Trace on_cpu(model, {.threads = 1});
-  const Trace on_gpu(model, {.threads = 1, .devices = {Kind::gpus, {0}}});
+  const Trace on_gpu(model, {.threads = 1, .devices = {Kind::gpus, {"cuda:0"}}});
   expect_near(on_gpu, on_cpu);
 
   // Other kernels, other graphs and other GPUs, but the same kind.
-  const DeviceChoice spread{.kind = Kind::gpus, .gpus = {1, 2}, .shares = {1, 1}};
+  const DeviceChoice spread{.kind = Kind::gpus, .gpus = {"cuda:1", "cuda:2"}, .shares = {1, 1}};
   EXPECT_TRUE(Trace(model, {.threads = 1, .batch_size = 7, .devices = spread}).bits == on_gpu.bits);
 
   const DeviceChoice mixed{
-      .kind = Kind::gpus, .gpus = {0}, .layers = 2, .cpu_expert_layers = INT32_MAX};
+      .kind = Kind::gpus, .gpus = {"cuda:0"}, .layers = 2, .cpu_expert_layers = INT32_MAX};
   expect_near(Trace(model, {.threads = 1, .devices = mixed}), on_cpu);
 }
 

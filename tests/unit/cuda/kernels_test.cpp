@@ -2,24 +2,16 @@
 #include <numeric>
 
 #include "backends/check/self_test.h"
-#include "backends/cuda/cuda.h"
+#include "backends/cuda/device.h"
 #include "backends/cuda/tile_packer.h"
+#include "backends/one_sequence.h"
 #include "backends/reference/reference.h"
 #include "cuda/emulator/emulator.h"
-#include "plan/recorder.h"
 #include "support/testing.h"
 #include "weights/quant/random.h"
 
 namespace puna::cuda {
 namespace {
-
-template <class T>
-Tensor tensor_of(const Format& format, int rows, int columns, const std::vector<T>& data) {
-  return {"",
-          &format,
-          {rows, columns},
-          {reinterpret_cast<const uint8_t*>(data.data()), data.size() * sizeof(T)}};
-}
 
 class GpuKernels : public ::testing::Test {
  protected:
@@ -30,23 +22,15 @@ class GpuKernels : public ::testing::Test {
 
   // One sequence of up to a page, on the GPU and then on the reference.
   std::array<Outcome, 2> run(Value result, const std::vector<Token>& tokens) {
-    result.recorder->end_entry(Role::main, result);
-    const Plan plan = std::move(*result.recorder).finish();
-    const std::vector<std::vector<PageId>> pages(plan.streams.size(), {0});
-    Step step{.sequences = {{0, int(tokens.size()), 0, pages}}};
-    for (int i = 0; i < int(tokens.size()); ++i) {
-      step.tokens.push_back({tokens[i], i});
-      step.outputs.push_back(i);
-    }
+    const Plan plan = plan_for(result);
     const auto on = [&](std::unique_ptr<Backend> backend) {
-      Outcome outcome{std::vector<float>(tokens.size() * plan.result_width())};
-      backend->run(step, outcome.values);
+      Outcome outcome{run_sequence(*backend, plan, tokens)};
       if (plan.streams.empty()) return outcome;
       outcome.page.resize(plan.streams[0].page_bytes);
       backend->pages().read_page(0, outcome.page);
       return outcome;
     };
-    return {on(make_backend(plan, gpu, pool)), on(make_reference_backend(plan, pool))};
+    return {on(gpu.make_backend(plan, pool, {})), on(make_reference_backend(plan, pool))};
   }
 
   std::array<Outcome, 2> multiply(const Tensor& weights, const Tensor& table) {
@@ -56,12 +40,12 @@ class GpuKernels : public ::testing::Test {
     return run(linear(recorder.gather({table}), {weights}), tokens);
   }
 
-  const Gpu& gpu = inventory().gpus[0];
+  const Device& gpu = *find_gpus().gpus[0];
   ThreadPool pool{1};
 };
 
 TEST_F(GpuKernels, AreNearTheReferenceWithTheSameBitsInAnyBatch) {
-  for (const KernelCheck& check : check_kernels(gpu, pool, 10, Depth::full)) {
+  for (const KernelCheck& check : check_kernels(gpu, pool, 10)) {
     EXPECT_TRUE(check.passed) << check.name << ": " << check.detail;
   }
 }
@@ -69,7 +53,7 @@ TEST_F(GpuKernels, AreNearTheReferenceWithTheSameBitsInAnyBatch) {
 TEST_F(GpuKernels, AFaultyTensorCoreIsFound) {
   emulator::has_faulty_products = true;
   std::vector<std::string> failed;
-  for (const auto& [name, passed] : check_primitives(gpu, 1)) {
+  for (const auto& [name, passed] : gpu.check_primitives(1)) {
     if (!passed) failed.push_back(name);
   }
   emulator::has_faulty_products = false;
@@ -82,14 +66,7 @@ TEST_F(GpuKernels, SurviveExtremeCodesAndActivations) {
   for (const float value : {1.0F, -1.0F, 0.0F, 1e-12F, 1e20F})
     table.insert(table.end(), 256, value);
   for (const Format* format : supported_formats()) {
-    std::vector<uint8_t> rows;
-    for (const uint8_t fill : {0x00, 0xFF, 0x7F, 0x80}) {
-      std::vector<uint8_t> block(format->block_bytes, fill);
-      // Finite scales, at either end of the block, wherever the format keeps them.
-      for (const int at : {0, 1, 2, 3, format->block_bytes - 1}) block[at % block.size()] = 0x3B;
-      for (int i = 0; i < 256 / format->block_weights; ++i)
-        rows.insert(rows.end(), block.begin(), block.end());
-    }
+    const std::vector<uint8_t> rows = extreme_rows(*format);
     const auto [actual, expected] =
         multiply(tensor_of(*format, 4, 256, rows), tensor_of(kF32, 5, 256, table));
     for (size_t i = 0; i < actual.values.size(); ++i) {

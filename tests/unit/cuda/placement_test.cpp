@@ -1,9 +1,9 @@
 #include "runtime/placement/placement.h"
 
 #include "architectures/fixture_model.h"
+#include "backends/check/first_use.h"
 #include "backends/cuda/driver.h"
 #include "cuda/emulator/emulator.h"
-#include "runtime/placement/gpu_check.h"
 #include "runtime/placement/local_backend.h"
 #include "runtime/tiny_model.h"
 
@@ -48,8 +48,8 @@ TEST(FitLayers, LeavesExpertsBehindBeforeLayers) {
 TEST(Devices, AreReadByName) {
   DeviceChoice choice;
   choice.read_names("CUDA2,cuda:0");
-  EXPECT_THAT(choice.gpus, ElementsAre(2, 0));
-  EXPECT_EQ(chosen_gpus(choice)[0]->index, 2);
+  EXPECT_THAT(choice.gpus, ElementsAre("cuda:2", "cuda:0"));
+  EXPECT_EQ(chosen_gpus(choice)[0]->name(), "cuda:2");
   for (const char* names : {"vulkan", "cuda:", "cuda:-1", "cuda:0,", "cpu,cuda:0", "cuda:1x", ""}) {
     EXPECT_THAT(error_of([&] { choice.read_names(names); }), HasSubstr("is not a device"));
   }
@@ -57,7 +57,10 @@ TEST(Devices, AreReadByName) {
   for (const char* numbers : {"", "0,0", "1,-1", "1,nan", "inf", "1,,2"}) {
     EXPECT_THAT(error_of([&] { choice.read_shares(numbers); }), HasSubstr("is not a share"));
   }
-  EXPECT_THAT(error_of([&] { chosen_gpus({Kind::gpus, {3}}); }), HasSubstr("there is no cuda:3"));
+  EXPECT_THAT(error_of([&] {
+                chosen_gpus({Kind::gpus, {"cuda:3"}});
+              }),
+              HasSubstr("there is no cuda:3"));
   EXPECT_THAT(error_of([&] {
                 chosen_gpus({.kind = Kind::gpus, .shares = {1, 1}});
               }),
@@ -84,7 +87,7 @@ class Placing : public ::testing::Test {
     return last;
   }
   static std::string names(const Context& context) {
-    return device_names(context.budget().placement.get());
+    return device_names(*context.budget().placement);
   }
 
   TinyModel model;
@@ -92,8 +95,9 @@ class Placing : public ::testing::Test {
 
 TEST_F(Placing, OneGpuIsUsedIfItHoldsAllAndSeveralIfTheyAreNamed) {
   EXPECT_EQ(names(Context(model.recorded, {.threads = 1, .devices = {Kind::automatic}})), "cuda:0");
-  EXPECT_EQ(names(Context(model.recorded, {.threads = 1, .devices = {Kind::gpus, {2, 1}}})),
-            "cuda:2,cuda:1");
+  EXPECT_EQ(
+      names(Context(model.recorded, {.threads = 1, .devices = {Kind::gpus, {"cuda:2", "cuda:1"}}})),
+      "cuda:2,cuda:1");
   EXPECT_EQ(names(Context(model.recorded,
                           {.threads = 1, .devices = {.kind = Kind::automatic, .layers = 0}})),
             "cpu");
@@ -104,10 +108,11 @@ TEST_F(Placing, NeverTakesMoreThanItsLimit) {
   const FixtureModel experts(PUNA_TEST_DATA "/models/qwen3next.json");
   for (const RecordedModel* recorded : {&std::as_const(model.recorded), &experts.recorded}) {
     ContextOptions options{
-        .threads = 1, .context_size = 70, .batch_size = 40, .devices = {Kind::gpus, {0}}};
+        .threads = 1, .context_size = 70, .batch_size = 40, .devices = {Kind::gpus, {"cuda:0"}}};
     ThreadPool pool(1);
-    require_right_results(cuda::inventory().gpus[0], pool);  // which takes memory of its own
-    const uint64_t whole = bytes_on(cuda::inventory().gpus[0], footprint(*recorded, options));
+    const Device& gpu = *chosen_gpus(options.devices)[0];
+    require_right_results(gpu, pool);  // which takes memory of its own
+    const uint64_t whole = bytes_on(gpu, footprint(*recorded, options));
     std::set<std::vector<std::string>> seen;
     for (uint64_t limit = whole * 7 / 10; limit < whole * 13 / 10; limit += whole / 25) {
       options.devices.memory = limit;
@@ -142,7 +147,7 @@ TEST_F(Placing, AFullGpuIsAnErrorIfItWasAskedForAndElseARemark) {
 }
 
 TEST_F(Placing, MemoryThatAnotherProgramTookIsAnErrorThatLosesNothing) {
-  Context context(model.recorded, {.threads = 1, .devices = {Kind::gpus, {0}}});
+  Context context(model.recorded, {.threads = 1, .devices = {Kind::gpus, {"cuda:0"}}});
   Sequence sequence = context.new_sequence();
   logits(context, sequence, 60);
   const uint64_t rest = cuda::free_memory(cuda::inventory().gpus[0]);
@@ -154,10 +159,11 @@ TEST_F(Placing, MemoryThatAnotherProgramTookIsAnErrorThatLosesNothing) {
 }
 
 TEST_F(Placing, ContextsShareWeightsThatWereLoadedOnce) {
-  ContextOptions options{.threads = 1, .devices = {.kind = Kind::gpus, .gpus = {0}, .layers = 2}};
+  ContextOptions options{.threads = 1,
+                         .devices = {.kind = Kind::gpus, .gpus = {"cuda:0"}, .layers = 2}};
   const Footprint needs = footprint(model.recorded, options);
   ThreadPool pool(1);
-  const SharedWeights weights = load_shared_weights(needs, divide_memory(needs, options), pool, {});
+  const SharedWeights weights = load_shared_weights(divide_memory(needs, options), pool, {});
   const uint64_t loaded = usage_of(0).bytes;
   EXPECT_EQ(loaded, weights.placement->parts[1].weights);
   Context alone(model.recorded, options);
@@ -172,8 +178,20 @@ TEST_F(Placing, ContextsShareWeightsThatWereLoadedOnce) {
   EXPECT_EQ(logits(alone, first, 5), logits(sharing, second, 5));
 }
 
+TEST_F(Placing, AnEarlierPlacementHoldsNoMemoryAndIsKeptUntilTheFreeMemoryChanges) {
+  ContextOptions options{.threads = 1, .devices = {Kind::automatic}};
+  options.placement = Context(model.recorded, options).budget().placement;
+  EXPECT_EQ(usage_of(0).bytes, 0);
+  EXPECT_EQ(Context(model.recorded, options).budget().placement, options.placement);
+
+  const uint64_t all = cuda::free_memory(cuda::inventory().gpus[0]);
+  usage_of(0).bytes += all;
+  EXPECT_THAT(names(Context(model.recorded, options)), ::testing::Not(HasSubstr("cuda:0")));
+  usage_of(0).bytes -= all;
+}
+
 TEST_F(Placing, DecodingReplaysOneGraph) {
-  Context context(model.recorded, {.threads = 1, .devices = {Kind::gpus, {0}}});
+  Context context(model.recorded, {.threads = 1, .devices = {Kind::gpus, {"cuda:0"}}});
   Sequence sequence = context.new_sequence();
   logits(context, sequence, 70);
   logits(context, sequence, 1);

@@ -1,4 +1,4 @@
-#include "backends/check/trial.h"
+#include "backends/check/random_plan.h"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "backends/reference/reference.h"
-#include "runtime/kv_cache/page_tables.h"
 #include "weights/quant/random.h"
 
 namespace puna {
@@ -14,15 +13,47 @@ namespace {
 
 constexpr int kVocabulary = 64;
 constexpr size_t kSequences = 3;
-constexpr float kAdapterScales[][Trial::kAdapters] = {{1, -0.5F}, {0, 2}, {0, 0}};
+constexpr float kAdapterScales[][RandomPlan::kAdapters] = {{1, -0.5F}, {0, 2}, {0, 0}};
 
 using Texts = std::array<std::vector<Token>, kSequences>;
 
+// Gives pages to sequences as the KV cache does: a page that a sliding window has left behind is
+// taken out of its table, and is used again with its old contents.
+class PageAllocator {
+ public:
+  using Tables = std::vector<std::vector<PageId>>;  // by stream
+
+  PageAllocator(const Plan& plan, PageMemory& memory) : streams_(plan.streams), memory_(memory) {}
+
+  void grow(Tables& tables, int cells, int added) {
+    tables.resize(streams_.size());
+    for (size_t i = 0; i < streams_.size(); ++i) {
+      const StreamShape& stream = streams_[i];
+      const int behind = stream.window > 0 ? (cells - stream.window + 1) / kPageCells - 1 : 0;
+      for (int at = 0; at < behind; ++at) {
+        if (tables[i][at] != kNoPage) free_[i].push_back(std::exchange(tables[i][at], kNoPage));
+      }
+      while (std::ssize(tables[i]) < (stream.is_slot ? 1 : divide_up(cells + added, kPageCells))) {
+        if (free_[i].empty()) memory_.assign_page(free_[i].emplace_back(next_++), int(i));
+        tables[i].push_back(free_[i].back());
+        free_[i].pop_back();
+      }
+    }
+  }
+
+ private:
+  const std::vector<StreamShape>& streams_;
+  PageMemory& memory_;
+  Tables free_ = Tables(streams_.size());
+  PageId next_ = 0;
+};
+
 // The results of the first sequence, then those of the second and the third.
 std::vector<float> results_of(Backend& backend, const Plan& plan, const Texts& texts,
-                              const Trial::Schedule& schedule) {
-  PagePool pages(plan.streams, UINT64_MAX, backend.pages());
-  std::vector<PageTables> sequences(kSequences, PageTables(pages));
+                              const RandomPlan::Schedule& schedule) {
+  PageAllocator pages(plan, backend.pages());
+  std::array<PageAllocator::Tables, kSequences> tables;
+  std::array<int, kSequences> cells = {};
   const size_t width = plan.result_width();
   std::array<std::vector<float>, kSequences> results;
   for (const std::vector<int>& counts : schedule) {
@@ -30,11 +61,9 @@ std::vector<float> results_of(Backend& backend, const Plan& plan, const Texts& t
     std::vector<size_t> owners;
     for (size_t i = 0; i < counts.size(); ++i) {
       if (counts[i] == 0) continue;
-      const int first_cell = sequences[i].cells();
-      sequences[i].slide_windows();
-      sequences[i].grow(counts[i]);
-      step.sequences.push_back(
-          {step.rows(Rows::tokens), counts[i], first_cell, sequences[i].tables()});
+      const int first_cell = std::exchange(cells[i], cells[i] + counts[i]);
+      pages.grow(tables[i], first_cell, counts[i]);
+      step.sequences.push_back({step.rows(Rows::tokens), counts[i], first_cell, tables[i]});
       for (int cell = first_cell; cell < first_cell + counts[i]; ++cell) {
         step.outputs.push_back(step.rows(Rows::tokens));
         step.tokens.push_back({.token = texts[i][cell],
@@ -75,24 +104,24 @@ double largest_error(const std::vector<float>& actual, const std::vector<float>&
 
 }  // namespace
 
-Tensor Trial::matrix(const Format& format, int rows, int columns, float magnitude) {
+Tensor RandomPlan::matrix(const Format& format, int rows, int columns, float magnitude) {
   const auto& bytes =
       storage_.emplace_back(random_weights(format, size_t(rows) * columns, magnitude, random_()));
   return {"", &format, {rows, columns}, bytes};
 }
 
-Weights Trial::weights(const Format& format, int rows, int columns) {
+Weights RandomPlan::weights(const Format& format, int rows, int columns) {
   Weights result{matrix(format, rows, columns, 0.25), vector(rows)};
   result.matrix.factor = 0.7F;
   return result;
 }
 
 // Its values are not exact as halves.
-Value Trial::input(int width, float magnitude) {
+Value RandomPlan::input(int width, float magnitude) {
   return recorder_.gather({matrix(kF16, kVocabulary, width, magnitude), {}, 0.99F});
 }
 
-KernelCheck Trial::run(Value result, const Schedule& schedule, double tolerance) {
+KernelCheck RandomPlan::run(Value result, const Schedule& schedule, double tolerance) {
   recorder_.end_entry(Role::main, result);
   Plan plan = std::move(recorder_).finish();
   plan.adapters.resize(kAdapters);
@@ -105,7 +134,11 @@ KernelCheck Trial::run(Value result, const Schedule& schedule, double tolerance)
   }
   const auto expected =
       results_of(*make_reference_backend(plan, candidate_.pool), plan, texts, schedule);
-  const auto actual = results_of(*candidate_.make(plan), plan, texts, schedule);
+  const auto on_device = [&](const LoadOptions& options, const Schedule& steps) {
+    return results_of(*candidate_.device.make_backend(plan, candidate_.pool, options), plan, texts,
+                      steps);
+  };
+  const auto actual = on_device(candidate_.options, schedule);
   if (candidate_.is_exact()) {
     const auto is_finite = [](float value) { return std::isfinite(value); };
     return {.passed = std::ranges::all_of(expected, is_finite) && have_same_bits(actual, expected)};
@@ -115,12 +148,12 @@ KernelCheck Trial::run(Value result, const Schedule& schedule, double tolerance)
   for (size_t i = 0; i < kSequences && !texts[i].empty(); ++i) {
     alone.emplace_back(i + 1).back() = int(texts[i].size());
   }
-  const bool is_steady =
-      have_same_bits(actual, results_of(*candidate_.make_other(plan), plan, texts, alone));
+  const bool is_batch_invariant =
+      have_same_bits(actual, on_device({.acts_as_small_gpu = true}, alone));
   const double error = largest_error(actual, expected);
-  return {.passed = is_steady && error <= tolerance,
+  return {.passed = is_batch_invariant && error <= tolerance,
           .detail = fmt::format("off by {:.1e}, of {:.0e} allowed{}", error, tolerance,
-                                is_steady ? "" : "; its bits change with the batch")};
+                                is_batch_invariant ? "" : "; its bits change with the batch")};
 }
 
 }  // namespace puna

@@ -4,32 +4,29 @@
 #include <random>
 
 #include "backends/check/self_test.h"
-#include "plan/backend.h"
 #include "plan/recorder.h"
 
 namespace puna {
 
-// A back end that is to be checked.
+// A device under test.
 struct Candidate {
-  using Make = std::function<std::unique_ptr<Backend>(const Plan&)>;
-
+  const Device& device;
   ThreadPool& pool;
-  Make make;
-  // Without this, results must have the reference's bits. With it they must be near, and have the
-  // bits that this one gives when it takes each sequence alone and whole.
-  Make make_other = {};
+  LoadOptions options = {};
 
-  bool is_exact() const { return !make_other; }
+  // Whether the results must have the reference's bits. If not, they must be near them, and keep
+  // their bits when each sequence is computed alone and in one step.
+  bool is_exact() const { return !device.is_gpu(); }
 };
 
 // A random plan, run on the reference and on a candidate.
-class Trial {
+class RandomPlan {
  public:
   // For each step, how many tokens each sequence adds.
   using Schedule = std::vector<std::vector<int>>;
   static constexpr int kAdapters = 2;
 
-  Trial(const Candidate& candidate, uint64_t seed, CacheFormats formats = {})
+  RandomPlan(const Candidate& candidate, uint64_t seed, CacheFormats formats = {})
       : candidate_(candidate), random_(seed), recorder_({formats}) {}
 
   Recorder& recorder() { return recorder_; }
