@@ -20,6 +20,7 @@ struct RecordedModel {
   EmbeddingRecipe recipe = {};
   Token decoder_start = 0;  // the first token after an encoder's
 
+  bool embeds() const { return purpose == Purpose::embedding; }
   bool has_encoder() const { return plan.entries.contains(Role::encoder); }
   // How many numbers a text, or a pair of texts, comes to.
   int embedding_size() const {

@@ -2,7 +2,7 @@
 
 #include "api/library/log.h"
 #include "base/clock.h"
-#include "runtime/context/embed.h"
+#include "runtime/context/pooling.h"
 #include "runtime/placement/placement.h"
 
 namespace puna::api {
@@ -28,17 +28,17 @@ StepContext::StepContext(std::shared_ptr<const Model> model, const puna_context_
 void StepContext::rebuild(const std::vector<ScaledAdapter>& adapters, const ContextOptions& sizes) {
   RecordedModel recorded = plain_;
   attach(adapters, recorded);
-  auto bench = std::make_unique<Workbench>(std::move(recorded), sizes);
-  if (bench_) {
-    const steps::StateWriter writer(context(), tracks(), {});
+  auto rebuilt = std::make_unique<ContextState>(std::move(recorded), sizes);
+  if (state_) {
+    const steps::StateWriter writer(context(), sequences(), {});
     std::vector<uint8_t> state;
     state.reserve(writer.size());
     writer.write([&](Bytes bytes) { state.insert(state.end(), bytes.begin(), bytes.end()); });
-    bench->tracks = steps::read_state(bench->context, state, {}).tracks;
+    rebuilt->sequences = steps::read_state(rebuilt->context, state, {}).sequences;
   }
   attached_ = std::vector(adapters);
   sizes_ = sizes;
-  bench_ = std::move(bench);
+  state_ = std::move(rebuilt);
 }
 
 void StepContext::set_threads(int threads) {
@@ -54,7 +54,7 @@ void StepContext::set_adapters(const std::vector<ScaledAdapter>& adapters) {
   for (const ScaledAdapter& own : attached_) {
     scales.push_back(next != adapters.end() && next->loaded == own.loaded ? (next++)->scale : 0);
   }
-  if (!bench_ || next != adapters.end()) {
+  if (!state_ || next != adapters.end()) {
     scales.clear();
     for (const ScaledAdapter& adapter : adapters) scales.push_back(adapter.scale);
     rebuild(adapters, sizes_);
@@ -70,7 +70,7 @@ void StepContext::set_abort(puna_abort_callback* callback, void* data) {
 void StepContext::decode(const steps::Batch& batch, Role role) {
   const Clock::time_point start = Clock::now();
   results_ = steps::decode_batch(
-      context(), tracks(), batch,
+      context(), sequences(), batch,
       {role, scales_, keeps_windows_, [this] { abi::call_back(abort_, abort_data_); }});
   Timing& timing = batch.rows <= results_.by_sequence.size() ? decoding_ : prompts_;
   timing.tokens += batch.rows;
@@ -83,8 +83,7 @@ std::vector<float> StepContext::pooled(int sequence) {
   const auto found = results_.by_sequence.find(sequence);
   if (found == results_.by_sequence.end())
     fail("sequence {} had no rows in the last batch", sequence);
-  if (!found->second.is_whole_text &&
-      poolings_of(context(), plain_.recipe) != std::vector{Pooling::last}) {
+  if (!found->second.is_whole_text && poolings_of(plain_) != std::vector{Pooling::last}) {
     fail("sequence {} began before the last batch, but its pooling needs all its rows", sequence);
   }
   if (!found->second.owns_rows)
@@ -97,7 +96,7 @@ std::vector<float> StepContext::pooled(int sequence) {
 
 void StepContext::describe(puna_context_info& info) {
   listed_.clear();
-  for (const auto& [id, track] : tracks()) listed_.push_back(id);
+  for (const auto& [id, held] : sequences()) listed_.push_back(id);
   info.threads = sizes_.threads;
   info.context_size = context().context_size();
   info.batch_size = context().footprint().batch_size;
@@ -122,21 +121,22 @@ steps::StateLabel StepContext::label(int sequence) {
 
 void StepContext::save(int sequence, Bytes note,
                        const std::function<void(const steps::StateWriter&)>& use) {
-  steps::Tracks one;
-  if (tracks().contains(sequence)) one.emplace(0, tracks().at(sequence));
-  use(steps::StateWriter(context(), sequence == PUNA_ALL ? tracks() : one, label(sequence), note));
+  steps::SequenceMap one;
+  if (sequences().contains(sequence)) one.emplace(0, sequences().at(sequence));
+  use(steps::StateWriter(context(), sequence == PUNA_ALL ? sequences() : one, label(sequence),
+                         note));
 }
 
 void StepContext::restore(int sequence, Bytes bytes, bool may_go_on,
                           const std::function<void(const steps::RestoredState&)>& use) {
   steps::RestoredState state = steps::read_state(context(), bytes, label(sequence), may_go_on);
   use(state);
-  if (sequence == PUNA_ALL) return tracks().swap(state.tracks);
-  tracks().erase(sequence);
-  if (state.tracks.empty()) return;
-  auto track = state.tracks.extract(state.tracks.begin());
-  track.key() = sequence;
-  tracks().insert(std::move(track));
+  if (sequence == PUNA_ALL) return sequences().swap(state.sequences);
+  sequences().erase(sequence);
+  if (state.sequences.empty()) return;
+  auto held = state.sequences.extract(state.sequences.begin());
+  held.key() = sequence;
+  sequences().insert(std::move(held));
 }
 
 }  // namespace puna::api

@@ -6,14 +6,14 @@
 
 namespace puna::api {
 
-// All that is made anew when a context's adapters or threads change.
-struct Workbench {
-  Workbench(RecordedModel own, const ContextOptions& options)
+// All that is rebuilt when a context's adapters or threads change.
+struct ContextState {
+  ContextState(RecordedModel own, const ContextOptions& options)
       : recorded(std::move(own)), context(recorded, options) {}
 
   RecordedModel recorded;
   Context context;
-  steps::Tracks tracks;
+  steps::SequenceMap sequences;
 };
 
 class StepContext : public abi::Exclusive {
@@ -21,8 +21,8 @@ class StepContext : public abi::Exclusive {
   StepContext(std::shared_ptr<const Model> model, const puna_context_options& options);
 
   const Model& model() const { return *model_; }
-  Context& context() { return bench_->context; }
-  steps::Tracks& tracks() { return bench_->tracks; }
+  Context& context() { return state_->context; }
+  steps::SequenceMap& sequences() { return state_->sequences; }
   steps::Results& results() { return results_; }
 
   void set_threads(int threads);
@@ -49,7 +49,7 @@ class StepContext : public abi::Exclusive {
   bool keeps_windows_;
   std::vector<ScaledAdapter> attached_;
   std::vector<float> scales_;  // of those
-  std::unique_ptr<Workbench> bench_;
+  std::unique_ptr<ContextState> state_;
   puna_abort_callback* abort_ = nullptr;
   void* abort_data_ = nullptr;
   steps::Results results_;

@@ -59,11 +59,11 @@ steps::Positions range_of(int first, int last) {
 }
 
 // It allocates nothing, so all of them change.
-void replace(steps::Tracks& tracks, steps::Tracks changed) {
+void replace(steps::SequenceMap& sequences, steps::SequenceMap changed) {
   while (!changed.empty()) {
-    auto track = changed.extract(changed.begin());
-    tracks.erase(track.key());
-    if (track.mapped().sequence.size() > 0) tracks.insert(std::move(track));
+    auto held = changed.extract(changed.begin());
+    sequences.erase(held.key());
+    if (held.mapped().sequence.size() > 0) sequences.insert(std::move(held));
   }
 }
 
@@ -135,12 +135,12 @@ puna_status puna_sequence_remove(puna_context* context, int32_t sequence, int32_
   return with(context, [&](api::StepContext& own) {
     if (sequence != PUNA_ALL) one_sequence(sequence);
     const steps::Positions range = range_of(first, last);
-    steps::Tracks changed;
-    for (const auto& [id, track] : own.tracks()) {
-      if ((sequence == PUNA_ALL || sequence == id) && holds_any(track, range))
-        changed.emplace(id, without(own.context(), track, range));
+    steps::SequenceMap changed;
+    for (const auto& [id, held] : own.sequences()) {
+      if ((sequence == PUNA_ALL || sequence == id) && holds_any(held, range))
+        changed.emplace(id, without(own.context(), held, range));
     }
-    replace(own.tracks(), std::move(changed));
+    replace(own.sequences(), std::move(changed));
   });
 }
 
@@ -148,13 +148,13 @@ puna_status puna_sequence_copy(puna_context* context, int32_t from, int32_t to, 
                                int32_t last) {
   return with(context, [&](api::StepContext& own) {
     const steps::Positions range = range_of(first, last);
-    const auto source = own.tracks().find(one_sequence(from));
-    steps::Track copy{Sequence(own.context().pages())};
-    if (source != own.tracks().end()) {
+    const auto source = own.sequences().find(one_sequence(from));
+    steps::PositionedSequence copy{Sequence(own.context().pages())};
+    if (source != own.sequences().end()) {
       copy = without(own.context(), without(own.context(), source->second, {range.last, INT32_MAX}),
                      {0, range.first});
     }
-    replace(own.tracks(), {{one_sequence(to), std::move(copy)}});
+    replace(own.sequences(), {{one_sequence(to), std::move(copy)}});
   });
 }
 
@@ -162,8 +162,8 @@ puna_status puna_sequence_shift(puna_context* context, int32_t sequence, int32_t
                                 int32_t last, int32_t delta) {
   return with(context, [&](api::StepContext& own) {
     const steps::Positions range = range_of(first, last);
-    const auto found = own.tracks().find(one_sequence(sequence));
-    if (found != own.tracks().end())
+    const auto found = own.sequences().find(one_sequence(sequence));
+    if (found != own.sequences().end())
       found->second = shifted(own.context(), found->second, range, delta);
   });
 }
@@ -171,7 +171,7 @@ puna_status puna_sequence_shift(puna_context* context, int32_t sequence, int32_t
 puna_status puna_sequence_keep(puna_context* context, int32_t sequence) {
   return with(context, [&](api::StepContext& own) {
     if (sequence != PUNA_ALL) one_sequence(sequence);
-    std::erase_if(own.tracks(), [&](const auto& track) { return track.first != sequence; });
+    std::erase_if(own.sequences(), [&](const auto& held) { return held.first != sequence; });
   });
 }
 
@@ -179,12 +179,12 @@ puna_status puna_sequence_get_info(puna_context* context, int32_t sequence,
                                    puna_sequence_info* info) {
   return with(context, [&](api::StepContext& own) {
     puna_sequence_info& out = abi::cleared(info, "info");
-    const auto found = own.tracks().find(one_sequence(sequence));
-    if (found == own.tracks().end()) return;
-    const steps::Track& track = found->second;
-    out.count = track.positions.size();
-    out.tokens = track.sequence.tokens().data() + track.sequence.prefix_size;
-    out.positions = track.positions.data();
+    const auto found = own.sequences().find(one_sequence(sequence));
+    if (found == own.sequences().end()) return;
+    const steps::PositionedSequence& held = found->second;
+    out.count = held.positions.size();
+    out.tokens = held.sequence.tokens().data() + held.sequence.prefix_size;
+    out.positions = held.positions.data();
   });
 }
 

@@ -1,7 +1,7 @@
 #include "api/library/log.h"
 #include "api/library/model.h"
 #include "base/json.h"
-#include "runtime/steps/key_turns.h"
+#include "runtime/steps/rope_shift.h"
 #include "weights/checkpoint/old_checkpoint.h"
 
 using namespace puna;
@@ -72,7 +72,7 @@ void describe_plan(const RecordedModel& model, puna_model_info& info) {
       {main.is_bidirectional, PUNA_MODEL_BIDIRECTIONAL},
       {!plan.caches.empty(), PUNA_MODEL_ATTENDS},
       {plan.slot_stream >= 0, PUNA_MODEL_RECURRENT},
-      {!model.has_encoder() && !main.is_bidirectional && steps::key_turns(plan, 0, false),
+      {!model.has_encoder() && !main.is_bidirectional && steps::rope_shifts(plan, 0, false),
        PUNA_MODEL_SHIFTS}};
   for (const auto& [has, trait] : traits) info.traits |= has ? trait : 0;
 }

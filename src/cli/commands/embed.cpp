@@ -1,5 +1,3 @@
-#include "runtime/context/embed.h"
-
 #include <cmath>
 
 #include "base/error.h"
@@ -8,21 +6,25 @@
 #include "cli/terminal/line_reader.h"
 #include "cli/terminal/terminal.h"
 #include "runtime/load/text_parts.h"
+#include "runtime/scheduler/embedder.h"
+#include "runtime/scheduler/scheduler.h"
 
 namespace puna::cli {
 namespace {
 
-EmbedOptions embed_options(const Arguments& args, const EmbeddingRecipe& recipe) {
+constexpr ptrdiff_t kTextsAtOnce = 1024;  // each step of the scheduler looks through its queue
+
+std::optional<std::string> chosen_prompt(const Arguments& args, const EmbeddingRecipe& recipe) {
   if (args.query && !recipe.ranks()) fail("--query needs a model that ranks, and this one embeds");
   if (args.normalise == true && recipe.ranks()) fail("--normalize does not apply to scores");
-  if (!args.prompt_name) return {args.prefix, args.normalise};
+  if (!args.prompt_name) return args.prefix;
   if (!recipe.prompts.contains(*args.prompt_name)) {
     std::string names;
     for (const auto& [name, prompt] : recipe.prompts) names += fmt::format(" {}", quote(name));
     fail("the model has no prompt {}; it has{}, and --prefix gives any text",
          quote(*args.prompt_name), names.empty() ? " none" : names);
   }
-  return {recipe.prompts.at(*args.prompt_name), args.normalise};
+  return recipe.prompts.at(*args.prompt_name);
 }
 
 TokenPair encode_pair(const Embedder& embedder, const Arguments& args, std::string_view line) {
@@ -53,10 +55,11 @@ void embed(const Arguments& args) {
   LineReader reader(args.file);
   const OpenModel model(args, Purpose::embedding, chosen_pooling(args));
   const EmbeddingRecipe& recipe = model.recorded.recipe;
-  const EmbedOptions options = embed_options(args, recipe);
+  const std::optional<std::string> prompt = chosen_prompt(args, recipe);
   const Tokenizer tokenizer = load_tokenizer(model.checkpoint, args.tokenizer_family);
   const std::unique_ptr<Context> context = load_context(model, context_options(args));
-  Embedder embedder(*context, recipe, tokenizer, options);
+  const Embedder embedder(*context, tokenizer, prompt);
+  Scheduler scheduler(*context, tokenizer, {});
   if (recipe.pooling_is_assumed) {
     note(fmt::format("The model names no pooling, so this is {}; --pooling chooses another.",
                      pooling_name(recipe.poolings[0])));
@@ -77,8 +80,17 @@ void embed(const Arguments& args) {
     } catch (const Error& error) {
       problem = error.what();
     }
-    embedder.embed(texts,
-                   [&](size_t /*text*/, std::span<const float> row) { print_row(++printed, row); });
+    for (auto next = texts.begin(); next != texts.end();) {
+      const auto first = std::exchange(next, next + std::min(kTextsAtOnce, texts.end() - next));
+      Generation request = embedder.request({first, next});
+      request.on_event = [&](Event event) {
+        if (event.finish != Finish::end_token) fail("{}", event.detail);
+        if (args.normalise.value_or(recipe.normalises)) scale_to_unit_length(event.embedding);
+        print_row(++printed, event.embedding);
+      };
+      scheduler.add(scheduler.prepare(std::move(request)));
+      while (!scheduler.is_idle()) scheduler.step();
+    }
     if (problem) fail("line {}: {}", printed + 1, *problem);
   }
 }

@@ -23,23 +23,21 @@ class RandomFeeder {
   void feed(int count) {
     if (count == 0) return;
     start(sequences_, count);
-    context_.finish(context_.steps_started());
+    context_.complete_steps();
   }
 
   // The sequences take turns in groups, one for each stage of the back end. As in a reply, a
   // group's next token waits for the logits of its last.
   void generate(int count) {
     const auto groups = std::min(sequences_.size(), size_t(context_.backend().stages()));
-    std::vector<int64_t> awaited(groups);
     for (size_t turn = 0; turn < count * groups; ++turn) {
       const size_t group = turn % groups;
       const size_t first = sequences_.size() * group / groups;
       const size_t end = sequences_.size() * (group + 1) / groups;
-      context_.finish(awaited[group]);
+      context_.complete_steps(int(groups) - 1);
       start(std::span(sequences_).subspan(first, end - first), 1);
-      awaited[group] = context_.steps_started();
     }
-    context_.finish(context_.steps_started());
+    context_.complete_steps();
   }
 
   void save() {
@@ -68,8 +66,8 @@ class RandomFeeder {
     for (Sequence& sequence : sequences) {
       feeds.push_back({&sequence, std::span(tokens).subspan(feeds.size() * count, count), wanted});
     }
-    context_.start(feeds, [](size_t /*feed*/, std::span<const float> /*logits*/) {},
-                   {encodes ? Role::encoder : Role::main});
+    context_.submit(feeds, [](size_t /*feed*/, std::span<const float> /*logits*/) {},
+                    {encodes ? Role::encoder : Role::main});
   }
 
   Context& context_;

@@ -4,10 +4,10 @@
 #include <deque>
 #include <set>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/os/resources.h"
-#include "runtime/context/chunking.h"
 #include "runtime/placement/cluster.h"
 #include "runtime/placement/local_backend.h"
 #include "runtime/placement/placement.h"
@@ -22,6 +22,21 @@ int threads_for(const ContextOptions& options) {
 }
 
 }  // namespace
+
+std::vector<int> tokens_in_next_step(std::span<const int> waiting, int budget, bool whole) {
+  int left = budget;
+  std::vector<int> chosen(waiting.size());
+  for (const bool decoding : {true, false}) {
+    for (size_t i = 0; i < waiting.size(); ++i) {
+      if ((waiting[i] == 1) != decoding) continue;
+      chosen[i] = !whole                                 ? std::min(waiting[i], left)
+                  : waiting[i] <= left || left == budget ? waiting[i]
+                                                         : 0;
+      left -= chosen[i];
+    }
+  }
+  return chosen;
+}
 
 Context::Context(const RecordedModel& model, const ContextOptions& options, ThreadPool* threads)
     : model_(model),
@@ -43,6 +58,14 @@ Sequence Context::new_sequence(std::span<const float> adapter_scales) {
   Sequence sequence(pages_);
   sequence.adapter_scales = plan_.adapter_scales(adapter_scales);
   return sequence;
+}
+
+void Context::check_tokens(std::span<const Token> tokens, Role role) const {
+  const int vocabulary = plan_.entries.at(role).vocabulary;
+  for (const Token token : tokens) {
+    if (token < 0 || token >= vocabulary)
+      fail("token id {} is outside the model's vocabulary of {}", token, vocabulary);
+  }
 }
 
 void Context::check(const Feed& feed, Role role) const {
@@ -67,11 +90,7 @@ void Context::check(const Feed& feed, Role role) const {
     fail("{} numbers are not {} embeddings of {}", feed.embeddings.size(), feed.tokens.size(),
          entry.embedding_width);
   }
-  for (const Token token : feed.tokens) {
-    if (feed.embeddings.empty() ? token < 0 || token >= entry.vocabulary : token != kEmbedded) {
-      fail("token id {} is outside the model's vocabulary of {}", token, entry.vocabulary);
-    }
-  }
+  if (feed.embeddings.empty()) check_tokens(feed.tokens, role);
 }
 
 uint64_t Context::bytes_held_after(std::span<const Feed> feeds, Role role,
@@ -122,24 +141,25 @@ void Context::add_chunk(const Feed& feed, int first, int count, Step& step) {
   }
 }
 
-std::span<const float> Context::run(const Step& step, bool& finished) {
+std::span<const float> Context::run(const Step& step) {
   const size_t count = step.outputs.size() * plan_.result_width(step.role);
   const std::span result(results_.reserve<float>(count), count);
-  finished = backend_->run(step, result);
+  backend_->run(step, result);
   return result;
 }
 
-bool Context::start_step(std::span<const Feed> feeds, std::span<int> waiting,
-                         const ResultSink& sink, const DecodeOptions& options) {
+bool Context::submit_step(std::span<const Feed> feeds, std::span<int> waiting,
+                          const ResultSink& sink, const DecodeOptions& options) {
   if (options.cancel && options.cancel()) return false;
-  const std::vector<int> chosen =
-      schedule(waiting, footprint_.batch_size, plan_.entries.at(options.role).is_bidirectional);
-  // A step that stops part way costs a sequence its recurrent state, so a short one ends.
+  const Clock::time_point start = Clock::now();
+  const std::vector<int> chosen = tokens_in_next_step(
+      waiting, footprint_.batch_size, plan_.entries.at(options.role).is_bidirectional);
+  // A step that stops part way costs a sequence its recurrent state, so a decode step runs on.
   const bool is_short = *std::max_element(chosen.begin(), chosen.end()) == 1;
   Step step{.role = options.role,
             .cancel = is_short && !options.caller_undoes ? nullptr : options.cancel,
             .saved = options.saved};
-  StartedStep started{.sink = sink, .width = size_t(plan_.result_width(options.role))};
+  StepInFlight started{.sink = sink, .width = size_t(plan_.result_width(options.role))};
   for (size_t i = 0; i < feeds.size() && !options.caller_undoes; ++i) {
     started.sizes_before.emplace_back(feeds[i].sequence, feeds[i].sequence->size());
   }
@@ -148,10 +168,10 @@ bool Context::start_step(std::span<const Feed> feeds, std::span<int> waiting,
     spare_results_.pop_back();
   }
 
-  StartedStep& own = under_way_.emplace_back(std::move(started));
+  StepInFlight& own = in_flight_.emplace_back(std::move(started));
   const auto give_up = [&] {
-    own.take_back();
-    under_way_.pop_back();
+    own.roll_back();
+    in_flight_.pop_back();
   };
   bool is_whole = false;
   try {
@@ -172,46 +192,50 @@ bool Context::start_step(std::span<const Feed> feeds, std::span<int> waiting,
     return false;
   }
 
-  ++steps_started_;
   for (size_t i = 0; i < feeds.size(); ++i) {
     Sequence& sequence = *feeds[i].sequence;
     if (options.slides_windows) sequence.slide_windows();
     if (options.role == Role::encoder) sequence.prefix_size = sequence.size();
     waiting[i] -= chosen[i];
   }
+  if (std::ranges::max(waiting) == 0) own.on_complete = options.on_complete;
+  busy_seconds_ += seconds_since(start);
   return true;
 }
 
-void Context::StartedStep::take_back() const {
+void Context::StepInFlight::roll_back() const {
   for (const auto& [sequence, size] : sizes_before) sequence->rewind(size);
 }
 
-void Context::finish_oldest(bool hands_out) {
-  StartedStep step = std::move(under_way_.front());
-  under_way_.pop_front();
+void Context::complete_oldest(bool delivers) {
+  const Clock::time_point start = Clock::now();
+  StepInFlight step = std::move(in_flight_.front());
+  in_flight_.pop_front();
   try {
     backend_->finish();
   } catch (...) {
-    step.take_back();
+    step.roll_back();
     throw;
   }
   const float* row = step.results.reserve<float>(0);
-  for (size_t i = 0; hands_out && i < step.output_feeds.size(); ++i, row += step.width) {
+  for (size_t i = 0; delivers && i < step.output_feeds.size(); ++i, row += step.width) {
     step.sink(step.output_feeds[i], {row, step.width});
   }
   spare_results_.push_back(std::move(step.results));
+  busy_seconds_ += seconds_since(start);
+  if (delivers && step.on_complete) step.on_complete(std::exchange(busy_seconds_, 0));
 }
 
-void Context::finish(int64_t steps) {
-  while (steps_started_ - std::ssize(under_way_) < steps) finish_oldest(true);
+void Context::complete_steps(int left) {
+  while (steps_in_flight() > left) complete_oldest(true);
 }
 
 void Context::abandon() noexcept {
-  while (!under_way_.empty()) {
+  while (!in_flight_.empty()) {
     try {
-      finish_oldest(false);
+      complete_oldest(false);
     } catch (const std::exception&) {
-      // It has been taken back, and the caller has an earlier error to report.
+      // The step has been rolled back, and the caller has an earlier error to report.
     }
   }
 }
@@ -220,8 +244,8 @@ bool Context::decode(std::span<const Feed> feeds, const ResultSink& sink,
                      const DecodeOptions& options) {
   try {
     // By reference, since a sink may keep a count.
-    const bool is_whole = start(feeds, std::cref(sink), options);
-    finish(steps_started_);
+    const bool is_whole = submit(feeds, std::cref(sink), options);
+    complete_steps();
     return is_whole;
   } catch (...) {
     abandon();
@@ -229,8 +253,8 @@ bool Context::decode(std::span<const Feed> feeds, const ResultSink& sink,
   }
 }
 
-bool Context::start(std::span<const Feed> feeds, const ResultSink& sink,
-                    const DecodeOptions& options) {
+bool Context::submit(std::span<const Feed> feeds, const ResultSink& sink,
+                     const DecodeOptions& options) {
   std::set<const Sequence*> seen;
   for (const Feed& feed : feeds) {
     PUNA_ASSERT(seen.insert(feed.sequence).second);
@@ -244,6 +268,8 @@ bool Context::start(std::span<const Feed> feeds, const ResultSink& sink,
     Sequence& sequence = *feed.sequence;
     const size_t size = sequence.size() + feed.tokens.size() + feed.to_follow;
     const bool is_long = plan_.is_long(size);
+    // LongRoPE changes its frequencies past `long_after`, so all of the sequence is computed
+    // again.
     if (is_long != sequence.is_long && sequence.size() > 0) {
       std::vector<Token>& whole =
           whole_texts.emplace_back(sequence.tokens().begin(), sequence.tokens().end());
@@ -266,25 +292,25 @@ bool Context::start(std::span<const Feed> feeds, const ResultSink& sink,
   require_room(bytes_held_after(work, options.role, options.slides_windows));
   while (std::any_of(waiting.begin(), waiting.end(), [](int count) { return count > 0; })) {
     // Each later stage may have a step waiting, besides the one that it works on.
-    finish(steps_started_ - 2 * int64_t{backend_->stages() - 1});
-    if (!start_step(work, waiting, sink, options)) return false;
+    complete_steps(2 * (backend_->stages() - 1));
+    if (!submit_step(work, waiting, sink, options)) return false;
   }
   return true;
 }
 
-std::span<const float> Context::run_head(std::span<const float> embeddings,
-                                         std::span<const Sequence> sequences) {
+std::vector<float> Context::apply_head(std::vector<float> pooled,
+                                       std::span<const std::span<const float>> adapter_scales) {
+  if (!plan_.entries.contains(Role::head)) return pooled;
+  complete_steps();
   const size_t width = plan_.entries.at(Role::head).embedding_width;
-  PUNA_ASSERT(embeddings.size() % width == 0);
+  PUNA_ASSERT(pooled.size() == width * adapter_scales.size());
   Step step{.role = Role::head};
-  for (size_t at = 0; at < embeddings.size(); at += width) {
-    step.outputs.push_back(step.rows(Rows::tokens));
-    step.tokens.push_back({.embedding = &embeddings[at]});
-    if (!sequences.empty())
-      step.tokens.back().adapter_scales = sequences[at / width].adapter_scales;
+  for (size_t i = 0; i < adapter_scales.size(); ++i) {
+    step.outputs.push_back(int(i));
+    step.tokens.push_back({.embedding = &pooled[i * width], .adapter_scales = adapter_scales[i]});
   }
-  bool finished = false;
-  return run(step, finished);
+  const std::span<const float> result = run(step);
+  return {result.begin(), result.end()};
 }
 
 }  // namespace puna

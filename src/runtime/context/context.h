@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -14,36 +13,43 @@
 
 namespace puna {
 
-// Stands among a sequence's tokens for an embedding that was given in place of one.
+// Stands in a sequence's tokens where the caller gave an input embedding in place of a token.
 inline constexpr Token kEmbedded = -1;
 
-// Tokens to add to a sequence, and for how many of the last of them a result is wanted.
+// One sequence's share of a batch: the tokens to append to it.
 struct Feed {
   Sequence* sequence = nullptr;
   std::span<const Token> tokens;
-  int wanted = 1;
-  std::span<const int> types = {};         // none, or one for each token
+  int wanted = 1;                          // how many of the last tokens need a result
+  std::span<const int> types = {};         // BERT's token types: none, or one for each token
   std::span<const float> embeddings = {};  // none, or a row for each token, all of them kEmbedded
-  int to_follow = 0;  // tokens of the same text that a later feed will bring, for Plan::long_after
-  std::span<const uint8_t> left_out = {};  // none, or for each wanted result, 1 to pass over it
+  int to_follow = 0;  // tokens of the same prompt in later feeds, which count for Plan::long_after
+  std::span<const uint8_t> left_out = {};  // none, or for each wanted result, 1 to skip it
 };
 
-// Gets each feed's wanted logits, or hidden states, in order. They last until it returns.
+// Receives each feed's wanted logits, or hidden states, in order. A row is valid during the call.
 using ResultSink = std::function<void(size_t feed, std::span<const float> result)>;
 
 struct DecodeOptions {
   Role role = Role::main;
   std::function<bool()> cancel = {};
-  float* saved = nullptr;      // as Step::saved
-  bool slides_windows = true;  // if not, the caller does
-  bool caller_undoes = false;  // a step that fails or is cancelled, which else is taken back
+  float* saved = nullptr;      // see Step::saved
+  bool slides_windows = true;  // false if the caller frees the pages behind sliding windows
+  bool caller_undoes = false;  // true if the caller rewinds the sequences of a failed step
+  // Called after the sink has had the batch's last result, with the seconds spent on the batch.
+  std::function<void(double)> on_complete = {};
 };
 
-// A model loaded and ready to compute, with one pool of pages for all its sequences. The model and
+// Splits a batch that is over the batch size: how many of each feed's `waiting` tokens go into the
+// next step. Decoding feeds come first. With `whole`, no prompt is cut, and one that is over the
+// `budget` has a step to itself.
+std::vector<int> tokens_in_next_step(std::span<const int> waiting, int budget, bool whole = false);
+
+// A model's weights on their devices, and one paged KV cache for all its sequences. The model and
 // its checkpoint must outlive it. One thread uses it at a time.
 class Context {
  public:
-  // With `threads`, it starts none of its own.
+  // Starts a thread pool of its own, unless `threads` is given.
   Context(const RecordedModel& model, const ContextOptions& options, ThreadPool* threads = nullptr);
 
   const RecordedModel& model() const { return model_; }
@@ -56,66 +62,68 @@ class Context {
 
   PagePool& pages() { return pages_; }
   const Backend& backend() const { return *backend_; }
-  // With a scale for each of the plan's adapters, or else with their own.
+  // `adapter_scales` has one for each of the plan's adapters, or none for their defaults.
   Sequence new_sequence(std::span<const float> adapter_scales = {});
+  // Throws for a token that is outside the model's vocabulary.
+  void check_tokens(std::span<const Token> tokens, Role role = Role::main) const;
 
-  // The most that the pool will hold while it computes these.
+  // The KV cache's peak size while these feeds are computed.
   uint64_t bytes_held_after(std::span<const Feed> feeds, Role role,
                             bool slides_windows = true) const;
-  // Throws if the pool cannot hold that much.
+  // Throws if the KV cache cannot grow to `needed` bytes.
   void require_room(uint64_t needed) const;
 
-  // Computes the feeds together, in as many steps as it takes. It refuses them all, before any
-  // work, if one does not fit. If it is cancelled, it returns false, and keeps the steps that
-  // ended.
+  // Computes the feeds as one batch, in as many steps as that takes. If one does not fit, it throws
+  // before any work. If it is cancelled, it returns false, and the completed steps stay.
   bool decode(std::span<const Feed> feeds, const ResultSink& sink,
               const DecodeOptions& options = {});
-  // The same, but it leaves the last steps under way, so that a back end of several stages can
-  // overlap them with later ones. Their sequences count as computed, and must last until `finish`.
-  bool start(std::span<const Feed> feeds, const ResultSink& sink,
-             const DecodeOptions& options = {});
-  int64_t steps_started() const { return steps_started_; }
-  // Hands out the results of the first so many steps.
-  void finish(int64_t steps);
-  // Waits for all steps, and drops their results.
+  // As `decode`, but the last steps stay in flight, so that a pipelined back end can overlap them
+  // with the next batch. Their tokens count as computed; their sequences must outlive them.
+  bool submit(std::span<const Feed> feeds, const ResultSink& sink,
+              const DecodeOptions& options = {});
+  int steps_in_flight() const { return int(in_flight_.size()); }
+  // Waits for the oldest steps and delivers their results, until at most `left` are in flight.
+  void complete_steps(int left = 0);
+  // Waits for all steps in flight, and drops their results.
   void abandon() noexcept;
 
-  // Takes rows through the plan's head. The result lasts until the next call of either function.
-  // With adapters, `sequences` has the one that each row comes from.
-  std::span<const float> run_head(std::span<const float> embeddings,
-                                  std::span<const Sequence> sequences = {});
+  // Takes pooled rows, one for each of `adapter_scales`, through the model's dense layers or
+  // classifier, if it has any.
+  std::vector<float> apply_head(std::vector<float> pooled,
+                                std::span<const std::span<const float>> adapter_scales);
 
-  // Computes feeds of guesses, which continue their sequences and fit one step, and slides no
-  // window. After the sink has had the results, each sequence keeps as many of its feed's tokens as
-  // `kept` says.
-  void try_out(std::span<const Feed> feeds, const ResultSink& sink, std::span<const int> kept);
-  // As `bytes_held_after`, for that.
-  uint64_t bytes_held_to_try_out(std::span<const Feed> feeds) const;
+  // Verifies draft tokens in one step, and slides no window. The sink fills in `accepted`: how many
+  // of its feed's tokens each sequence keeps. The others are rolled back.
+  void verify(std::span<const Feed> feeds, const ResultSink& sink, std::span<const int> accepted);
+  // As `bytes_held_after`, for `verify`.
+  uint64_t bytes_held_to_verify(std::span<const Feed> feeds) const;
 
-  // These two are for a plan with a draft entry. `tokens` would follow the sequence, which stays as
-  // it is. The entry takes the last of them, and must have taken the others. Empty if there is no
-  // room.
-  std::vector<float> draft_state(const Sequence& sequence) const;
-  std::span<const float> run_draft_head(Sequence& sequence, std::span<const Token> tokens,
-                                        std::span<const float> state);
+  // The hidden state from which the MTP (multi-token prediction) head drafts the next token.
+  std::vector<float> mtp_state(const Sequence& sequence) const;
+  // Runs the MTP head on the last of `tokens`, after it has run on the others. They follow the
+  // sequence, which does not change. Returns logits and the next state, or nothing if the KV cache
+  // is full.
+  std::span<const float> run_mtp_head(Sequence& sequence, std::span<const Token> tokens,
+                                      std::span<const float> state);
 
  private:
-  struct StartedStep {
+  struct StepInFlight {
     ResultSink sink;
-    std::vector<size_t> output_feeds = {};
+    std::function<void(double)> on_complete = {};  // only in a batch's last step
+    std::vector<size_t> output_feeds = {};         // the feed of each result row
     size_t width = 0;
     Scratch results = {};
     std::vector<std::pair<Sequence*, int>> sizes_before = {};
 
-    void take_back() const;
+    void roll_back() const;
   };
 
-  void finish_oldest(bool hands_out);
   void check(const Feed& feed, Role role) const;
   void add_chunk(const Feed& feed, int first, int count, Step& step);
-  std::span<const float> run(const Step& step, bool& finished);
-  bool start_step(std::span<const Feed> feeds, std::span<int> waiting, const ResultSink& sink,
-                  const DecodeOptions& options);
+  std::span<const float> run(const Step& step);
+  bool submit_step(std::span<const Feed> feeds, std::span<int> waiting, const ResultSink& sink,
+                   const DecodeOptions& options);
+  void complete_oldest(bool delivers);
 
   const RecordedModel& model_;
   const Plan& plan_;
@@ -128,9 +136,9 @@ class Context {
   PagePool pages_;
   Scratch results_;
   Scratch saved_;
-  std::deque<StartedStep> under_way_;
+  std::deque<StepInFlight> in_flight_;
   std::vector<Scratch> spare_results_;
-  int64_t steps_started_ = 0;
+  double busy_seconds_ = 0;  // since the last batch completed
 };
 
 }  // namespace puna

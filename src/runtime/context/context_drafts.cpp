@@ -1,19 +1,19 @@
-// What a context does with tokens that may be taken back.
+// Speculative decoding in a context: verifying draft tokens, and running the MTP head.
 #include "base/error.h"
 #include "runtime/context/context.h"
 
 namespace puna {
 
-uint64_t Context::bytes_held_to_try_out(std::span<const Feed> feeds) const {
-  const auto has_guesses = [](const Feed& feed) { return feed.tokens.size() > 1; };
+uint64_t Context::bytes_held_to_verify(std::span<const Feed> feeds) const {
+  const auto has_draft = [](const Feed& feed) { return feed.tokens.size() > 1; };
   return bytes_held_after(feeds, Role::main) +
-         footprint_.pool(0, std::ranges::count_if(feeds, has_guesses));
+         footprint_.pool(0, std::ranges::count_if(feeds, has_draft));
 }
 
 // Recurrent state cannot go back. So the step works on a copy and saves the inputs of the ops that
 // change it, and for a sequence that keeps only some of its tokens, those ops alone run again.
-void Context::try_out(std::span<const Feed> feeds, const ResultSink& sink,
-                      std::span<const int> kept) {
+void Context::verify(std::span<const Feed> feeds, const ResultSink& sink,
+                     std::span<const int> accepted) {
   const bool has_slot = plan_.slot_stream >= 0;
   const size_t width = has_slot ? plan_.entries.at(Role::replay).embedding_width : 0;
   std::vector<PageTables> slots;
@@ -31,20 +31,20 @@ void Context::try_out(std::span<const Feed> feeds, const ResultSink& sink,
   for (size_t i = 0; i < feeds.size(); saved += feeds[i++].tokens.size() * width) {
     Sequence& sequence = *feeds[i].sequence;
     const int first_cell = sequence.size() - int(feeds[i].tokens.size());
-    if (first_cell + kept[i] == sequence.size()) continue;
-    sequence.take_back(first_cell + kept[i]);
+    if (first_cell + accepted[i] == sequence.size()) continue;
+    sequence.take_back(first_cell + accepted[i]);
     if (!has_slot) continue;
     sequence.restore_slot(slots[i]);
     sequence.append({});
     replay.sequences.push_back(
-        {replay.rows(Rows::tokens), kept[i], first_cell, sequence.pages().tables()});
-    for (int row = 0; row < kept[i]; ++row)
+        {replay.rows(Rows::tokens), accepted[i], first_cell, sequence.pages().tables()});
+    for (int row = 0; row < accepted[i]; ++row)
       replay.tokens.push_back({.embedding = saved + row * width});
   }
   if (!replay.tokens.empty()) backend_->run(replay, {});
 }
 
-std::vector<float> Context::draft_state(const Sequence& sequence) const {
+std::vector<float> Context::mtp_state(const Sequence& sequence) const {
   std::vector<float> state(plan_.entries.at(Role::draft).embedding_width);
   backend_->pages().read_page(
       sequence.pages().tables()[plan_.slot_stream][0],
@@ -52,9 +52,10 @@ std::vector<float> Context::draft_state(const Sequence& sequence) const {
   return state;
 }
 
-// The cells that it writes lie past the sequence's end, where the main entry will write its own.
-std::span<const float> Context::run_draft_head(Sequence& sequence, std::span<const Token> tokens,
-                                               std::span<const float> state) {
+// The cells that the head writes lie past the sequence's end, where the main entry will write its
+// own.
+std::span<const float> Context::run_mtp_head(Sequence& sequence, std::span<const Token> tokens,
+                                             std::span<const float> state) {
   const Feed feed{&sequence, tokens};
   if (bytes_held_after({&feed, 1}, Role::main) > pages_.limit()) return {};
   const int size = sequence.size();
@@ -63,8 +64,7 @@ std::span<const float> Context::run_draft_head(Sequence& sequence, std::span<con
   sequence.append(tokens.first(earlier));
   add_chunk(feed, earlier, 1, step);
   step.tokens[0].embedding = state.data();
-  bool finished = false;
-  const std::span<const float> result = run(step, finished);
+  const std::span<const float> result = run(step);
   sequence.take_back(size);
   return result;
 }

@@ -35,7 +35,7 @@ Digest fingerprint(const Checkpoint& checkpoint, Context& context) {
   for (int i = 1; i <= std::min(4, context.context_size()); ++i)
     tokens.push_back(vocabulary * i / 5);
   Sequence sequence = context.new_sequence();
-  sequence.adapter_scales.clear();  // each request's own go into its keys
+  sequence.adapter_scales.clear();  // a request's scales go into its prefix keys
   const Feed feed{&sequence, tokens, 0};
   context.decode({&feed, 1}, {});
   const PagePool& pool = context.pages();

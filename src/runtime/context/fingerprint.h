@@ -5,10 +5,10 @@
 
 namespace puna {
 
-// Of every byte of the weights and the settings.
+// The digest of every byte of the model's weights and settings.
 Digest digest_of_files(const Checkpoint& checkpoint, ThreadPool& threads);
 
-// Stands for all that decides a page's bytes, other than its tokens. It reads every weight.
+// A digest of all that decides a KV cache page's bytes, but for its tokens. It reads every weight.
 Digest fingerprint(const Checkpoint& checkpoint, Context& context);
 
 }  // namespace puna

@@ -5,11 +5,11 @@
 
 namespace puna {
 
-// What an engine has done, for any thread to read. They are up to date before an event is sent.
+// A scheduler's statistics, for any thread to read. They are updated before an event is sent.
 struct Counters {
   using Count = std::atomic<int64_t>;
 
-  Count prompt_tokens = 0;  // that were computed, again after a pause too
+  Count prompt_tokens = 0;  // prefilled, also again after a preemption
   Count cached_tokens = 0;
   Count reply_tokens = 0;
   std::atomic<double> prompt_seconds = 0;
@@ -19,10 +19,10 @@ struct Counters {
   Count accepted_tokens = 0;
   Count steps = 0;
   Count sequences_in_steps = 0;
-  Count pauses = 0;
+  Count preemptions = 0;
   Count longest_sequence = 0;
 
-  // As things stand.
+  // Gauges. Busy bytes are the KV cache of running jobs; held bytes include cached prefixes.
   Count running = 0;
   Count waiting = 0;
   Count busy_bytes = 0;

@@ -4,33 +4,32 @@
 
 namespace puna {
 
-Job::Job(std::shared_ptr<const Generation> request, size_t prompt, const RecordedModel& model,
-         const Tokenizer& tokenizer, int context_size)
+Job::Job(std::shared_ptr<const Generation> request, size_t prompt, const Context& context,
+         const Tokenizer& tokenizer)
     : request_(std::move(request)),
+      model_(context.model()),
       tokenizer_(tokenizer),
       tokens_(request_->prompts[prompt]),
-      encoder_tokens_(model.has_encoder() ? int(tokens_.size()) : 0),
+      encoder_tokens_(model_.has_encoder() ? int(tokens_.size()) : 0),
       context_size_(request_->options.context_size > 0
-                        ? std::min(context_size, request_->options.context_size)
-                        : context_size),
+                        ? std::min(context.context_size(), request_->options.context_size)
+                        : context.context_size()),
       choices_(request_->options.choices),
       event_{.choice = int(prompt) * choices_, .usage = {.prompt_tokens = int(tokens_.size())}} {
-  check_prompt_size(tokens_.size(), context_size_, model.has_encoder());
-  const int vocabulary = model.plan.entries.at(Role::main).vocabulary;
-  for (const Token token : tokens_) {
-    if (token < 0 || token >= vocabulary) {
-      fail("token id {} is outside the model's vocabulary of {}", token, vocabulary);
-    }
-  }
-  if (model.has_encoder() && scores_prompt()) {
+  if (model_.embeds()) return;  // the Embedder has checked the text
+  check_prompt_size(tokens_.size(), context_size_, model_.has_encoder());
+  context.check_tokens(tokens_);
+  if (model_.has_encoder() && scores_prompt()) {
     fail("this model reads its prompt with an encoder, so it cannot echo it with logprobs");
   }
-  if (model.has_encoder()) tokens_.push_back(model.decoder_start);
+  if (model_.has_encoder()) tokens_.push_back(model_.decoder_start);
 }
 
 Job::Job(const Job& first, int choice)
-    : root(first.root),
+    : turn(first.turn),
+      root(first.root),
       request_(first.request_),
+      model_(first.model_),
       tokenizer_(first.tokenizer_),
       tokens_(first.tokens_),
       encoder_tokens_(first.encoder_tokens_),
@@ -41,6 +40,7 @@ Job::Job(const Job& first, int choice)
 }
 
 int Job::to_generate() const {
+  if (model_.embeds()) return 0;
   const int room = context_size_ - (int(tokens_.size()) - encoder_tokens_);
   const std::optional<int>& most = request_->options.max_tokens;
   return std::max(0, std::min(room, most ? *most - event_.usage.reply_tokens : room) - 1);
@@ -56,22 +56,42 @@ int Job::reusable() const {
   return scores_prompt() ? int(event_.prompt_scores.size()) : int(tokens_.size()) - 1;
 }
 
-int Job::start(const Sequence& from) {
-  sequence = from;
-  kept = from.size();
+int Job::start(const Sequence& prefix) {
+  sequence = prefix;
+  sequence->is_long = model_.plan.is_long(tokens_.size());
+  sequence->adapter_scales = request_->options.adapter_scales;
+  cached_size = prefix.size();
   if (phase_start_) return 0;
   phase_start_ = Clock::now();
-  return event_.usage.cached_tokens = from.size();
+  return event_.usage.cached_tokens = prefix.size();
 }
 
-std::vector<Job> Job::take(int position, std::span<const float> logits) {
+Feed Job::feed(int count) {
+  Feed feed{.sequence = &*sequence,
+            .tokens = tokens().subspan(sequence->size(), count),
+            .to_follow = to_compute() - count};
+  if (model_.embeds()) {
+    const int pooled = std::max(0, count - request_->unpooled_tokens);
+    feed.wanted = poolings_of(model_) == std::vector{Pooling::last} ? std::min(pooled, 1) : pooled;
+    feed.types = request_->token_types[event_.choice];
+  } else {
+    feed.wanted = scores_prompt() ? count : int(feed.to_follow == 0);
+  }
+  return feed;
+}
+
+std::vector<Job> Job::take(int position, std::span<const float> result) {
   std::vector<Job> others;
   if (is_finished()) return others;
   try {
+    if (model_.embeds()) {
+      pooler().add(position, result);
+      return others;
+    }
     if (position + 1 < std::ssize(tokens_)) {
       if (position == std::ssize(event_.prompt_scores)) {
         event_.prompt_scores.push_back(
-            score_token(logits, tokens_[position + 1], request_->options.scores->alternatives));
+            score_token(result, tokens_[position + 1], request_->options.scores->alternatives));
       }
       return others;
     }
@@ -81,9 +101,9 @@ std::vector<Job> Job::take(int position, std::span<const float> logits) {
     }
     for (int choice = 1; choice < choices_; ++choice) {
       others.push_back(Job(*this, choice));
-      others.back().add_token(logits);
+      others.back().add_token(result);
     }
-    add_token(logits);
+    add_token(result);
     choices_ = 1;
   } catch (const Refusal& error) {
     others.clear();
@@ -115,9 +135,14 @@ void Job::add_token(std::span<const float> logits) {
   }
 }
 
-void Job::count_guesses(int drafted, int accepted) {
+void Job::count_drafts(int drafted, int accepted) {
   event_.usage.drafted_tokens += drafted;
   event_.usage.accepted_tokens += accepted;
+}
+
+void Job::finish_with_embedding(std::span<const float> embedding) {
+  event_.embedding.assign(embedding.begin(), embedding.end());
+  finish(Finish::end_token);
 }
 
 void Job::finish(Finish reason, std::string detail) {

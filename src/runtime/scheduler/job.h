@@ -4,66 +4,82 @@
 
 #include "base/clock.h"
 #include "base/digest.h"
-#include "models/registry.h"
-#include "runtime/kv_cache/sequence.h"
+#include "runtime/context/pooling.h"
 #include "runtime/scheduler/reply_writer.h"
 
 namespace puna {
 
-class Guesser;
+class DrafterEnsemble;
 
-// One choice of a request, from the queue to its last event. All its progress is in its tokens and
-// its writer, so it can give up its sequence and go on later with the same result.
+// The scheduler's unit of work: one reply to generate, or one text to embed. A reply's progress is
+// all in its tokens and its writer, so it can be preempted and resume with the same result.
 class Job {
  public:
-  // A prompt's first choice, which stands for all of them until the prompt has been computed.
-  Job(std::shared_ptr<const Generation> request, size_t prompt, const RecordedModel& model,
-      const Tokenizer& tokenizer, int context_size);
+  // A prompt's first choice. It forks into the other choices once the prompt has been prefilled.
+  Job(std::shared_ptr<const Generation> request, size_t prompt, const Context& context,
+      const Tokenizer& tokenizer);
 
   const Generation& request() const { return *request_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
-  int choice() const { return event_.choice % request_->options.choices; }  // of its prompt
+  int choice() const { return event_.choice % request_->options.choices; }  // among its prompt's
   int prompt_size() const { return event_.usage.prompt_tokens; }
-  // The prompt, an encoder's start token, and the reply so far.
+  // The prompt, a decoder's start token, and the reply so far.
   std::span<const Token> tokens() const { return tokens_; }
+  // How many of `tokens` are not in the KV cache yet.
   int to_compute() const { return int(tokens_.size()) - (sequence ? sequence->size() : 0); }
-  // The most that may be computed after those.
+  // The most tokens that may yet be computed after `tokens`.
   int to_generate() const;
-  // How many of the first tokens need no logits, and so may come from a cache.
+  // How many of the first tokens need no logits, and so may come from the prefix cache.
   int reusable() const;
   bool scores_prompt() const;
   bool has_replied() const { return event_.usage.reply_tokens > 0; }
+  // Past its prefill. While its last token is in flight, it has none to compute.
+  bool is_decoding() const { return has_replied() && to_compute() <= 1; }
+  bool is_in_flight() const { return !batch.expired(); }
   bool is_finished() const { return event_.finish.has_value(); }
 
-  // Returns how many of the prompt's tokens count as cached from now on.
-  int start(const Sequence& from);
-  // Takes the logits that follow tokens()[position]. The prompt's last give the other choices.
-  std::vector<Job> take(int position, std::span<const float> logits);
-  void count_guesses(int drafted, int accepted);
+  // Starts or resumes on a cached prefix. Returns how many prompt tokens that newly saves.
+  int start(const Sequence& prefix);
+  // The next `count` tokens to compute, and which of their results the job needs.
+  Feed feed(int count);
+  // Takes the result for tokens()[position]: scores it, samples from it or pools it. The prompt's
+  // last logits also start the other choices, which it returns.
+  std::vector<Job> take(int position, std::span<const float> result);
+  void count_drafts(int drafted, int accepted);
+  void append_pooled(std::vector<float>& rows) { pooler().append_to(rows); }
+  void finish_with_embedding(std::span<const float> embedding);
   void finish(Finish reason, std::string detail = {});
-  // Sends what has happened since the last time, if anything has.
+  // Sends an event, if anything has happened since the last one.
   void report();
 
-  std::optional<Sequence> sequence;
-  std::shared_ptr<Guesser> guesser;
-  Digest root = {};
-  // Sizes at which the whole state goes into the cache. Each lives until it has been reached.
-  std::map<int, std::shared_ptr<void>> marks;
-  std::weak_ptr<void> awaited;  // another job's mark
-  int kept = 0;                 // how many of its tokens the cache has been given
+  std::optional<Sequence> sequence;  // its KV cache; none while it waits
+  std::weak_ptr<void> batch;         // the latest that it is in, which lives while it is in flight
+  int64_t turn = 0;                  // waiting jobs are sorted by this
+  std::shared_ptr<DrafterEnsemble> drafters;
+
+  // PrefixSharing keeps these.
+  Digest root = {};  // of its prefix keys: the model, its adapters and the owner
+  // Lengths at which all its state goes into the prefix cache. Each value lives until then.
+  std::map<int, std::shared_ptr<void>> snapshots;
+  std::weak_ptr<void> awaited_snapshot;  // another job's, from which this one will start
+  int cached_size = 0;                   // how many of its tokens the prefix cache has been given
 
  private:
   Job(const Job& first, int choice);
   void add_token(std::span<const float> logits);
+  Pooler& pooler() { return pooler_ ? *pooler_ : pooler_.emplace(model_); }
 
   std::shared_ptr<const Generation> request_;
+  const RecordedModel& model_;
   const Tokenizer& tokenizer_;
   std::vector<Token> tokens_;
   int encoder_tokens_;
   int context_size_;
-  int choices_ = 1;  // that it stands for
+  int choices_ = 1;  // more than 1 until it has forked
   std::optional<Clock::time_point> phase_start_;
-  std::unique_ptr<ReplyWriter> writer_;  // from the first token on, since it may be large
+  // These two may be large, so they are made at the first result.
+  std::unique_ptr<ReplyWriter> writer_;
+  std::optional<Pooler> pooler_;
   Event event_;
 };
 

@@ -13,12 +13,12 @@ constexpr size_t kMostTokensAtOnce = 256;
 constexpr int kConfidenceSteps = 5;
 
 // Samples as the reply will, with the same random numbers, so that the two mostly agree.
-class Imitator {
+class DraftSampler {
  public:
-  explicit Imitator(const Job& job)
+  explicit DraftSampler(const Job& job)
       : tokenizer_(job.tokenizer()), prompt_size_(job.prompt_size()), sampler_(settings_of(job)) {}
 
-  std::optional<Guess> guess(std::span<const float> logits, const Draft& draft) {
+  std::optional<DraftToken> propose(std::span<const float> logits, const DraftText& draft) {
     if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
       return std::nullopt;
     const auto piece = [&](Token id) { return tokenizer_.piece(id); };
@@ -26,9 +26,9 @@ class Imitator {
         sampler_.sample(logits, {draft.tokens, prompt_size_, piece},
                         draft.guide != nullptr ? draft.guide->mask() : std::span<const uint32_t>());
     if (std::ranges::count(tokenizer_.end_tokens(), token) > 0)
-      return std::nullopt;  // it needs no row
+      return std::nullopt;  // an end token needs no verifying row
     const double confidence = std::exp(score_token(logits, token, 0).logprob);
-    return Guess{token, int(confidence * kConfidenceSteps), 0.3 + 0.65 * confidence};
+    return DraftToken{token, int(confidence * kConfidenceSteps), 0.3 + 0.65 * confidence};
   }
 
  private:
@@ -51,76 +51,76 @@ size_t common_size(const Sequence& sequence, std::span<const Token> tokens) {
   return std::ranges::mismatch(sequence.tokens(), tokens).in2 - tokens.begin();
 }
 
-class HeadDrafter final : public Drafter {
+class MtpDrafter final : public Drafter {
  public:
-  HeadDrafter(Context& context, Job& job) : context_(context), job_(job), imitator_(job) {}
+  MtpDrafter(Context& context, Job& job) : context_(context), job_(job), sampler_(job) {}
 
   bool is_costly() const override { return true; }
 
-  // Each token needs the state that the one before it left, whoever guessed that.
-  std::optional<Guess> guess(const Draft& draft) override {
-    if (certain_ != draft.certain().size()) {
-      certain_ = draft.certain().size();
-      state_ = context_.draft_state(*job_.sequence);
+  // Each token needs the state that the one before it left, whoever drafted that.
+  std::optional<DraftToken> propose(const DraftText& draft) override {
+    if (verified_ != draft.verified().size()) {
+      verified_ = draft.verified().size();
+      state_ = context_.mtp_state(*job_.sequence);
       done_ = 0;
     }
     std::span<const float> result;
-    for (; done_ <= draft.guessed; ++done_) {
-      result = context_.run_draft_head(*job_.sequence,
-                                       draft.tokens.subspan(certain_ - 1, done_ + 1), state_);
+    for (; done_ <= draft.drafted; ++done_) {
+      result = context_.run_mtp_head(*job_.sequence, draft.tokens.subspan(verified_ - 1, done_ + 1),
+                                     state_);
       if (result.empty()) return std::nullopt;
       std::ranges::copy(result.last(state_.size()), state_.begin());
     }
-    return imitator_.guess(result.first(result.size() - state_.size()), draft);
+    return sampler_.propose(result.first(result.size() - state_.size()), draft);
   }
 
  private:
   Context& context_;
   Job& job_;
-  Imitator imitator_;
-  size_t certain_ = 0;
-  int done_ = 0;  // tokens from the last certain one on
+  DraftSampler sampler_;
+  size_t verified_ = 0;
+  int done_ = 0;  // how many tokens the head has run on, from the last verified one
   std::vector<float> state_;
 };
 
 }  // namespace
 
-class DraftModel::OneReply final : public Drafter {
+class DraftModel::ReplyDrafter final : public Drafter {
  public:
-  OneReply(DraftModel& model, const Job& job)
+  ReplyDrafter(DraftModel& model, const Job& job)
       : model_(model),
         context_(model.context_),
         root_(job.root),
-        imitator_(job),
+        sampler_(job),
         sequence_(std::move(model.last_)) {
     if (!sequence_ || model.last_root_ != root_)
       sequence_ = std::make_unique<Sequence>(context_.new_sequence());
   }
-  OneReply(const OneReply&) = delete;
-  OneReply& operator=(const OneReply&) = delete;
-  ~OneReply() override {
-    model_.last_ = std::move(unguessed_ ? unguessed_ : sequence_);
+  ReplyDrafter(const ReplyDrafter&) = delete;
+  ReplyDrafter& operator=(const ReplyDrafter&) = delete;
+  ~ReplyDrafter() override {
+    model_.last_ = std::move(before_draft_ ? before_draft_ : sequence_);
     model_.last_root_ = root_;
   }
 
   bool is_costly() const override { return true; }
 
-  std::optional<Guess> guess(const Draft& draft) override {
+  std::optional<DraftToken> propose(const DraftText& draft) override {
     if (std::ssize(draft.tokens) > context_.context_size()) return std::nullopt;
     const size_t common = common_size(*sequence_, draft.tokens.first(draft.tokens.size() - 1));
-    if (common < size_t(sequence_->size()) && unguessed_) *sequence_ = *unguessed_;
+    if (common < size_t(sequence_->size()) && before_draft_) *sequence_ = *before_draft_;
     sequence_->rewind(int(std::min(common, common_size(*sequence_, draft.tokens))));
-    // Recurrent state cannot go back, so it is kept from before the guesses.
-    if (context_.plan().slot_stream >= 0 && draft.guessed > 0 &&
-        size_t(sequence_->size()) <= draft.certain().size()) {
-      if (!compute(draft.certain())) return std::nullopt;
-      unguessed_ = std::make_unique<Sequence>(*sequence_);
+    // Recurrent state cannot go back, so it is kept from before the draft tokens.
+    if (context_.plan().slot_stream >= 0 && draft.drafted > 0 &&
+        size_t(sequence_->size()) <= draft.verified().size()) {
+      if (!compute(draft.verified())) return std::nullopt;
+      before_draft_ = std::make_unique<Sequence>(*sequence_);
     }
-    return compute(draft.tokens) ? imitator_.guess(logits_, draft) : std::nullopt;
+    return compute(draft.tokens) ? sampler_.propose(logits_, draft) : std::nullopt;
   }
 
  private:
-  // False if it has not reached their end.
+  // Feeds the draft model. Returns false if it has not caught up with `tokens`.
   bool compute(std::span<const Token> tokens) {
     const std::span<const Token> rest = tokens.subspan(sequence_->size());
     if (rest.empty()) return true;
@@ -137,9 +137,9 @@ class DraftModel::OneReply final : public Drafter {
   DraftModel& model_;
   Context& context_;
   Digest root_;
-  Imitator imitator_;
+  DraftSampler sampler_;
   std::unique_ptr<Sequence> sequence_;
-  std::unique_ptr<Sequence> unguessed_;
+  std::unique_ptr<Sequence> before_draft_;
   std::vector<float> logits_;
 };
 
@@ -165,11 +165,11 @@ DraftModel::DraftModel(const RecordedModel& model, const ContextOptions& options
     : context_(model, options, &threads) {}
 
 std::unique_ptr<Drafter> DraftModel::drafter_for(const Job& job) {
-  return std::make_unique<OneReply>(*this, job);
+  return std::make_unique<ReplyDrafter>(*this, job);
 }
 
-std::unique_ptr<Drafter> make_head_drafter(Context& context, Job& job) {
-  return std::make_unique<HeadDrafter>(context, job);
+std::unique_ptr<Drafter> make_mtp_drafter(Context& context, Job& job) {
+  return std::make_unique<MtpDrafter>(context, job);
 }
 
 }  // namespace puna

@@ -9,7 +9,7 @@ namespace puna {
 // Throws unless the ids of the two vocabularies stand for the same tokens.
 void check_draft_vocabulary(const Tokenizer& own, const Tokenizer& of_draft_model);
 
-// A smaller model, which guesses for any number of replies. It must outlive its drafters.
+// A smaller model, which drafts for any number of replies. It must outlive its drafters.
 class DraftModel {
  public:
   DraftModel(const RecordedModel& model, const ContextOptions& options, ThreadPool& threads);
@@ -17,7 +17,7 @@ class DraftModel {
   std::unique_ptr<Drafter> drafter_for(const Job& job);
 
  private:
-  class OneReply;
+  class ReplyDrafter;
 
   Context context_;
   // What the last reply had computed, which the next turn of its chat starts with.
@@ -25,7 +25,7 @@ class DraftModel {
   Digest last_root_ = {};
 };
 
-// Guesses with the model's own head for further tokens. The job must stay where it is.
-std::unique_ptr<Drafter> make_head_drafter(Context& context, Job& job);
+// Drafts with the model's own MTP head. The job must stay where it is.
+std::unique_ptr<Drafter> make_mtp_drafter(Context& context, Job& job);
 
 }  // namespace puna

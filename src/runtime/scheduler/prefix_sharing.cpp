@@ -8,12 +8,12 @@ namespace {
 // Fewer tokens than this are quicker to compute again than to wait for.
 constexpr int kWorthWaiting = 16;
 // A template may write the end of a prompt differently once the reply is history, as Qwen's does
-// with its opening <think>. A mark this far back comes before that.
+// with its opening <think>. A snapshot this far back comes before that.
 constexpr int kRewrittenTokens = 8;
-// A recurrent state takes as much memory as thousands of cells, so marks stand apart.
-constexpr int kFirstMarkAfter = 64;
-constexpr int kLeastMarkSpacing = 256;
-constexpr int kMostSpacedMarks = 8;
+// A recurrent state takes as much memory as thousands of cells, so snapshots stand apart.
+constexpr int kFirstSnapshotAfter = 64;
+constexpr int kLeastSnapshotSpacing = 256;
+constexpr int kMostSpacedSnapshots = 8;
 
 // An adapter at a scale of 0 changes no bit, and so no key.
 Digest with_adapters(Digest model, const Plan& plan, std::span<const float> scales) {
@@ -33,7 +33,8 @@ PrefixSharing::PrefixSharing(Context& context, const Tokenizer& tokenizer,
       options_(options),
       has_slot_(context.plan().slot_stream >= 0),
       cache_(context.pages(), options.disk) {
-  if (context.model().has_encoder()) options_.is_on = false;  // each token depends on all others
+  // In an encoder each token depends on all others, and pooling needs every token's result.
+  if (context.model().has_encoder() || context.model().embeds()) options_.is_on = false;
 }
 
 std::optional<PrefixSharing::Start> PrefixSharing::find_start(Job& job, std::list<Job>& running) {
@@ -50,12 +51,12 @@ std::optional<PrefixSharing::Start> PrefixSharing::find_start(Job& job, std::lis
     const auto common = int(std::ranges::mismatch(wanted, other.tokens()).in1 - wanted.begin());
     const int computed = other.sequence->size();
     if (computed < common && common - start.match.cells >= kWorthWaiting) {
-      std::shared_ptr<void>& mark = other.marks[common];
-      if (!mark) mark = std::make_shared<char>();
-      job.awaited = mark;
+      std::shared_ptr<void>& snapshot = other.snapshots[common];
+      if (!snapshot) snapshot = std::make_shared<char>();
+      job.awaited_snapshot = snapshot;
       return std::nullopt;
     }
-    if (std::min(common, computed) > std::max(start.match.cells, other.kept) &&
+    if (std::min(common, computed) > std::max(start.match.cells, other.cached_size) &&
         (!has_slot_ || computed <= common)) {
       keep_all(other);
       start.match = cache_.match(start.prefix);
@@ -65,38 +66,38 @@ std::optional<PrefixSharing::Start> PrefixSharing::find_start(Job& job, std::lis
 }
 
 // Attention can go on from any cell, but recurrent state only from where it was kept. Later prompts
-// are likely to part from this one where an earlier one did, and at the borders of messages.
-void PrefixSharing::add_marks(Job& job, const Start& start) const {
+// are likely to diverge from this one where an earlier one did, and at the borders of messages.
+void PrefixSharing::plan_snapshots(Job& job, const Start& start) const {
   if (!options_.is_on || !has_slot_ || job.has_replied()) return;
   const int size = int(job.tokens().size());
-  const int spacing = std::max(kLeastMarkSpacing, size / kMostSpacedMarks);
+  const int spacing = std::max(kLeastSnapshotSpacing, size / kMostSpacedSnapshots);
   int last = start.match.cells;
-  if (start.match.attended >= last + kWorthWaiting) job.marks.try_emplace(start.match.attended);
+  if (start.match.attended >= last + kWorthWaiting) job.snapshots.try_emplace(start.match.attended);
   bool has_border = false;
   for (int at = last + 1; at + kRewrittenTokens + kWorthWaiting <= size; ++at) {
     const bool is_border = tokenizer_.is_control(job.tokens()[at - 1]) &&
-                           (has_border ? at - last >= spacing : at >= kFirstMarkAfter);
-    if (is_border || at - last >= 2 * spacing) job.marks.try_emplace(last = at);
+                           (has_border ? at - last >= spacing : at >= kFirstSnapshotAfter);
+    if (is_border || at - last >= 2 * spacing) job.snapshots.try_emplace(last = at);
     has_border = has_border || is_border;
   }
-  for (const int at : {size - kRewrittenTokens, size}) job.marks.try_emplace(at);
+  for (const int at : {size - kRewrittenTokens, size}) job.snapshots.try_emplace(at);
 }
 
 void PrefixSharing::keep_progress(Job& job) {
   const int size = job.sequence->size();
-  if (job.marks.contains(size)) {
+  if (job.snapshots.contains(size)) {
     keep(job, true);
-  } else if (size / kPageCells > job.kept / kPageCells) {
+  } else if (size / kPageCells > job.cached_size / kPageCells) {
     keep(job, false);
   }
-  job.marks.erase(job.marks.begin(), job.marks.upper_bound(size));
+  job.snapshots.erase(job.snapshots.begin(), job.snapshots.upper_bound(size));
 }
 
 void PrefixSharing::keep(Job& job, bool to_end) {
   if (!options_.is_on || !job.sequence) return;
   const int size = job.sequence->size();
   cache_.add(job.root, *job.sequence, to_end);
-  job.kept = to_end ? size : size / kPageCells * kPageCells;
+  job.cached_size = to_end ? size : size / kPageCells * kPageCells;
   longest_ = std::max(longest_, size);
 }
 

@@ -10,13 +10,15 @@ namespace puna {
 
 struct SharingOptions {
   bool is_on = true;
-  // How much may stay in the pool for later requests, beside one sequence of the longest size yet.
+  // How much of the KV cache may hold prefixes for later requests, plus the longest sequence so
+  // far.
   uint64_t kept_bytes = 0;
   DiskCache* disk = nullptr;
-  Digest fingerprint = {};  // of the model and its settings, for the disk
+  Digest fingerprint = {};  // the digest of the model and its settings, for the disk cache
 };
 
-// Decides where a job starts from, and what the cache gets of its work.
+// The policy for prefix caching: which cached prefix a job starts from, and which of its pages the
+// prefix cache keeps.
 class PrefixSharing {
  public:
   PrefixSharing(Context& context, const Tokenizer& tokenizer, const SharingOptions& options);
@@ -25,14 +27,16 @@ class PrefixSharing {
     Prefix prefix;
     PrefixCache::Match match;
   };
-  // Empty while a running job is about to compute more of what this one needs.
+  // The job's longest cached prefix. None if it should wait for a running job to compute more of
+  // it.
   std::optional<Start> find_start(Job& job, std::list<Job>& running);
-  // Chooses where a job that has just started will keep its recurrent state.
-  void add_marks(Job& job, const Start& start) const;
+  // Chooses the lengths at which a new job's recurrent state will be cached.
+  void plan_snapshots(Job& job, const Start& start) const;
 
-  // After each step, keeps what has become worth keeping.
+  // Called after each step: caches the pages that have filled, and a snapshot that is due.
   void keep_progress(Job& job);
   void keep_all(Job& job) { keep(job, true); }
+  // Evicts prefixes down to `kept_bytes`.
   void trim();
 
   PrefixCache& cache() { return cache_; }

@@ -9,16 +9,17 @@
 
 namespace puna {
 
-// One choice's way from logits to events. Its first two arguments must outlive it.
+// Turns one reply's logits into events: masks by the grammar, samples, detokenizes, matches stop
+// strings and parses reasoning and tool calls. Its first two arguments must outlive it.
 class ReplyWriter {
  public:
   ReplyWriter(const Tokenizer& tokenizer, const GenerateOptions& options, int choice);
 
-  // Chooses a token, and adds to `event` all that follows from it. There is none if the reply is
-  // whole and the model has no token to end it with.
+  // Samples a token, and adds its text and logprobs to `event`. Returns no token if the grammar is
+  // complete and the model has no end token.
   std::optional<Token> add(std::span<const float> logits, std::span<const Token> history,
                            Event& event);
-  // Adds what was held back.
+  // Flushes the text that was held back, such as the start of a possible stop string.
   void finish(Event& event);
 
  private:

@@ -11,10 +11,10 @@ namespace {
 // A row of logits is large, so a prompt that wants them all goes in small chunks.
 constexpr int kMostScoredRows = 64;
 
-// While its last token is in flight, it has none to compute.
-bool is_replying(const Job& job) { return job.has_replied() && job.to_compute() <= 1; }
+// A short text leaves most of its page empty, so a step of them may hold this many cells a token.
+constexpr int kCellsPerEmbeddedToken = 4;
 
-// A job is let in only if it has room for the first of its reply too.
+// A job is admitted only if the KV cache has room for the start of its reply too.
 int tokens_soon(const Job& job) {
   return job.to_compute() + std::min(job.to_generate(), kPageCells);
 }
@@ -36,12 +36,38 @@ std::list<Job> Scheduler::prepare(Generation request) const {
   const auto shared = std::make_shared<const Generation>(std::move(request));
   std::list<Job> jobs;
   for (size_t i = 0; i < shared->prompts.size(); ++i) {
-    jobs.emplace_back(shared, i, context_.model(), tokenizer_, context_.context_size());
+    jobs.emplace_back(shared, i, context_, tokenizer_);
   }
   return jobs;
 }
 
-int Scheduler::replies() const { return int(std::ranges::count_if(running_, is_replying)); }
+// Replies wait in order of arrival. Requests for embeddings take turns, a text at a time, so that a
+// large one holds up no other.
+void Scheduler::add(std::list<Job> jobs) {
+  if (context_.model().embeds()) {
+    int64_t turn = waiting_.empty() ? 0 : waiting_.front().turn;
+    for (Job& job : jobs) job.turn = turn++;
+  }
+  waiting_.merge(jobs, [](const Job& one, const Job& other) { return one.turn < other.turn; });
+}
+
+int Scheduler::decoding_jobs() const {
+  return int(std::ranges::count_if(running_, &Job::is_decoding));
+}
+
+// A text is embedded whole, so as many start as fill one step.
+bool Scheduler::has_free_slot(const Job& job) const {
+  if (!context_.model().embeds()) return std::ssize(running_) < options_.parallel;
+  int64_t tokens = 0;
+  int64_t cells = 0;
+  for (const Job& other : running_) {
+    tokens += other.to_compute();
+    cells += other.is_in_flight() ? 0 : round_up(std::max(1, other.to_compute()), kPageCells);
+  }
+  const int64_t batch_size = context_.footprint().batch_size;
+  return cells == 0 || (tokens + job.to_compute() <= batch_size &&
+                        cells + job.to_compute() <= kCellsPerEmbeddedToken * batch_size);
+}
 
 bool Scheduler::has_room(const Job& job, const PrefixSharing::Start& start) {
   const PagePool& pool = context_.pages();
@@ -61,27 +87,25 @@ bool Scheduler::try_to_start(std::list<Job>::iterator job, double seconds) {
   if (!running_.empty() && !has_room(*job, *start)) return false;
   if (!sharing_.cache().fetch(start->prefix, start->match.cells, seconds)) return false;
   counters_.cached_tokens += job->start(sharing_.cache().resume(start->prefix, start->match.cells));
-  job->sequence->is_long = context_.plan().is_long(job->tokens().size());
-  job->sequence->adapter_scales = job->request().options.adapter_scales;
-  sharing_.add_marks(*job, *start);
+  sharing_.plan_snapshots(*job, *start);
   running_.splice(running_.end(), waiting_, job);
   return true;
 }
 
-// In order of arrival, but every request gets one seat before any gets another.
+// Jobs start in the queue's order, but every request gets one slot before any gets a second.
 void Scheduler::admit() {
   const Clock::time_point began = Clock::now();
-  for (const bool first_seats : {true, false}) {
-    for (auto next = waiting_.begin();
-         next != waiting_.end() && std::ssize(running_) < options_.parallel;) {
+  for (const bool first_slots : {true, false}) {
+    for (auto next = waiting_.begin(); next != waiting_.end() && has_free_slot(*next);) {
       const auto job = next++;
-      const auto is_of_it = [&](const Job& other) { return &other.request() == &job->request(); };
-      if (job->is_finished() || !job->awaited.expired() ||
-          (first_seats && std::ranges::any_of(running_, is_of_it))) {
+      const auto is_sibling = [&](const Job& other) { return &other.request() == &job->request(); };
+      if (job->is_finished() || !job->awaited_snapshot.expired() ||
+          (first_slots && std::ranges::any_of(running_, is_sibling))) {
         continue;
       }
       try {
-        if (!try_to_start(job, pacer_.spare_seconds(replies()) - seconds_since(began))) return;
+        if (!try_to_start(job, pacer_.spare_seconds(decoding_jobs()) - seconds_since(began)))
+          return;
       } catch (const std::exception& error) {
         job->finish(Finish::failed, error.what());
       }
@@ -89,47 +113,51 @@ void Scheduler::admit() {
   }
 }
 
-// What it has computed stays in the cache for as long as there is room.
-void Scheduler::pause(std::list<Job>::iterator job) {
+// The job's KV cache goes to the prefix cache, where it stays for as long as there is room.
+void Scheduler::preempt(std::list<Job>::iterator job) {
   sharing_.keep_all(*job);
   job->sequence.reset();
-  job->guesser.reset();
-  job->marks.clear();
+  job->drafters.reset();
+  job->snapshots.clear();
   waiting_.splice(waiting_.begin(), running_, job);
 }
 
-std::vector<Scheduler::Chunk> Scheduler::choose_chunks() {
-  // Each stage of the back end should have its share of the replies.
-  const int most = divide_up(replies(), context_.backend().stages());
+std::vector<Scheduler::Chunk> Scheduler::schedule() {
+  const RecordedModel& model = context_.model();
+  // Each stage of a pipelined back end should have its share of the decoding jobs.
+  const int most = divide_up(decoding_jobs(), context_.backend().stages());
   std::vector<Chunk> chunks;
   for (Job& job : running_) {
-    if (context_.model().has_encoder() && job.sequence->size() == 0) {
-      return {{&job, job.prompt_size()}};
-    }
-    // Its logits may be in before its flight has landed, and its choices still need its sequence.
-    if (is_replying(job) && !is_in_flight(job) && std::ssize(chunks) < most)
+    if (model.embeds()) {
+      if (job.to_compute() > 0) chunks.push_back({&job, job.to_compute()});
+    } else if (model.has_encoder() && job.sequence->size() == 0) {
+      chunks.clear();  // an encoder's text has a batch to itself
+      chunks.push_back({&job, job.prompt_size()});
+      return chunks;
+    } else if (job.is_decoding() && !job.is_in_flight() && std::ssize(chunks) < most) {
       chunks.push_back({&job, 1});
+    }
   }
-  add_prompt_chunks(chunks);
+  if (!model.embeds()) add_prefill_chunks(chunks);
   return chunks;
 }
 
-// The oldest prompt gets half of the step, and the shortest come first for the rest. So a short
-// request does not wait for a long one, and a long one is never starved.
-void Scheduler::add_prompt_chunks(std::vector<Chunk>& chunks) {
+// Chunked prefill. The oldest prompt gets half of the step, and the shortest come first for the
+// rest. So a short request does not wait for a long one, and a long one is never starved.
+void Scheduler::add_prefill_chunks(std::vector<Chunk>& chunks) {
   const Footprint& needs = context_.footprint();
-  double work = options_.paces_prompts ? pacer_.allowance(replies()) : HUGE_VAL;
+  double work = options_.paces_prompts ? pacer_.allowance(decoding_jobs()) : HUGE_VAL;
   int tokens = std::max(1, needs.batch_size - int(chunks.size()));
   std::vector<Chunk> prompts;
   for (Job& job : running_) {
-    if (!is_replying(job) && job.to_compute() > 0) prompts.push_back({&job, 0});
+    if (!job.is_decoding() && job.to_compute() > 0) prompts.push_back({&job, 0});
   }
   const auto give = [&](Chunk& chunk, double share) {
     const Job& job = *chunk.job;
     const int size = job.sequence->size();
     int most = std::min(job.to_compute(), job.scores_prompt() ? kMostScoredRows : INT32_MAX);
-    if (const auto mark = job.marks.upper_bound(size); mark != job.marks.end()) {
-      most = std::min(most, mark->first - size);
+    if (const auto next = job.snapshots.upper_bound(size); next != job.snapshots.end()) {
+      most = std::min(most, next->first - size);
     }
     const double cost = needs.token_cost(size);
     const double affordable = std::ceil(share * std::clamp<double>(work / cost, 0, tokens));
@@ -142,183 +170,189 @@ void Scheduler::add_prompt_chunks(std::vector<Chunk>& chunks) {
   std::ranges::stable_sort(prompts, {}, [](const Chunk& chunk) { return chunk.job->to_compute(); });
   for (Chunk& chunk : prompts) {
     give(chunk, 1);
-    if (chunk.tokens > 0) chunks.push_back(chunk);
+    if (chunk.tokens > 0) chunks.push_back(std::move(chunk));
   }
-}
-
-bool Scheduler::run_with_guesses() {
-  std::vector<Job*> jobs;
-  for (Job& job : running_) jobs.push_back(&job);
-  const Clock::time_point began = Clock::now();
-  const std::vector<std::span<const Token>> drafts = speculator_.draft(jobs);
-  std::vector<Feed> feeds;
-  int rows = 0;
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    rows += feeds.emplace_back(Feed{&*jobs[i]->sequence, drafts[i], int(drafts[i].size())}).wanted;
-  }
-  // Guesses are not worth a cached prefix, unless the pool is mostly such prefixes.
-  const PagePool& pool = context_.pages();
-  const auto fits = [&] { return context_.bytes_held_to_try_out(feeds) <= pool.limit(); };
-  const bool may_free =
-      pool.busy_bytes() + (context_.bytes_held_to_try_out(feeds) - pool.held_bytes()) <=
-      pool.limit() / 2;
-  if (rows == std::ssize(jobs) || !(may_free ? sharing_.cache().free_until(fits) : fits()))
-    return false;
-
-  // A row counts only if its token is the one that was sampled from the row before.
-  std::vector<int> kept(jobs.size());
-  std::vector<int> seen(jobs.size());
-  const ResultSink take = [&](size_t i, std::span<const float> logits) {
-    Job& job = *jobs[i];
-    const size_t size = job.tokens().size();
-    if (seen[i]++ != kept[i] || job.is_finished() || job.tokens().back() != drafts[i][kept[i]])
-      return;
-    ++kept[i];
-    job.take(int(size) - 1, logits);
-    counters_.reply_tokens += int64_t(job.tokens().size() - size);
-  };
-  const Clock::time_point start = Clock::now();
-  context_.try_out(feeds, take, kept);
-  speculator_.costs().record(int(jobs.size()), rows, seconds_since(start));
-  ++counters_.steps;
-  counters_.sequences_in_steps += std::ssize(jobs);
-  counters_.reply_seconds += seconds_since(began);
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    Job& job = *jobs[i];
-    job.count_guesses(feeds[i].wanted - 1, kept[i] - 1);
-    counters_.drafts += feeds[i].wanted > 1 ? 1 : 0;
-    counters_.drafted_tokens += feeds[i].wanted - 1;
-    counters_.accepted_tokens += kept[i] - 1;
-    counters_.longest_sequence =
-        std::max<int64_t>(counters_.longest_sequence, job.sequence->size());
-    sharing_.keep_progress(job);
-    job.sequence->slide_windows();
-  }
-  return true;
 }
 
 void Scheduler::compute() {
   const int stages = context_.backend().stages();
-  // A prompt makes better use of a step's spare rows than guesses would, and so do other replies of
-  // the stages that would wait for them.
-  const bool may_guess = flights_.empty() && replies() == std::ssize(running_) &&
+  // A step's spare rows serve a prefill better than draft tokens, and a pipeline's idle stages
+  // serve other replies better.
+  const bool may_draft = context_.steps_in_flight() == 0 &&
+                         decoding_jobs() == std::ssize(running_) &&
                          (stages == 1 ? !running_.empty() : running_.size() == 1);
-  if (may_guess && run_with_guesses()) return;
-  if (start_flight() ? std::ssize(flights_) >= stages : !flights_.empty()) land();
-  const auto cannot_leave = [&](const Job& job) {
-    return is_in_flight(job) && (job.is_finished() || job.request().is_cancelled());
+  if (may_draft && draft_and_verify()) return;
+  const auto complete_one = [&] {
+    context_.complete_steps(std::max(0, context_.steps_in_flight() - 1));
   };
-  while (std::ranges::any_of(running_, cannot_leave)) land();
+  submit_next_batch() ? context_.complete_steps(stages - 1) : complete_one();
+  const auto cannot_leave = [](const Job& job) {
+    return job.is_in_flight() && (job.is_finished() || job.request().is_cancelled());
+  };
+  while (std::ranges::any_of(running_, cannot_leave)) complete_one();
 }
 
-bool Scheduler::start_flight() {
+bool Scheduler::submit_next_batch() {
   while (true) {
-    std::vector<Chunk> chunks = choose_chunks();
+    std::vector<Chunk> chunks = schedule();
     if (chunks.empty()) return false;
     const bool encodes = context_.model().has_encoder() && chunks[0].job->sequence->size() == 0;
     const Role role = encodes ? Role::encoder : Role::main;
     std::vector<Feed> feeds;
     for (Chunk& chunk : chunks) {
-      Job& job = *chunk.job;
-      const int to_follow = job.to_compute() - chunk.tokens;
-      feeds.push_back({.sequence = &*job.sequence,
-                       .tokens = job.tokens().subspan(job.sequence->size(), chunk.tokens),
-                       .wanted = job.scores_prompt() ? chunk.tokens : int(to_follow == 0),
-                       .to_follow = to_follow});
-      chunk.end = job.sequence->size() + chunk.tokens;
-      chunk.position = chunk.end - feeds.back().wanted;
+      chunk.end = chunk.job->sequence->size() + chunk.tokens;
+      chunk.position = chunk.end - feeds.emplace_back(chunk.job->feed(chunk.tokens)).wanted;
     }
     const bool fits = sharing_.cache().free_until(
         [&] { return context_.bytes_held_after(feeds, role) <= context_.pages().limit(); });
-    if (fits || running_.size() == 1) return launch(std::move(chunks), feeds, role);
-    if (!flights_.empty()) return false;
-    ++counters_.pauses;
-    pause(std::prev(running_.end()));
+    if (fits || running_.size() == 1) return submit(std::move(chunks), feeds, role);
+    if (context_.steps_in_flight() > 0) return false;
+    ++counters_.preemptions;
+    preempt(std::prev(running_.end()));
   }
 }
 
-bool Scheduler::launch(std::vector<Chunk> chunks, std::span<const Feed> feeds, Role role) {
-  Flight& flight = flights_.emplace_back(Flight{std::move(chunks)});
-  flight.choices.resize(flight.chunks.size());
-  const ResultSink take = [this, &flight](size_t i, std::span<const float> logits) {
-    Chunk& chunk = flight.chunks[i];
+bool Scheduler::submit(std::vector<Chunk> chunks, std::span<const Feed> feeds, Role role) {
+  // The context's steps in flight own the batch, through these two callbacks.
+  const auto batch = std::make_shared<std::vector<Chunk>>(std::move(chunks));
+  const ResultSink take = [this, batch](size_t i, std::span<const float> result) {
+    Chunk& chunk = (*batch)[i];
     const size_t before = chunk.job->tokens().size();
-    flight.choices[i] = chunk.job->take(chunk.position++, logits);
+    chunk.forks = chunk.job->take(chunk.position++, result);
     counters_.reply_tokens +=
-        int64_t((chunk.job->tokens().size() - before) * (1 + flight.choices[i].size()));
+        int64_t((chunk.job->tokens().size() - before) * (1 + chunk.forks.size()));
   };
-  // A step that is not paced may be long, so it stops part way if nobody else is in it.
-  const bool may_stop = !options_.paces_prompts && flight.chunks.size() == 1;
-  const DecodeOptions decoding{
-      .role = role,
-      .cancel = [&] { return may_stop && flight.chunks[0].job->request().is_cancelled(); },
-      .slides_windows = false};
-  const Clock::time_point start = Clock::now();
-  if (!context_.start(feeds, take, decoding)) {
-    context_.finish(context_.steps_started());  // in case it had more steps than one
-    flights_.pop_back();
+  const auto complete = [this, batch](double seconds) {
+    count(*batch, seconds);
+    for (Chunk& chunk : *batch) add_forks(chunk);
+  };
+  // An unpaced step may be long, so it can be cancelled part way if it has only one job.
+  const bool may_stop = !options_.paces_prompts && batch->size() == 1;
+  const auto cancel = [&] { return may_stop && batch->front().job->request().is_cancelled(); };
+  // An embedding's text may take many steps, and the prefix cache needs none of its pages.
+  const bool slides_windows = context_.model().embeds();
+  if (!context_.submit(feeds, take,
+                       {.role = role,
+                        .cancel = cancel,
+                        .slides_windows = slides_windows,
+                        .on_complete = complete})) {
+    context_.complete_steps();  // those that were submitted before the cancelled one
     return false;
   }
-  unlanded_seconds_ += seconds_since(start);
-  flight.steps = context_.steps_started();
-  for (const Chunk& chunk : flight.chunks) {
+  for (const Chunk& chunk : *batch) {
+    chunk.job->batch = batch;
     sharing_.keep_progress(*chunk.job);
     chunk.job->sequence->slide_windows();
   }
   return true;
 }
 
-void Scheduler::land() {
-  Flight& flight = flights_.front();
-  const Clock::time_point start = Clock::now();
-  context_.finish(flight.steps);
-  count(flight.chunks, std::exchange(unlanded_seconds_, 0) + seconds_since(start));
-  for (size_t i = 0; i < flight.chunks.size(); ++i) {
-    add_choices(std::move(flight.choices[i]), *flight.chunks[i].job);
+bool Scheduler::draft_and_verify() {
+  std::vector<Job*> jobs;
+  for (Job& job : running_) jobs.push_back(&job);
+  const Clock::time_point began = Clock::now();
+  const std::vector<std::span<const Token>> drafts = speculator_.draft(jobs);
+  std::vector<Feed> feeds;
+  int draft_tokens = 0;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    feeds.push_back({&*jobs[i]->sequence, drafts[i], int(drafts[i].size())});
+    draft_tokens += feeds[i].wanted - 1;
   }
-  flights_.pop_front();
+  // DraftText tokens are not worth evicting a cached prefix, unless most of the KV cache is
+  // prefixes.
+  const PagePool& pool = context_.pages();
+  const auto fits = [&] { return context_.bytes_held_to_verify(feeds) <= pool.limit(); };
+  const bool may_evict =
+      pool.busy_bytes() + (context_.bytes_held_to_verify(feeds) - pool.held_bytes()) <=
+      pool.limit() / 2;
+  if (draft_tokens == 0 || !(may_evict ? sharing_.cache().free_until(fits) : fits())) return false;
+
+  // A draft token is accepted only if it is the token that was sampled from the row before.
+  std::vector<int> accepted(jobs.size());
+  std::vector<int> seen(jobs.size());
+  const ResultSink take = [&](size_t i, std::span<const float> logits) {
+    Job& job = *jobs[i];
+    const size_t size = job.tokens().size();
+    if (seen[i]++ != accepted[i] || job.is_finished() ||
+        job.tokens().back() != drafts[i][accepted[i]])
+      return;
+    ++accepted[i];
+    job.take(int(size) - 1, logits);
+    counters_.reply_tokens += int64_t(job.tokens().size() - size);
+  };
+  counters_.reply_seconds += seconds_since(began);
+  const Clock::time_point start = Clock::now();
+  context_.verify(feeds, take, accepted);
+  const double seconds = seconds_since(start);
+  std::vector<Chunk> chunks;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    Job& job = *jobs[i];
+    chunks.push_back({&job, 1, job.sequence->size()});
+    job.count_drafts(feeds[i].wanted - 1, accepted[i] - 1);
+    counters_.drafts += feeds[i].wanted > 1 ? 1 : 0;
+    counters_.accepted_tokens += accepted[i] - 1;
+    sharing_.keep_progress(job);
+    job.sequence->slide_windows();
+  }
+  count(chunks, seconds, draft_tokens);
+  return true;
 }
 
-bool Scheduler::is_in_flight(const Job& job) const {
-  return std::ranges::any_of(flights_, [&](const Flight& flight) {
-    return std::ranges::count(flight.chunks, &job, &Chunk::job) > 0;
-  });
-}
-
-void Scheduler::count(std::span<const Chunk> chunks, double seconds) {
-  int own_replies = 0;
-  int prompt_tokens = 0;
-  double work = 0;
+void Scheduler::count(std::span<const Chunk> chunks, double seconds, int draft_tokens) {
+  int decoded = 0;
+  int prefilled = 0;
+  double prefill_work = 0;
   for (const Chunk& chunk : chunks) {
     counters_.longest_sequence = std::max<int64_t>(counters_.longest_sequence, chunk.end);
     if (chunk.tokens == 1 && chunk.end > chunk.job->prompt_size()) {
-      ++own_replies;
+      ++decoded;
     } else {
-      prompt_tokens += chunk.tokens;
-      work += chunk.tokens * context_.footprint().token_cost(chunk.end - chunk.tokens);
+      prefilled += chunk.tokens;
+      prefill_work += chunk.tokens * context_.footprint().token_cost(chunk.end - chunk.tokens);
     }
   }
-  pacer_.record(replies(), work, seconds);
-  speculator_.costs().record(prompt_tokens == 0 ? own_replies : 0, own_replies, seconds);
+  if (draft_tokens == 0) pacer_.record(decoding_jobs(), prefill_work, seconds);
+  speculator_.costs().record(prefilled == 0 ? decoded : 0, decoded + draft_tokens, seconds);
   ++counters_.steps;
   counters_.sequences_in_steps += std::ssize(chunks);
-  counters_.prompt_tokens += prompt_tokens;
-  counters_.prompt_seconds += seconds * prompt_tokens / (prompt_tokens + own_replies);
-  counters_.reply_seconds += seconds * own_replies / (prompt_tokens + own_replies);
+  counters_.drafted_tokens += draft_tokens;
+  counters_.prompt_tokens += prefilled;
+  counters_.prompt_seconds += seconds * prefilled / (prefilled + decoded);
+  counters_.reply_seconds += seconds * decoded / (prefilled + decoded);
 }
 
-void Scheduler::add_choices(std::vector<Job> choices, Job& first) {
+// A prompt's other choices share its KV cache: at once if there is a slot, else by the prefix
+// cache.
+void Scheduler::add_forks(Chunk& chunk) {
+  Job& first = *chunk.job;
   const auto ahead_of = waiting_.begin();
-  for (Job& choice : choices) {
-    if (std::ssize(running_) < options_.parallel) {
-      choice.start(*first.sequence);
-      choice.kept = first.kept;
-      running_.push_back(std::move(choice));
+  for (Job& fork : chunk.forks) {
+    if (has_free_slot(fork)) {
+      fork.start(*first.sequence);
+      fork.cached_size = first.cached_size;
+      running_.push_back(std::move(fork));
     } else {
-      if (first.kept < first.sequence->size()) sharing_.keep_all(first);
-      waiting_.insert(ahead_of, std::move(choice));
+      if (first.cached_size < first.sequence->size()) sharing_.keep_all(first);
+      waiting_.insert(ahead_of, std::move(fork));
     }
   }
+}
+
+// Pools the oldest texts that are computed, and takes them through the model's head together.
+void Scheduler::finish_embeddings() {
+  std::vector<float> rows;
+  std::vector<std::span<const float>> scales;
+  for (Job& job : running_) {
+    if (job.to_compute() > 0 || job.is_in_flight()) break;
+    job.append_pooled(rows);
+    scales.emplace_back(job.sequence->adapter_scales);
+  }
+  if (scales.empty()) return;
+  rows = context_.apply_head(std::move(rows), scales);
+  const size_t width = rows.size() / scales.size();
+  auto job = running_.begin();
+  for (size_t at = 0; at < rows.size(); at += width)
+    (job++)->finish_with_embedding(std::span(rows).subspan(at, width));
 }
 
 void Scheduler::report() {
@@ -326,13 +360,13 @@ void Scheduler::report() {
   for (std::list<Job>* jobs : {&running_, &waiting_}) {
     for (auto next = jobs->begin(); next != jobs->end();) {
       const auto job = next++;
-      if (is_in_flight(*job)) continue;
+      if (job->is_in_flight()) continue;
       if (!job->is_finished() && job->request().is_cancelled()) job->finish(Finish::cancelled);
       if (!job->is_finished()) continue;
       try {
         sharing_.keep_all(*job);
       } catch (const std::bad_alloc&) {
-        // The reply is whole without it.
+        // The reply is complete, even if the prefix cache misses it.
       }
       job->sequence.reset();
       finished.splice(finished.end(), *jobs, job);
@@ -354,15 +388,16 @@ void Scheduler::step() {
     for (auto next = running_.begin(); next != running_.end();) {
       const auto job = next++;
       const bool is_long = context_.plan().is_long(job->tokens().size());
-      if (job->sequence->is_long != is_long && !is_in_flight(*job)) pause(job);
+      // LongRoPE changes its frequencies at a certain length, and the KV cache is then stale.
+      if (job->sequence->is_long != is_long && !job->is_in_flight()) preempt(job);
     }
     admit();
     counters_.running = std::ssize(running_);
     counters_.waiting = std::ssize(waiting_);
     compute();
+    if (context_.model().embeds()) finish_embeddings();
   } catch (const std::exception& error) {
     context_.abandon();
-    flights_.clear();
     for (Job& job : running_) {
       job.sequence.reset();  // its last cells may never have been computed
       if (!job.is_finished()) job.finish(Finish::failed, error.what());

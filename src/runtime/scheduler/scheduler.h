@@ -1,22 +1,25 @@
 #pragma once
 
+#include <list>
+
 #include "runtime/scheduler/counters.h"
-#include "runtime/scheduler/pacer.h"
+#include "runtime/scheduler/prefill_pacer.h"
 #include "runtime/scheduler/prefix_sharing.h"
 #include "runtime/scheduler/speculator.h"
 
 namespace puna {
 
 struct SchedulerOptions {
-  int parallel = 1;
-  bool paces_prompts = false;  // so that replies keep flowing; without it, steps are full
+  int parallel = 1;            // slots: the most replies that run at once
+  bool paces_prompts = false;  // keeps prefill chunks short, so that running replies keep flowing
   SharingOptions sharing = {};
   DraftOptions drafts = {};
   Counters* counters = nullptr;
 };
 
-// Runs any number of generations together, a step at a time, over the context's one pool. When that
-// is full, the latest wait or are paused. One thread uses it, and the arguments must outlive it.
+// Continuous batching of one context's jobs, replies and embeddings alike. Each `step` admits
+// waiting jobs, schedules a batch of decode tokens and prefill chunks, and sends events. When the
+// KV cache is full, the newest job is preempted. One thread uses it; its arguments must outlive it.
 class Scheduler {
  public:
   Scheduler(Context& context, const Tokenizer& tokenizer, const SchedulerOptions& options);
@@ -24,46 +27,44 @@ class Scheduler {
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler() { context_.abandon(); }
 
-  // Throws if the request cannot be run. Any thread may call it.
+  // Makes a job for each prompt, or throws if the request cannot be run. Any thread may call it.
   std::list<Job> prepare(Generation request) const;
-  void add(std::list<Job> jobs) { waiting_.splice(waiting_.end(), jobs); }
-
+  void add(std::list<Job> jobs);
   bool is_idle() const { return waiting_.empty() && running_.empty(); }
-  // Sends each job's events. It throws only what their receivers throw.
+  // A failure ends the jobs that it hits, so this throws only what an `on_event` throws.
   void step();
 
  private:
+  // One job's tokens in a batch.
   struct Chunk {
     Job* job;
     int tokens;
-    int end = 0;       // the sequence's size with it
-    int position = 0;  // that the next logits follow
-  };
-  // A step whose logits have not been taken yet. A back end can have one for each of its stages.
-  struct Flight {
-    std::vector<Chunk> chunks;
-    std::vector<std::vector<Job>> choices = {};  // that each chunk's last logits began
-    int64_t steps = 0;                           // that the context has started, with this one
+    int end = 0;                  // the sequence's length with these tokens
+    int position = 0;             // of the token whose result comes next
+    std::vector<Job> forks = {};  // the other choices, if this chunk ends their prompt
   };
 
-  int replies() const;
+  int decoding_jobs() const;
+
   void admit();
-  // False if no later job should start either.
-  bool try_to_start(std::list<Job>::iterator job, double seconds);
+  bool has_free_slot(const Job& job) const;
   bool has_room(const Job& job, const PrefixSharing::Start& start);
-  void pause(std::list<Job>::iterator job);
-  std::vector<Chunk> choose_chunks();
-  void add_prompt_chunks(std::vector<Chunk>& chunks);
+  // Returns false if the job lacks room or time, so that later jobs keep waiting too.
+  bool try_to_start(std::list<Job>::iterator job, double seconds);
+  void preempt(std::list<Job>::iterator job);
+
+  std::vector<Chunk> schedule();
+  void add_prefill_chunks(std::vector<Chunk>& chunks);
   void compute();
-  // False if nothing can start before a flight has landed.
-  bool start_flight();
-  bool launch(std::vector<Chunk> chunks, std::span<const Feed> feeds, Role role);
-  void land();
-  bool is_in_flight(const Job& job) const;
-  // False if there is nothing to check, or no room to.
-  bool run_with_guesses();
-  void count(std::span<const Chunk> chunks, double seconds);
-  void add_choices(std::vector<Job> choices, Job& first);
+  // Returns false if nothing can be submitted until a step in flight has completed.
+  bool submit_next_batch();
+  bool submit(std::vector<Chunk> chunks, std::span<const Feed> feeds, Role role);
+  // Returns false if there are no draft tokens, or no room for them.
+  bool draft_and_verify();
+
+  void count(std::span<const Chunk> chunks, double seconds, int draft_tokens = 0);
+  void add_forks(Chunk& chunk);
+  void finish_embeddings();
   void report();
 
   Context& context_;
@@ -71,13 +72,11 @@ class Scheduler {
   SchedulerOptions options_;
   Counters own_counters_;
   Counters& counters_;
-  Pacer pacer_;
+  PrefillPacer pacer_;
   PrefixSharing sharing_;
   Speculator speculator_;
   std::list<Job> running_;  // the oldest first
-  std::list<Job> waiting_;
-  std::deque<Flight> flights_;
-  double unlanded_seconds_ = 0;  // spent on steps since the last one landed
+  std::list<Job> waiting_;  // the next to be admitted first
 };
 
 }  // namespace puna

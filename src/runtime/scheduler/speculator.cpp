@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "runtime/placement/placement.h"
-#include "runtime/speculation/lookup.h"
+#include "runtime/speculation/ngram_drafter.h"
 
 namespace puna {
 
@@ -40,21 +40,21 @@ Speculator::Speculator(Context& context, const DraftOptions& options)
   if (options.model != nullptr) model_.emplace(*options.model, options.context, context.pool());
 }
 
-std::unique_ptr<Guesser> Speculator::guesser_for(Job& job) {
+std::unique_ptr<DrafterEnsemble> Speculator::drafters_for(Job& job) {
   std::vector<std::unique_ptr<Drafter>> drafters;
-  drafters.push_back(std::make_unique<LookupDrafter>());
+  drafters.push_back(std::make_unique<NgramDrafter>());
   drafters.push_back(std::make_unique<ForcedDrafter>());
   if (context_.plan().entries.contains(Role::draft))
-    drafters.push_back(make_head_drafter(context_, job));
+    drafters.push_back(make_mtp_drafter(context_, job));
   if (model_) drafters.push_back(model_->drafter_for(job));
   const ReplyRules* rules = job.request().options.rules.get();
-  return std::make_unique<Guesser>(std::move(drafters),
-                                   rules != nullptr ? rules->matcher : std::nullopt,
-                                   job.prompt_size() + (context_.model().has_encoder() ? 1 : 0));
+  return std::make_unique<DrafterEnsemble>(
+      std::move(drafters), rules != nullptr ? rules->matcher : std::nullopt,
+      job.prompt_size() + (context_.model().has_encoder() ? 1 : 0));
 }
 
 int Speculator::room_after(const Job& job) const {
-  if (!job.marks.empty()) return 0;  // another job waits for the state at one of them
+  if (!job.snapshots.empty()) return 0;  // another job waits for the state at a snapshot
   const int size = int(job.tokens().size());
   const int long_after = context_.plan().long_after;
   return std::min(job.to_generate(), size <= long_after ? long_after - size : INT32_MAX);
@@ -70,16 +70,16 @@ std::vector<std::span<const Token>> Speculator::draft(std::span<Job* const> jobs
   std::vector<std::vector<double>> chances;
   double spent = 0;
   for (Job* job : jobs) {
-    if (!job->guesser) job->guesser = guesser_for(*job);
+    if (!job->drafters) job->drafters = drafters_for(*job);
     const int most = std::min({options_.most, most_rows - replies, room_after(*job)});
-    spent += job->guesser->draft(job->tokens(), {options_.least, most, replies}, costs_);
+    spent += job->drafters->draft(job->tokens(), {options_.least, most, replies}, costs_);
     // A tokenizer or a draft model may have ids that the model lacks.
-    const std::span<const Token> guesses = job->guesser->last_and_guesses().subspan(1);
+    const std::span<const Token> drafted = job->drafters->last_token_and_draft().subspan(1);
     const auto is_known = [&](Token id) {
       return id < context_.plan().entries.at(Role::main).vocabulary;
     };
-    chances.emplace_back(job->guesser->chances())
-        .resize(std::ranges::find_if_not(guesses, is_known) - guesses.begin());
+    chances.emplace_back(job->drafters->chances())
+        .resize(std::ranges::find_if_not(drafted, is_known) - drafted.begin());
   }
   const std::vector<int> lengths = choose_lengths(chances, costs_, spent, most_rows);
   int spare_rows = most_rows - std::accumulate(lengths.begin(), lengths.end(), replies);
@@ -87,7 +87,7 @@ std::vector<std::span<const Token>> Speculator::draft(std::span<Job* const> jobs
     const int added =
         std::clamp(std::min(options_.least, int(chances[i].size())) - lengths[i], 0, spare_rows);
     spare_rows -= added;
-    feeds[i] = jobs[i]->guesser->last_and_guesses().first(1 + lengths[i] + added);
+    feeds[i] = jobs[i]->drafters->last_token_and_draft().first(1 + lengths[i] + added);
   }
   return feeds;
 }

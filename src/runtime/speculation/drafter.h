@@ -9,31 +9,29 @@ namespace puna {
 
 class GrammarGuide;
 
-// A text whose next token is to be guessed.
-struct Draft {
+// The text that a drafter continues: verified tokens, and then the draft so far.
+struct DraftText {
   std::span<const Token> tokens;
-  int guessed = 0;                // how many of the last of them are guesses themselves
-  GrammarGuide* guide = nullptr;  // at their end; null with no grammar
+  int drafted = 0;                // how many of the last tokens are draft tokens
+  GrammarGuide* guide = nullptr;  // at the end of `tokens`; null with no grammar
 
-  std::span<const Token> certain() const { return tokens.first(tokens.size() - guessed); }
+  std::span<const Token> verified() const { return tokens.first(tokens.size() - drafted); }
 };
 
-struct Guess {
+struct DraftToken {
   Token token;
-  // Guesses on the same grounds are right about as often. Until that is known, `chance` stands for
-  // it.
-  int grounds;
-  double chance;
+  int category;   // a drafter's tokens of one category are accepted about equally often
+  double chance;  // of being accepted: the prior, until the category's rate has been learned
 };
 
-// Guesses for one reply. From call to call, the certain tokens only grow.
+// Proposes draft tokens for one reply. From call to call, the verified tokens only grow.
 class Drafter {
  public:
   virtual ~Drafter() = default;
 
-  // Whether a guess takes time that counts beside a step of the model.
+  // Whether drafting a token takes time that matters beside a step of the model.
   virtual bool is_costly() const { return false; }
-  virtual std::optional<Guess> guess(const Draft& draft) = 0;
+  virtual std::optional<DraftToken> propose(const DraftText& text) = 0;
 };
 
 }  // namespace puna

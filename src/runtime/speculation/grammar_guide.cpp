@@ -7,7 +7,7 @@ constexpr size_t kLongestForcedText = 24;
 // With more bytes than this to choose from, the text is free, and its commas are not the grammar's.
 constexpr int kMostStructuralBytes = 32;
 
-enum Grounds { kForced, kMayGoOn, kAfterColon, kAfterComma, kMayHaveSpaces };
+enum Category { kForced, kMayGoOn, kAfterColon, kAfterComma, kMayHaveSpaces };
 constexpr double kChances[] = {0.9, 0.6, 0.85, 0.45, 0.25};
 
 std::optional<char> only_solid_byte(const ByteSet& bytes) {
@@ -23,9 +23,9 @@ std::optional<char> only_solid_byte(const ByteSet& bytes) {
 }  // namespace
 
 void GrammarGuide::follow(std::span<const Token> tokens) {
-  matcher_.go_back(certain_);
+  matcher_.go_back(verified_);
   for (const Token token : tokens) matcher_.take(token);
-  certain_ = matcher_.state();
+  verified_ = matcher_.state();
 }
 
 bool GrammarGuide::allows(Token token) {
@@ -37,11 +37,11 @@ bool GrammarGuide::allows(Token token) {
 
 bool GrammarGuide::is_narrow() { return only_solid_byte(matcher_.next_bytes()).has_value(); }
 
-std::optional<Guess> GrammarGuide::forced_token(Token previous) {
+std::optional<DraftToken> GrammarGuide::forced_token(Token previous) {
   const std::string_view piece = matcher_.tokens().tokenizer().piece(previous);
   const State before = matcher_.state();
   char last = piece.empty() ? '\0' : piece.back();
-  Grounds grounds = kForced;
+  Category category = kForced;
   std::string text;
   while (text.size() < kLongestForcedText && !matcher_.is_match()) {
     const ByteSet bytes = matcher_.next_bytes();
@@ -50,7 +50,7 @@ std::optional<Guess> GrammarGuide::forced_token(Token previous) {
     if (bytes.count() > 1 && bytes.count() <= kMostStructuralBytes && bytes.has(' ')) {
       if (last == ':' || last == ',') next = ' ';
       if (text.empty())
-        grounds = last == ':' ? kAfterColon : last == ',' ? kAfterComma : kMayHaveSpaces;
+        category = last == ':' ? kAfterColon : last == ',' ? kAfterComma : kMayHaveSpaces;
     }
     if (!next || !matcher_.take(std::string_view(&*next, 1))) break;
     text += last = *next;
@@ -58,9 +58,9 @@ std::optional<Guess> GrammarGuide::forced_token(Token previous) {
   matcher_.go_back(before);
   const std::optional<Token> token = matcher_.tokens().longest_start_of(text);
   if (!token) return std::nullopt;
-  if (grounds == kForced && matcher_.tokens().tokenizer().piece(*token).size() == text.size())
-    grounds = kMayGoOn;
-  return Guess{*token, grounds, kChances[grounds]};
+  if (category == kForced && matcher_.tokens().tokenizer().piece(*token).size() == text.size())
+    category = kMayGoOn;
+  return DraftToken{*token, category, kChances[category]};
 }
 
 }  // namespace puna

@@ -8,7 +8,7 @@ namespace {
 
 // Memory bounds a narrow step and arithmetic a wide one. On most CPUs they meet near here.
 constexpr double kUsualKneeRows = 4.5;
-// A width that noise has made look dear is not tried, so it drifts back to the usual.
+// A width that noise has made look costly is not tried, so it drifts back to the usual.
 constexpr double kDrift = 0.002;
 constexpr int kIdleSteps = 50;
 constexpr double kLargestSurprise = 1.4;
@@ -38,7 +38,7 @@ double StepCosts::cost(int rows) const {
 }
 
 // The widths that have not been measured yet follow the nearest narrower one, and none that is
-// only guessed at stays dearer than a wider one.
+// only estimated stays costlier than a wider one.
 void StepCosts::scale(int rows, double factor) {
   const auto distance = [&](int other) { return std::abs(other - rows); };
   const size_t nearest = std::ranges::min_element(kRows, {}, distance) - kRows.begin();

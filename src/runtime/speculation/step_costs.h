@@ -15,12 +15,12 @@ class StepCosts {
  public:
   StepCosts();
 
-  // A step with a prompt in it has no replies here.
+  // `replies` is 0 for a step with any prefill, whose time says nothing of decoding.
   void record(int replies, int rows, double seconds);
 
-  // Beside a step of one row.
+  // The time of a step, where one of a single row takes 1.
   double cost(int rows) const;
-  // In the same unit. Zero before the first step.
+  // Seconds in the unit of `cost`; 0 before the first step.
   double cost_of_seconds(double seconds) const {
     return unit_seconds_ > 0 ? seconds / unit_seconds_ : 0;
   }
@@ -42,8 +42,8 @@ class StepCosts {
   double unit_seconds_ = 0;
 };
 
-// How many tokens of each reply's draft to check, for the most tokens in the least time. A chance
-// is that of a token and all before it being right. `spent` is what drafting has cost.
+// How many tokens of each reply's draft to verify, for the most tokens in the least time. `chances`
+// are as DrafterEnsemble gives them. `spent` is what drafting has cost.
 std::vector<int> choose_lengths(std::span<const std::vector<double>> chances,
                                 const StepCosts& costs, double spent, int most_rows);
 

@@ -6,20 +6,20 @@ namespace puna::steps {
 namespace {
 
 // One sequence's part of the batch, and what it takes to undo that.
-struct Lane {
+struct Member {
   int id;
-  Track& track;
-  std::span<const int> rest;  // of its rows
+  PositionedSequence& held;
+  std::span<const int> rest;  // its rows that are still to be computed
   int size;
   size_t positions;
   PageTables slot;
-  // Where the sequence starts anew. A copy of every one would cost a page at each token.
-  std::optional<Track> whole = {};
+  // A full copy, only if the sequence is recomputed: copying each would cost a page at each token.
+  std::optional<PositionedSequence> whole = {};
 };
 
-// Lanes in the same state with the same next rows, which are computed once.
-struct Run {
-  std::vector<Lane*> lanes;
+// Sequences in the same state with the same next rows, which are computed once.
+struct Group {
+  std::vector<Member*> members;
   std::span<const int> rows;
   std::vector<Token> tokens = {};
   std::vector<float> embeddings = {};
@@ -30,9 +30,10 @@ struct Run {
 
 class Decoding {
  public:
-  Decoding(Context& context, Tracks& tracks, const Batch& batch, const BatchOptions& options)
+  Decoding(Context& context, SequenceMap& sequences, const Batch& batch,
+           const BatchOptions& options)
       : context_(context),
-        tracks_(tracks),
+        sequences_(sequences),
         batch_(batch),
         options_(options),
         entry_(context.plan().entries.at(options.role)) {}
@@ -40,21 +41,21 @@ class Decoding {
   Decoding& operator=(const Decoding&) = delete;
 
   ~Decoding() {
-    for (Lane& lane : lanes_) is_done_ ? keep(lane) : undo(lane);
+    for (Member& member : members_) is_done_ ? keep(member) : undo(member);
     for (const auto& [id, part] : parts_) {
-      if (const auto found = tracks_.find(id);
-          found != tracks_.end() && found->second.sequence.size() == 0)
-        tracks_.erase(found);
+      if (const auto found = sequences_.find(id);
+          found != sequences_.end() && found->second.sequence.size() == 0)
+        sequences_.erase(found);
     }
   }
 
   Results run() {
     read_rows();
-    lanes_.reserve(parts_.size());
+    members_.reserve(parts_.size());
     for (auto& [id, part] : parts_) begin(id, part);
     results_.values.resize(results_.rows.size() * context_.plan().result_width(options_.role));
-    for (std::vector<Run> runs = next_runs(); !runs.empty(); runs = next_runs()) {
-      compute(runs);
+    for (std::vector<Group> groups = next_groups(); !groups.empty(); groups = next_groups()) {
+      compute(groups);
     }
     results_.by_sequence = parts_;
     is_done_ = true;
@@ -80,9 +81,9 @@ class Decoding {
     }
   }
 
-  int first_position(int id, const Track& track, std::span<const int> rows) const {
-    const bool is_new = track.positions.empty();
-    const int64_t first = !is_new                    ? track.positions.back() + 1
+  int first_position(int id, const PositionedSequence& held, std::span<const int> rows) const {
+    const bool is_new = held.positions.empty();
+    const int64_t first = !is_new                    ? held.positions.back() + 1
                           : batch_.positions.empty() ? 0
                                                      : std::max(0, batch_.positions[rows[0]]);
     for (size_t i = 0; i < rows.size() && !batch_.positions.empty(); ++i) {
@@ -97,17 +98,18 @@ class Decoding {
   }
 
   void begin(int id, Results::Part& part) {
-    Track& track = tracks_.try_emplace(id, Track{Sequence(context_.pages())}).first->second;
-    Sequence& sequence = track.sequence;
-    Lane& lane = lanes_.emplace_back(Lane{id, track, part.rows, sequence.size(),
-                                          track.positions.size(), sequence.pages().slot_only()});
+    PositionedSequence& held =
+        sequences_.try_emplace(id, PositionedSequence{Sequence(context_.pages())}).first->second;
+    Sequence& sequence = held.sequence;
+    Member& member = members_.emplace_back(Member{
+        id, held, part.rows, sequence.size(), held.positions.size(), sequence.pages().slot_only()});
     const bool starts_anew = options_.role == Role::encoder;
     const bool changes_length_class =
         sequence.size() > 0 &&
         sequence.is_long != context_.plan().is_long(sequence.size() + part.rows.size());
-    if (starts_anew || changes_length_class) lane.whole = track;
-    if (starts_anew) track = {Sequence(context_.pages())};
-    std::vector<int>& positions = track.positions;
+    if (starts_anew || changes_length_class) member.whole = held;
+    if (starts_anew) held = {Sequence(context_.pages())};
+    std::vector<int>& positions = held.positions;
     if (changes_length_class && !positions.empty() &&
         positions.back() - positions[0] >= std::ssize(positions)) {
       fail<Unsupported>(
@@ -116,18 +118,18 @@ class Decoding {
           context_.plan().long_after);
     }
     part.is_whole_text = positions.empty();
-    const int first = first_position(id, track, part.rows);
+    const int first = first_position(id, held, part.rows);
     sequence.position_offset = first - int(positions.size());
     sequence.adapter_scales.assign(options_.adapter_scales.begin(), options_.adapter_scales.end());
     for (size_t i = 0; i < part.rows.size() && !starts_anew; ++i)
       positions.push_back(first + int(i));
   }
 
-  bool is_in_step(const Lane& a, const Lane& b) const {
-    const Sequence& first = a.track.sequence;
-    const Sequence& second = b.track.sequence;
-    const auto is_long = [&](const Lane& lane) {
-      return context_.plan().is_long(first.size() + lane.rest.size());
+  bool is_in_step(const Member& a, const Member& b) const {
+    const Sequence& first = a.held.sequence;
+    const Sequence& second = b.held.sequence;
+    const auto is_long = [&](const Member& member) {
+      return context_.plan().is_long(first.size() + member.rest.size());
     };
     return first.size() == second.size() && first.position_offset == second.position_offset &&
            is_long(a) == is_long(b) &&
@@ -135,58 +137,54 @@ class Decoding {
            (!entry_.is_bidirectional || std::ranges::equal(a.rest, b.rest));
   }
 
-  std::vector<Run> next_runs() {
-    std::vector<Run> runs;
+  std::vector<Group> next_groups() {
+    std::vector<Group> groups;
     std::map<int, std::vector<size_t>> by_first_row;
-    for (Lane& lane : lanes_) {
-      if (lane.rest.empty()) continue;
-      std::vector<size_t>& others = by_first_row[lane.rest[0]];
+    for (Member& member : members_) {
+      if (member.rest.empty()) continue;
+      std::vector<size_t>& others = by_first_row[member.rest[0]];
       const auto same = std::ranges::find_if(
-          others, [&](size_t i) { return is_in_step(*runs[i].lanes[0], lane); });
+          others, [&](size_t i) { return is_in_step(*groups[i].members[0], member); });
       if (same == others.end()) {
-        others.push_back(runs.size());
-        runs.push_back({{&lane}, lane.rest});
+        others.push_back(groups.size());
+        groups.push_back({{&member}, member.rest});
       } else {
-        Run& run = runs[*same];
-        run.lanes.push_back(&lane);
-        run.rows = {run.rows.begin(), std::ranges::mismatch(run.rows, lane.rest).in1};
+        Group& group = groups[*same];
+        group.members.push_back(&member);
+        group.rows = {group.rows.begin(), std::ranges::mismatch(group.rows, member.rest).in1};
       }
     }
-    return runs;
+    return groups;
   }
 
-  Feed feed_of(Run& run) {
+  Feed feed_of(Group& group) {
     const size_t width = entry_.embedding_width;
-    for (const int row : run.rows) {
-      run.tokens.push_back(batch_.tokens.empty() ? kEmbedded : batch_.tokens[row]);
+    for (const int row : group.rows) {
+      group.tokens.push_back(batch_.tokens.empty() ? kEmbedded : batch_.tokens[row]);
       if (batch_.tokens.empty())
         std::ranges::copy(batch_.embeddings.subspan(row * width, width),
-                          std::back_inserter(run.embeddings));
-      if (!batch_.types.empty()) run.types.push_back(batch_.types[row]);
+                          std::back_inserter(group.embeddings));
+      if (!batch_.types.empty()) group.types.push_back(batch_.types[row]);
       const auto place = std::ranges::lower_bound(results_.rows, row);
-      const bool is_own = std::ranges::count(run.lanes, owners_[row], &Lane::id) > 0;
-      for (size_t i = 0; !is_own && i < run.lanes.size(); ++i)
-        parts_.at(run.lanes[i]->id).owns_rows = false;
+      const bool is_own = std::ranges::count(group.members, owners_[row], &Member::id) > 0;
+      for (size_t i = 0; !is_own && i < group.members.size(); ++i)
+        parts_.at(group.members[i]->id).owns_rows = false;
       const bool is_wanted = is_own && place != results_.rows.end() && *place == row;
-      if (is_wanted) run.wanted.push_back(int(place - results_.rows.begin()));
-      if (!run.wanted.empty()) run.left_out.push_back(is_wanted ? 0 : 1);
+      if (is_wanted) group.wanted.push_back(int(place - results_.rows.begin()));
+      if (!group.wanted.empty()) group.left_out.push_back(is_wanted ? 0 : 1);
     }
-    const Lane& leader = *run.lanes[0];
-    return {&leader.track.sequence,
-            run.tokens,
-            int(run.left_out.size()),
-            run.types,
-            run.embeddings,
-            int(leader.rest.size() - run.rows.size()),
-            run.left_out};
+    const Member& leader = *group.members[0];
+    return {&leader.held.sequence, group.tokens,     int(group.left_out.size()),
+            group.types,           group.embeddings, int(leader.rest.size() - group.rows.size()),
+            group.left_out};
   }
 
-  void compute(std::vector<Run>& runs) {
+  void compute(std::vector<Group>& groups) {
     std::vector<Feed> feeds;
-    for (Run& run : runs) feeds.push_back(feed_of(run));
+    for (Group& group : groups) feeds.push_back(feed_of(group));
     const ResultSink sink = [&](size_t feed, std::span<const float> result) {
-      std::ranges::copy(result, &results_.values[runs[feed].wanted.front() * result.size()]);
-      runs[feed].wanted.pop_front();
+      std::ranges::copy(result, &results_.values[groups[feed].wanted.front() * result.size()]);
+      groups[feed].wanted.pop_front();
     };
     const auto cancel = [this] {
       options_.between_ops();
@@ -195,46 +193,47 @@ class Decoding {
     context_.decode(
         feeds, sink,
         {.role = options_.role, .cancel = cancel, .slides_windows = false, .caller_undoes = true});
-    for (const Run& run : runs) {
-      for (Lane* lane : run.lanes) {
-        if (lane != run.lanes[0]) lane->track.sequence = Sequence(run.lanes[0]->track.sequence);
-        lane->rest = lane->rest.subspan(run.rows.size());
+    for (const Group& group : groups) {
+      for (Member* member : group.members) {
+        if (member != group.members[0])
+          member->held.sequence = Sequence(group.members[0]->held.sequence);
+        member->rest = member->rest.subspan(group.rows.size());
       }
     }
   }
 
-  void keep(Lane& lane) const noexcept {
-    if (!options_.keeps_windows) lane.track.sequence.slide_windows();
-    if (options_.role == Role::main && entry_.is_bidirectional) lane.track.sequence.rewind(0);
+  void keep(Member& member) const noexcept {
+    if (!options_.keeps_windows) member.held.sequence.slide_windows();
+    if (options_.role == Role::main && entry_.is_bidirectional) member.held.sequence.rewind(0);
   }
 
-  static void undo(Lane& lane) noexcept {
-    if (lane.whole) {
-      lane.track = std::move(*lane.whole);
+  static void undo(Member& member) noexcept {
+    if (member.whole) {
+      member.held = std::move(*member.whole);
       return;
     }
-    lane.track.sequence.take_back(lane.size);
-    lane.track.sequence.restore_slot(lane.slot);
-    lane.track.positions.resize(lane.positions);
+    member.held.sequence.take_back(member.size);
+    member.held.sequence.restore_slot(member.slot);
+    member.held.positions.resize(member.positions);
   }
 
   Context& context_;
-  Tracks& tracks_;
+  SequenceMap& sequences_;
   const Batch& batch_;
   const BatchOptions& options_;
   const Entry& entry_;
   std::map<int, Results::Part> parts_;
   std::vector<int> owners_;  // for each row, the sequence that gives its result
-  std::vector<Lane> lanes_;
+  std::vector<Member> members_;
   Results results_;
   bool is_done_ = false;
 };
 
 }  // namespace
 
-Results decode_batch(Context& context, Tracks& tracks, const Batch& batch,
+Results decode_batch(Context& context, SequenceMap& sequences, const Batch& batch,
                      const BatchOptions& options) {
-  return Decoding(context, tracks, batch, options).run();
+  return Decoding(context, sequences, batch, options).run();
 }
 
 }  // namespace puna::steps

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "runtime/steps/track.h"
+#include "runtime/steps/positioned_sequence.h"
 
 namespace puna::steps {
 
-// As puna_batch, with an empty span for a null array.
+// The fields of puna_batch in include/puna.h. A null array is an empty span.
 struct Batch {
   size_t rows = 0;
   std::span<const Token> tokens = {};
@@ -20,22 +20,22 @@ struct BatchOptions {
   Role role = Role::main;
   std::span<const float> adapter_scales = {};
   bool keeps_windows = false;
-  std::function<void()> between_ops = [] {};  // it may throw
+  std::function<void()> between_ops = [] {};  // may throw, to abort the batch
 };
 
 struct Results {
   struct Part {
-    std::vector<int> rows;  // of the batch
-    bool is_whole_text = true;
-    bool owns_rows = true;  // or shares them with sequences that were in the same state
+    std::vector<int> rows;      // the batch's rows that name this sequence
+    bool is_whole_text = true;  // the sequence began in this batch
+    bool owns_rows = true;      // false if a shared row's result is another sequence's
   };
   std::vector<float> values;
-  std::vector<int> rows;  // of the batch, ascending
+  std::vector<int> rows;  // the batch's rows that `values` has, ascending
   std::map<int, Part> by_sequence;
 };
 
-// If it throws, the tracks are as they were.
-Results decode_batch(Context& context, Tracks& tracks, const Batch& batch,
+// Computes a batch as llama_decode does. If it throws, the sequences are as they were.
+Results decode_batch(Context& context, SequenceMap& sequences, const Batch& batch,
                      const BatchOptions& options);
 
 }  // namespace puna::steps

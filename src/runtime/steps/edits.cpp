@@ -3,30 +3,30 @@
 #include <numeric>
 
 #include "base/portable_math.h"
-#include "runtime/steps/key_turns.h"
 #include "runtime/steps/portable_page.h"
+#include "runtime/steps/rope_shift.h"
 
 namespace puna::steps {
 namespace {
 
-// Counted after an encoder's.
-CellRange cells_of(const Track& track, Positions range) {
+// The cells at those positions, counted from the end of an encoder's cells.
+CellRange cells_of(const PositionedSequence& held, Positions range) {
   const auto cell = [&](int position) {
-    return int(std::ranges::lower_bound(track.positions, position) - track.positions.begin());
+    return int(std::ranges::lower_bound(held.positions, position) - held.positions.begin());
   };
   return {cell(range.first), cell(range.last)};
 }
 
-// A sequence's cells, less a gap, and with the keys of some turned.
+// Copies a sequence without the cells in `gap`, and with RoPE shifts applied to those in `moved`.
 class Rewrite {
  public:
-  Rewrite(Context& context, const Sequence& old, CellRange gap, CellRange turned = {},
-          std::vector<KeyTurn> turns = {})
+  Rewrite(Context& context, const Sequence& old, CellRange gap, CellRange moved = {},
+          std::vector<RopeShift> shifts = {})
       : context_(context),
         old_(old),
         gap_(gap),
-        turned_(turned),
-        turns_(std::move(turns)),
+        moved_(moved),
+        shifts_(std::move(shifts)),
         cells_(old.size() - (gap.end - gap.begin)),
         new_pages_(context) {}
 
@@ -63,7 +63,7 @@ class Rewrite {
             "keeps_windows");
       }
       if (first == kNoPage ||
-          (source(end - 1) == end - 1 && (end <= turned_.begin || begin >= turned_.end))) {
+          (source(end - 1) == end - 1 && (end <= moved_.begin || begin >= moved_.end))) {
         table.push_back(first);
         continue;
       }
@@ -84,7 +84,7 @@ class Rewrite {
       for (int head = 0; caches[i].stream == stream && head < caches[i].heads; ++head) {
         uint8_t* key = to.cell(caches[i], head, cell % kPageCells).data();
         std::ranges::copy(from.cell(caches[i], head, source(cell) % kPageCells), key);
-        if (cell >= turned_.begin && cell < turned_.end) turns_[i].apply(caches[i], key);
+        if (cell >= moved_.begin && cell < moved_.end) shifts_[i].apply(caches[i], key);
       }
     }
   }
@@ -92,8 +92,8 @@ class Rewrite {
   Context& context_;
   const Sequence& old_;
   CellRange gap_;
-  CellRange turned_;
-  std::vector<KeyTurn> turns_;
+  CellRange moved_;
+  std::vector<RopeShift> shifts_;
   int cells_;
   NewPages new_pages_;
 };
@@ -106,11 +106,13 @@ bool indexes_blocks(const Plan& plan) {
 
 }  // namespace
 
-bool holds_any(const Track& track, Positions range) { return !cells_of(track, range).empty(); }
+bool holds_any(const PositionedSequence& held, Positions range) {
+  return !cells_of(held, range).empty();
+}
 
-Track without(Context& context, const Track& track, Positions range) {
-  const CellRange gap = cells_of(track, range);
-  Track result = track;
+PositionedSequence without(Context& context, const PositionedSequence& held, Positions range) {
+  const CellRange gap = cells_of(held, range);
+  PositionedSequence result = held;
   if (gap.empty()) return result;
   result.positions.erase(result.positions.begin() + gap.begin, result.positions.begin() + gap.end);
   if (context.plan().slot_stream >= 0 && !result.positions.empty()) {
@@ -118,9 +120,9 @@ Track without(Context& context, const Track& track, Positions range) {
         "recurrent state cannot lose some of its tokens; remove them all, or keep a copy of the "
         "sequence from before");
   }
-  if (gap.end == std::ssize(track.positions)) {
-    const int size = track.sequence.prefix_size + gap.begin;
-    if (!track.sequence.pages().can_cut(size)) {
+  if (gap.end == std::ssize(held.positions)) {
+    const int size = held.sequence.prefix_size + gap.begin;
+    if (!held.sequence.pages().can_cut(size)) {
       fail<Unsupported>(
           "a sliding window has freed the cells before position {}; make the context with "
           "keeps_windows",
@@ -130,22 +132,23 @@ Track without(Context& context, const Track& track, Positions range) {
   } else if (context.model().has_encoder() || indexes_blocks(context.plan())) {
     fail<Unsupported>("with this model, a sequence can only lose its end");
   } else {
-    result.sequence = Rewrite(context, track.sequence, gap).run();
+    result.sequence = Rewrite(context, held.sequence, gap).run();
   }
   return result;
 }
 
-Track shifted(Context& context, const Track& track, Positions range, int delta) {
-  const CellRange moved = cells_of(track, range);
-  Track result = track;
+PositionedSequence shifted(Context& context, const PositionedSequence& held, Positions range,
+                           int delta) {
+  const CellRange moved = cells_of(held, range);
+  PositionedSequence result = held;
   if (moved.empty() || delta == 0) return result;
-  std::optional<std::vector<KeyTurn>> turns =
-      key_turns(context.plan(), delta, track.sequence.is_long);
-  if (!turns || context.model().has_encoder()) {
+  std::optional<std::vector<RopeShift>> shifts =
+      rope_shifts(context.plan(), delta, held.sequence.is_long);
+  if (!shifts || context.model().has_encoder()) {
     fail<Unsupported>(
         "this model's positions are not only rotations of its keys, so they cannot be shifted");
   }
-  const std::vector<int>& old = track.positions;
+  const std::vector<int>& old = held.positions;
   const int64_t below = moved.begin > 0 ? old[moved.begin - 1] : -1;
   const int64_t above = moved.end < std::ssize(old) ? old[moved.end] : INT32_MAX;
   if (int64_t{old[moved.begin]} + delta <= below || int64_t{old[moved.end - 1]} + delta >= above) {
@@ -155,7 +158,7 @@ Track shifted(Context& context, const Track& track, Positions range, int delta) 
         delta);
   }
   for (int cell = moved.begin; cell < moved.end; ++cell) result.positions[cell] += delta;
-  result.sequence = Rewrite(context, track.sequence, {}, moved, std::move(*turns)).run();
+  result.sequence = Rewrite(context, held.sequence, {}, moved, std::move(*shifts)).run();
   return result;
 }
 

@@ -1,18 +1,19 @@
 #pragma once
 
-#include "runtime/steps/track.h"
+#include "runtime/steps/positioned_sequence.h"
 
-// Each leaves its track as it is, and gives another, which shares the pages that are the same.
+// KV cache edits. Each returns a new sequence, which shares the unchanged pages with the old one.
 namespace puna::steps {
 
-// From position `first` up to `last`.
+// The positions from `first` up to, but not including, `last`.
 struct Positions {
   int first;
   int last;
 };
 
-bool holds_any(const Track& track, Positions range);
-Track without(Context& context, const Track& track, Positions range);
-Track shifted(Context& context, const Track& track, Positions range, int delta);
+bool holds_any(const PositionedSequence& held, Positions range);
+PositionedSequence without(Context& context, const PositionedSequence& held, Positions range);
+PositionedSequence shifted(Context& context, const PositionedSequence& held, Positions range,
+                           int delta);
 
 }  // namespace puna::steps

@@ -5,9 +5,9 @@ namespace puna::steps {
 PortablePage::PortablePage(Context& context, int stream)
     : context_(context), stream_(stream), bytes_(context.plan().streams[stream].page_bytes) {}
 
-std::span<uint8_t> PortablePage::cell(const CacheShape& shape, int head, int slot) {
+std::span<uint8_t> PortablePage::cell(const CacheShape& shape, int head, int offset) {
   const size_t size = shape.key_bytes() + shape.value_bytes();
-  return bytes().subspan(shape.page_offset + head * shape.head_page_bytes() + slot * size, size);
+  return bytes().subspan(shape.page_offset + head * shape.head_page_bytes() + offset * size, size);
 }
 
 void PortablePage::read(PageId page) {
@@ -25,8 +25,8 @@ void PortablePage::clear_past(int cells, int index) {
   const Plan& plan = context_.plan();
   for (const CacheShape& shape : plan.caches) {
     for (int head = 0; shape.stream == stream_ && head < shape.heads; ++head) {
-      for (int slot = cells - index * kPageCells; slot < kPageCells; ++slot) {
-        std::ranges::fill(cell(shape, head, slot), 0);
+      for (int offset = cells - index * kPageCells; offset < kPageCells; ++offset) {
+        std::ranges::fill(cell(shape, head, offset), 0);
       }
     }
   }

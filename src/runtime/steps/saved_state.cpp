@@ -108,8 +108,8 @@ std::vector<PageId> read_table(Reader& head, const StreamShape& shape, int strea
   return table;
 }
 
-std::pair<int, Track> read_track(Reader& head, Context& context,
-                                 std::span<const StoredPage> pages) {
+std::pair<int, PositionedSequence> read_track(Reader& head, Context& context,
+                                              std::span<const StoredPage> pages) {
   const auto [id, cells, prefix_cells, is_long] = head.one<SequenceHeader>();
   require(id >= 0 && cells > 0 && prefix_cells >= 0 && prefix_cells <= cells &&
           (prefix_cells > 0) == context.model().has_encoder());
@@ -127,11 +127,11 @@ std::pair<int, Track> read_track(Reader& head, Context& context,
   std::vector<std::vector<PageId>> tables;
   for (const StreamShape& shape : context.plan().streams)
     tables.push_back(read_table(head, shape, int(tables.size()), cells, pages));
-  Track track{Sequence(tokens, PageTables(context.pages(), cells, std::move(tables))),
-              std::move(positions)};
-  track.sequence.prefix_size = prefix_cells;
-  track.sequence.is_long = is_long != 0;
-  return {id, std::move(track)};
+  PositionedSequence held{Sequence(tokens, PageTables(context.pages(), cells, std::move(tables))),
+                          std::move(positions)};
+  held.sequence.prefix_size = prefix_cells;
+  held.sequence.is_long = is_long != 0;
+  return {id, std::move(held)};
 }
 
 }  // namespace
@@ -150,18 +150,18 @@ Digest state_fingerprint(const Digest& model, const Plan& plan,
   return digest_of(text, model);
 }
 
-StateWriter::StateWriter(Context& context, const Tracks& tracks, const StateLabel& label,
+StateWriter::StateWriter(Context& context, const SequenceMap& sequences, const StateLabel& label,
                          Bytes note)
     : context_(context), head_(sizeof(Header)) {
   const std::vector<StreamShape>& streams = context.plan().streams;
   std::map<Page, int32_t> numbers;
-  std::vector<uint8_t> sequences;
-  for (const auto& [id, track] : tracks) {
-    const Sequence& sequence = track.sequence;
+  std::vector<uint8_t> records;
+  for (const auto& [id, held] : sequences) {
+    const Sequence& sequence = held.sequence;
     const SequenceHeader own{id, sequence.size(), sequence.prefix_size, sequence.is_long ? 1 : 0};
-    append<SequenceHeader>(sequences, {&own, 1});
-    append(sequences, sequence.tokens());
-    append<int>(sequences, track.positions);
+    append<SequenceHeader>(records, {&own, 1});
+    append(records, sequence.tokens());
+    append<int>(records, held.positions);
     for (int stream = 0; stream < std::ssize(streams); ++stream) {
       std::vector<PageId> table = sequence.pages().tables()[stream];
       for (int i = 0; i < std::ssize(table); ++i) {
@@ -170,7 +170,7 @@ StateWriter::StateWriter(Context& context, const Tracks& tracks, const StateLabe
         table[i] = numbers.try_emplace(page, int32_t(pages_.size())).first->second;
         if (table[i] == std::ssize(pages_)) pages_.push_back(page);
       }
-      append<PageId>(sequences, table);
+      append<PageId>(records, table);
     }
   }
   append(head_, note);
@@ -178,7 +178,7 @@ StateWriter::StateWriter(Context& context, const Tracks& tracks, const StateLabe
     append<int>(head_, {&page.stream, 1});
     size_ += streams[page.stream].page_bytes;
   }
-  append<uint8_t>(head_, sequences);
+  append<uint8_t>(head_, records);
   size_ += head_.size() + sizeof(Digest);
   const Header header{.is_one_sequence = label.is_one_sequence ? 1U : 0U,
                       .size = size_,
@@ -186,7 +186,7 @@ StateWriter::StateWriter(Context& context, const Tracks& tracks, const StateLabe
                       .fingerprint = label.fingerprint,
                       .note_size = note.size(),
                       .pages = uint32_t(pages_.size()),
-                      .sequences = uint32_t(tracks.size())};
+                      .sequences = uint32_t(sequences.size())};
   std::memcpy(head_.data(), &header, sizeof header);
 }
 
@@ -225,7 +225,7 @@ RestoredState read_state(Context& context, Bytes bytes, const StateLabel& label,
   }
   require(body.one<Digest>() == checksum && body.is_done());
   for (uint32_t i = 0; i < header.sequences; ++i)
-    require(state.tracks.insert(read_track(head, context, pages)).second);
+    require(state.sequences.insert(read_track(head, context, pages)).second);
   require(head.is_done());
   return state;
 }

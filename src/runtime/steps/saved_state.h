@@ -1,14 +1,14 @@
 #pragma once
 
 #include "base/digest.h"
-#include "runtime/steps/track.h"
+#include "runtime/steps/positioned_sequence.h"
 
-// Tracks as bytes. docs/user/library.md has the layout.
+// Saved state: sequences and their KV cache as bytes. docs/user/library.md has the layout.
 namespace puna::steps {
 
 inline constexpr uint32_t kStateVersion = 1;
 
-// Of the cache's types and shapes, and of the adapters that are in use, after `model`.
+// Extends the `model` digest with the KV cache's types and shapes, and the adapters in use.
 Digest state_fingerprint(const Digest& model, const Plan& plan,
                          std::span<const float> adapter_scales);
 
@@ -17,10 +17,11 @@ struct StateLabel {
   bool is_one_sequence;
 };
 
-// The context and the tracks must stay as they are while it lives.
+// The context and the sequences must not change while the writer lives.
 class StateWriter {
  public:
-  StateWriter(Context& context, const Tracks& tracks, const StateLabel& label, Bytes note = {});
+  StateWriter(Context& context, const SequenceMap& sequences, const StateLabel& label,
+              Bytes note = {});
 
   size_t size() const { return size_; }
   void write(const std::function<void(Bytes)>& sink) const;
@@ -42,7 +43,7 @@ class StateWriter {
 };
 
 struct RestoredState {
-  Tracks tracks;
+  SequenceMap sequences;
   Bytes note;
   size_t size;
 };

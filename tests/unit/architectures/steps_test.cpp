@@ -2,7 +2,7 @@
 #include "architectures/fixture_model.h"
 #include "runtime/steps/batch.h"
 #include "runtime/steps/edits.h"
-#include "runtime/steps/key_turns.h"
+#include "runtime/steps/rope_shift.h"
 #include "runtime/steps/saved_state.h"
 
 namespace puna::steps {
@@ -27,21 +27,21 @@ struct Steps {
   Logits add(std::span<const Token> tokens, int first = -1, const BatchOptions& options = {}) {
     std::vector<int> positions(first < 0 ? 0 : tokens.size());
     std::iota(positions.begin(), positions.end(), first);
-    return decode_batch(*context, tracks,
+    return decode_batch(*context, sequences,
                         {.rows = tokens.size(), .tokens = tokens, .positions = positions}, options)
         .values;
   }
 
   std::vector<uint8_t> save() {
     std::vector<uint8_t> state;
-    StateWriter(*context, tracks, {}).write([&](Bytes bytes) {
+    StateWriter(*context, sequences, {}).write([&](Bytes bytes) {
       state.insert(state.end(), bytes.begin(), bytes.end());
     });
     return state;
   }
 
   std::optional<Context> context;
-  Tracks tracks;
+  SequenceMap sequences;
 };
 
 double distance(const Logits& a, const Logits& b) {
@@ -60,11 +60,11 @@ void expect_portable_state(const RecordedModel& model, int size) {
     if (isa.kernels == nullptr) continue;
     Steps own(model, isa.name);
     own.add(text_for(model, 2 * size, 3));  // none of which may show in the state
-    own.tracks.clear();
+    own.sequences.clear();
     own.add(text);
     EXPECT_TRUE(own.save() == state) << isa.name;
     Steps restored(model, isa.name);
-    restored.tracks = read_state(*restored.context, state, {}).tracks;
+    restored.sequences = read_state(*restored.context, state, {}).sequences;
     EXPECT_EQ(restored.add(std::span(text).first(2)), expected) << isa.name;
   }
 }
@@ -112,16 +112,16 @@ TEST_P(EveryArchitecture, AShiftTurnsTheKeys) {
   Steps moved(model.recorded);
   moved.add(text);
   const auto shift = [&] {
-    moved.tracks.at(0) = shifted(*moved.context, moved.tracks.at(0), {0, INT32_MAX}, 3);
+    moved.sequences.at(0) = shifted(*moved.context, moved.sequences.at(0), {0, INT32_MAX}, 3);
   };
-  if (!key_turns(model.recorded.plan, 3, false)) {
+  if (!rope_shifts(model.recorded.plan, 3, false)) {
     EXPECT_TRUE(model.recorded.position_limit > 0 || model.recorded.architecture == "qwen4exp");
     EXPECT_THROW(shift(), Unsupported);
     return;
   }
-  Steps unturned(model.recorded);
-  unturned.add(text);
-  for (int& position : unturned.tracks.at(0).positions) position += 3;
+  Steps unrotated(model.recorded);
+  unrotated.add(text);
+  for (int& position : unrotated.sequences.at(0).positions) position += 3;
   shift();
   Steps later(model.recorded);
   later.add(text, 3);
@@ -129,7 +129,7 @@ TEST_P(EveryArchitecture, AShiftTurnsTheKeys) {
   // Keys are rounded to 11 bits, once more than the reference's.
   const double rounding = distance(expected, Logits(expected.size())) / 2048;
   EXPECT_LE(distance(moved.add(last), expected),
-            std::max(rounding, distance(unturned.add(last), expected) / 10));
+            std::max(rounding, distance(unrotated.add(last), expected) / 10));
 }
 
 }  // namespace

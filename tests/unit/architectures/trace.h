@@ -51,9 +51,9 @@ class Trace {
     Sequence copy = first;
     decode({{&first, text(1, 1)}, {&copy, text(2, 5), 2}});
     const Feed guesses[] = {{&first, text(3, 4), 4}, {&copy, text(4, 3), 3}};
-    context_.try_out(guesses, sink_, std::array{2, 1});
+    context_.verify(guesses, sink_, std::array{2, 1});
     if (context_.plan().entries.contains(Role::draft)) {
-      add(context_.run_draft_head(first, text(5, 1), context_.draft_state(first)));
+      add(context_.run_mtp_head(first, text(5, 1), context_.mtp_state(first)));
     }
     Sequence moved = through_bytes(first);
     decode({{&moved, text(6, 2), 2}, {&copy, text(7, 1)}});

@@ -4,7 +4,6 @@
 #include <cfenv>
 #include <random>
 
-#include "runtime/context/chunking.h"
 #include "runtime/tiny_model.h"
 #include "support/testing.h"
 
@@ -130,17 +129,17 @@ TEST_F(ContextTest, EmbeddingsStandInForTokens) {
             alone(text, 1));
 }
 
-TEST(Scheduler, AWholePromptIsNeverCut) {
+TEST(NextStep, AWholePromptIsNeverCut) {
   const std::vector<int> waiting = {0, 30, 8, 5};
-  EXPECT_THAT(schedule(waiting, 10, true), ElementsAre(0, 30, 0, 0));
-  EXPECT_THAT(schedule(waiting, 36, true), ElementsAre(0, 30, 0, 5));
+  EXPECT_THAT(tokens_in_next_step(waiting, 10, true), ElementsAre(0, 30, 0, 0));
+  EXPECT_THAT(tokens_in_next_step(waiting, 36, true), ElementsAre(0, 30, 0, 5));
 }
 
-TEST(Scheduler, DecodingSequencesComeBeforePromptChunks) {
+TEST(NextStep, DecodingSequencesComeBeforePromptChunks) {
   const std::vector<int> waiting = {100, 1, 0, 5, 1};
-  EXPECT_THAT(schedule(waiting, 10), ElementsAre(8, 1, 0, 0, 1));
-  EXPECT_THAT(schedule(waiting, 105), ElementsAre(100, 1, 0, 3, 1));
-  EXPECT_THAT(schedule(waiting, 1), ElementsAre(0, 1, 0, 0, 0));
+  EXPECT_THAT(tokens_in_next_step(waiting, 10), ElementsAre(8, 1, 0, 0, 1));
+  EXPECT_THAT(tokens_in_next_step(waiting, 105), ElementsAre(100, 1, 0, 3, 1));
+  EXPECT_THAT(tokens_in_next_step(waiting, 1), ElementsAre(0, 1, 0, 0, 0));
 }
 
 }  // namespace

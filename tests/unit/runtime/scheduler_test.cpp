@@ -17,7 +17,7 @@ Text random_text(int count, unsigned seed, Text start = {}) {
   return start;
 }
 
-class BatcherTest : public ::testing::Test {
+class SchedulerTest : public ::testing::Test {
  protected:
   Event alone(const Text& prompt, const GenerateOptions& options) {
     return Requests(model.recorded, {.threads = 1}, {.sharing = {.is_on = false}})
@@ -30,7 +30,7 @@ class BatcherTest : public ::testing::Test {
   const SchedulerOptions sharing{.parallel = 8, .sharing = {.kept_bytes = 1 << 30}};
 };
 
-TEST_F(BatcherTest, RequestsThatArriveTogetherComputeWhatTheyShareOnce) {
+TEST_F(SchedulerTest, RequestsThatArriveTogetherComputeWhatTheyShareOnce) {
   Requests requests(model.recorded, {.batch_size = 50}, sharing);
   for (Token own : {kA, kB, kC}) {
     Text prompt = random_text(300, 1);
@@ -42,7 +42,7 @@ TEST_F(BatcherTest, RequestsThatArriveTogetherComputeWhatTheyShareOnce) {
   EXPECT_EQ(requests.counters.prompt_tokens, 300 + 3 * 10);
 }
 
-TEST_F(BatcherTest, OwnersShareNothingAndARequestMayDeclineTheCache) {
+TEST_F(SchedulerTest, OwnersShareNothingAndARequestMayDeclineTheCache) {
   Requests requests(model.recorded, {}, sharing);
   GenerateOptions options = scored_options(1);
   const auto cached = [&] {
@@ -56,7 +56,7 @@ TEST_F(BatcherTest, OwnersShareNothingAndARequestMayDeclineTheCache) {
   EXPECT_EQ(cached(), 0);
 }
 
-TEST_F(BatcherTest, ChoicesShareThePromptAndEachHasTheNextSeed) {
+TEST_F(SchedulerTest, ChoicesShareThePromptAndEachHasTheNextSeed) {
   Requests requests(model.recorded, {}, sharing);
   GenerateOptions options = scored_options(20);
   options.choices = 12;
@@ -68,7 +68,7 @@ TEST_F(BatcherTest, ChoicesShareThePromptAndEachHasTheNextSeed) {
   }
 }
 
-TEST_F(BatcherTest, TwoRequestsThatEachNeedMostOfThePoolBothFinish) {
+TEST_F(SchedulerTest, TwoRequestsThatEachNeedMostOfThePoolBothFinish) {
   for (const int prompt : {1, 10, 64, 99}) {
     Requests requests(model.recorded, {.cache_limit = pool_of(128)}, sharing);
     const GenerateOptions options = scored_options(100 - prompt);
@@ -80,7 +80,7 @@ TEST_F(BatcherTest, TwoRequestsThatEachNeedMostOfThePoolBothFinish) {
   }
 }
 
-TEST_F(BatcherTest, AnyMixInASmallPoolGivesTheRepliesOfEachAlone) {
+TEST_F(SchedulerTest, AnyMixInASmallPoolGivesTheRepliesOfEachAlone) {
   Requests requests(model.recorded, {.threads = 3, .batch_size = 40, .cache_limit = pool_of(512)},
                     {.parallel = 5, .paces_prompts = true, .sharing = {.kept_bytes = 1 << 30}});
   std::mt19937 random(4);
@@ -97,7 +97,7 @@ TEST_F(BatcherTest, AnyMixInASmallPoolGivesTheRepliesOfEachAlone) {
     if (!*cancel) asked.emplace_back(prompt, options, &reply);
   }
   requests.finish();
-  EXPECT_GT(requests.counters.pauses, 0);
+  EXPECT_GT(requests.counters.preemptions, 0);
   EXPECT_EQ(requests.counters.busy_bytes, 0);
   for (const auto& [prompt, options, reply] : asked) {
     EXPECT_EQ(reply->finish, Finish::max_tokens) << reply->detail;
@@ -105,7 +105,7 @@ TEST_F(BatcherTest, AnyMixInASmallPoolGivesTheRepliesOfEachAlone) {
   }
 }
 
-TEST_F(BatcherTest, ACancelledRequestIsFreedWithinAStepWhereverItIs) {
+TEST_F(SchedulerTest, ACancelledRequestIsFreedWithinAStepWhereverItIs) {
   Requests requests(model.recorded, {.batch_size = 10}, {.parallel = 2});
   const auto cancel = std::make_shared<std::atomic<bool>>();
   const Event& replying = requests.add(random_text(2, 1), scored_options(500), cancel)[0];
@@ -122,7 +122,7 @@ TEST_F(BatcherTest, ACancelledRequestIsFreedWithinAStepWhereverItIs) {
   EXPECT_EQ(requests.counters.busy_bytes, 0);
 }
 
-TEST_F(BatcherTest, AShortPromptDoesNotWaitForALongOneAndAReplyGetsEveryStep) {
+TEST_F(SchedulerTest, AShortPromptDoesNotWaitForALongOneAndAReplyGetsEveryStep) {
   Requests requests(model.recorded, {.batch_size = 20}, sharing);
   const Event& long_one = requests.add(random_text(900, 1), scored_options(1))[0];
   const Event& short_one = requests.add(random_text(8, 2), scored_options(100))[0];
@@ -131,7 +131,7 @@ TEST_F(BatcherTest, AShortPromptDoesNotWaitForALongOneAndAReplyGetsEveryStep) {
   EXPECT_FALSE(long_one.finish);
 }
 
-TEST_F(BatcherTest, RequestsThatWaitForAPrefixHoldUpNoOther) {
+TEST_F(SchedulerTest, RequestsThatWaitForAPrefixHoldUpNoOther) {
   Requests requests(model.recorded, {.batch_size = 20}, sharing);
   for (unsigned i = 0; i < 30; ++i)
     requests.add(random_text(5, i, random_text(900, 1)), scored_options(1));
@@ -140,7 +140,7 @@ TEST_F(BatcherTest, RequestsThatWaitForAPrefixHoldUpNoOther) {
   EXPECT_EQ(other.finish, Finish::max_tokens);
 }
 
-TEST_F(BatcherTest, TheNextFreeSeatGoesToARequestThatHasNone) {
+TEST_F(SchedulerTest, TheNextFreeSlotGoesToARequestThatHasNone) {
   Requests requests(model.recorded, {}, sharing);
   GenerateOptions many = scored_options(10);
   many.choices = 100;
@@ -151,7 +151,7 @@ TEST_F(BatcherTest, TheNextFreeSeatGoesToARequestThatHasNone) {
   EXPECT_EQ(other.finish, Finish::max_tokens);
 }
 
-TEST_F(BatcherTest, ThePromptsScoresAreThoseOfAReplyWithTheSameTokens) {
+TEST_F(SchedulerTest, ThePromptsScoresAreThoseOfAReplyWithTheSameTokens) {
   Requests requests(model.recorded, {.batch_size = 7}, sharing);
   const Event& written = requests.run(Text{kA}, scored_options(90));
   GenerateOptions options = scored_options(0);
@@ -163,7 +163,7 @@ TEST_F(BatcherTest, ThePromptsScoresAreThoseOfAReplyWithTheSameTokens) {
   EXPECT_EQ(outcome(read), outcome(written));
 }
 
-TEST_F(BatcherTest, OneRequestsFailureIsItsOwn) {
+TEST_F(SchedulerTest, OneRequestsFailureIsItsOwn) {
   Requests requests(model.recorded, {}, sharing);
   GenerateOptions impossible = scored_options(5);
   for (Token token = 0; token < TinyModel::kVocabulary; ++token)
@@ -174,7 +174,7 @@ TEST_F(BatcherTest, OneRequestsFailureIsItsOwn) {
   for (const Event& choice : failed) EXPECT_EQ(choice.finish, Finish::refused);
 }
 
-TEST_F(BatcherTest, AnEngineServesManyThreads) {
+TEST_F(SchedulerTest, AnEngineServesManyThreads) {
   const TemporaryFolder folder;
   DiskCache disk(folder.path(), 10 * pool_of(64), {});
   const Tokenizer tokenizer = Tokenizer::from_gguf(vocabulary());
@@ -203,8 +203,8 @@ TEST_F(BatcherTest, AnEngineServesManyThreads) {
 }
 
 // A machine on which a step takes 40 ms, and 9 more for each token of a prompt.
-TEST(Pacer, AStepWithAPromptTakesAboutFiveUsualOnes) {
-  Pacer pacer;
+TEST(PrefillPacer, AStepWithAPromptTakesAboutFiveUsualOnes) {
+  PrefillPacer pacer;
   pacer.record(0, 100, 0.9);
   EXPECT_EQ(pacer.allowance(1), 0);
   pacer.record(1, 0, 0.04);

@@ -1,4 +1,4 @@
-#include "runtime/speculation/lookup.h"
+#include "runtime/speculation/ngram_drafter.h"
 
 #include <algorithm>
 #include <utility>
@@ -13,7 +13,7 @@ constexpr int kLongestMatch = 32;
 constexpr int kSureCopy = 6;  // tokens of a match
 constexpr int kLongestEdit = 12;
 
-// By the length of a match, from each of these on.
+// The prior chance of acceptance, for a match of at least each length.
 constexpr std::array kLengths = {1, 2, 3, 4, 6, 10, 20};
 constexpr std::array kChanceByLength = {0.12, 0.28, 0.45, 0.6, 0.75, 0.87, 0.95};
 
@@ -35,36 +35,36 @@ struct Match {
 
 }  // namespace
 
-uint64_t LookupDrafter::Index::key_before(std::span<const Token> tokens, size_t place) const {
+uint64_t NgramDrafter::Index::key_before(std::span<const Token> tokens, size_t place) const {
   uint64_t key = 0;
   for (size_t i = place - std::min<size_t>(place, length); i < place; ++i)
     key = key * 0x9E3779B97F4A7C15 + uint64_t(tokens[i]) + 1;
   return key;
 }
 
-void LookupDrafter::Index::extend(std::span<const Token> tokens) {
+void NgramDrafter::Index::extend(std::span<const Token> tokens) {
   for (size_t place = earlier.size(); place < tokens.size(); ++place) {
     earlier.push_back(std::exchange(latest[key_before(tokens, place)], int(place)));
   }
 }
 
-void LookupDrafter::Index::collect(std::span<const Token> tokens, std::vector<int>& places) const {
+void NgramDrafter::Index::collect(std::span<const Token> tokens, std::vector<int>& places) const {
   const auto found = latest.find(key_before(tokens, tokens.size()));
   int place = found == latest.end() ? 0 : found->second;
   for (int i = 0; i < kPlacesFromEachIndex && place > 0; ++i, place = earlier[place])
     places.push_back(place);
 }
 
-std::optional<Guess> LookupDrafter::guess(const Draft& draft) {
+std::optional<DraftToken> NgramDrafter::propose(const DraftText& draft) {
   const std::span<const Token> tokens = draft.tokens;
   const auto size = int(tokens.size());
   places_.clear();
   for (Index& index : indices_) {
-    index.extend(draft.certain());
+    index.extend(draft.verified());
     index.collect(tokens, places_);
   }
-  // A text that repeats itself closely copies from its own guesses.
-  for (int place = size - draft.guessed; place < size; ++place) places_.push_back(place);
+  // A text that repeats itself closely copies from its own draft tokens.
+  for (int place = size - draft.drafted; place < size; ++place) places_.push_back(place);
   const int since = size - copied_to_;
   const bool was_copying = source_ > 0 && since <= kLongestMatch + kLongestEdit;
   const int last_resumed = std::min(size - 1, source_ + since + kLongestEdit);
@@ -86,7 +86,7 @@ std::optional<Guess> LookupDrafter::guess(const Draft& draft) {
     }
   }
   if (best.length == 0) return std::nullopt;
-  if (draft.guessed == 0 && best.length >= kSureCopy) {
+  if (draft.drafted == 0 && best.length >= kSureCopy) {
     source_ = best.place;
     copied_to_ = size;
   }
@@ -97,9 +97,9 @@ std::optional<Guess> LookupDrafter::guess(const Draft& draft) {
   const bool is_backed = best.resumes_copy || is_narrow;
   const double chance =
       std::max(kChanceByLength[step], is_backed ? 0.75 : 0) * (is_contested ? 0.6 : 1);
-  return Guess{tokens[best.place],
-               step << 3 | int(is_narrow) << 2 | int(best.resumes_copy) << 1 | int(is_contested),
-               chance};
+  return DraftToken{
+      tokens[best.place],
+      step << 3 | int(is_narrow) << 2 | int(best.resumes_copy) << 1 | int(is_contested), chance};
 }
 
 }  // namespace puna

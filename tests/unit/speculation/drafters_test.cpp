@@ -1,10 +1,10 @@
-#include "runtime/speculation/guesser.h"
+#include "runtime/speculation/drafter_ensemble.h"
 
 #include <numeric>
 #include <random>
 
 #include "base/error.h"
-#include "runtime/speculation/lookup.h"
+#include "runtime/speculation/ngram_drafter.h"
 #include "support/testing.h"
 #include "support/tiny_vocabulary.h"
 #include "text/grammar/parsers/gbnf.h"
@@ -15,23 +15,23 @@ namespace {
 using ::testing::ElementsAre;
 using Text = std::vector<Token>;
 
-Guesser guesser_after(const Text& prompt, std::optional<Matcher> matcher = {},
-                      std::unique_ptr<Drafter> more = {}) {
+DrafterEnsemble guesser_after(const Text& prompt, std::optional<Matcher> matcher = {},
+                              std::unique_ptr<Drafter> more = {}) {
   std::vector<std::unique_ptr<Drafter>> drafters;
-  drafters.push_back(std::make_unique<LookupDrafter>());
+  drafters.push_back(std::make_unique<NgramDrafter>());
   drafters.push_back(std::make_unique<ForcedDrafter>());
   if (more) drafters.push_back(std::move(more));
   return {std::move(drafters), std::move(matcher), prompt.size()};
 }
 
-Text guesses(Guesser& guesser, const Text& text, int count) {
-  guesser.draft(text, {count, count, 1}, StepCosts());
-  return {guesser.last_and_guesses().begin() + 1, guesser.last_and_guesses().end()};
+Text drafted(DrafterEnsemble& drafters, const Text& text, int count) {
+  drafters.draft(text, {count, count, 1}, StepCosts());
+  return {drafters.last_token_and_draft().begin() + 1, drafters.last_token_and_draft().end()};
 }
 
 Text looked_up(const Text& text, int count) {
-  Guesser guesser = guesser_after(text);
-  return guesses(guesser, text, count);
+  DrafterEnsemble drafters = guesser_after(text);
+  return drafted(drafters, text, count);
 }
 
 struct Work {
@@ -40,13 +40,13 @@ struct Work {
 };
 
 // With a model that writes `reply`.
-Work work_for(Guesser guesser, Text text, const Text& reply) {
+Work work_for(DrafterEnsemble drafters, Text text, const Text& reply) {
   Work work;
   const StepCosts costs;
   for (auto next = reply.begin(); next != reply.end(); ++work.steps) {
-    guesser.draft(text, {0, 32, 1}, costs);
-    const auto draft = guesser.last_and_guesses().subspan(
-        1, choose_lengths({&guesser.chances(), 1}, costs, 0, 64)[0]);
+    drafters.draft(text, {0, 32, 1}, costs);
+    const auto draft = drafters.last_token_and_draft().subspan(
+        1, choose_lengths({&drafters.chances(), 1}, costs, 0, 64)[0]);
     work.rows += 1 + int(draft.size());
     const auto last = std::mismatch(draft.begin(), draft.end(), next, reply.end() - 1).second;
     text.insert(text.end(), next, last + 1);
@@ -76,7 +76,7 @@ TEST(Lookup, FindsAPassageFarBackInALongText) {
   EXPECT_EQ(looked_up(text, 4), Text(start.begin() + 20, start.end()));
 }
 
-TEST(Guesser, AnEditedCopyTakesFewSteps) {
+TEST(DrafterEnsemble, AnEditedCopyTakesFewSteps) {
   const Text original = random_text(600, 40, 1);
   Text edited = original;
   for (size_t at = 30; at < edited.size(); at += 30) edited[at] = 99;
@@ -85,18 +85,18 @@ TEST(Guesser, AnEditedCopyTakesFewSteps) {
   EXPECT_LT(work.rows, 600 * 3 / 2);
 }
 
-TEST(Guesser, BacksOffWhenGuessesMiss) {
+TEST(DrafterEnsemble, BacksOffWhenGuessesMiss) {
   const Text prompt = random_text(600, 40, 1);
   EXPECT_LT(work_for(guesser_after(prompt), prompt, random_text(1000, 40, 2)).rows, 1000 * 1.1);
 }
 
-TEST(Guesser, SeldomAsksACostlyDrafterThatIsWrong) {
+TEST(DrafterEnsemble, SeldomAsksACostlyDrafterThatIsWrong) {
   struct Counter final : Drafter {
     explicit Counter(int& count) : calls(count) {}
     bool is_costly() const override { return true; }
-    std::optional<Guess> guess(const Draft& draft) override {
+    std::optional<DraftToken> propose(const DraftText& draft) override {
       ++calls;
-      return Guess{draft.tokens.back() + 1, 0, 0.6};
+      return DraftToken{draft.tokens.back() + 1, 0, 0.6};
     }
     int& calls;
   };
@@ -111,14 +111,14 @@ TEST(Guesser, SeldomAsksACostlyDrafterThatIsWrong) {
   EXPECT_LT(calls, 200);
 }
 
-TEST(Guesser, GuessesWhatAGrammarForcesAndNothingThatItForbids) {
+TEST(DrafterEnsemble, GuessesWhatAGrammarForcesAndNothingThatItForbids) {
   const Tokenizer tokenizer = Tokenizer::from_gguf(vocabulary());
   const TokenTrie trie(tokenizer);
   Grammar grammar;
   grammar.start = add_gbnf(grammar, R"(root ::= "u" "abcbcu" [ab] "c")", tokenizer);
-  Guesser guesser = guesser_after({kU, kU, kC}, Matcher(grammar, trie));
-  EXPECT_THAT(guesses(guesser, {kU, kU, kC, kU}, 9), ElementsAre(kAbc, kBc, kU));
-  EXPECT_THAT(guesses(guesser, {kU, kU, kC, kU, kAb}, 9), ElementsAre(kC, kBc, kU));
+  DrafterEnsemble drafters = guesser_after({kU, kU, kC}, Matcher(grammar, trie));
+  EXPECT_THAT(drafted(drafters, {kU, kU, kC, kU}, 9), ElementsAre(kAbc, kBc, kU));
+  EXPECT_THAT(drafted(drafters, {kU, kU, kC, kU, kAb}, 9), ElementsAre(kC, kBc, kU));
 }
 
 }  // namespace

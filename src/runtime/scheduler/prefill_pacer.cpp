@@ -1,4 +1,4 @@
-#include "runtime/scheduler/pacer.h"
+#include "runtime/scheduler/prefill_pacer.h"
 
 #include <algorithm>
 
@@ -14,7 +14,7 @@ constexpr double kLeastLoneWork = 64;
 
 }  // namespace
 
-double Pacer::allowance(int replies) const {
+double PrefillPacer::allowance(int replies) const {
   const double rate = seconds_for_work_ > 0 ? 1 / seconds_for_work_ : 0;
   if (replies == 0) return std::max(kLeastLoneWork, kLoneStepSeconds * rate);
   const bool is_stale = replies >= 2 * usual_replies_ || 2 * replies <= usual_replies_ ||
@@ -22,11 +22,11 @@ double Pacer::allowance(int replies) const {
   return is_stale ? 0 : std::max(1.0, kUsualStepsInOne * usual_seconds_ * rate);
 }
 
-double Pacer::spare_seconds(int replies) const {
+double PrefillPacer::spare_seconds(int replies) const {
   return replies == 0 ? kLoneStepSeconds : usual_seconds_;
 }
 
-void Pacer::record(int replies, double prompt_work, double seconds) {
+void PrefillPacer::record(int replies, double prompt_work, double seconds) {
   if (prompt_work > 0) {
     seconds_for_work_ = seconds / prompt_work;
     ++steps_since_usual_;

@@ -1,4 +1,4 @@
-#include "runtime/steps/key_turns.h"
+#include "runtime/steps/rope_shift.h"
 
 #include <algorithm>
 
@@ -9,46 +9,46 @@ namespace {
 class KeyTracer {
  public:
   KeyTracer(const Plan& plan, int delta, bool is_long)
-      : plan_(plan), delta_(delta), is_long_(is_long), makers_(plan.values.size()) {
+      : plan_(plan), delta_(delta), is_long_(is_long), producers_(plan.values.size()) {
     for (const Op& op : plan.entries.at(Role::main).ops) {
-      if (op.output != kNoValue) makers_[op.output] = &op;
+      if (op.output != kNoValue) producers_[op.output] = &op;
     }
   }
 
-  std::optional<KeyTurn> turn_of(ValueId keys, const CacheShape& shape, int first = 0) const {
-    if (!is_turned(keys)) return KeyTurn();
-    const Op* op = makers_[keys];
+  std::optional<RopeShift> shift_of(ValueId keys, const CacheShape& shape, int first = 0) const {
+    if (!has_rope(keys)) return RopeShift();
+    const Op* op = producers_[keys];
     if (op == nullptr) return std::nullopt;
     if (const auto* rope = std::get_if<Rope>(&op->kind)) {
-      const Op* maker = makers_[op->inputs[1]];
-      const auto* angles = maker != nullptr ? std::get_if<HostInput>(&maker->kind) : nullptr;
+      const Op* producer = producers_[op->inputs[1]];
+      const auto* angles = producer != nullptr ? std::get_if<HostInput>(&producer->kind) : nullptr;
       if (angles == nullptr || first + rope->head_width != shape.key_width) return std::nullopt;
-      return KeyTurn(*angles, plan_.values[op->inputs[1]].width, rope->style, first, delta_,
-                     is_long_);
+      return RopeShift(*angles, plan_.values[op->inputs[1]].width, rope->style, first, delta_,
+                       is_long_);
     }
-    // Latent attention's one key ends with the part that turns.
+    // Latent attention's one key ends with the part that has RoPE.
     const auto* joined = std::get_if<Rearrange>(&op->kind);
     if (joined == nullptr || shape.heads > 1 || joined->runs.size() != 2 ||
-        is_turned(op->inputs[joined->runs[0].input])) {
+        has_rope(op->inputs[joined->runs[0].input])) {
       return std::nullopt;
     }
-    return turn_of(op->inputs[joined->runs[1].input], shape, first + joined->runs[0].count);
+    return shift_of(op->inputs[joined->runs[1].input], shape, first + joined->runs[0].count);
   }
 
  private:
-  // Since the layer's own projections.
-  bool is_turned(ValueId value) const {
-    if (plan_.values[value].owner != kNoValue) return is_turned(plan_.values[value].owner);
-    const Op* op = makers_[value];
+  // Whether RoPE has been applied to the value since the layer's projections.
+  bool has_rope(ValueId value) const {
+    if (plan_.values[value].owner != kNoValue) return has_rope(plan_.values[value].owner);
+    const Op* op = producers_[value];
     if (op == nullptr || std::holds_alternative<Linear>(op->kind)) return false;
     return std::holds_alternative<Rope>(op->kind) ||
-           std::ranges::any_of(op->inputs, [this](ValueId input) { return is_turned(input); });
+           std::ranges::any_of(op->inputs, [this](ValueId input) { return has_rope(input); });
   }
 
   const Plan& plan_;
   int delta_;
   bool is_long_;
-  std::vector<const Op*> makers_;
+  std::vector<const Op*> producers_;
 };
 
 bool embeds_positions(const Op& op) {
@@ -60,8 +60,8 @@ bool embeds_positions(const Op& op) {
 }  // namespace
 
 // The angles may be scaled, and may not start at 0, so this divides by those of position 0.
-KeyTurn::KeyTurn(const HostInput& angles, int width, RopeStyle style, int first, int delta,
-                 bool is_long)
+RopeShift::RopeShift(const HostInput& angles, int width, RopeStyle style, int first, int delta,
+                     bool is_long)
     : style_(style), first_(first) {
   std::vector<float> from(width);
   std::vector<float> to(width);
@@ -76,7 +76,7 @@ KeyTurn::KeyTurn(const HostInput& angles, int width, RopeStyle style, int first,
   }
 }
 
-void KeyTurn::apply(const CacheShape& shape, uint8_t* key) {
+void RopeShift::apply(const CacheShape& shape, uint8_t* key) {
   if (cosines_.empty()) return;
   decoded_.resize(shape.padded_key_width());
   shape.formats.keys->decode(key, decoded_);
@@ -89,18 +89,18 @@ void KeyTurn::apply(const CacheShape& shape, uint8_t* key) {
   shape.formats.keys->encode(decoded_, key);
 }
 
-std::optional<std::vector<KeyTurn>> key_turns(const Plan& plan, int delta, bool is_long) {
+std::optional<std::vector<RopeShift>> rope_shifts(const Plan& plan, int delta, bool is_long) {
   const KeyTracer tracer(plan, delta, is_long);
-  std::vector<KeyTurn> turns(plan.caches.size());
+  std::vector<RopeShift> shifts(plan.caches.size());
   for (const Op& op : plan.entries.at(Role::main).ops) {
     if (embeds_positions(op) || std::holds_alternative<IndexTopK>(op.kind)) return std::nullopt;
     const auto* write = std::get_if<CacheWrite>(&op.kind);
     if (write == nullptr) continue;
-    std::optional<KeyTurn> turn = tracer.turn_of(op.inputs[0], plan.caches[write->cache]);
-    if (!turn) return std::nullopt;
-    turns[write->cache] = std::move(*turn);
+    std::optional<RopeShift> shift = tracer.shift_of(op.inputs[0], plan.caches[write->cache]);
+    if (!shift) return std::nullopt;
+    shifts[write->cache] = std::move(*shift);
   }
-  return turns;
+  return shifts;
 }
 
 }  // namespace puna::steps

@@ -9,14 +9,14 @@
 
 namespace puna {
 
-// Guesses what followed the longest earlier match of the text's end. A guess takes the same time
-// however long the text is.
-class LookupDrafter final : public Drafter {
+// Prompt lookup: proposes the token that followed the longest earlier match of the text's end. That
+// takes the same time however long the text is.
+class NgramDrafter final : public Drafter {
  public:
-  std::optional<Guess> guess(const Draft& draft) override;
+  std::optional<DraftToken> propose(const DraftText& draft) override;
 
  private:
-  // Chains the places that the same few tokens come before, the latest first.
+  // Links the positions that follow the same n-gram of `length` tokens, the latest first.
   struct Index {
     int length;
     std::unordered_map<uint64_t, int> latest = {};

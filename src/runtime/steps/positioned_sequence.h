@@ -4,18 +4,20 @@
 
 #include "runtime/context/context.h"
 
-// Sequences that a caller numbers, positions and edits itself.
+// The step-by-step interface: sequences that the caller numbers, positions and edits, as in
+// libllama.
 namespace puna::steps {
 
-struct Track {
+// A sequence whose tokens have explicit positions, which may have gaps after an edit.
+struct PositionedSequence {
   Sequence sequence;
-  std::vector<int> positions = {};  // ascending, of the cells after an encoder's
+  std::vector<int> positions = {};  // ascending; an encoder's cells have none
 };
 
-// None is empty.
-using Tracks = std::map<int, Track>;
+// By the caller's sequence id. Empty sequences are left out.
+using SequenceMap = std::map<int, PositionedSequence>;
 
-// Holds new pages until a sequence does.
+// Keeps newly allocated pages alive until a sequence refers to them.
 class NewPages {
  public:
   explicit NewPages(Context& context) : context_(context) {}
