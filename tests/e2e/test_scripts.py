@@ -32,9 +32,15 @@ MODULES = {
         puna_module(top
                     USES back/a LINKS back/b)""",
     "src/base/x.h": "#include <vector>",
+    "src/base/os/x.cpp": "#include <unistd.h>",
     "src/back/a/x.h": '#include "base/x.h"',
     "src/back/b/x.h": "",
     "src/top/x.h": '#include "back/a/x.h"\n#include "base/x.h"\n// #include "back/b/x.h"',
+    "bindings/llama/a.h": '#include "b.h"',
+    "bindings/llama/a.cpp": '#include "a.h"',
+    "bindings/python/puna/__init__.py": "from .a import A",
+    "bindings/python/puna/a.py": "from . import b",
+    "bindings/python/puna/b.py": "import a",
 }
 
 
@@ -47,6 +53,11 @@ MODULES = {
         ({"src/back/a/y.h": '#include "../b/x.h"'}, "back/a may not include"),
         ({"src/new/x.h": ""}, "in no module"),
         ({"CMakeLists.txt": "puna_module(a USES b) puna_module(b USES a)"}, "earlier row"),
+        ({"src/base/y.cpp": "#include <sys/mman.h>"}, "y.cpp:1: only src/base/os may include"),
+        ({"tools/y.cpp": "#include <csignal>"}, "only src/base/os may include csignal"),
+        ({"bindings/llama/b.cpp": '#include "a.h"'}, "llama has a cycle: a -> b -> a"),
+        ({"bindings/python/puna/b.py": "def f():\n  from .a import A"}, "cycle: a -> b -> a"),
+        ({"bindings/python/puna/b.py": "import puna"}, "cycle: __init__ -> a -> b -> __init__"),
     ],
 )
 def test_include_check(tmp_path, change, fault):

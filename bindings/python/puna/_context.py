@@ -13,7 +13,7 @@ from . import _structs as c
 from ._batch import Sequences, Wanted, make_batch
 from ._errors import InvalidError
 from ._handle import Handle, Pointer, pointer_of
-from ._info import Traits
+from ._info import ModelHandle, Traits
 from ._library import Buffer, lib
 from ._options import Adapters, ContextOptions, adapter_options, context_options
 from ._values import INT32_MAX, Floats, Integers, StrPath, address, c_path, copied, utf8, whole
@@ -22,8 +22,6 @@ from ._worker import Worker
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
     from typing_extensions import Unpack
-
-    from ._model import Model
 
 # A batch of no more rows ends too soon for Ctrl-C to be worth a thread.
 _FEW_ROWS = 8
@@ -69,7 +67,7 @@ def _span(start: int, stop: int | None) -> tuple[int, int]:
 class Context(Handle):
     """A cache of sequences, which are numbered from 0. It shares the model's weights."""
 
-    def __init__(self, model: Model, **options: Unpack[ContextOptions]) -> None:
+    def __init__(self, model: ModelHandle, **options: Unpack[ContextOptions]) -> None:
         pointer = Pointer("context")
         lib.puna_context_create(
             pointer_of(model, "model"), context_options(model, options), pointer

@@ -9,6 +9,7 @@ from . import _structs as c
 from ._errors import InvalidError
 from ._fields import ChatFields, GenerateFields
 from ._handle import Handle, Pointer, pointer_of
+from ._info import ModelHandle
 from ._library import lib
 from ._options import ContextOptions, context_options
 from ._reply import Parsed, Reply, ReplyBuilder
@@ -22,8 +23,6 @@ from ._worker import Worker
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-    from ._model import Model
 
 Schema: TypeAlias = type[Parsed] | Mapping[str, Any] | None
 
@@ -167,11 +166,11 @@ class Engine(Requests):
 
     def __init__(
         self,
-        model: Model,
+        model: ModelHandle,
         *,
         parallel: int | None = None,
         kv_tokens: int | None = None,
-        draft: Literal["ngram", "mtp", "none"] | Model = "ngram",
+        draft: Literal["ngram", "mtp", "none"] | ModelHandle = "ngram",
         **options: Unpack[ContextOptions],
     ) -> None:
         context = context_options(model, options)

@@ -2,19 +2,17 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, SupportsIndex
+from typing import SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InvalidError
 from ._handle import Handle, Pointer, pointer_of
+from ._info import ModelHandle
 from ._library import lib
 from ._schema import read_schema
 from ._values import c_json, c_text, c_texts, copied, utf8, whole
-
-if TYPE_CHECKING:
-    from ._model import Model
 
 
 class Grammar(Handle):
@@ -25,7 +23,7 @@ class Grammar(Handle):
 
     def __init__(
         self,
-        model: Model,
+        model: ModelHandle,
         gbnf: str | None = None,
         *,
         regex: str | None = None,

@@ -48,6 +48,13 @@ class ModelInfo:
     infill_separator: int | None
 
 
+class ModelHandle(Handle):
+    """The base of `Model`: what the engines, contexts and samplers made from one need of it."""
+
+    info: ModelInfo
+    _defaults: Mapping[str, int | None]  # for the options of contexts
+
+
 def read_model_info(info: c.ModelInfo) -> ModelInfo:
     def plain(value: Any) -> Any:
         if isinstance(value, bytes):

@@ -9,7 +9,7 @@ from ._engine import Engine, Requests
 from ._fields import TemplateFields
 from ._handle import Pointer
 from ._hub import resolve
-from ._info import Memory, Metadata, TokenInfo, read_model_info
+from ._info import Memory, Metadata, ModelHandle, TokenInfo, read_model_info
 from ._library import Buffer, lib
 from ._options import ContextOptions, context_options
 from ._templates import Messages, Prompt, chat_body
@@ -27,7 +27,7 @@ def _tokens(buffer: Buffer) -> list[int]:
     return memoryview(buffer.read()).cast("i").tolist()
 
 
-class Model(Requests):
+class Model(Requests, ModelHandle):
     """A GGUF file, a Hugging Face folder, or `owner/repo[:TYPE]` on the hub.
 
     `threads` and `context_size` are the defaults for its requests, engines and contexts.

@@ -6,15 +6,13 @@ from array import array
 from collections.abc import Iterable, Mapping
 from ctypes import c_void_p
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from . import _structs as c
 from ._adapter import Adapter
 from ._handle import pointer_of
+from ._info import ModelHandle
 from ._values import chosen
-
-if TYPE_CHECKING:
-    from ._model import Model
 
 Adapters: TypeAlias = Mapping[Adapter, float] | Iterable[Adapter]
 
@@ -31,7 +29,7 @@ class ContextOptions(TypedDict, total=False):
     keeps_windows: bool
 
 
-def context_options(model: Model, options: ContextOptions) -> c.ContextOptions:
+def context_options(model: ModelHandle, options: ContextOptions) -> c.ContextOptions:
     pointer_of(model, "model")
     for name in options.keys() - ContextOptions.__annotations__.keys():
         raise TypeError(f"there is no option {name!r}")

@@ -17,6 +17,7 @@ from ._errors import InvalidError
 from ._fields import SamplerFields
 from ._grammar import Grammar
 from ._handle import Handle, Pointer, pointer_of
+from ._info import ModelHandle
 from ._library import lib
 from ._structs import CANDIDATE, SamplerCallback
 from ._values import Floats, Integers, address, c_integers, c_json, copied, whole
@@ -25,8 +26,6 @@ from ._worker import Worker
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
     from typing_extensions import Self, Unpack
-
-    from ._model import Model
 
 
 @dataclass
@@ -91,7 +90,7 @@ def _callback(step: CustomStep) -> object:
 class Sampler(Handle):
     """A chain of steps, then a draw from the softmax. Only DRY and "infill" need a model."""
 
-    def __init__(self, model: Model | None = None, *, seed: int | None = None) -> None:
+    def __init__(self, model: ModelHandle | None = None, *, seed: int | None = None) -> None:
         if seed is None:
             seed = int.from_bytes(os.urandom(8), "little")
         seed = whole(seed, "seed", 0, 2**64 - 1)

@@ -1,5 +1,3 @@
-#include "batch.h"
-
 #include <algorithm>
 #include <cstdlib>
 
@@ -36,21 +34,6 @@ struct llama_batch_ext {
   int32_t vocabulary;
   std::vector<Row> rows = {};
 };
-
-void Batch::add_row(std::span<const llama_seq_id> ids, bool is_wanted) {
-  const auto first = sequences.insert(sequences.end(), ids.begin(), ids.end());
-  const auto before = first - sequences.begin();
-  std::sort(first, sequences.end());
-  sequences.erase(std::unique(first, sequences.end()), sequences.end());
-  sequence_counts.push_back(int32_t(std::ssize(sequences) - before));
-  wanted.push_back(is_wanted ? 1 : 0);
-}
-
-puna_batch Batch::view() const {
-  const auto data = [](const auto& values) { return values.empty() ? nullptr : values.data(); };
-  return {sizeof(puna_batch), wanted.size(),         data(tokens),    data(embeddings),
-          data(positions),    data(sequence_counts), data(sequences), data(wanted)};
-}
 
 namespace {
 
