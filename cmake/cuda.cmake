@@ -3,7 +3,8 @@ set(folder ${PROJECT_SOURCE_DIR}/src/backends/cuda)
 # The GPU emulator of the tests replaces these objects at link time.
 set_source_files_properties(${folder}/runtime.cpp ${folder}/no_toolkit.cpp PROPERTIES
                             SKIP_UNITY_BUILD_INCLUSION ON)
-if(NOT PUNA_CUDA STREQUAL "OFF" AND NOT CMAKE_CROSSCOMPILING AND NOT PUNA_SANITIZE)
+# scripts/run sets DEFERRED on a machine without a driver, and the other scripts turn it into AUTO.
+if(NOT PUNA_CUDA MATCHES "^(OFF|DEFERRED)$" AND NOT CMAKE_CROSSCOMPILING AND NOT PUNA_SANITIZE)
   find_package(CUDAToolkit 12.0 QUIET)
 endif()
 if(NOT TARGET CUDA::cudart_static OR NOT CUDAToolkit_NVCC_EXECUTABLE)
@@ -16,9 +17,9 @@ if(NOT TARGET CUDA::cudart_static OR NOT CUDAToolkit_NVCC_EXECUTABLE)
 endif()
 message(STATUS "Building with CUDA ${CUDAToolkit_VERSION}")
 set_source_files_properties(${folder}/no_toolkit.cpp PROPERTIES HEADER_FILE_ONLY ON)
-target_link_libraries(puna_backends_cuda PUBLIC CUDA::cudart_static)
+target_link_libraries(puna_backends_cuda PRIVATE CUDA::cudart_static)
 
-# A GPU is checked anew for other kernels.
+# A GPU's self-test result is stored under this digest, so changed kernels are tested again.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*)
 set(inputs ${sources} ${folder}/../../plan/functions.h ${folder}/../../weights/quant/coding.h
            ${CMAKE_CURRENT_LIST_FILE})

@@ -2,7 +2,7 @@
 if(CPACK_GENERATOR STREQUAL DEB)
   set(share ${CPACK_TEMPORARY_DIRECTORY}${CPACK_PACKAGING_INSTALL_PREFIX}/share)
   file(COPY_FILE ${share}/doc/puna/LICENSE ${share}/doc/puna/copyright)
-  # Only whoever runs mpirun needs MPI, and has it. This tells dpkg-shlibdeps so, and is not packed.
+  # Keeps dpkg-shlibdeps from making MPI a dependency: whoever runs mpirun has it already.
   file(WRITE ${CPACK_TEMPORARY_DIRECTORY}/debian/shlibs.local "libmpi 40\n")
   if(EXISTS ${share}/zsh)
     file(RENAME ${share}/zsh/site-functions ${share}/zsh/vendor-completions)

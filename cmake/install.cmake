@@ -8,7 +8,7 @@ file(RELATIVE_PATH pkgconfig_to_headers ${pkgconfig_folder} ${CMAKE_INSTALL_FULL
 
 add_custom_target(installable COMMENT "Built all that is installed")
 
-# puna_install_library(TARGET NAME HEADER...) makes it puna::NAME for find_package.
+# puna_install_library(TARGET NAME HEADER...) installs a library, as puna::NAME for find_package.
 function(puna_install_library target name)
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS ${target} EXPORT puna INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

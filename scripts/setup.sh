@@ -53,7 +53,7 @@ install_packages() {
     die "Could not install the packages. As root, run: apt-get install ${missing[*]}"
 }
 
-# One job for each core and each 1.5 GB that this process may use.
+# Prints how many jobs to run at once: one for each usable core, and at most one for each 1.5 GB.
 job_count() {
   local jobs bytes limit period file
   jobs=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
@@ -69,27 +69,43 @@ job_count() {
   echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((jobs > 0 ? jobs : 1))}"
 }
 
-# Two scripts at once, as in a pipe, take turns until the calling subshell ends.
+# Holds a lock until the calling subshell ends, so that two scripts in a pipe do not build at once.
 take_turn() {
   exec 9<"$root/scripts"
   flock 9 || true # some network file systems have no such locks
 }
 
+# cached FOLDER NAME: the value of a CMake variable in that build folder.
+cached() { sed -n "s/^$2:[A-Z]*=//p" "$root/$1/CMakeCache.txt" 2>/dev/null || true; }
+
+# The library that the CUDA runtime opens. WSL has it too, without the kernel's module.
+has_nvidia_driver() { [[ $(PATH=$PATH:/sbin ldconfig -p 2>/dev/null) == *libcuda.so.1* ]]; }
+
+# configure PRESET FOLDER. $PUNA_CUDA (ON, OFF or AUTO) sets the CMake option of that name. With
+# $quick_start set, a new folder on a machine without a driver defers CUDA to a later build.
+configure() (
+  local preset=$1 folder=$2 cuda_before cuda
+  cd "$root" || exit
+  # CMake refuses a folder that was configured elsewhere, or for another generator.
+  if [[ $(cached "$folder" CMAKE_GENERATOR) != Ninja ||
+    ! $(cached "$folder" CMAKE_HOME_DIRECTORY) -ef $root ]]; then
+    rm -rf "$folder"/{CMakeCache.txt,CMakeFiles,build.ninja}
+  fi
+  cuda_before=$(cached "$folder" PUNA_CUDA)
+  cuda=${PUNA_CUDA:-${cuda_before:-DEFERRED}}
+  if [[ $cuda == DEFERRED ]] && { [[ -z ${quick_start:-} ]] || has_nvidia_driver; }; then
+    cuda=AUTO
+  fi
+  if [[ $preset != release || $cuda != "$cuda_before" || ! -f $folder/build.ninja ]]; then
+    cmake --preset "$preset" -DPUNA_CUDA="$cuda" --log-level=WARNING >/dev/null
+  fi
+)
+
 # build PRESET FOLDER [CMAKE-BUILD-OPTION...]
 build() (
-  local preset=$1 folder=$root/$2
-  shift 2
+  configure "$1" "$2"
   cd "$root" || exit
-  local cache=$folder/CMakeCache.txt
-  # CMake refuses a folder that was configured elsewhere, or for another generator.
-  if [[ -f $cache ]] && ! { grep -qx 'CMAKE_GENERATOR:INTERNAL=Ninja' "$cache" &&
-    [[ $(sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$cache") -ef $root ]]; }; then
-    rm -rf "$cache" "$folder/CMakeFiles"
-  fi
-  if [[ $preset != release || ! -f $cache || ! -f $folder/build.ninja ]]; then
-    cmake --preset "$preset" --log-level=WARNING >/dev/null
-  fi
-  cmake --build --preset "$preset" -j "$(job_count)" "$@" |
+  cmake --build --preset "$1" -j "$(job_count)" "${@:3}" |
     sed --unbuffered '/Re-checking globbed directories/d; /^ninja: no work to do/d'
 )
 
@@ -106,11 +122,11 @@ install_python_packages() {
   fi
 }
 
-# These two leave the caller's stdin unread, and its stdout empty.
+# set_up_program [CMAKE-BUILD-OPTION...] and set_up_tests leave stdin unread and stdout empty.
 set_up_program() (
   take_turn
   install_packages "${build_needs[@]}"
-  build release build
+  build release build "$@"
 ) </dev/null >&2
 
 set_up_tests() (

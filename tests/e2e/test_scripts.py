@@ -1,5 +1,6 @@
 """The project's own scripts, on small made-up projects and stand-in programs."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -154,30 +155,71 @@ def test_run_keeps_streams_and_folder_for_the_program(tmp_path):
     assert (result.returncode, result.stdout) == (1, ""), "an old program must not run"
 
 
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-def test_ci_checks_again_only_what_changed_or_failed(tmp_path):
-    tool = '#!/bin/bash\n[[ $1 == --version ]] && exit\necho "${!#}" >>../log\n[[ ! -e ../broken ]]'
-    write(tmp_path / "bin", {"clang-tidy": tool, "c++": tool})
-    project = tmp_path / "project"
-    files = {"src/a/a.h": "", "src/a/a.cpp": '#include "b/b.h"', "src/b/b.h": '#include "inner.h"'}
-    files |= {"src/b/inner.h": "", "src/b/b.cpp": "", ".ci/sanitize": tool}
-    files |= {"tests/unit/a/t.cpp": '#include "a/a.h"', "tests/unit/c/t.cpp": ""}
-    write(project, files)
-    run("git", "init", project)
-    env = os.environ | {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
-    env["XDG_CACHE_HOME"] = str(tmp_path)
+def test_run_defers_cuda_until_there_is_a_driver_or_a_request_or_a_test_run(tmp_path):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    cmake = """#!/bin/sh
+        [ $1 = --build ] && exit
+        echo "$2 ${3#*=}" >>log
+        printf '%s\\n' CMAKE_GENERATOR:INTERNAL=Ninja "CMAKE_HOME_DIRECTORY:INTERNAL=$PWD" \\
+            "PUNA_CUDA:STRING=${3#*=}" >build/CMakeCache.txt
+        touch build/build.ninja"""
+    idle = ["bin/apt-get", "bin/sudo", "bin/ctest", "build/puna", ".venv/bin/python"]
+    write(tmp_path, dict.fromkeys(idle, "#!/bin/sh") | {"requirements-test.txt": ""})
+    write(tmp_path, {"bin/cmake": cmake, "bin/ldconfig": '#!/bin/sh\necho "$LIBRARIES"'})
+    env = os.environ | {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}", "PUNA_CUDA": ""}
 
-    def checked(stage, *options, status=0):
+    def configured(script, **variables):
         write(tmp_path, {"log": ""})
-        command = [sys.executable, ROOT / ".ci/checks.py", "--only", stage, *options]
-        assert run(*command, cwd=project, env=env).returncode == status
+        assert run(tmp_path / "scripts" / script, env=env | variables).returncode == 0
+        return (tmp_path / "log").read_text().strip()
+
+    assert [configured("run"), configured("run")] == ["release DEFERRED", ""]
+    assert [configured("test"), configured("run")] == ["test AUTO", ""]
+    assert [configured("run", PUNA_CUDA="OFF"), configured("test")] == ["release OFF", "test OFF"]
+    (tmp_path / "build/CMakeCache.txt").unlink()
+    assert configured("run") == "release DEFERRED"
+    assert configured("run", LIBRARIES="libcuda.so.1 (libc6)") == "release AUTO"
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_tidy_checks_the_units_that_include_a_changed_file(tmp_path):
+    tool = '#!/bin/bash\necho "${!#}" >>../log\n[[ ! -e ../broken ]]'
+    write(tmp_path / "bin", {"clang-tidy": tool})
+    project, unit = tmp_path / "project", "build/unity/src/a/all.cpp"
+    files = {
+        "src/a/a.cpp": '#include "b/b.h"',
+        "src/b/b.h": '#include "inner.h"',
+        "src/b/b.cpp": "",
+    }
+    files |= {"src/b/inner.h": "", unit: '#include "src/a/a.cpp"', ".gitignore": "/build/"}
+    files["build/compile_commands.json"] = json.dumps([{"file": str(project / unit)}])
+    env = os.environ | {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}", "PUNA_CI_BASE": ""}
+
+    def git(*arguments, **variables):
+        command = ["git", "-c", "user.name=t", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+        run(*command, *arguments, cwd=project, env=env | variables, check=True)
+
+    def commit(time, changes):
+        write(project, changes)
+        git("add", "--all")
+        git("commit", "-m", "change", GIT_COMMITTER_DATE=f"2020-01-{time}:00:00Z")
+
+    def checked(*options, status=0, **variables):
+        write(tmp_path, {"log": ""})
+        command = [sys.executable, ROOT / ".ci/tidy.py", *options]
+        assert run(*command, cwd=project, env=env | variables).returncode == status
         return (tmp_path / "log").read_text().split()
 
-    assert (len(checked("tidy")), checked("sanitize")) == (4, ["a", "c"])
-    project = project.rename(tmp_path / "another clone")
-    assert (checked("tidy"), checked("sanitize")) == ([], [])
-    assert len(checked("tidy", "--all")) == 4
-    write(project, {"src/b/b.cpp": "int b;"})
-    assert (checked("tidy"), checked("sanitize")) == (["src/b/b.cpp"], ["a"])
-    write(project, {"src/b/inner.h": "int inner;", "../broken": ""})
-    assert checked("tidy", status=1) == checked("tidy", status=1) == ["src/a/a.cpp"]
+    run("git", "init", project)
+    commit("01T12", files)
+    assert checked("--changed") == [unit, "src/b/b.cpp"], "all of the history is of the last day"
+    commit("03T00", {"src/b/inner.h": "int inner;"})
+    assert (checked("--changed"), checked()) == ([unit], [unit, "src/b/b.cpp"])
+    assert checked("--standalone") == ["src/a/a.cpp", "src/b/b.cpp"]
+    git("branch", "published")
+    git("branch", "--set-upstream-to", "published")
+    assert checked("--changed") == [unit], "a fresh clone is level with its upstream"
+    commit("03T01", {"src/b/b.cpp": "int b;"})
+    assert checked("--changed") == ["src/b/b.cpp"]
+    write(project, {"src/new.cpp": "", "../broken": ""})
+    assert checked("--changed", status=1, PUNA_CI_BASE="HEAD") == ["src/new.cpp"]

@@ -1,5 +1,7 @@
 find_package(GTest REQUIRED)
 
+add_custom_target(test_programs)
+
 # Each folder is one test program, named after the module that it tests.
 function(puna_test name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
@@ -11,8 +13,9 @@ function(puna_test name)
   # Tests compile several times faster this way, and the code under test keeps its own flags.
   target_compile_options(test_${name} PRIVATE -O0)
   target_link_libraries(test_${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  add_dependencies(test_programs test_${name})
   add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  # They expect the CPU's bits, and leave the user's cache folder alone.
+  # Tests expect the CPU's bits, and must leave the user's cache folder alone.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
                        "CUDA_VISIBLE_DEVICES=-1;PUNA_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache-${name}")
 endfunction()
