@@ -10,7 +10,7 @@ import tiny_models
 from huggingface_hub import hf_hub_download
 from serving import chat_model
 from test_experts_and_hybrids import mxfp4_folders
-from test_tokenizer import ADDED, FAMILIES, FRAGMENTS, SHAPES, build, make_text
+from test_tokenizer import ADDED, FAMILIES, FRAGMENTS, HUB_TOKENIZERS, SHAPES, build, make_text
 from tiny_encoders import PAIRS, TEXTS, lines_of, relative_error, rows_of, score_error
 from tiny_models import log_probability_error, tiny_folder, write_folder
 from tokenizers import AddedToken, Tokenizer
@@ -266,15 +266,7 @@ def test_a_bpe_tokenizer_gives_the_ids_of_the_library(puna, convert, tmp_path, n
     assert ("no space before" in convert.notes) == (name == "prefix-space")
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "sentence-transformers/all-MiniLM-L6-v2",
-        "google-bert/bert-base-multilingual-cased",
-        "google/flan-t5-small",
-        "FacebookAI/xlm-roberta-base",
-    ],
-)
+@pytest.mark.parametrize("name", HUB_TOKENIZERS)
 def test_wordpiece_and_unigram_give_the_ids_of_the_library(puna, convert, tmp_path, name):
     reference = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
     reference.no_padding()

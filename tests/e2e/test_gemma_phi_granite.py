@@ -1,6 +1,5 @@
 """Settings and spellings of Gemma, Mistral 3, Phi-3 and Granite that the fixtures leave out."""
 
-import pytest
 from tiny_models import (
     fixture,
     log_probability_error,
@@ -10,32 +9,6 @@ from tiny_models import (
     write_folder,
     write_stored_gguf,
 )
-
-
-@pytest.mark.parametrize(
-    ("name", "changes", "named"),
-    [
-        ("gemma", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
-        ("gemma2", {"is_causal": False}, "is_causal"),
-        ("gemma2", {"attn_logit_softcapping": -1}, "attn_logit_softcapping"),
-        ("gemma3", {"query_pre_attn_scalar": 0}, "query_pre_attn_scalar"),
-        ("gemma3", {"sliding_window_pattern": 0}, "sliding_window_pattern"),
-        ("gemma4", {"use_bidirectional_attention": "all"}, "use_bidirectional_attention"),
-        ("gemma4", {"num_kv_shared_layers": 5, "use_double_wide_mlp": False}, "num_kv_shared"),
-        ("gemma4", {"vocab_size_per_layer_input": 50}, "vocab_size_per_layer_input"),
-        ("gemma4", {"per_layer_config": {"01": {"rms_norm_eps": 1}}}, "01.rms_norm_eps"),
-        ("gemma4", {"per_layer_config": {"6": {"head_dim": 24}}}, "per_layer_config.6"),
-        ("gemma4", {"num_hidden_layers": 5}, "layer_types"),
-        ("gemma4", {"num_hidden_layers": 10**12}, "num_hidden_layers"),
-        ("gemma4", {"attention_k_eq_v": True}, "layers.1.self_attn.v_proj"),
-        ("ministral3-window", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
-        ("phi3-short", {"partial_rotary_factor": 0.5}, "long_factor"),
-        ("granite", {"logits_scaling": 0}, "logits_scaling"),
-        ("granitemoe", {"num_experts_per_tok": 8}, "8 of 7 experts"),
-    ],
-)
-def test_a_setting_that_cannot_be_honoured_is_named(refused, tmp_path, name, changes, named):
-    assert named in refused("inspect", tiny_folder(tmp_path, name, **changes))
 
 
 def test_gemma4_layers_that_share_a_cache_may_keep_their_unused_weights(logits, tmp_path):

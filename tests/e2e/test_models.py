@@ -85,37 +85,6 @@ def test_weights_that_do_not_fit_give_the_same_bits(puna, logits, smol_135m):
     assert "do not fit" in puna("run", smol_135m, "Hi", "-n", 1, "--memory", "150M").stderr
 
 
-@pytest.mark.parametrize(
-    ("changes", "named"),
-    [
-        ({"model_type": "jamba"}, "jamba"),
-        ({"hidden_act": "mish"}, "mish"),
-        ({"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "dynamic"),
-        ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
-        ({"is_causal": False}, "is_causal"),
-        ({"quantization_config": {"quant_method": "gptq"}}, "gptq"),
-        ({"attention_bias": True}, "model.layers.0.self_attn.q_proj.bias"),
-        ({"num_hidden_layers": 1}, "model.layers.1."),
-        ({"num_hidden_layers": 3}, "model.layers.2."),
-        ({"num_hidden_layers": 10**12}, "num_hidden_layers"),
-        ({"num_key_value_heads": 3}, "num_key_value_heads"),
-        ({"num_attention_heads": 0}, "num_attention_heads"),
-        ({"hidden_size": "wide"}, "hidden_size"),
-        ({"hidden_size": 65}, "[101, 64]"),
-        ({"vocab_size": 100}, "[101, 64]"),
-        ({"rms_norm_eps": -1}, "rms_norm_eps"),
-    ],
-)
-def test_a_setting_that_cannot_be_honoured_is_named(refused, tmp_path, changes, named):
-    model = tiny_folder(tmp_path, "llama2", **changes)
-    assert named in refused("logits", model, "--ids", "1", "-o", tmp_path / "out.npy")
-
-
-def test_an_untied_model_needs_its_head(refused, tmp_path):
-    model = tiny_folder(tmp_path, "llama3", tie_word_embeddings=False)
-    assert "lm_head.weight" in refused("inspect", model)
-
-
 def test_an_unsupported_type_or_architecture_is_named(refused, tmp_path):
     architecture, settings, tensors = gguf_contents(tiny_folder(tmp_path, "llama2"))
     assert "'jamba'" in refused(

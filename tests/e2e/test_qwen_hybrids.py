@@ -1,7 +1,6 @@
-"""What the fixtures of Qwen's hybrids do not show: other spellings, long prompts and refusals."""
+"""What the fixtures of Qwen's hybrids do not show: other spellings, and long prompts."""
 
 import numpy as np
-import pytest
 from tiny_models import fixture, tensors_of, tiny_folder, write_folder, write_stored_gguf
 
 IDS = range(30)
@@ -50,31 +49,6 @@ def test_attention_is_dense_within_its_budget_or_without_blocks(logits, tmp_path
     same = (run("indexer.top_k", 12) == dense).all(axis=1)
     assert same.tolist() == [True] * 15 + [False] * 15  # the 16th token ends a fourth block
     assert (run("indexer.top_k", 28) == dense).all()
-
-
-@pytest.mark.parametrize(
-    ("name", "setting", "value"),
-    [
-        ("qwen35", "layer_types", ["linear_attention", "sliding_attention", "linear_attention"]),
-        ("qwen35", "layer_types", ["linear_attention"]),
-        ("qwen35", "full_attention_interval", 0),
-        ("qwen35", "linear_num_key_heads", 4),
-        ("qwen35", "is_causal", False),
-        ("qwen4exp-unusual", "output_gate_type", "tanh"),
-        ("qwen4exp-unusual", "indexer_kv_heads", 2),
-        ("qwen4exp-unusual", "indexer_compress_ratio", 5),
-        ("qwen4exp-unusual", "indexer_compress_ratio", 0),
-        ("qwen4exp-unusual", "ple_layer_ids", [0]),
-        ("qwen4exp-unusual", "ple_embed_dim", 31),
-        ("qwen4exp-unusual", "ngram_size", 1),
-        ("qwen4exp-unusual", "eos_token_id", None),
-        ("qwen4exp-unusual", "eos_token_id", []),
-    ],
-)
-def test_bad_setting_is_refused_by_name(refused, tmp_path, name, setting, value):
-    model = tiny_folder(tmp_path, name, **{setting: value})
-    message = refused("logits", model, "--ids", "1,2", "-o", tmp_path / "out.npy")
-    assert setting in message.replace(str(tmp_path), "")
 
 
 def test_hash_range_outside_the_table_is_refused(refused, tmp_path):

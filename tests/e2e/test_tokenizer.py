@@ -68,6 +68,12 @@ def metaspace(scheme, split=False, **more):
     return {"splitter": pre.Metaspace(prepend_scheme=scheme, split=split), **more}
 
 
+HUB_TOKENIZERS = [
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "google-bert/bert-base-multilingual-cased",
+    "google/flan-t5-small",
+    "FacebookAI/xlm-roberta-base",
+]
 # A key is also the value of tokenizer.ggml.pre, or the SentencePiece scheme.
 FAMILIES = {
     "llama-bpe": pattern(LLAMA3, model={"ignore_merges": True}),
@@ -229,15 +235,7 @@ def test_smollm2_matches_as_a_folder_and_as_gguf(tokenize, tmp_path, smol_135m):
         assert_same_ids(tokenize, model, reference)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "sentence-transformers/all-MiniLM-L6-v2",
-        "google-bert/bert-base-multilingual-cased",
-        "google/flan-t5-small",
-        "FacebookAI/xlm-roberta-base",
-    ],
-)
+@pytest.mark.parametrize("name", HUB_TOKENIZERS)
 def test_encoders_match_and_need_no_weights(puna, tmp_path, name):
     reference = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
     reference.no_padding()

@@ -151,7 +151,7 @@ class GridRounder final : public Rounder {
   void round_stretch(const float* values, const float* importance, Block* block) const override {
     const auto weights = weigh(values, importance);
     const size_t size = coding_.group;
-    float scales[16];
+    float scales[16] = {};
     for (int i = 0; i < coding_.groups(); ++i)
       scales[i] = fit_scale(values + i * size, &weights[i * size]);
     share(*std::max_element(scales, scales + coding_.groups()), *block);
