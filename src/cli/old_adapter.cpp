@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/terminal/terminal.h"
 #include "weights/checkpoint/gguf_writer.h"
 #include "weights/checkpoint/old_checkpoint.h"
@@ -13,8 +14,7 @@ namespace {
 
 // Null for each tensor's own.
 const Format* chosen_format(const Arguments& args) {
-  std::string type = args.type.value_or("");
-  for (char& letter : type) letter = char(std::toupper(uint8_t(letter)));
+  const std::string type = upper(args.type.value_or(""));
   const bool has_more = args.shard_size > 0 || !args.overrides.empty() || !args.imatrix.empty() ||
                         !args.file.empty() || args.chunks || !args.merged_adapters.empty();
   if (has_more || (type != "COPY" && type != "F16" && type != "F32")) {

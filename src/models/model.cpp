@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace puna {
 namespace {
@@ -54,7 +55,7 @@ std::vector<Layer> Model::layers(int count, std::string_view prefix) {
 }
 
 std::vector<Layer> Model::layers() {
-  // A GGUF counts them among its blocks, and a folder does not.
+  // A GGUF's block_count includes the MTP layers, and a folder's does not.
   const int extra = int(std::clamp<int64_t>(integer("nextn_predict_layers", 0), 0, kMaxLayers));
   std::vector<Layer> all = layers(size("block_count") + (is_folder() ? extra : 0));
   for (int i = 0; i < extra && !all.empty(); ++i, all.pop_back()) ignore(all.back().prefix);
@@ -161,15 +162,9 @@ const Tensor& Model::bind(const std::string& name, const Shape& shape) {
 }
 
 Plan Model::finish() && {
-  for (const auto& entry : checkpoint_.tensors) {
-    const std::string& name = entry.first;
-    const auto is_in_name = [&](const std::string& text) {
-      return name.find(text) != std::string::npos;
-    };
-    if (bound_.contains(name) || beside_weights_.contains(name) ||
-        std::ranges::any_of(ignored_, is_in_name)) {
+  for (const auto& [name, tensor] : checkpoint_.tensors) {
+    if (bound_.contains(name) || beside_weights_.contains(name) || contains_any(name, ignored_))
       continue;
-    }
     fail(
         "tensor {} has no place in a {} model with these settings, so this variant would run "
         "wrongly",

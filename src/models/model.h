@@ -10,20 +10,20 @@
 namespace puna {
 
 class Model;
-struct GgufDraft;
+struct GgufBuilder;
 
 // What the plan's main entry should give: logits, or hidden states.
 enum class Purpose { generation, embedding };
 
-// A weight and its bias, by name. Taking either binds it and checks its shape, in which dimensions
-// of 1 do not count.
+// A weight and its bias, by GGUF's name. Reading either binds it (marks it as used) and checks its
+// shape, ignoring dimensions of size 1.
 class Parameter {
  public:
   Parameter(Model& model, std::string_view name, std::string prefix = "", int expert = -1)
       : model_(model), name_(name), prefix_(std::move(prefix)), expert_(expert) {}
 
   Model& model() const { return model_; }
-  // Without binding it; null if the file has none.
+  // The tensor, without binding it; null if the file has none.
   const Tensor* peek() const;
   bool exists() const { return peek() != nullptr; }
   int rows() const;  // the size of its outermost dimension
@@ -34,7 +34,7 @@ class Parameter {
   Tensor matrix(int rows, int columns) const;
   std::vector<float> bias(int size) const;  // empty if there is none
   Weights weights(int rows, int columns) const { return {matrix(rows, columns), bias(rows)}; }
-  // One for each expert or group, from a tensor for each or from one that stacks them.
+  // A matrix for each expert or group, whether the file stacks them or stores them one by one.
   std::vector<Weights> bank(int count, int rows, int columns) const;
 
  private:
@@ -42,7 +42,7 @@ class Parameter {
   bool is_in(const FolderMapping::NameSet FolderMapping::*set) const;
   std::vector<float> bias(const Shape& shape) const;
   std::vector<float> factors(int count) const;
-  void tell_draft(const Tensor& tensor, std::string_view suffix, int expert) const;
+  void add_to_gguf(const Tensor& tensor, std::string_view suffix, int expert) const;
 
   Model& model_;
   std::string name_;
@@ -50,6 +50,7 @@ class Parameter {
   int expert_;
 };
 
+// One block of the model: looks up tensors under its prefix, such as "blk.3.".
 struct Layer {
   Model& model;
   int index;
@@ -72,7 +73,7 @@ class Model {
   const FolderMapping& mapping() const { return mapping_.value(); }
   Purpose purpose() const { return purpose_; }
   Parameter operator[](std::string_view name) { return {*this, name}; }
-  // Without the layers at the end that only predict further tokens, whose tensors go unused.
+  // The model's layers, without the MTP layers at the end, whose tensors are marked as ignored.
   std::vector<Layer> layers();
   std::vector<Layer> layers(int count, std::string_view prefix = "blk.");
   // Declares unused the tensors whose names in the file hold this text.
@@ -93,10 +94,10 @@ class Model {
 
   Recorder& recorder() { return recorder_; }
   void output(Value result) { recorder_.end_entry(Role::main, result); }
-  // For a model with a table of positions, which no context can pass.
+  // The size of a learned table of positions, which no context may exceed; 0 if there is none.
   int position_limit = 0;
-  // If a folder is being converted, it is told of each tensor that is bound.
-  GgufDraft* draft = nullptr;
+  // Set while a folder is converted to GGUF. It receives each tensor that is bound.
+  GgufBuilder* builder = nullptr;
   bool is_bound(const std::string& name_in_file) const { return bound_.contains(name_in_file); }
   // Fails if the file holds a tensor that nothing bound.
   Plan finish() &&;
@@ -117,12 +118,12 @@ class Model {
   std::optional<FolderMapping> mapping_;
   Purpose purpose_;
   std::set<std::string> bound_;
-  std::set<std::string> beside_weights_;  // names that are accounted for, if the file has them
+  std::set<std::string> beside_weights_;  // scale tensors that go with a bound weight
   std::vector<std::string> ignored_;
   Recorder recorder_;
 };
 
-// The product of two sizes, which must be a size too.
+// Multiplies two sizes, and fails if the product is past the limit for a size.
 int times(int a, int b);
 
 }  // namespace puna

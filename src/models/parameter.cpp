@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "models/mapping/gguf_draft.h"
+#include "models/mapping/gguf_builder.h"
 #include "models/model.h"
 
 namespace puna {
@@ -31,7 +31,7 @@ bool Parameter::is_in(const FolderMapping::NameSet FolderMapping::*set) const {
   return model_.mapping_ && (*model_.mapping_.*set).contains(name_);
 }
 
-// Of the names that it may have, the one that the file holds, or else the likeliest.
+// The name under which the file has this tensor or, if it has none, the likeliest name.
 std::string Parameter::name_in_file(bool bias) const {
   const auto& mapping = model_.mapping_;
   const std::string spelling =
@@ -65,8 +65,8 @@ int Parameter::rows() const {
   return found->shape.empty() ? 1 : std::max(1, found->rows());
 }
 
-void Parameter::tell_draft(const Tensor& tensor, std::string_view suffix, int expert) const {
-  if (model_.draft == nullptr) return;
+void Parameter::add_to_gguf(const Tensor& tensor, std::string_view suffix, int expert) const {
+  if (model_.builder == nullptr) return;
   std::string name = name_;
   const bool is_whole =
       name.ends_with(".bias") || name.ends_with(".scale") || name == "ssm_a" || name == "ssm_d";
@@ -76,10 +76,10 @@ void Parameter::tell_draft(const Tensor& tensor, std::string_view suffix, int ex
     name = fmt::format("{}{}.{}", ours, std::stoi(prefix_.substr(theirs.size())), name);
   }
   if (expert < 0) {
-    model_.draft->tensors[name] = tensor;
+    model_.builder->tensors[name] = tensor;
     return;
   }
-  std::vector<Tensor>& stack = model_.draft->stacks[name];
+  std::vector<Tensor>& stack = model_.builder->stacks[name];
   stack.resize(std::max<size_t>(stack.size(), expert + 1));
   stack[expert] = tensor;
 }
@@ -91,12 +91,12 @@ std::vector<float> Parameter::values(const Shape& shape) const {
   if (is_in(&FolderMapping::plus_one)) {
     for (float& value : decoded) value += 1;
   }
-  if (model_.draft) tell_draft(tensor_of(shape, decoded), ".weight", expert_);
+  if (model_.builder) add_to_gguf(tensor_of(shape, decoded), ".weight", expert_);
   return decoded;
 }
 
-// A GGUF gives NVFP4 and F8 weights their range in a tensor beside them. A model that has bound
-// that tensor has a use of its own for it.
+// The scale of each of `count` matrices. A GGUF keeps those of NVFP4 and F8 weights in a ".scale"
+// tensor beside them, unless the model function has bound that tensor for a use of its own.
 std::vector<float> Parameter::factors(int count) const {
   std::vector<float> ones(count, 1.0F);
   if (model_.is_folder()) return ones;
@@ -114,7 +114,7 @@ Tensor Parameter::matrix(int rows, int columns) const {
                       ? shaped(tensor({columns, rows}), {columns, rows}).transposed()
                       : shaped(tensor({rows, columns}), {rows, columns});
   result.factor = factors(1)[0];
-  tell_draft(result, ".weight", expert_);
+  add_to_gguf(result, ".weight", expert_);
   return result;
 }
 
@@ -124,7 +124,7 @@ std::vector<float> Parameter::bias(const Shape& shape) const {
       model_.mapping_ ? is_in(&FolderMapping::biased) : model_.checkpoint_.tensors.contains(name);
   if (!wanted) return {};
   std::vector<float> decoded = decodable(model_.bind(name, shape)).decode();
-  if (model_.draft) tell_draft(tensor_of(shape, decoded), ".bias", expert_);
+  if (model_.builder) add_to_gguf(tensor_of(shape, decoded), ".bias", expert_);
   return decoded;
 }
 
@@ -150,7 +150,7 @@ std::vector<Weights> Parameter::bank(int count, int rows, int columns) const {
     Tensor one = stack.slice_rows(i * outer, outer);
     one.factor = each[i];
     Weights& weights = all.emplace_back(Weights{transposed ? one.transposed() : one});
-    tell_draft(weights.matrix, ".weight", i);
+    add_to_gguf(weights.matrix, ".weight", i);
     if (!biases.empty()) {
       weights.bias.assign(&biases[size_t(i) * rows], &biases[size_t(i) * rows] + rows);
     }

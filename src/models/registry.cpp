@@ -27,43 +27,46 @@ Architectures all_architectures() {
   return all;
 }
 
-void start_draft(const Model& model, GgufDraft& draft) {
+void start_gguf(const Model& model, GgufBuilder& builder) {
   const FolderMapping& mapping = model.mapping();
   for (const auto& [key, value] : mapping.settings.entries()) {
-    if (mapping.settings.has(key)) draft.settings[key] = value;
+    if (mapping.settings.has(key)) builder.settings[key] = value;
   }
   for (const auto& [key, spelling] : mapping.keys) {
     const std::vector<std::string> names = alternatives(spelling);
     const auto given =
         std::ranges::find_if(names, [&](const auto& name) { return mapping.config.has(name); });
-    draft.spellings[key] = given == names.end() ? names[0] : *given;
-    if (given != names.end()) draft.settings[key] = mapping.config.entries().at(*given);
+    builder.spellings[key] = given == names.end() ? names[0] : *given;
+    if (given != names.end()) builder.settings[key] = mapping.config.entries().at(*given);
   }
 }
 
-void finish_draft(Model& model, const Architecture& architecture) {
-  GgufDraft& draft = *std::exchange(model.draft, nullptr);
-  draft.architecture = architecture.name;
+void finish_gguf(Model& model, const Architecture& architecture) {
+  GgufBuilder& builder = *std::exchange(model.builder, nullptr);
+  builder.architecture = architecture.name;
   for (const auto& [name, tensor] : model.checkpoint().tensors) {
-    if (!model.is_bound(name)) draft.unused.push_back(name);
+    if (!model.is_bound(name)) builder.unused.push_back(name);
   }
-  if (architecture.conversion.amend) architecture.conversion.amend(model, draft);
+  if (architecture.conversion.amend) architecture.conversion.amend(model, builder);
 }
+
+struct RecordRequest {
+  Purpose purpose;
+  std::optional<Pooling> pooling = {};
+  PlanOptions options = {};
+  GgufBuilder* builder = nullptr;
+};
 
 RecordedModel record(const Checkpoint& checkpoint, const Architecture& architecture,
-                     std::optional<FolderMapping> mapping, Purpose purpose,
-                     std::optional<Pooling> pooling, PlanOptions options,
-                     GgufDraft* draft = nullptr) {
+                     std::optional<FolderMapping> mapping, RecordRequest request) {
+  auto& [purpose, pooling, options, builder] = request;
   Model model(checkpoint, architecture.name, std::move(mapping), purpose, options);
-  model.draft = draft;
-  if (draft) start_draft(model, *draft);
-  // Tables that early checkpoints saved, scales for a cache of eight-bit floats, and the parts that
-  // see and hear.
-  for (const char* unused :
-       {".rotary_emb.inv_freq", ".attn_k.k_scale", ".attn_v.v_scale", "visual.", "vision_tower.",
-        "multi_modal_projector.", "audio_tower.", "embed_vision.", "embed_audio."}) {
-    model.ignore(unused);
-  }
+  model.builder = builder;
+  if (builder) start_gguf(model, *builder);
+  model.ignore(".rotary_emb.inv_freq");  // saved by early checkpoints
+  for (const char* fp8_kv_scale : {".attn_k.k_scale", ".attn_v.v_scale"})
+    model.ignore(fp8_kv_scale);
+  for (const char* tower : kTowerNames) model.ignore(tower);
   architecture.record(model);
   if (model.recorder().plan().entries.at(Role::main).is_bidirectional) purpose = Purpose::embedding;
   if (purpose == Purpose::generation) ignore_heads(model);
@@ -76,12 +79,12 @@ RecordedModel record(const Checkpoint& checkpoint, const Architecture& architect
                                  : std::max(model.size("context_length"), recipe.stated_length);
   const auto start =
       Token(std::clamp<int64_t>(model.integer("decoder_start_token_id", 0), -1, INT32_MAX));
-  if (draft) finish_draft(model, architecture);
+  if (builder) finish_gguf(model, architecture);
   return {std::string(architecture.name), layers,  context_length,    limit,
           std::move(model).finish(),      purpose, std::move(recipe), start};
 }
 
-// Of a model that also sees or hears, the settings of its text model.
+// The text model's settings. For a multimodal model, they are nested under text_config.
 Metadata text_settings(const Metadata& config) {
   constexpr std::string_view kPrefix = "text_config.";
   if (!config.has("text_config.model_type") && !config.has("text_config.hidden_size")) {
@@ -104,9 +107,7 @@ Metadata text_settings(const Metadata& config) {
   return text;
 }
 
-RecordedModel record_folder(const Checkpoint& checkpoint, Purpose purpose,
-                            std::optional<Pooling> pooling, PlanOptions options,
-                            GgufDraft* draft = nullptr) {
+RecordedModel record_folder(const Checkpoint& checkpoint, const RecordRequest& request) {
   FolderMapping mapping{text_settings(checkpoint.metadata)};
   const std::string method =
       mapping.config.find_string("quantization_config.quant_method").value_or("mxfp4");
@@ -122,14 +123,13 @@ RecordedModel record_folder(const Checkpoint& checkpoint, Purpose purpose,
       // One model_type may cover several architectures, and its mapping then names the one.
       const auto named = mapping.settings.find_string("general.architecture");
       return record(checkpoint, named ? architecture_named(*named) : architecture,
-                    std::move(mapping), purpose, pooling, options, draft);
+                    std::move(mapping), request);
     }
   }
   fail("model_type {} is not supported; docs/user/models.md lists those that are", quote(wanted));
 }
 
-RecordedModel record_gguf(const Checkpoint& checkpoint, Purpose purpose,
-                          std::optional<Pooling> pooling, PlanOptions options) {
+RecordedModel record_gguf(const Checkpoint& checkpoint, const RecordRequest& request) {
   const Metadata& metadata = checkpoint.metadata;
   const std::string type = metadata.find_string("general.type").value_or("model");
   if (type == "adapter" || type == "imatrix" || type == "mmproj") {
@@ -137,7 +137,7 @@ RecordedModel record_gguf(const Checkpoint& checkpoint, Purpose purpose,
   }
   if (metadata.has("prism.hadamard.version")) fail("prism.hadamard weights are not supported");
   return record(checkpoint, architecture_named(metadata.string("general.architecture")),
-                std::nullopt, purpose, pooling, options);
+                std::nullopt, request);
 }
 
 }  // namespace
@@ -149,11 +149,10 @@ Architecture architecture_named(const std::string& wanted) {
   fail("architecture {} is not supported; docs/user/models.md lists those that are", quote(wanted));
 }
 
-RecordedModel record_draft(const Checkpoint& folder, GgufDraft& draft) {
+RecordedModel record_for_gguf(const Checkpoint& folder, GgufBuilder& builder) {
   const portable::FloatMode float_mode;
-  const Purpose purpose = usual_purpose(folder);
-  return with_context(folder.path.string(),
-                      [&] { return record_folder(folder, purpose, {}, {}, &draft); });
+  const RecordRequest request{.purpose = usual_purpose(folder), .builder = &builder};
+  return with_context(folder.path.string(), [&] { return record_folder(folder, request); });
 }
 
 Purpose usual_purpose(const Checkpoint& checkpoint) {
@@ -176,8 +175,8 @@ RecordedModel record_model(const Checkpoint& checkpoint, Purpose purpose,
                            std::optional<Pooling> pooling, PlanOptions options) {
   const portable::FloatMode float_mode;
   return with_context(checkpoint.path.string(), [&] {
-    return checkpoint.is_folder ? record_folder(checkpoint, purpose, pooling, options)
-                                : record_gguf(checkpoint, purpose, pooling, options);
+    return (checkpoint.is_folder ? record_folder : record_gguf)(checkpoint,
+                                                                {purpose, pooling, options});
   });
 }
 

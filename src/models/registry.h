@@ -2,36 +2,38 @@
 
 #include <string>
 
+#include "models/embedding_recipe.h"
 #include "models/model.h"
-#include "models/recipe.h"
 #include "weights/checkpoint/checkpoint.h"
 
 namespace puna {
 
-// Its plan refers to the checkpoint's weights, and has read none but norms and biases.
+// A model as a plan of ops. The plan points to the checkpoint's weights: recording reads only small
+// tensors, such as norms and biases.
 struct RecordedModel {
   std::string architecture;
   int layers = 0;
   int context_length = 0;  // that it was trained for
-  int position_limit = 0;  // that no context can pass; 0 for none
+  int position_limit = 0;  // a hard limit on the context; 0 for none
   Plan plan;
-  // That of a model with no decoder is embedding, whatever was asked for.
+  // Always `embedding` for a model with no decoder, whatever was asked for.
   Purpose purpose = Purpose::generation;
   EmbeddingRecipe recipe = {};
   Token decoder_start = 0;  // the first token after an encoder's
 
   bool embeds() const { return purpose == Purpose::embedding; }
   bool has_encoder() const { return plan.entries.contains(Role::encoder); }
-  // How many numbers a text, or a pair of texts, comes to.
+  // The size of one embedding, or the number of scores that a classifier gives.
   int embedding_size() const {
     return plan.entries.contains(Role::head) ? plan.result_width(Role::head)
                                              : plan.result_width() * int(recipe.poolings.size());
   }
 };
 
-// What a checkpoint's files say that it is for.
+// Whether a checkpoint is meant to generate or to embed, by its own files.
 Purpose usual_purpose(const Checkpoint& checkpoint);
 
+// Finds the checkpoint's architecture and runs its model function, which records the plan.
 RecordedModel record_model(const Checkpoint& checkpoint, Purpose purpose = Purpose::generation,
                            std::optional<Pooling> pooling = {}, PlanOptions options = {});
 

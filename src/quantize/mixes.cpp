@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace puna {
 namespace {
@@ -213,11 +214,10 @@ bool is_quantized(const Tensor& tensor) {
       !tensor.name.ends_with(".weight") || !tensor.format->is_supported()) {
     return false;
   }
-  return std::ranges::none_of(
-      std::array{"_norm.", "ffn_gate_inp", "position_embd", "token_types", "conv1d", "conv.conv.",
-                 "attn_rel_b", "per_layer_model_proj", "indexer.", "engram_gate", "time_mix_first",
-                 "time_mix_w1", "time_mix_w2", "time_mix_decay_w", "time_mix_lerp"},
-      [&](const char* part) { return tensor.name.find(part) != std::string::npos; });
+  return !contains_any(tensor.name, {"_norm.", "ffn_gate_inp", "position_embd", "token_types",
+                                     "conv1d", "conv.conv.", "attn_rel_b", "per_layer_model_proj",
+                                     "indexer.", "engram_gate", "time_mix_first", "time_mix_w1",
+                                     "time_mix_w2", "time_mix_decay_w", "time_mix_lerp"});
 }
 
 std::string_view role_of(const Tensor& tensor) {
@@ -235,8 +235,7 @@ int layer_of(const Tensor& tensor) {
 }
 
 const Mix& mix_named(std::string_view name) {
-  std::string plain(name);
-  for (char& letter : plain) letter = char(std::toupper(uint8_t(letter)));
+  std::string plain = upper(name);
   if (plain == "Q3_K" || plain == "Q4_K" || plain == "Q5_K") plain += "_M";
   std::string names;
   for (const Mix& mix : all_mixes()) {

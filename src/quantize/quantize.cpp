@@ -6,6 +6,7 @@
 #include "base/os/resources.h"
 #include "base/portable_math.h"
 
+#include "base/text.h"
 #include "quantize/budget.h"
 #include "quantize/imatrix.h"
 #include "quantize/rounding/encoder.h"
@@ -14,7 +15,7 @@
 namespace puna {
 
 const Format& writable_format(std::string name) {
-  for (char& letter : name) letter = char(std::toupper(uint8_t(letter)));
+  name = upper(name);
   const Format* format = find_format(name);
   if (format == nullptr || !can_encode(*format))
     fail("Puna cannot write a tensor as {}", quote(name));

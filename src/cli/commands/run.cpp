@@ -1,7 +1,7 @@
 #include <random>
 
 #include "base/error.h"
-#include "base/trim.h"
+#include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/drafts.h"
 #include "cli/generation_options.h"

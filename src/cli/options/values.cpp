@@ -6,20 +6,12 @@
 #include <string>
 
 #include "base/error.h"
-#include "base/trim.h"
+#include "base/text.h"
 #include "cli/options/arguments.h"
 #include "models/adapters/adapter.h"
 
 namespace puna::cli {
-namespace {
-
-std::string upper_case(std::string_view text) {
-  std::string upper(text);
-  for (char& letter : upper) letter = char(std::toupper(uint8_t(letter)));
-  return upper;
-}
-
-}  // namespace
+namespace {}  // namespace
 
 template <class Number>
 Number parse_number(std::string_view option, std::string_view text, Number lowest, Number highest) {
@@ -88,7 +80,7 @@ std::vector<int> parse_list(std::string_view option, std::string_view text, int 
 uint64_t parse_size(std::string_view option, std::string_view text) {
   double value = 0;
   const char* end = std::from_chars(text.data(), text.data() + text.size(), value).ptr;
-  std::string unit = upper_case(trim(text.substr(end - text.data()), " "));
+  std::string unit = upper(trim(text.substr(end - text.data()), " "));
   if (unit.ends_with('B')) unit.pop_back();
   const bool binary = unit.size() == 2 && unit[1] == 'I';
   if (binary) unit.pop_back();

@@ -33,13 +33,13 @@ void add_gguf_pair(Adapter& adapter, const std::string& name, const Tensor& a, c
   for (int expert = 0; expert < experts; ++expert) {
     const Tensor own_a = own(all_a, stacked(a), expert);
     const Tensor own_b = own(all_b, stacked(b), expert);
-    adapter.changes.push_back({name, is_lookup ? own_a : own_b,
-                               is_lookup ? own_b.transposed() : own_a,
-                               alpha == 0 ? 1 : float(alpha / rank), is_lookup, expert, experts});
+    adapter.deltas.push_back({name, is_lookup ? own_a : own_b,
+                              is_lookup ? own_b.transposed() : own_a,
+                              alpha == 0 ? 1 : float(alpha / rank), is_lookup, expert, experts});
   }
 }
 
-void read_gguf_changes(Adapter& adapter) {
+void read_gguf_deltas(Adapter& adapter) {
   const Metadata& settings = adapter.files->metadata;
   const Tensors& tensors = adapter.files->tensors;
   if (const std::string type = settings.find_string("general.type").value_or("model");
@@ -68,36 +68,36 @@ void read_gguf_changes(Adapter& adapter) {
   }
 }
 
-void check_changes(const Adapter& adapter) {
-  if (adapter.changes.empty()) fail("it has no LoRA tensors for the text model");
-  for (const Change& change : adapter.changes) {
-    if (change.down.rows() > kMaxRank) {
-      fail("the change to {} has rank {}, over the limit of {}", quote(change.tensor),
-           change.down.rows(), kMaxRank);
+void check_deltas(const Adapter& adapter) {
+  if (adapter.deltas.empty()) fail("it has no LoRA tensors for the text model");
+  for (const LoraDelta& delta : adapter.deltas) {
+    if (delta.down.rows() > kMaxRank) {
+      fail("the change to {} has rank {}, over the limit of {}", quote(delta.tensor),
+           delta.down.rows(), kMaxRank);
     }
-    if (!std::isfinite(change.factor)) fail("the alpha of {} is not finite", quote(change.tensor));
+    if (!std::isfinite(delta.factor)) fail("the alpha of {} is not finite", quote(delta.tensor));
   }
 }
 
 }  // namespace
 
-Change transposed(Change change) {
-  change.up = std::exchange(change.down, change.up.transposed()).transposed();
-  return change;
+LoraDelta transposed(LoraDelta delta) {
+  delta.up = std::exchange(delta.down, delta.up.transposed()).transposed();
+  return delta;
 }
 
-void check_shape(const Change& change, const Tensor& tensor) {
-  Shape given{change.up.rows(), change.down.columns()};
+void check_shape(const LoraDelta& delta, const Tensor& tensor) {
+  Shape given{delta.up.rows(), delta.down.columns()};
   const bool is_flat = tensor.shape.size() == 2;
-  if (is_flat) given[0] *= change.experts;
-  if (!is_flat) given.insert(given.begin(), change.experts);
+  if (is_flat) given[0] *= delta.experts;
+  if (!is_flat) given.insert(given.begin(), delta.experts);
   Shape stored = tensor.shape;
   std::erase(stored, 1);
   Shape trimmed = given;
   std::erase(trimmed, 1);
   if (trimmed == stored && given.back() == tensor.columns()) return;
   fail("tensor {} changes a {} matrix, but the model's {} is {}; it is for another model",
-       quote(change.up.name), format_shape(given), quote(tensor.name), format_shape(tensor.shape));
+       quote(delta.up.name), format_shape(given), quote(tensor.name), format_shape(tensor.shape));
 }
 
 Adapter read_adapter(const Path& path, const Checkpoint& model) {
@@ -106,8 +106,8 @@ Adapter read_adapter(const Path& path, const Checkpoint& model) {
   Adapter adapter{std::make_shared<const Checkpoint>(is_peft ? open_peft_folder(path)
                                                              : open_adapter_file(path, model))};
   with_context(path.string(), [&] {
-    (is_peft ? read_peft_changes : read_gguf_changes)(adapter);
-    check_changes(adapter);
+    (is_peft ? read_peft_deltas : read_gguf_deltas)(adapter);
+    check_deltas(adapter);
   });
   for (const Mapping& file : adapter.files->files) {
     adapter.digest = digest_of(file.bytes(), adapter.digest);

@@ -9,33 +9,33 @@ namespace puna {
 
 inline constexpr double kMaxAdapterScale = 1000;
 
-// What an adapter adds to one matrix: `factor` times `up` times `down`.
-struct Change {
+// What a LoRA adapter adds to one matrix: `factor` * `up` * `down`, or alpha / rank * B * A.
+struct LoraDelta {
   std::string tensor;
   Tensor up;    // [outputs, rank], or for a table [entries, rank]
   Tensor down;  // [rank, inputs], or for a table [rank, width]
   float factor = 1;
-  bool is_lookup = false;  // so it changes a table, and not a head that is tied to it
+  bool is_lookup = false;  // applies to the embedding table, not to a tied LM head
   int expert = 0;          // in a tensor that stacks `experts` matrices
   int experts = 1;
 };
 
-// The same change, to the transposed matrix.
-Change transposed(Change change);
-// Throws unless the tensor has the change's rows, columns and experts.
-void check_shape(const Change& change, const Tensor& tensor);
+// The same delta, for the transposed matrix.
+LoraDelta transposed(LoraDelta delta);
+// Throws unless `tensor` has the delta's rows, columns and experts.
+void check_shape(const LoraDelta& delta, const Tensor& tensor);
 
-// A LoRA adapter, under its own names.
+// A LoRA adapter as read from its files, with tensor names as they spell them.
 struct Adapter {
   std::shared_ptr<const Checkpoint> files;
   Digest digest = {};
   std::string architecture = {};  // empty if it does not say
-  std::vector<Change> changes = {};
-  std::vector<Tensor> copies = {};  // of whole tensors of the model, which PEFT saves beside them
+  std::vector<LoraDelta> deltas = {};
+  std::vector<Tensor> copies = {};  // whole model tensors that PEFT saved with the adapter
 };
 
-// A GGUF file, a PEFT folder, or a ggla file, which needs the model's head size. It refuses every
-// variant that is more than a sum of products.
+// Reads a GGUF file, a PEFT folder or an old ggla file, which needs the model's head size. Refuses
+// every variant that is more than plain LoRA, such as DoRA.
 Adapter read_adapter(const Path& path, const Checkpoint& model);
 
 }  // namespace puna

@@ -6,36 +6,37 @@
 #include "base/error.h"
 #include "base/portable_math.h"
 #include "models/adapters/factors.h"
-#include "models/adapters/placement.h"
+#include "models/adapters/targets.h"
 #include "plan/host_ops.h"
 
 namespace puna {
 namespace {
 
-// The places along an axis, counted from `start`, with kZeroRow for those outside `size` of them.
+// The indices that `axis` covers, relative to `start`, with kZeroRow for those outside [0, size).
 // Empty if all are outside.
-std::vector<int> places_along(Origin::Axis axis, int count, int start, int size) {
+std::vector<int> indices_along(Origin::Axis axis, int count, int start, int size) {
   const int first = axis.first - start;
   if (first >= size || first + (count - 1) * axis.step < 0) return {};
-  std::vector<int> places(count);
+  std::vector<int> indices(count);
   for (int i = 0; i < count; ++i) {
-    const int place = first + i * axis.step;
-    places[i] = place >= 0 && place < size ? place : kZeroRow;
+    const int index = first + i * axis.step;
+    indices[i] = index >= 0 && index < size ? index : kZeroRow;
   }
-  return places;
+  return indices;
 }
 
-// The part of a change that falls in `matrix`, which was cut from the tensor that it changes.
-std::optional<LowRank> term_of(const Change& change, const Tensor& matrix, int adapter) {
+// The part of a delta that falls in `matrix`, which is a slice of the tensor that the delta
+// targets.
+std::optional<LowRank> term_of(const LoraDelta& delta, const Tensor& matrix, int adapter) {
   const Tensor upright = matrix.origin.is_transposed ? matrix.transposed() : matrix;
-  const int height = change.up.rows();
+  const int height = delta.up.rows();
   std::vector<int> rows =
-      places_along(upright.origin.rows, upright.rows(), change.expert * height, height);
+      indices_along(upright.origin.rows, upright.rows(), delta.expert * height, height);
   if (rows.empty()) return std::nullopt;
-  LowRank term{adapter, pick_rows(change.up, std::move(rows)), change.down, change.factor};
-  if (const int width = change.down.columns(); upright.columns() != width) {
+  LowRank term{adapter, pick_rows(delta.up, std::move(rows)), delta.down, delta.factor};
+  if (const int width = delta.down.columns(); upright.columns() != width) {
     term.down =
-        pick_columns(term.down, places_along(upright.origin.columns, upright.columns(), 0, width));
+        pick_columns(term.down, indices_along(upright.origin.columns, upright.columns(), 0, width));
   }
   if (matrix.origin.is_transposed) {
     term.up = std::exchange(term.down, term.up.transposed()).transposed();
@@ -43,13 +44,13 @@ std::optional<LowRank> term_of(const Change& change, const Tensor& matrix, int a
   return term;
 }
 
-void add_terms(OpKind& op, const PlacedChanges& placed, int adapter) {
+void add_terms(OpKind& op, const DeltasByTensor& placed, int adapter) {
   const auto add = [&](const Tensor& matrix, bool is_lookup, std::vector<LowRank>& terms) {
-    const auto changes = placed.find(matrix.name);
-    if (changes == placed.end()) return;
-    for (const Change& change : changes->second) {
+    const auto deltas = placed.find(matrix.name);
+    if (deltas == placed.end()) return;
+    for (const LoraDelta& delta : deltas->second) {
       std::optional<LowRank> term =
-          change.is_lookup == is_lookup ? term_of(change, matrix, adapter) : std::nullopt;
+          delta.is_lookup == is_lookup ? term_of(delta, matrix, adapter) : std::nullopt;
       if (!term) continue;
       if (is_lookup) term->down = held_in_memory(term->down);
       terms.push_back(std::move(*term));
@@ -95,13 +96,13 @@ struct Sum {
   }
 };
 
-Tensor merged(const Tensor& base, std::span<const Change> changes, bool is_lookup, float scale,
+Tensor merged(const Tensor& base, std::span<const LoraDelta> deltas, bool is_lookup, float scale,
               const Adapter& adapter) {
   const auto sum = std::make_shared<Sum>(Sum{base, {}, scale, adapter.files});
-  for (const Change& change : changes) {
-    if (change.is_lookup != is_lookup) continue;
-    sum->parts.push_back({change.expert * change.up.rows(),
-                          {0, change.up, held_in_memory(change.down), change.factor}});
+  for (const LoraDelta& delta : deltas) {
+    if (delta.is_lookup != is_lookup) continue;
+    sum->parts.push_back(
+        {delta.expert * delta.up.rows(), {0, delta.up, held_in_memory(delta.down), delta.factor}});
   }
   if (sum->parts.empty()) return base;
   return {base.name,
@@ -112,8 +113,8 @@ Tensor merged(const Tensor& base, std::span<const Change> changes, bool is_looku
           [sum](int first, int count, uint8_t* out) { sum->make_rows(first, count, out); }};
 }
 
-void check_mergeable(const PlacedChanges& placed, const Plan& plan) {
-  std::vector<const Tensor*> matrices = {&table_of(plan)};
+void check_mergeable(const DeltasByTensor& placed, const Plan& plan) {
+  std::vector<const Tensor*> matrices = {&embedding_table_of(plan)};
   for (const Weights* weights : plan.linear_weights()) matrices.push_back(&weights->matrix);
   for (const Tensor* matrix : matrices) {
     if (matrix->factor == 1 || !placed.contains(matrix->name)) continue;
@@ -127,8 +128,8 @@ void check_mergeable(const PlacedChanges& placed, const Plan& plan) {
 void attach_adapter(const Adapter& adapter, float scale, const Checkpoint& checkpoint,
                     RecordedModel& model) {
   const std::string path = adapter.files->path.string();
-  const PlacedChanges placed =
-      with_context(path, [&] { return place_changes(adapter, checkpoint, model); });
+  const DeltasByTensor placed =
+      with_context(path, [&] { return match_targets(adapter, checkpoint, model); });
   Plan& plan = model.plan;
   for (auto& [role, entry] : plan.entries) {
     for (Op& op : entry.ops) add_terms(op.kind, placed, int(plan.adapters.size()));
@@ -139,23 +140,23 @@ void attach_adapter(const Adapter& adapter, float scale, const Checkpoint& check
 void merge_adapter(const Adapter& adapter, float scale, Checkpoint& checkpoint,
                    const RecordedModel& model) {
   PUNA_ASSERT(!checkpoint.is_folder);
-  const PlacedChanges placed = with_context(adapter.files->path.string(), [&] {
-    PlacedChanges changes = place_changes(adapter, checkpoint, model);
-    check_mergeable(changes, model.plan);
-    return changes;
+  const DeltasByTensor placed = with_context(adapter.files->path.string(), [&] {
+    DeltasByTensor deltas = match_targets(adapter, checkpoint, model);
+    check_mergeable(deltas, model.plan);
+    return deltas;
   });
   if (scale == 0) return;
-  const Tensor* head = head_of(model);
-  for (const auto& [name, changes] : placed) {
+  const Tensor* head = lm_head_of(model);
+  for (const auto& [name, deltas] : placed) {
     const Tensor base = checkpoint.tensors.at(name);
-    const auto put = [&, own = std::span(changes)](const std::string& as, bool is_lookup) {
+    const auto put = [&, own = std::span(deltas)](const std::string& as, bool is_lookup) {
       (checkpoint.tensors[as] = merged(base, own, is_lookup, scale, adapter)).name = as;
     };
-    if (head != nullptr && name == head->name && name == table_of(model.plan).name) {
+    if (head != nullptr && name == head->name && name == embedding_table_of(model.plan).name) {
       put("token_embd.weight", true);
       put("output.weight", false);
     } else {
-      put(name, changes[0].is_lookup);
+      put(name, deltas[0].is_lookup);
     }
   }
 }

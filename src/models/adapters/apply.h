@@ -7,13 +7,14 @@
 // change nothing, if the adapter does not fit.
 namespace puna {
 
-// Adds its terms to the plan, for each sequence to use at a scale of its own, or else at `scale`.
+// Adds the adapter's low-rank terms to the plan. A sequence may set its own scale; `scale` is the
+// default.
 void attach_adapter(const Adapter& adapter, float scale, const Checkpoint& checkpoint,
                     RecordedModel& model);
 
-// Makes each tensor that it changes an F32 sum, whose rows are computed when they are read. A tied
-// head becomes a tensor of its own if it comes to differ from the table. The checkpoint is in
-// GGUF's terms, and must be recorded anew.
+// Merges the adapter into the weights: each tensor that it changes becomes an F32 sum, computed
+// when its rows are read. A tied LM head that comes to differ from the embedding table gets a
+// tensor of its own. `checkpoint` must be a GGUF, and must be recorded again afterwards.
 void merge_adapter(const Adapter& adapter, float scale, Checkpoint& checkpoint,
                    const RecordedModel& model);
 

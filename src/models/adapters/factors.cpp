@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <memory>
 
 #include "base/error.h"
+#include "models/mapping/gguf_builder.h"
 
 namespace puna {
 
@@ -64,17 +64,9 @@ Tensor pick_columns(const Tensor& matrix, std::vector<int> columns) {
 }
 
 Tensor held_in_memory(const Tensor& matrix) {
-  Tensor result{matrix.name, &kF32, matrix.shape};
-  result.make_rows = [values = std::make_shared<const std::vector<float>>(matrix.decode()),
-                      columns = size_t(matrix.columns())](int first, int count, uint8_t* out) {
-    std::memcpy(out, values->data() + first * columns, count * columns * sizeof(float));
-  };
+  Tensor result = tensor_of(matrix.shape, matrix.decode());
+  result.name = matrix.name;
   return result;
-}
-
-void decode_row(const Tensor& matrix, int row, std::span<float> out) {
-  std::vector<uint8_t> buffer;
-  matrix.format->decode(matrix.read_rows(row, 1, buffer), out);
 }
 
 }  // namespace puna

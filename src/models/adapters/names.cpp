@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "models/adapters/across.h"
+#include "models/adapters/cross_format.h"
 
 namespace puna {
 namespace {
@@ -37,15 +37,16 @@ constexpr StoredAs kStoredNames[] = {
 };
 
 // `names` has each of a folder's tensors, by its name without roots.
-std::vector<Change> with_stored_names(const std::vector<Change>& changes,
-                                      const std::map<std::string_view, std::string_view>& names) {
-  std::vector<Change> all;
-  for (const Change& change : changes) {
-    const std::vector<std::vector<Change>> spellings = spellings_of(change);
-    const auto found = std::ranges::find_if(spellings, [&](const std::vector<Change>& spelling) {
+std::vector<LoraDelta> with_stored_names(
+    const std::vector<LoraDelta>& deltas,
+    const std::map<std::string_view, std::string_view>& names) {
+  std::vector<LoraDelta> all;
+  for (const LoraDelta& delta : deltas) {
+    const std::vector<std::vector<LoraDelta>> spellings = spellings_of(delta);
+    const auto found = std::ranges::find_if(spellings, [&](const std::vector<LoraDelta>& spelling) {
       return names.contains(without_roots(spelling[0].tensor));
     });
-    for (Change part : found == spellings.end() ? spellings[0] : *found) {
+    for (LoraDelta part : found == spellings.end() ? spellings[0] : *found) {
       const auto name = names.find(without_roots(part.tensor));
       if (name != names.end()) part.tensor = name->second;
       all.push_back(std::move(part));
@@ -56,19 +57,18 @@ std::vector<Change> with_stored_names(const std::vector<Change>& changes,
 
 }  // namespace
 
-std::vector<std::vector<Change>> spellings_of(const Change& change) {
-  std::vector<std::vector<Change>> spellings = {{change}};
+std::vector<std::vector<LoraDelta>> spellings_of(const LoraDelta& delta) {
+  std::vector<std::vector<LoraDelta>> spellings = {{delta}};
   for (const auto& [loaded, stored] : kStoredNames) {
     const std::string ending = fmt::format("mlp.{}", loaded);
     const int parts = stored[1].empty() ? 1 : 2;
-    if (!change.tensor.ends_with(ending) || change.up.rows() % parts != 0) continue;
-    const std::string layer = change.tensor.substr(0, change.tensor.size() - ending.size());
-    const int rows = change.up.rows() / parts;
-    std::vector<Change>& spelling = spellings.emplace_back();
+    if (!delta.tensor.ends_with(ending) || delta.up.rows() % parts != 0) continue;
+    const std::string layer = delta.tensor.substr(0, delta.tensor.size() - ending.size());
+    const int rows = delta.up.rows() / parts;
+    std::vector<LoraDelta>& spelling = spellings.emplace_back();
     for (int part = 0; part < parts; ++part) {
-      spelling.push_back(
-          {layer + fmt::format(fmt::runtime(stored[part]), change.expert) + ".weight",
-           change.up.slice_rows(part * rows, rows), change.down, change.factor});
+      spelling.push_back({layer + fmt::format(fmt::runtime(stored[part]), delta.expert) + ".weight",
+                          delta.up.slice_rows(part * rows, rows), delta.down, delta.factor});
     }
   }
   return spellings;
@@ -83,16 +83,16 @@ bool is_table_name(std::string_view name) {
                           "word_embeddings.weight", "embeddings.word_embeddings.weight"});
 }
 
-std::vector<Change> in_terms_of(const Checkpoint& model, const MatrixSizes& sizes,
-                                const Adapter& adapter) {
+std::vector<LoraDelta> in_terms_of(const Checkpoint& model, const MatrixSizes& sizes,
+                                   const Adapter& adapter) {
   if (model.is_folder != adapter.files->is_folder) {
-    return model.is_folder ? gguf_on_folder(adapter.changes, model, sizes)
-                           : peft_on_gguf(adapter.changes, model);
+    return model.is_folder ? gguf_on_folder(adapter.deltas, model, sizes)
+                           : peft_on_gguf(adapter.deltas, model);
   }
-  if (!model.is_folder) return adapter.changes;
+  if (!model.is_folder) return adapter.deltas;
   std::map<std::string_view, std::string_view> names;
   for (const auto& [name, tensor] : model.tensors) names.emplace(without_roots(name), name);
-  return with_stored_names(adapter.changes, names);
+  return with_stored_names(adapter.deltas, names);
 }
 
 }  // namespace puna

@@ -4,24 +4,25 @@
 
 namespace puna {
 
-// Whether it names the matrix that gives the logits, in a GGUF file or in a folder.
+// Whether `name` is the LM head, in a GGUF file or in a folder.
 bool is_head_name(std::string_view name);
-// The same for the table of tokens.
+// The same for the token embedding table.
 bool is_table_name(std::string_view name);
 
-// What a change under a name of transformers' may be in a folder, the likeliest first.
-std::vector<std::vector<Change>> spellings_of(const Change& change);
+// The ways in which a folder may store what PEFT names as one module, the likeliest first.
+std::vector<std::vector<LoraDelta>> spellings_of(const LoraDelta& delta);
 
 struct MatrixSize {
   int experts = 1;
   int outputs = 0;
   int inputs = 0;
 };
-using MatrixSizes = std::map<std::string, MatrixSize>;  // of each tensor that a model uses as such
+// Of each matrix and table that a model uses.
+using MatrixSizes = std::map<std::string, MatrixSize>;
 
-// The adapter's changes under the names of the model's tensors, in the order of their rows and
-// columns. Those of the head and of the table of tokens keep their names, as do any with no place.
-std::vector<Change> in_terms_of(const Checkpoint& model, const MatrixSizes& sizes,
-                                const Adapter& adapter);
+// The adapter's deltas, with the model's tensor names and its order of rows and columns. Those for
+// the LM head and the embedding table keep their names, as do any that fit no tensor.
+std::vector<LoraDelta> in_terms_of(const Checkpoint& model, const MatrixSizes& sizes,
+                                   const Adapter& adapter);
 
 }  // namespace puna

@@ -6,7 +6,9 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "models/adapters/factors.h"
+#include "models/mapping/folder_mapping.h"
 #include "text/tokenizer/pattern.h"
 #include "weights/checkpoint/json_settings.h"
 #include "weights/checkpoint/safetensors.h"
@@ -55,7 +57,7 @@ void refuse_variants(const Metadata& settings, const OrderedJson& config) {
   }
 }
 
-// A number that a module takes from the first pattern that matches the end of its name.
+// A rank or alpha for each module: that of the first pattern that matches the end of its name.
 class ByModule {
  public:
   ByModule(const OrderedJson& config, const char* key, double usual) : usual_(usual) {
@@ -83,14 +85,6 @@ class ByModule {
   double usual_;
   std::vector<std::pair<Pattern, double>> patterns_;
 };
-
-// No text passes through these.
-bool sees_or_hears(std::string_view name) {
-  return std::ranges::any_of(
-      std::array{"visual.", "vision_tower.", "multi_modal_projector.", "audio_tower.",
-                 "embed_vision.", "embed_audio."},
-      [&](const char* part) { return name.find(part) != std::string_view::npos; });
-}
 
 class PeftReader {
  public:
@@ -144,8 +138,8 @@ class PeftReader {
     }
     const Tensor down = checked_factor(a);
     const Tensor up = checked_factor(b);
-    adapter_.changes.push_back({weight, is_lookup ? down.transposed() : up,
-                                is_lookup ? up.transposed() : down, factor_of(key), is_lookup});
+    adapter_.deltas.push_back({weight, is_lookup ? down.transposed() : up,
+                               is_lookup ? up.transposed() : down, factor_of(key), is_lookup});
   }
 
   bool is_target(const std::string& parameter) const {
@@ -190,9 +184,9 @@ class PeftReader {
     for (int expert = 0; expert < experts; ++expert) {
       std::vector<int> columns(rank);
       for (int k = 0; k < rank; ++k) columns[k] = k * experts + expert;
-      adapter_.changes.push_back({name, pick_columns(ups, std::move(columns)),
-                                  downs.slice_rows(expert * rank, rank), factor, false, expert,
-                                  experts});
+      adapter_.deltas.push_back({name, pick_columns(ups, std::move(columns)),
+                                 downs.slice_rows(expert * rank, rank), factor, false, expert,
+                                 experts});
     }
   }
 
@@ -227,7 +221,7 @@ Checkpoint open_peft_folder(const Path& path) {
   return folder;
 }
 
-void read_peft_changes(Adapter& adapter) {
+void read_peft_deltas(Adapter& adapter) {
   // Read again, since the order of patterns counts.
   const std::string text = read_text(adapter.files->path / kConfigName);
   const OrderedJson config = parse_ordered_json(text, kConfigName);
@@ -235,7 +229,7 @@ void read_peft_changes(Adapter& adapter) {
   refuse_variants(adapter.files->metadata, config);
   PeftReader reader(adapter, config);
   for (const auto& [name, tensor] : adapter.files->tensors) {
-    if (!sees_or_hears(name)) reader.add(tensor);
+    if (!contains_any(name, kTowerNames)) reader.add(tensor);
   }
 }
 

@@ -26,14 +26,12 @@ Value plain_experts(const Layer& l, Value x) {
   const Routing routing = route_experts(l, x);
   const int count = l.model.size("expert_count");
   const int width = l.size("feed_forward_length");
-  const auto experts = [&](Value input, const Parameter& stack, int rows, int columns) {
-    std::vector<Linear> all;
-    for (Weights& one : stack.bank(count, rows, columns)) all.push_back({std::move(one)});
-    return expert_linear(input, routing.choices, std::move(all));
-  };
-  const Value hidden = apply(activation_of(l.model, Function::gelu_erf),
-                             experts(x, l["ffn_up_exps"], width, x.width()));
-  const Value y = combine(experts(hidden, l["ffn_down_exps"], x.width(), width), routing.weights);
+  const Value hidden =
+      apply(activation_of(l.model, Function::gelu_erf),
+            routed_linear(x, routing, l["ffn_up_exps"].bank(count, width, x.width())));
+  const Value y =
+      combine(routed_linear(hidden, routing, l["ffn_down_exps"].bank(count, x.width(), width)),
+              routing.weights);
   if (l.model.is_folder()) return y + l["ffn_exps_bias"].vector(x.width());
   if (!l.model.has(bias_key(l))) return y;
   const Metadata::Numbers bias = l.model.numbers(bias_key(l));
@@ -78,7 +76,7 @@ void record(Model& m) {
 
   const Rotary rope = kPositions == Positions::rope ? rotary(m) : Rotary();
   const int64_t expert_period = m.integer("moe_every_n_layers", 0);
-  // No layer's keys are needed once it is over, so all use one cache.
+  // An encoder needs no layer's keys after that layer, so all layers share one KV cache.
   const std::vector<Layer> layers = m.layers();
   if (layers.empty()) fail("the model has no layers");
   const Heads heads = heads_of(layers[0]);
@@ -110,26 +108,17 @@ void map_encoder(FolderMapping& mapping, int64_t default_context_length) {
   mapping.require("is_decoder", {false});
   mapping.require("add_cross_attention", {false});
   mapping.map_keys({
-      {"block_count", "num_hidden_layers|n_layer"},
-      {"context_length", "max_position_embeddings"},
+      {"block_count", "num_hidden_layers|n_layer", 12},
+      {"context_length", "max_position_embeddings", default_context_length},
       {"vocab_size", "vocab_size"},
-      {"token_type_count", "type_vocab_size"},
-      {"embedding_length", "hidden_size|n_embd"},
-      {"feed_forward_length", "intermediate_size|n_inner"},
+      {"token_type_count", "type_vocab_size", 2},
+      {"embedding_length", "hidden_size|n_embd", 768},
+      {"feed_forward_length", "intermediate_size|n_inner", 3072},
       {"activation", "hidden_act"},
-      {"attention.head_count", "num_attention_heads|n_head"},
-      {"attention.layer_norm_epsilon", "layer_norm_eps|layer_norm_epsilon"},
+      {"attention.head_count", "num_attention_heads|n_head", 12},
+      {"attention.layer_norm_epsilon", "layer_norm_eps|layer_norm_epsilon", 1e-12},
       {"attention.causal", "is_causal|causal"},
   });
-  for (const auto& [key, value] : {std::pair<const char*, int64_t>{"block_count", 12},
-                                   {"context_length", default_context_length},
-                                   {"token_type_count", 2},
-                                   {"embedding_length", 768},
-                                   {"feed_forward_length", 3072},
-                                   {"attention.head_count", 12}}) {
-    mapping.settings.set(key, value);
-  }
-  mapping.settings.set("attention.layer_norm_epsilon", 1e-12);
   mapping.map_tensors({
       {"token_embd", "embeddings.word_embeddings"},
       {"token_types", "embeddings.token_type_embeddings"},
@@ -162,10 +151,10 @@ void map_bert_layers(FolderMapping& mapping) {
 
 // The second spellings are those of the code variant.
 void map_jina(FolderMapping& mapping) {
-  mapping.settings.set("general.architecture", std::string("jina-bert-v2"));
+  mapping.settings.set("general.architecture", "jina-bert-v2");
   const std::string kind = mapping.config.find_string("feed_forward_type").value_or("original");
   if (kind == "original") return;
-  mapping.require("feed_forward_type", {std::string("geglu"), std::string("reglu")});
+  mapping.require("feed_forward_type", {"geglu", "reglu"});
   mapping.keys.erase("activation");
   mapping.settings.set("activation", std::string(kind == "geglu" ? "gelu" : "relu"));
   mapping.settings.set("feed_forward_gated", true);
@@ -184,13 +173,13 @@ void map_jina(FolderMapping& mapping) {
 
 void map_bert(FolderMapping& mapping) {
   map_bert_layers(mapping);
-  mapping.require("position_embedding_type", {std::string("absolute"), std::string("alibi")});
+  mapping.require("position_embedding_type", {"absolute", "alibi"});
   if (mapping.config.find_string("position_embedding_type") == "alibi") map_jina(mapping);
 }
 
 void map_roberta(FolderMapping& mapping) {
   map_bert_layers(mapping);
-  mapping.require("position_embedding_type", {std::string("absolute")});
+  mapping.require("position_embedding_type", {"absolute"});
   const int64_t padding = mapping.config.find_integer("pad_token_id").value_or(1);
   if (padding < 0 || padding >= INT32_MAX) fail("pad_token_id {} is not a token", padding);
   mapping.settings.set("first_position", padding + 1);
@@ -226,11 +215,10 @@ void map_nomic(FolderMapping& mapping) {
                     {"expert_count", "num_experts"},
                     {"expert_used_count", "moe_top_k"}});
   if (config.find_integer("moe_every_n_layers") > 0) {
-    mapping.settings.set("general.architecture", std::string("nomic-bert-moe"));
+    mapping.settings.set("general.architecture", "nomic-bert-moe");
   }
 
-  mapping.require("activation_function",
-                  {std::string("swiglu"), std::string("geglu"), std::string("gelu")});
+  mapping.require("activation_function", {"swiglu", "geglu", "gelu"});
   const std::string activation = config.find_string("activation_function").value_or("swiglu");
   mapping.settings.set("activation", std::string(activation == "swiglu" ? "silu" : "gelu"));
   mapping.settings.set("feed_forward_gated", activation != "gelu");
@@ -259,21 +247,21 @@ void map_nomic(FolderMapping& mapping) {
   mapping.bias_if("mlp_fc2_bias", false, {"ffn_down"});
 }
 
-void amend(Model& m, GgufDraft& draft) {
-  draft.settings["attention.causal"] = false;
-  if (const auto first = draft.settings.extract("first_position")) {
-    Tensor& table = draft.tensors.at("position_embd.weight");
+void amend(Model& m, GgufBuilder& builder) {
+  builder.settings["attention.causal"] = false;
+  if (const auto first = builder.settings.extract("first_position")) {
+    Tensor& table = builder.tensors.at("position_embd.weight");
     table = table.slice_rows(int(std::get<int64_t>(first.mapped())), m.position_limit);
   }
   for (const Layer& l : m.layers()) {
-    if (const auto bias = draft.tensors.extract(gguf_name(l, "ffn_exps_bias.weight"))) {
+    if (const auto bias = builder.tensors.extract(gguf_name(l, "ffn_exps_bias.weight"))) {
       const std::vector<float> values = bias.mapped().decode();
-      draft.settings[bias_key(l)] = Metadata::Numbers(values.begin(), values.end());
+      builder.settings[bias_key(l)] = Metadata::Numbers(values.begin(), values.end());
     }
   }
 }
 
-Pieces jina_layout(const Model& /*gguf*/, const std::string& name, int rows) {
+TensorParts jina_layout(const Model& /*gguf*/, const std::string& name, int rows) {
   if (name != "ffn_up_gate") return {{name}};
   return {{"ffn_up", joined({runs_of(rows / 2, rows / 2), runs_of(0, rows / 2)})}};
 }

@@ -17,7 +17,7 @@ void record_chatglm(Model& m) {
   m.output(lm_head(m, rms_norm(x, m["output_norm"])));
 }
 
-// The GGUF of a model that also sees has sections, and its query and key rows reordered.
+// The GGUF of a vision model has M-RoPE sections, and its query and key rows in the NeoX order.
 RopeStyle glm4_style(const Model& m) {
   if (!m.has("rope.dimension_sections")) return RopeStyle::pairs;
   const Metadata::Integers sections = m.integers("rope.dimension_sections");
@@ -37,8 +37,8 @@ void record_glm4(Model& m) {
 
 void map_glm(FolderMapping& mapping) {
   map_decoder(mapping, 131072);
-  mapping.settings.set("attention.head_count_kv", int64_t{2});
-  mapping.settings.set("attention.key_length", int64_t{128});
+  mapping.settings.set("attention.head_count_kv", 2);
+  mapping.settings.set("attention.key_length", 128);
   mapping.settings.set("attention.layer_norm_rms_epsilon", 1.5625e-7);
   mapping.settings.set("rope.partial_factor", 0.5);
   mapping.map_tensors({
@@ -49,7 +49,7 @@ void map_glm(FolderMapping& mapping) {
   mapping.bias_if("attention_bias", true, {"attn_q", "attn_k", "attn_v"});
 }
 
-Pieces glm4_layout(const Model& gguf, const std::string& name, int rows) {
+TensorParts glm4_layout(const Model& gguf, const std::string& name, int rows) {
   if ((name != "attn_q" && name != "attn_k") || glm4_style(gguf) == RopeStyle::pairs) {
     return {{name}};
   }

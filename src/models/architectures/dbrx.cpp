@@ -23,17 +23,13 @@ void map_dbrx(FolderMapping& mapping) {
   mapping.keys["rope.freq_base"] += "|attn_config.rope_theta";
   mapping.keys.erase("attention.layer_norm_epsilon");
   mapping.map_keys({
-      {"attention.head_count_kv", "attn_config.kv_n_heads"},
+      {"attention.head_count_kv", "attn_config.kv_n_heads", 1},
       {"attention.clamp_kqv", "attn_config.clip_qkv"},
-      {"feed_forward_length", "ffn_config.ffn_hidden_size"},
+      {"feed_forward_length", "ffn_config.ffn_hidden_size", 3584},
       {"activation", "ffn_config.ffn_act_fn.name"},
-      {"expert_count", "ffn_config.moe_num_experts"},
-      {"expert_used_count", "ffn_config.moe_top_k"},
+      {"expert_count", "ffn_config.moe_num_experts", 4},
+      {"expert_used_count", "ffn_config.moe_top_k", 1},
   });
-  mapping.settings.set("attention.head_count_kv", int64_t{1});
-  mapping.settings.set("feed_forward_length", int64_t{3584});
-  mapping.settings.set("expert_count", int64_t{4});
-  mapping.settings.set("expert_used_count", int64_t{1});
   mapping.settings.set("tied_output", false);
   // The p of a p-norm, or null for none.
   constexpr const char* kNorm = "ffn_config.moe_normalize_expert_weights";
@@ -55,7 +51,9 @@ void map_dbrx(FolderMapping& mapping) {
   mapping.transposed = {"ffn_down_exps"};
 }
 
-void amend(Model& /*m*/, GgufDraft& draft) { draft.settings.emplace("attention.clamp_kqv", 0.0); }
+void amend(Model& /*m*/, GgufBuilder& builder) {
+  builder.settings.emplace("attention.clamp_kqv", 0.0);
+}
 
 }  // namespace
 

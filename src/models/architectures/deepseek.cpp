@@ -1,14 +1,13 @@
-// DeepSeek-V2 and V3, and the models built like them, such as GLM-4.7-Flash.
+// DeepSeek-V2 and V3 (MLA and MoE), and the models built like them, such as GLM-4.7-Flash.
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 #include "models/blocks/latent_attention.h"
 #include "models/blocks/shared_experts.h"
-#include "models/mapping/folder_settings.h"
 
 namespace puna::architectures::deepseek {
 namespace {
 
-// Its GGUF files do not say that they route by sigmoid, so llama.cpp knows them by these sizes too.
+// GLM-4.7-Flash's GGUFs omit that it routes by sigmoid. Like llama.cpp, detect it by its sizes.
 bool is_glm_flash(Model& m, size_t layers) {
   return !m.is_folder() && (layers == 47 || layers == 48) && m["token_embd"].rows() == 154880;
 }
@@ -30,11 +29,11 @@ void record(Model& m) {
 void map_deepseek(FolderMapping& mapping, int64_t context_length) {
   map_decoder(mapping, context_length);
   map_latent_attention(mapping);
-  set_defaults(mapping, {{"attention.q_lora_rank", 1536},
-                         {"attention.kv_lora_rank", 512},
-                         {"attention.unturned_length", 128},
-                         {"attention.value_length", 128},
-                         {"rope.dimension_count", 64}});
+  mapping.set_defaults({{"attention.q_lora_rank", 1536},
+                        {"attention.kv_lora_rank", 512},
+                        {"attention.nope_length", 128},
+                        {"attention.value_length", 128},
+                        {"rope.dimension_count", 64}});
 }
 
 void map_v2(FolderMapping& mapping) {
@@ -45,8 +44,8 @@ void map_v2(FolderMapping& mapping) {
   if (mapping.config.find_string("topk_method") != "group_limited_greedy") {
     mapping.keys.erase("expert_group_count");
   }
-  mapping.keys.erase("expert_weights_norm");  // transformers never normalises them
-  set_defaults(mapping, {{"expert_group_by_best", true}, {"expert_shared_count", 2}});
+  mapping.keys.erase("expert_weights_norm");  // transformers never normalises V2's
+  mapping.set_defaults({{"expert_group_by_best", true}, {"expert_shared_count", 2}});
   mapping.bias_if(
       "mlp_bias", false,
       {"ffn_gate", "ffn_up", "ffn_down", "ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"});
@@ -57,31 +56,31 @@ void map_v3(FolderMapping& mapping) {
   map_sigmoid_experts(mapping);
   mapping.keys["rope.interleave"] = "rope_interleave";
   mapping.settings.set("rope.interleave", !mapping.config.is_null("rope_interleave"));
-  set_defaults(mapping, {{"expert_weights_scale", 2.5},
-                         {"expert_used_count", 8},
-                         {"expert_group_count", 8},
-                         {"expert_group_used_count", 4}});
+  mapping.set_defaults({{"expert_weights_scale", 2.5},
+                        {"expert_used_count", 8},
+                        {"expert_group_count", 8},
+                        {"expert_group_used_count", 4}});
 }
 
 void map_glm_lite(FolderMapping& mapping) {
   map_v3(mapping);
-  set_defaults(mapping, {{"context_length", 202752},
-                         {"attention.layer_norm_rms_epsilon", 1e-5},
-                         {"attention.q_lora_rank", 768},
-                         {"attention.unturned_length", 192},
-                         {"attention.value_length", 256},
-                         {"expert_weights_scale", 1.8},
-                         {"expert_used_count", 4},
-                         {"expert_group_count", 1},
-                         {"expert_group_used_count", 1}});
+  mapping.set_defaults({{"context_length", 202752},
+                        {"attention.layer_norm_rms_epsilon", 1e-5},
+                        {"attention.q_lora_rank", 768},
+                        {"attention.nope_length", 192},
+                        {"attention.value_length", 256},
+                        {"expert_weights_scale", 1.8},
+                        {"expert_used_count", 4},
+                        {"expert_group_count", 1},
+                        {"expert_group_used_count", 1}});
 }
 
-void amend(Model& m, GgufDraft& draft) {
+void amend(Model& m, GgufBuilder& builder) {
   if (!m.flag("rope.interleave", true)) refuse_for_gguf("a rope_interleave that is not true");
-  amend_latent_attention(m, draft);
+  amend_latent_attention(m, builder);
   const int rank = m.size("attention.kv_lora_rank");
-  Metadata::Entries& settings = draft.settings;
-  // It describes the cache, whose one head is the latent.
+  Metadata::Entries& settings = builder.settings;
+  // A GGUF's key and value lengths describe the KV cache, whose single head is the latent.
   settings["attention.key_length_mla"] = settings.at("attention.key_length");
   settings["attention.value_length_mla"] = settings.at("attention.value_length");
   settings["attention.key_length"] = int64_t{rank + m.size("rope.dimension_count")};
@@ -92,7 +91,7 @@ void amend(Model& m, GgufDraft& draft) {
   if (m.text("rope.scaling.type", "") != "yarn") return;
   const double weight = m.number("rope.scaling.mscale_all_dim", 0);
   if (weight == 0) {
-    draft.notes.emplace_back("llama.cpp scales attention otherwise without mscale_all_dim.");
+    builder.notes.emplace_back("llama.cpp scales attention otherwise without mscale_all_dim.");
     return;
   }
   if (m.number("rope.scaling.mscale", 0) != weight) {
@@ -102,8 +101,8 @@ void amend(Model& m, GgufDraft& draft) {
   settings.erase("rope.scaling.attn_factor");
 }
 
-// Each head's matrix for keys is apart from that for values, and transposed.
-Pieces layout(const Model& gguf, const std::string& name, int rows) {
+// A GGUF splits attn_kv_b by head into attn_k_b, which it transposes, and attn_v_b.
+TensorParts layout(const Model& gguf, const std::string& name, int rows) {
   if (name != "attn_kv_b" || !gguf.has("attention.value_length_mla")) {
     return plain_layout(gguf, name, rows);
   }

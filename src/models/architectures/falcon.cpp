@@ -54,7 +54,7 @@ void map_falcon(FolderMapping& mapping) {
       mapping.map_tensors({{"attn_norm", "ln_mlp"}, {"attn_norm_2", "ln_attn"}});
     }
   } else if (is_on("multi_query")) {
-    mapping.settings.set("attention.head_count_kv", int64_t{1});
+    mapping.settings.set("attention.head_count_kv", 1);
   }
 }
 

@@ -1,5 +1,5 @@
-// Gemma; Gemma 2, which adds windows, soft caps and a norm after each block; and Gemma 3, which
-// normalises query and key heads and gives the windowed layers a RoPE of their own.
+// Gemma; Gemma 2, which adds sliding windows, soft caps and a norm after each block; and Gemma 3,
+// which adds QK-norm and gives the sliding-window layers their own RoPE.
 #include <cmath>
 
 #include "models/architecture.h"
@@ -9,12 +9,13 @@
 namespace puna::architectures::gemma {
 namespace {
 
-// transformers turns whole heads, whatever partial_rotary_factor says.
+// transformers applies RoPE to whole heads, whatever partial_rotary_factor says.
 Rotary whole_rotary(Model& m, const std::string& suffix = "") {
   return rotary(m, {.width = m.is_folder() ? m.size("attention.key_length") : 0, .suffix = suffix});
 }
 
-// A GGUF does not record it. Only the 27B models, known by their depth, do not use the head size.
+// The attention scale, which GGUF does not record. It comes from the head size, except in the 27B
+// models, which are told by their layer count.
 float query_scale(const Model& m, const Heads& heads, int layers_of_27b) {
   const int usual = m.size("block_count") == layers_of_27b
                         ? std::max(1, m.size("embedding_length") / heads.queries)
@@ -58,8 +59,10 @@ void record_gemma2(Model& m) {
   m.output(gemma_head(m, x, soft_cap_of(m, "final_logit_softcapping", 30)));
 }
 
-// transformers caps the logits of the text-only class alone.
-bool sees(const Model& m) { return m.checkpoint().metadata.find_string("model_type") == "gemma3"; }
+// transformers soft-caps the logits of the text-only Gemma 3, but not of the multimodal one.
+bool is_multimodal(const Model& m) {
+  return m.checkpoint().metadata.find_string("model_type") == "gemma3";
+}
 
 void record_gemma3(Model& m) {
   Value x = gemma_embed(m);
@@ -73,7 +76,7 @@ void record_gemma3(Model& m) {
     qkv.keys = rope(rms_norm(qkv.keys, l["attn_k_norm"], heads.cache.key_width));
     finish_layer(l, x, self_attend(qkv, heads, {.scale = query_scale(m, heads, 62)}));
   }
-  m.output(gemma_head(m, x, sees(m) ? 0 : soft_cap_of(m, "final_logit_softcapping", 0)));
+  m.output(gemma_head(m, x, is_multimodal(m) ? 0 : soft_cap_of(m, "final_logit_softcapping", 0)));
 }
 
 void map_common(FolderMapping& mapping, int64_t default_context_length) {
@@ -91,11 +94,11 @@ void map_gemma(FolderMapping& mapping) {
   mapping.keys.erase("activation");
   if (mapping.config.find_string("hidden_act") != "gelu") mapping.keys["activation"] = "hidden_act";
   mapping.tensors["ffn_norm"] = "post_attention_layernorm";
-  mapping.settings.set("embedding_length", int64_t{3072});
-  mapping.settings.set("feed_forward_length", int64_t{24576});
-  mapping.settings.set("block_count", int64_t{28});
-  mapping.settings.set("attention.head_count", int64_t{16});
-  mapping.settings.set("attention.head_count_kv", int64_t{16});
+  mapping.settings.set("embedding_length", 3072);
+  mapping.settings.set("feed_forward_length", 24576);
+  mapping.settings.set("block_count", 28);
+  mapping.settings.set("attention.head_count", 16);
+  mapping.settings.set("attention.head_count_kv", 16);
 }
 
 void map_gemma2(FolderMapping& mapping) {
@@ -115,15 +118,14 @@ void map_gemma3(FolderMapping& mapping) {
   mapping.map_keys({
       {"attention.window_period", "sliding_window_pattern"},
       {"rope.freq_base",
-       "rope_scaling.rope_theta|rope_parameters.full_attention.rope_theta|rope_theta"},
+       "rope_scaling.rope_theta|rope_parameters.full_attention.rope_theta|rope_theta", 1e6},
   });
-  mapping.settings.set("rope.freq_base", 1e6);
 }
 
-void amend_gemma3(Model& m, GgufDraft& draft) {
-  if (sees(m)) draft.settings.erase("final_logit_softcapping");
-  if (const auto period = draft.settings.extract("attention.window_period")) {
-    draft.settings.emplace("attention.sliding_window_pattern", period.mapped());
+void amend_gemma3(Model& m, GgufBuilder& builder) {
+  if (is_multimodal(m)) builder.settings.erase("final_logit_softcapping");
+  if (const auto period = builder.settings.extract("attention.window_period")) {
+    builder.settings.emplace("attention.sliding_window_pattern", period.mapped());
   }
 }
 

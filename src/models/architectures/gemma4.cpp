@@ -1,6 +1,5 @@
-// Gemma 4. Its windowed and global layers have heads of different sizes, and the last layers may
-// read an earlier layer's cache. Small models add an embedding for each layer, and large ones
-// experts.
+// Gemma 4. Its sliding-window and global layers have different head sizes, and the last layers may
+// share an earlier layer's KV cache. Small models add per-layer embeddings, and large ones MoE.
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -21,7 +20,7 @@ Value bare_norm(const Model& m, Value x, int group = 0) {
   return norm(x, {Norm::Kind::rms, group, rms_epsilon(m)});
 }
 
-// The attention of the windowed layers, or of the global ones.
+// The attention of the sliding-window layers, or of the global ones.
 class LayerKind {
  public:
   explicit LayerKind(bool slides) : slides_(slides), suffix_(slides ? "_swa" : "") {}
@@ -64,7 +63,7 @@ class LayerKind {
 
   Qkv project(const Layer& l, Value x, const Heads& heads, bool shares_cache) const {
     Model& m = l.model;
-    if (shares_cache) {  // checkpoints keep these all the same
+    if (shares_cache) {  // checkpoints still hold the unused K and V weights
       for (const char* unused : {"attn_k", "attn_v", "self_attn.k_", "self_attn.v_"}) {
         m.ignore(l.prefix + unused);
       }
@@ -208,7 +207,7 @@ void map_layers(FolderMapping& mapping) {
        {"feed_forward_length", "attention.head_count_kv", "attention.key_length"}) {
     mapping.keys.erase(key);
   }
-  // With neither, the tensors give the global head size: an empty per_layer_config reads as none.
+  // If neither is given, the tensors decide. An empty per_layer_config counts as absent.
   if (!is_listed) mapping.keys["attention.key_length"] = "global_head_dim";
   mapping.settings.set("attention.key_length", is_listed ? head_sizes : Metadata::Value());
   mapping.settings.set("attention.key_length_swa", head_sizes);
@@ -226,26 +225,26 @@ void map_unified(FolderMapping& mapping) {
     for (const char* flat : {"rope_scaling.rope_type", "rope_parameters.rope_type"}) {
       mapping.require(flat, {});
     }
-    mapping.config.set(global + "rope_type", std::string("proportional"));
+    mapping.config.set(global + "rope_type", "proportional");
     mapping.config.set(global + "partial_rotary_factor", 0.25);
     mapping.config.set(global + "rope_theta", 1e6);
   }
   map_gemma_decoder(mapping, 262144);
   map_local_rope(mapping);
   map_layers(mapping);
-  mapping.require("use_bidirectional_attention", {std::string("vision")});
+  mapping.require("use_bidirectional_attention", {"vision"});
   mapping.keys["attention.shared_kv_layers"] = "num_kv_shared_layers";
-  mapping.settings.set("attention.sliding_window", int64_t{1024});
+  mapping.settings.set("attention.sliding_window", 1024);
   mapping.settings.set("has_experts", false);
   mapping.tensors["layer_output_scale"] = "layer_scalar";
 }
 
 void map_gemma4(FolderMapping& mapping) {
   map_unified(mapping);
-  mapping.settings.set("context_length", int64_t{131072});
-  mapping.settings.set("attention.sliding_window", int64_t{512});
+  mapping.settings.set("context_length", 131072);
+  mapping.settings.set("attention.sliding_window", 512);
   if (!mapping.config.is_null("hidden_size_per_layer_input")) {
-    mapping.settings.set("embedding_length_per_layer_input", int64_t{256});
+    mapping.settings.set("embedding_length_per_layer_input", 256);
   }
   mapping.map_keys({
       {"embedding_length_per_layer_input", "hidden_size_per_layer_input"},
@@ -275,7 +274,7 @@ void map_gemma4(FolderMapping& mapping) {
   });
 }
 
-void amend(Model& m, GgufDraft& draft) {
+void amend(Model& m, GgufBuilder& builder) {
   // llama.cpp shares the last two caches, and takes the last for a global one.
   const Metadata::Integers pattern = m.integers("attention.sliding_window_pattern");
   const int64_t shared = m.integer("attention.shared_kv_layers", 0);
@@ -288,19 +287,21 @@ void amend(Model& m, GgufDraft& draft) {
     const bool slides = l.integer("attention.sliding_window_pattern") != 0;
     const std::string suffix = slides ? "_length_swa" : "_length";
     const int head = l["attn_q_norm"].rows();
-    draft.settings["attention.key" + suffix] = int64_t{head};
-    draft.settings["attention.value" + suffix] = int64_t{head};
+    builder.settings["attention.key" + suffix] = int64_t{head};
+    builder.settings["attention.value" + suffix] = int64_t{head};
     if (!slides) global_head = head;
   }
-  draft.settings.emplace("final_logit_softcapping", 0.0);
-  draft.settings.emplace("embedding_length_per_layer_input", 0);
-  draft.settings.emplace("attention.shared_kv_layers", 0);
-  draft.tensors.emplace("rope_freqs.weight",
-                        tensor_of({global_head / 2}, std::vector<float>(global_head / 2, 1)));
+  builder.settings.emplace("final_logit_softcapping", 0.0);
+  builder.settings.emplace("embedding_length_per_layer_input", 0);
+  builder.settings.emplace("attention.shared_kv_layers", 0);
+  builder.tensors.emplace("rope_freqs.weight",
+                          tensor_of({global_head / 2}, std::vector<float>(global_head / 2, 1)));
 }
 
-// The experts' gates stay with the matrices that they gate.
-Pieces layout(const Model& /*gguf*/, const std::string& name, int /*rows*/) { return {{name}}; }
+// Unlike `plain_layout`, this keeps the experts' gate and up matrices fused.
+TensorParts layout(const Model& /*gguf*/, const std::string& name, int /*rows*/) {
+  return {{name}};
+}
 
 }  // namespace
 

@@ -2,7 +2,6 @@
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 #include "models/blocks/shared_experts.h"
-#include "models/mapping/folder_settings.h"
 
 namespace puna::architectures::glm4moe {
 namespace {
@@ -19,19 +18,19 @@ void record(Model& m) {
   m.output(lm_head(m, rms_norm(x, m["output_norm"])));
 }
 
-template <bool kSees>
+template <bool kIsMultimodal>
 void map(FolderMapping& mapping) {
-  map_decoder(mapping, kSees ? 65536 : 131072);
+  map_decoder(mapping, kIsMultimodal ? 65536 : 131072);
   map_sigmoid_experts(mapping);
   mapping.keys["attention.qk_norm"] = "use_qk_norm";
   mapping.tensors["post_attention_norm"] = "post_attention_layernorm";
-  set_defaults(mapping, {{"attention.qk_norm", false},
-                         {"attention.head_count_kv", 8},
-                         {"attention.layer_norm_rms_epsilon", 1e-5},
-                         {"rope.partial_factor", 0.5},
-                         {"expert_used_count", 8},
-                         {"expert_group_used_count", 1}});
-  mapping.bias_if("attention_bias", kSees, {"attn_q", "attn_k", "attn_v"});
+  mapping.set_defaults({{"attention.qk_norm", false},
+                        {"attention.head_count_kv", 8},
+                        {"attention.layer_norm_rms_epsilon", 1e-5},
+                        {"rope.partial_factor", 0.5},
+                        {"expert_used_count", 8},
+                        {"expert_group_used_count", 1}});
+  mapping.bias_if("attention_bias", kIsMultimodal, {"attn_q", "attn_k", "attn_v"});
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// GPT-2; and StarCoder, whose query heads share one key head.
+// GPT-2; and StarCoder, which has multi-query attention (MQA).
 #include <cmath>
 
 #include "models/architecture.h"
@@ -58,7 +58,7 @@ void map_starcoder(FolderMapping& mapping) {
   map_gpt(mapping);
   mapping.settings.set("attention.interleaved", true);
   if (mapping.config.find_flag("multi_query").value_or(true)) {
-    mapping.settings.set("attention.head_count_kv", int64_t{1});
+    mapping.settings.set("attention.head_count_kv", 1);
   }
 }
 

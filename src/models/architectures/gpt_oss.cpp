@@ -1,16 +1,15 @@
-// gpt-oss: attention sinks, a window on every other layer, and experts with a clamped SwiGLU.
+// gpt-oss: attention sinks, a sliding window on every other layer, and MoE with a clamped SwiGLU.
 #include <algorithm>
 
 #include "base/error.h"
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
-#include "models/mapping/folder_settings.h"
 
 namespace puna::architectures::gpt_oss {
 namespace {
 
-// A folder keeps MXFP4's scales apart from its codes, and neighbouring codes in one byte. GGUF's
-// block is the scale and then 16 bytes, each with a code from either half.
+// Repacks one expert's MXFP4 matrix into GGUF's blocks. A folder keeps the scales apart, and two
+// neighbouring codes in a byte. A GGUF block is the scale and 16 bytes, with codes i and i + 16.
 Tensor mxfp4_matrix(const Tensor& codes, const Tensor& scales, int index, int rows, int columns) {
   const size_t row_blocks = columns / 32;
   const size_t blocks = rows * row_blocks;
@@ -68,21 +67,15 @@ std::vector<Weights> gates_or_ups(const Layer& l, bool ups, int rows, int column
 
 Value experts(const Layer& l, Value x) {
   const Routing routing = route_experts(l, x, {.normalise = true});
-  const auto chosen = [&](Value input, std::vector<Weights> bank) {
-    std::vector<Linear> ops;
-    ops.reserve(bank.size());
-    for (Weights& weights : bank) ops.push_back({std::move(weights)});
-    return expert_linear(input, routing.choices, std::move(ops));
-  };
   const int width = l.size("expert_feed_forward_length");
   const float limit = l.model.positive("swiglu_limit", 7);
   const auto alpha = float(l.model.number("swiglu_alpha", 1.702));
-  Value gate = chosen(x, gates_or_ups(l, false, width, x.width()));
-  Value up = chosen(x, gates_or_ups(l, true, width, x.width()));
+  Value gate = routed_linear(x, routing, gates_or_ups(l, false, width, x.width()));
+  Value up = routed_linear(x, routing, gates_or_ups(l, true, width, x.width()));
   gate = apply(Function::minimum, gate, limit);
   up = apply(Function::maximum, apply(Function::minimum, up, limit), -limit) + 1.0F;
   const Value hidden = gate * apply(Function::sigmoid, gate * alpha) * up;
-  return combine(chosen(hidden, expert_bank(l, "ffn_down_exps", x.width(), width)),
+  return combine(routed_linear(hidden, routing, expert_bank(l, "ffn_down_exps", x.width(), width)),
                  routing.weights);
 }
 
@@ -105,7 +98,7 @@ void record(Model& m) {
 void map(FolderMapping& mapping) {
   map_decoder(mapping, 131072);
   map_sliding_window(mapping, 0);
-  require_whole_rope(mapping);
+  mapping.require_whole_rope();
   mapping.map_keys({
       {"expert_count", "num_local_experts|num_experts"},
       {"expert_used_count", "num_experts_per_tok"},
@@ -113,20 +106,17 @@ void map(FolderMapping& mapping) {
       {"swiglu_limit", "swiglu_limit"},
       {"swiglu_alpha", "swiglu_alpha"},
   });
-  set_defaults(mapping, {{"attention.head_count_kv", 8},
-                         {"attention.key_length", 64},
-                         {"attention.sliding_window", 128},
-                         {"attention.layer_norm_rms_epsilon", 1e-5},
-                         {"expert_used_count", 4},
-                         {"rope.freq_base", 150000.0}});
-  const auto is_rope = [](const auto& entry) {
-    return entry.first.starts_with("rope_scaling.") || entry.first.starts_with("rope_parameters.");
-  };
-  if (std::ranges::none_of(mapping.config.entries(), is_rope)) {
-    set_defaults(mapping, {{"rope.scaling.type", "yarn"},
-                           {"rope.scaling.factor", 32.0},
-                           {"rope.scaling.yarn_truncate", false},
-                           {"rope.scaling.original_context_length", 4096}});
+  mapping.set_defaults({{"attention.head_count_kv", 8},
+                        {"attention.key_length", 64},
+                        {"attention.sliding_window", 128},
+                        {"attention.layer_norm_rms_epsilon", 1e-5},
+                        {"expert_used_count", 4},
+                        {"rope.freq_base", 150000.0}});
+  if (!mapping.has_rope_settings()) {
+    mapping.set_defaults({{"rope.scaling.type", "yarn"},
+                          {"rope.scaling.factor", 32.0},
+                          {"rope.scaling.yarn_truncate", false},
+                          {"rope.scaling.original_context_length", 4096}});
   }
   mapping.map_tensors({{"attn_sinks", "self_attn.sinks"},
                        {"post_attention_norm", "post_attention_layernorm"},
@@ -140,15 +130,15 @@ void map(FolderMapping& mapping) {
   mapping.bias_if("attention_bias", true, {"attn_q", "attn_k", "attn_v", "attn_output"});
 }
 
-void amend(Model& m, GgufDraft& draft) {
-  draft.drop("_exps");
+void amend(Model& m, GgufBuilder& builder) {
+  builder.drop("_exps");
   const int width = m.size("embedding_length");
   const int hidden = m.size("expert_feed_forward_length");
   for (const Layer& l : m.layers()) {
     const auto put = [&](const std::string& name, const std::vector<Weights>& bank) {
       for (const Weights& one : bank) {
-        draft.stacks[name + ".weight"].push_back(one.matrix);
-        draft.stacks[name + ".bias"].push_back(tensor_of({one.matrix.rows()}, one.bias));
+        builder.stacks[name + ".weight"].push_back(one.matrix);
+        builder.stacks[name + ".bias"].push_back(tensor_of({one.matrix.rows()}, one.bias));
       }
     };
     put(gguf_name(l, "ffn_gate_exps"), gates_or_ups(l, false, hidden, width));
@@ -157,8 +147,8 @@ void amend(Model& m, GgufDraft& draft) {
   }
 }
 
-// For an adapter's sake; the model's own experts are apart by now.
-Pieces layout(const Model& /*gguf*/, const std::string& name, int rows) {
+// Only LoRA adapters need this: `amend` has already split the model's own gate and up rows.
+TensorParts layout(const Model& /*gguf*/, const std::string& name, int rows) {
   if (name != "ffn_gate_up_exps") return {{name}};
   return {{"ffn_gate_exps", runs_of(0, 1, rows / 2, 2)},
           {"ffn_up_exps", runs_of(1, 1, rows / 2, 2)}};

@@ -1,16 +1,10 @@
-// Granite: Llama with four multipliers, dense or with experts.
+// Granite: Llama with four multipliers, dense or MoE.
 #include "models/families/granite.h"
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 
 namespace puna::architectures::granite {
 namespace {
-
-// In a GGUF, 0 stands for no setting.
-float multiplier(const Model& m, std::string_view key, float in_gguf = 1) {
-  if (m.is_folder()) return m.positive(key, 1);
-  return m.number(key, 0) == 0 ? in_gguf : m.positive(key);
-}
 
 Value feed_forward(const Layer& l, Value x) {
   const Model& m = l.model;
@@ -22,17 +16,17 @@ Value feed_forward(const Layer& l, Value x) {
 }
 
 void record(Model& m) {
-  Value x = embed(m) * multiplier(m, "embedding_scale");
+  Value x = embed(m) * granite_multiplier(m, "embedding_scale");
   // llama.cpp uses this key to say whether Granite has RoPE at all.
   const Rotary rope =
       m.flag("rope.scaling.finetuned", true) ? rotary(m, {llama_style(m)}) : Rotary();
-  const AttentionOptions options{.attend = {.scale = multiplier(m, "attention.scale", 0)}};
-  const float residual = multiplier(m, "residual_scale");
+  const AttentionOptions options{.attend = {.scale = granite_multiplier(m, "attention.scale", 0)}};
+  const float residual = granite_multiplier(m, "residual_scale");
   for (const Layer& l : m.layers()) {
     x += Value(attention(l, rms_norm(x, l["attn_norm"]), rope, options)) * residual;
     x += feed_forward(l, rms_norm(x, l["ffn_norm"])) * residual;
   }
-  const float divisor = multiplier(m, "logit_scale");
+  const float divisor = granite_multiplier(m, "logit_scale");
   m.output(lm_head(m, rms_norm(x, m["output_norm"]),
                    [&](Value logits) { return logits * (1 / divisor); }));
 }
@@ -43,10 +37,7 @@ void map_common(FolderMapping& mapping) {
     mapping.require(key, {1.0});
   }
   mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
-  mapping.map_keys({{"embedding_scale", "embedding_multiplier"},
-                    {"attention.scale", "attention_multiplier"},
-                    {"residual_scale", "residual_multiplier"},
-                    {"logit_scale", "logits_scaling"}});
+  map_granite_multipliers(mapping);
 }
 
 void map_dense(FolderMapping& mapping) {
@@ -57,9 +48,7 @@ void map_dense(FolderMapping& mapping) {
 void map_moe(FolderMapping& mapping) {
   map_common(mapping);
   mapping.map_keys(
-      {{"expert_count", "num_local_experts"}, {"expert_used_count", "num_experts_per_tok"}});
-  mapping.settings.set("expert_count", int64_t{8});
-  mapping.settings.set("expert_used_count", int64_t{2});
+      {{"expert_count", "num_local_experts", 8}, {"expert_used_count", "num_experts_per_tok", 2}});
   mapping.map_tensors({
       {"ffn_gate_inp", "block_sparse_moe.router.layer|block_sparse_moe.router"},
       {"ffn_gate_up_exps", "block_sparse_moe.input_linear|block_sparse_moe.experts.gate_up_proj"},

@@ -2,10 +2,8 @@
 #include "base/error.h"
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
-#include "models/blocks/convolution.h"
 #include "models/blocks/hybrid.h"
 #include "models/families/granite.h"
-#include "models/mapping/folder_settings.h"
 
 namespace puna::architectures::granite_hybrid {
 namespace {
@@ -65,39 +63,30 @@ Value feed_forward(const Layer& l, Value x) {
 }
 
 void record(Model& m) {
-  // In a GGUF, a scale of 0 is no scale.
-  const auto scale = [&](const char* key, float usual) {
-    return !m.is_folder() && m.number(key, 0) == 0 ? usual : m.positive(key, 1);
-  };
-  if (!m.flag("attention.causal", true)) {
-    fail("{} must be true for this model", m.key_in_file("attention.causal"));
-  }
-  Value x = embed(m, scale("embedding_scale", 1));
+  require_causal(m);
+  Value x = embed(m, granite_multiplier(m, "embedding_scale"));
   const Rotary rope =
       m.flag("rope.scaling.finetuned", true) ? rotary(m, {llama_style(m)}) : Rotary();
-  const AttentionOptions options{.attend = {.scale = scale("attention.scale", 0)}};
-  const float residual = scale("residual_scale", 1);
+  const AttentionOptions options{.attend = {.scale = granite_multiplier(m, "attention.scale", 0)}};
+  const float residual = granite_multiplier(m, "residual_scale");
   for (const Layer& l : m.layers()) {
     const Value normed = rms_norm(x, l["attn_norm"]);
     x += (l["ssm_in"].exists() ? mamba(l, normed) : attention(l, normed, rope, options)) * residual;
     x += feed_forward(l, rms_norm(x, l["ffn_norm"])) * residual;
   }
-  m.output(lm_head(m, rms_norm(x, m["output_norm"]),
-                   [by = 1 / scale("logit_scale", 1)](Value logits) { return logits * by; }));
+  m.output(lm_head(
+      m, rms_norm(x, m["output_norm"]),
+      [by = 1 / granite_multiplier(m, "logit_scale")](Value logits) { return logits * by; }));
 }
 
 void map(FolderMapping& mapping) {
   map_decoder(mapping, 2048);
-  require_whole_rope(mapping);
+  mapping.require_whole_rope();
   mapping.require("position_embedding_type", {"rope", "nope"});
   mapping.require("normalization_function", {"rmsnorm"});
-  require_each(mapping, "layer_types",
-               {"mamba", "linear_attention", "attention", "full_attention"});
+  mapping.require_each("layer_types", {"mamba", "linear_attention", "attention", "full_attention"});
+  map_granite_multipliers(mapping);
   mapping.map_keys({
-      {"embedding_scale", "embedding_multiplier"},
-      {"residual_scale", "residual_multiplier"},
-      {"attention.scale", "attention_multiplier"},
-      {"logit_scale", "logits_scaling"},
       {"expert_count", "num_local_experts"},
       {"expert_used_count", "num_experts_per_tok"},
       {"expert_feed_forward_length", "intermediate_size"},
@@ -110,19 +99,18 @@ void map(FolderMapping& mapping) {
       {"ssm.conv_kernel", "mamba_d_conv"},
       {"ssm.time_step_limit", "time_step_limit"},
   });
-  set_defaults(mapping, {
-                            {"rope.scaling.finetuned",
-                             mapping.config.find_string("position_embedding_type") == "rope"},
-                            {"expert_count", 8},
-                            {"expert_used_count", 2},
-                            {"expert_shared_feed_forward_length", 1024},
-                            {"feed_forward_length", 1024},
-                            {"ssm.expand", 2},
-                            {"ssm.time_step_rank", 128},
-                            {"ssm.group_count", 1},
-                            {"ssm.state_size", 256},
-                            {"ssm.conv_kernel", 4},
-                        });
+  mapping.set_defaults({
+      {"rope.scaling.finetuned", mapping.config.find_string("position_embedding_type") == "rope"},
+      {"expert_count", 8},
+      {"expert_used_count", 2},
+      {"expert_shared_feed_forward_length", 1024},
+      {"feed_forward_length", 1024},
+      {"ssm.expand", 2},
+      {"ssm.time_step_rank", 128},
+      {"ssm.group_count", 1},
+      {"ssm.state_size", 256},
+      {"ssm.conv_kernel", 4},
+  });
   mapping.map_tensors({
       {"ssm_in", "mamba.in_proj"},
       {"ssm_conv1d", "mamba.conv1d"},
@@ -144,22 +132,22 @@ void map(FolderMapping& mapping) {
   mapping.bias_if("mamba_proj_bias", false, {"ssm_in", "ssm_out"});
 }
 
-void amend(Model& m, GgufDraft& draft) {
-  amend_granite(m, draft);
+void amend(Model& m, GgufBuilder& builder) {
+  amend_granite(m, builder);
   const int inner = times(m.size("ssm.expand"), m.size("embedding_length"));
   const int heads = m.size("ssm.time_step_rank");
   const int groups = m.size("ssm.group_count");
-  draft.settings["ssm.inner_size"] = int64_t{inner};
-  draft.settings["attention.head_count_kv"] = key_heads_without(m, "ssm_in");
+  builder.settings["ssm.inner_size"] = int64_t{inner};
+  builder.settings["attention.head_count_kv"] = key_heads_without(m, "ssm_in");
   if (m.integer("expert_count", 0) > 0) {
-    draft.settings["feed_forward_length"] = int64_t{m.size("expert_feed_forward_length")};
+    builder.settings["feed_forward_length"] = int64_t{m.size("expert_feed_forward_length")};
   }
   for (const Layer& l : m.layers()) {
     if (!l["ssm_in"].exists()) continue;
-    draft.put(gguf_name(l, "ssm_a"), {heads, 1}, decay_rates(l, heads));
-    draft.put(gguf_name(l, "ssm_d"), {heads, 1}, l["ssm_d"].vector(heads));
+    builder.put(gguf_name(l, "ssm_a"), {heads, 1}, decay_rates(l, heads));
+    builder.put(gguf_name(l, "ssm_d"), {heads, 1}, l["ssm_d"].vector(heads));
     const std::string gain = gguf_name(l, "ssm_norm.weight");
-    draft.put(gain, {groups, inner / groups}, draft.tensors.at(gain).decode());
+    builder.put(gain, {groups, inner / groups}, builder.tensors.at(gain).decode());
   }
 }
 

@@ -1,10 +1,7 @@
 // LFM2: most layers mix tokens with a short gated convolution in place of attention.
-#include "base/error.h"
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
-#include "models/blocks/convolution.h"
 #include "models/blocks/hybrid.h"
-#include "models/mapping/folder_settings.h"
 
 namespace puna::architectures::lfm2 {
 namespace {
@@ -18,9 +15,7 @@ Projection short_convolution(const Layer& l, Value x) {
 }
 
 void record(Model& m) {
-  if (!m.flag("attention.causal", true)) {
-    fail("{} must be true for this model", m.key_in_file("attention.causal"));
-  }
+  require_causal(m);
   Value x = embed(m);
   const Rotary rope = rotary(m);
   for (const Layer& l : m.layers()) {
@@ -31,7 +26,7 @@ void record(Model& m) {
     if (l["ffn_gate_inp"].exists()) {
       x += gated_experts(l, normed, route_experts(l, normed, {.sigmoid = true, .normalise = true}));
     } else {
-      // A folder gives the width only as a recipe of four settings.
+      // config.json gives the width only through a formula of four settings, so use the tensor's.
       x += gated_ffn(l, normed, {.width = m.is_folder() ? l["ffn_gate"].rows() : 0});
     }
   }
@@ -40,17 +35,17 @@ void record(Model& m) {
 
 void map_dense(FolderMapping& mapping) {
   map_decoder(mapping, 128000);
-  require_whole_rope(mapping);
-  require_each(mapping, "layer_types", {"conv", "full_attention", "attention"});
+  mapping.require_whole_rope();
+  mapping.require_each("layer_types", {"conv", "full_attention", "attention"});
   mapping.keys.erase("activation");
   mapping.map_keys({{"attention.layer_norm_rms_epsilon", "norm_eps"},
                     {"shortconv.l_cache", "conv_L_cache"},
                     {"tied_output", "tie_embedding|tie_word_embeddings"}});
-  set_defaults(mapping, {{"attention.head_count_kv", 8},
-                         {"attention.layer_norm_rms_epsilon", 1e-5},
-                         {"shortconv.l_cache", 3},
-                         {"rope.freq_base", 1e6},
-                         {"tied_output", true}});
+  mapping.set_defaults({{"attention.head_count_kv", 8},
+                        {"attention.layer_norm_rms_epsilon", 1e-5},
+                        {"shortconv.l_cache", 3},
+                        {"rope.freq_base", 1e6},
+                        {"tied_output", true}});
   mapping.map_tensors({
       {"token_embd_norm", "embedding_norm"},
       {"attn_norm", "operator_norm"},
@@ -73,7 +68,7 @@ void map_moe(FolderMapping& mapping) {
   map_dense(mapping);
   map_experts(mapping);
   mapping.keys["expert_weights_scale"] = "routed_scaling_factor";
-  set_defaults(mapping, {{"expert_used_count", 4}});
+  mapping.set_defaults({{"expert_used_count", 4}});
   mapping.map_tensors({
       {"ffn_gate_inp", "feed_forward.gate"},
       {"ffn_gate_exps", "feed_forward.experts.{}.w1"},
@@ -86,15 +81,15 @@ void map_moe(FolderMapping& mapping) {
   }
 }
 
-void amend(Model& m, GgufDraft& draft) {
-  draft.settings["attention.head_count_kv"] = key_heads_without(m, "shortconv.conv");
-  draft.settings["expert_gating_func"] = int64_t{2};
+void amend(Model& m, GgufBuilder& builder) {
+  builder.settings["attention.head_count_kv"] = key_heads_without(m, "shortconv.conv");
+  builder.settings["expert_gating_func"] = int64_t{2};
   // llama.cpp needs the bias that use_expert_bias may leave out.
   for (const Layer& l : m.layers()) {
     if (!l["ffn_gate_inp"].exists()) continue;
     const int count = m.size("expert_count");
-    draft.tensors.emplace(gguf_name(l, "exp_probs_b.bias"),
-                          tensor_of({count}, std::vector<float>(count)));
+    builder.tensors.emplace(gguf_name(l, "exp_probs_b.bias"),
+                            tensor_of({count}, std::vector<float>(count)));
   }
 }
 

@@ -4,7 +4,6 @@
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 #include "models/blocks/latent_attention.h"
-#include "models/mapping/folder_settings.h"
 
 namespace puna::architectures::minicpm3 {
 namespace {
@@ -29,14 +28,14 @@ void map(FolderMapping& mapping) {
   map_latent_attention(mapping);
   // A scale that config.json gives as null does nothing.
   for (const char* key : {"scale_emb", "scale_depth", "dim_model_base"}) mapping.keys[key] = key;
-  set_defaults(mapping, {{"scale_depth", 1.4},
-                         {"dim_model_base", 256},
-                         {"tied_output", true},
-                         {"attention.layer_norm_rms_epsilon", 1e-5},
-                         {"attention.q_lora_rank", 768},
-                         {"attention.kv_lora_rank", 256},
-                         {"attention.unturned_length", 64},
-                         {"rope.dimension_count", 32}});
+  mapping.set_defaults({{"scale_depth", 1.4},
+                        {"dim_model_base", 256},
+                        {"tied_output", true},
+                        {"attention.layer_norm_rms_epsilon", 1e-5},
+                        {"attention.q_lora_rank", 768},
+                        {"attention.kv_lora_rank", 256},
+                        {"attention.nope_length", 64},
+                        {"rope.dimension_count", 32}});
   mapping.bias_if("mlp_bias", false, {"ffn_gate", "ffn_up", "ffn_down"});
 }
 

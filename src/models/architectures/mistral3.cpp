@@ -1,8 +1,7 @@
-// Ministral 3 and Devstral 2, whose queries grow with the position. A GGUF holds Mistral Small 3
-// under this name too.
+// Ministral 3 and Devstral 2, which scale queries by position (Llama 4's attention temperature).
+// GGUF uses this name for Mistral Small 3 too.
 #include <algorithm>
 
-#include "base/error.h"
 #include "base/portable_math.h"
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
@@ -21,7 +20,7 @@ std::optional<Value> query_scale(Model& m) {
                                  }});
 }
 
-// Of YaRN's two weights, a GGUF records mscale_all_dim alone, and mscale is 1.
+// YaRN's factor on RoPE's cosines and sines. A GGUF records only mscale_all_dim; mscale is 1.
 std::optional<float> gguf_magnitude(const Model& m) {
   const double weight = m.number("rope.scaling.yarn_log_multiplier", 0);
   if (weight == 0 || m.text("rope.scaling.type", "") != "yarn") return {};
@@ -31,9 +30,7 @@ std::optional<float> gguf_magnitude(const Model& m) {
 }
 
 void record(Model& m) {
-  if (!m.flag("attention.causal", true)) {
-    fail("{} is false, which is not supported for Mistral 3", m.key_in_file("attention.causal"));
-  }
+  require_causal(m, "is false, which is not supported for Mistral 3");
   Value x = embed(m);
   const Rotary rope = rotary(m, {.style = llama_style(m), .magnitude = gguf_magnitude(m)});
   const std::optional<Value> scale = query_scale(m);
@@ -48,14 +45,11 @@ void record(Model& m) {
 }
 
 void map_ministral3(FolderMapping& mapping) {
-  const auto is_of_rope = [](const auto& entry) {
-    return entry.first.starts_with("rope_parameters.") || entry.first.starts_with("rope_scaling.");
-  };
-  if (std::ranges::none_of(mapping.config.entries(), is_of_rope)) {
-    mapping.config.set("rope_parameters.rope_type", std::string("yarn"));
+  if (!mapping.has_rope_settings()) {
+    mapping.config.set("rope_parameters.rope_type", "yarn");
     mapping.config.set("rope_parameters.rope_theta", 1e6);
     mapping.config.set("rope_parameters.factor", 16.0);
-    mapping.config.set("rope_parameters.original_max_position_embeddings", int64_t{16384});
+    mapping.config.set("rope_parameters.original_max_position_embeddings", 16384);
     mapping.config.set("rope_parameters.attention_factor", 1.0);
     mapping.config.set("rope_parameters.llama_4_scaling_beta", 0.1);
   }
@@ -70,19 +64,19 @@ void map_ministral3(FolderMapping& mapping) {
   });
   mapping.settings.set("attention.layer_norm_rms_epsilon", 1e-5);
   if (!mapping.config.is_null("head_dim")) {
-    mapping.settings.set("attention.key_length", int64_t{128});
+    mapping.settings.set("attention.key_length", 128);
   }
   if (!mapping.config.is_null("num_key_value_heads")) {
-    mapping.settings.set("attention.head_count_kv", int64_t{8});
+    mapping.settings.set("attention.head_count_kv", 8);
   }
 }
 
-void amend(Model& m, GgufDraft& draft) {
+void amend(Model& m, GgufBuilder& builder) {
   const double weight = m.number("rope.scaling.mscale_all_dim", 0);
   if (m.number("rope.scaling.mscale", 0) == 1 && weight != 0 &&
       !m.has("rope.scaling.yarn_attn_factor")) {
-    draft.settings["rope.scaling.yarn_log_multiplier"] = weight;
-    draft.settings.erase("rope.scaling.attn_factor");
+    builder.settings["rope.scaling.yarn_log_multiplier"] = weight;
+    builder.settings.erase("rope.scaling.attn_factor");
   }
 }
 

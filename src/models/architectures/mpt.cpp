@@ -37,12 +37,12 @@ void map_mpt(FolderMapping& mapping) {
   // MosaicML's code obeys these and transformers does not, so a folder has no one right result.
   mapping.require("attn_config.alibi", {true});
   mapping.require("attn_config.alibi_bias_max", {8.0});
-  mapping.require("attn_config.attn_type", {std::string("multihead_attention")});
+  mapping.require("attn_config.attn_type", {"multihead_attention"});
   mapping.require("attn_config.sliding_window_size", {-1.0});
   for (const char* key : {"attn_config.qk_ln", "attn_config.prefix_lm", "attn_config.rope"}) {
     mapping.require(key, {false});
   }
-  mapping.require("norm_type", {std::string("layernorm"), std::string("low_precision_layernorm")});
+  mapping.require("norm_type", {"layernorm", "low_precision_layernorm"});
   mapping.require("logit_scale", {1.0});
 
   mapping.map_keys({{"attention.clamp_kqv", "attn_config.clip_qkv"},

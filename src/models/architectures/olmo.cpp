@@ -1,4 +1,4 @@
-// The first OLMo: Llama's layers, with layer norms that learn nothing.
+// The first OLMo: Llama's layers, with layer norms that have no gain or bias.
 #include "models/architecture.h"
 #include "models/families/classic.h"
 

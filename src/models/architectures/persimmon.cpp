@@ -32,9 +32,8 @@ void record(Model& m) {
 void map_persimmon(FolderMapping& mapping) {
   map_decoder(mapping, 16384);
   mapping.keys.erase("attention.head_count_kv");
-  mapping.map_keys(
-      {{"attention.layer_norm_epsilon", "layer_norm_eps"}, {"attention.qk_norm", "qk_layernorm"}});
-  mapping.settings.set("attention.layer_norm_epsilon", 1e-5);
+  mapping.map_keys({{"attention.layer_norm_epsilon", "layer_norm_eps", 1e-5},
+                    {"attention.qk_norm", "qk_layernorm"}});
   mapping.settings.set("attention.interleaved", true);
   mapping.settings.set("rope.partial_factor", 0.5);
   mapping.map_tensors({
@@ -50,7 +49,7 @@ void map_persimmon(FolderMapping& mapping) {
                     "ffn_norm",  "ffn_up",   "ffn_down",    "output_norm"};
 }
 
-void amend(Model& /*m*/, GgufDraft& /*draft*/) { refuse_for_gguf("a persimmon model"); }
+void amend(Model& /*m*/, GgufBuilder& /*builder*/) { refuse_for_gguf("a persimmon model"); }
 
 }  // namespace
 

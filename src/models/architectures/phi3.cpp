@@ -19,11 +19,11 @@ void map_phi3(FolderMapping& mapping) {
   map_decoder(mapping, 4096);
   // Early checkpoints call LongRoPE by this name.
   for (const std::string& key : alternatives(mapping.keys.at("rope.scaling.type"))) {
-    if (mapping.config.find_string(key) == "yarn") mapping.config.set(key, std::string("longrope"));
+    if (mapping.config.find_string(key) == "yarn") mapping.config.set(key, "longrope");
   }
-  mapping.map_keys({{"attention.sliding_window", "sliding_window"},
-                    {"rope.scaling.original_context_length", "original_max_position_embeddings"}});
-  mapping.settings.set("rope.scaling.original_context_length", int64_t{4096});
+  mapping.map_keys(
+      {{"attention.sliding_window", "sliding_window"},
+       {"rope.scaling.original_context_length", "original_max_position_embeddings", 4096}});
   mapping.settings.set("attention.layer_norm_rms_epsilon", 1e-5);
   mapping.map_tensors({{"attn_qkv", "self_attn.qkv_proj"}, {"ffn_up", "mlp.gate_up_proj"}});
 }

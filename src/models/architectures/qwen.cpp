@@ -1,4 +1,4 @@
-// Qwen2 and Qwen2.5; and Qwen3, which normalises each query and key head, with or without experts.
+// Qwen2 and Qwen2.5; and Qwen3, which adds QK-norm, dense or MoE.
 #include "models/architecture.h"
 #include "models/blocks/blocks.h"
 
@@ -35,7 +35,7 @@ void map_qwen2(FolderMapping& mapping) {
 
 void map_qwen3(FolderMapping& mapping) {
   map_qwen(mapping, mapping.config.find_integer("max_window_layers").value_or(28));
-  mapping.settings.set("attention.key_length", int64_t{128});
+  mapping.settings.set("attention.key_length", 128);
   mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
 }
 

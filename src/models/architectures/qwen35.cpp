@@ -1,5 +1,5 @@
-// Qwen3-Next and Qwen3.5: Gated DeltaNet with some gated attention, with or without experts. Text
-// has one position on all axes, so their multimodal RoPE is the usual one.
+// Qwen3-Next and Qwen3.5: Gated DeltaNet with some gated attention, dense or MoE. Text has the same
+// position on every axis, so their M-RoPE reduces to plain RoPE.
 #include <cmath>
 
 #include "base/error.h"
@@ -20,12 +20,12 @@ void add_feed_forward(const Layer& l, Value& x) {
   }
 }
 
-// One more attention layer, which reads a token and the hidden state before it, and guesses the
-// next. The main entry fills its cache and keeps that state, so they are shared and saved with the
-// rest.
-class DraftHead {
+// The MTP (multi-token prediction) head: one more attention layer, which takes a token and the
+// hidden state before it, and drafts the next token. The main entry fills the head's KV cache and
+// keeps that hidden state, so prefix sharing and saved state cover both.
+class MtpHead {
  public:
-  DraftHead(Model& m, int layers)
+  MtpHead(Model& m, int layers)
       : m_(m),
         layer_{m, layers - 1, m.is_folder() ? "mtp.layers.0." : fmt::format("blk.{}.", layers)},
         own_{m, layers - 1, m.is_folder() ? "mtp." : layer_.prefix},
@@ -34,6 +34,7 @@ class DraftHead {
     if (is_used_) m.recorder().add_state(m.size("embedding_length"));
   }
 
+  // Records the main entry's share: writes the head's keys and values for these tokens.
   void follow(Value embedded, Value hidden, const Rotary& rope) {
     if (!is_used_) return;
     const size_t width = hidden.width();
@@ -76,7 +77,7 @@ template <bool kGgufReordersHeads>
 void record(Model& m) {
   m.ignore("mtp.");
   const std::vector<Layer> layers = m.layers();
-  DraftHead head(m, int(layers.size()));
+  MtpHead head(m, int(layers.size()));
   const Value embedded = embed(m);
   Value x = embedded;
   const Rotary rope = rotary(m);
@@ -96,16 +97,16 @@ void map_next(FolderMapping& mapping) { map_hybrid(mapping, 48); }
 
 void map_dense(FolderMapping& mapping) {
   map_hybrid(mapping, 32);
-  mapping.settings.set("embedding_length", int64_t{4096});
-  mapping.settings.set("feed_forward_length", int64_t{12288});
-  mapping.settings.set("attention.head_count_kv", int64_t{4});
+  mapping.settings.set("embedding_length", 4096);
+  mapping.settings.set("feed_forward_length", 12288);
+  mapping.settings.set("attention.head_count_kv", 4);
 }
 
 void map_moe(FolderMapping& mapping) {
   map_hybrid(mapping, 40);
-  mapping.settings.set("expert_count", int64_t{256});
-  mapping.settings.set("expert_used_count", int64_t{8});
-  mapping.keys.erase("expert_weights_norm");  // this model has no such setting: it always does
+  mapping.settings.set("expert_count", 256);
+  mapping.settings.set("expert_used_count", 8);
+  mapping.keys.erase("expert_weights_norm");  // this model always normalises the weights
 }
 
 }  // namespace

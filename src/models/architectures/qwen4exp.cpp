@@ -1,11 +1,11 @@
-// Qwen3.5 with several residual streams in place of the norms, attention to the blocks of tokens
-// that an indexer chooses, and embeddings of n-grams.
+// Qwen3.5 with hyper-connections (several residual streams), block-sparse attention driven by an
+// indexer, and n-gram embeddings.
 #include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
 #include "models/architecture.h"
-#include "models/blocks/convolution.h"
+#include "models/blocks/hybrid.h"
 #include "models/blocks/ngram_embedding.h"
 #include "models/families/qwen_hybrid.h"
 
@@ -44,7 +44,8 @@ Value hyper_connect(const Layer& l, const std::string& name, Value x,
   return spread(block(mix_streams(normed, low_rank, l[name + "_up"], streams)), weights);
 }
 
-// A block's key is the mean of its tokens' keys, turned to the position of the first.
+// The indexer's top-k blocks. A block's key is the mean of its tokens' keys, with RoPE applied at
+// the position of its first token.
 Value chosen_blocks(const Layer& l, Value x, const Rotary& rope, int cells) {
   Model& m = l.model;
   const int budget = m.size("attention.indexer.top_k");
@@ -77,7 +78,7 @@ Value sparse_attention(const Layer& l, Value x, const Rotary& rope) {
   return gated_attention(l, x, rope, chosen_blocks(l, x, rope, cells), cells);
 }
 
-// Each stream takes as much of the n-grams' value as it agrees with their key.
+// Adds the n-gram embedding's value to each stream, gated by how well the stream matches its key.
 Value ngram_memory(const Layer& l, Value x) {
   const int width = l.model.size("embedding_length");
   const Value ngrams = embed_ngrams(l);
@@ -94,7 +95,7 @@ Value ngram_memory(const Layer& l, Value x) {
                                       l.model.size("ple.conv_kernel"), ngram_size(l.model)));
 }
 
-// A folder counts them from 1.
+// Which layers add n-gram embeddings. config.json counts layers from 1, and GGUF from 0.
 std::vector<bool> ngram_layers(const Model& m, size_t layers) {
   std::vector<bool> has_ngrams(layers);
   for (const int64_t id : m.has("ple.layers") ? m.integers("ple.layers") : Metadata::Integers()) {
@@ -132,30 +133,24 @@ void record(Model& m) {
 void map_folder(FolderMapping& mapping) {
   map_hybrid(mapping, 40);
   const char* gate = mapping.config.has("output_gate_type") ? "output_gate_type" : "hidden_act";
-  mapping.require(gate, {std::string("sigmoid"), std::string("silu")});
+  mapping.require(gate, {"sigmoid", "silu"});
   mapping.require("indexer_kv_heads", {int64_t{1}});
   mapping.map_keys({
-      {"ssm.gate", gate},
-      {"hyper_connection.count", "hc_count"},
-      {"hyper_connection.low_rank", "hc_lowrank"},
+      {"ssm.gate", gate, "silu"},
+      {"hyper_connection.count", "hc_count", 4},
+      {"hyper_connection.low_rank", "hc_lowrank", 320},
       {"attention.indexer.head_count", "indexer_n_heads"},
       {"attention.indexer.key_length", "indexer_head_dim"},
       {"attention.indexer.top_k", "indexer_budget"},
       {"attention.compress_ratios", "indexer_compress_ratio"},
       {"ple.layers", "ple_layer_ids"},
       {"ple.width", "ple_embed_dim"},
-      {"ple.conv_kernel", "ple_conv_kernel_size"},
-      {"ple.ngram_size", "ngram_size"},
-      {"ple.heads_per_ngram", "heads_per_ngram"},
+      {"ple.conv_kernel", "ple_conv_kernel_size", 4},
+      {"ple.ngram_size", "ngram_size", 3},
+      {"ple.heads_per_ngram", "heads_per_ngram", 8},
       {"ple.eos_token_id", "eos_token_id"},
   });
-  mapping.settings.set("ssm.gate", std::string("silu"));
   mapping.settings.set("rope.partial_factor", 1.0);
-  mapping.settings.set("hyper_connection.count", int64_t{4});
-  mapping.settings.set("hyper_connection.low_rank", int64_t{320});
-  mapping.settings.set("ple.conv_kernel", int64_t{4});
-  mapping.settings.set("ple.ngram_size", int64_t{3});
-  mapping.settings.set("ple.heads_per_ngram", int64_t{8});
 
   for (const auto& [name, module] : FolderMapping::Names{{"hc_attn", "attn_hyper_connection"},
                                                          {"hc_ffn", "mlp_hyper_connection"},
@@ -181,21 +176,21 @@ void map_folder(FolderMapping& mapping) {
       {"indexer.q_norm", "indexer.k_norm", "ple_norm_key", "ple_norm_query", "ple_norm_conv"});
 }
 
-void amend(Model& m, GgufDraft& draft) {
-  amend_hybrid(m, draft);
+void amend(Model& m, GgufBuilder& builder) {
+  amend_hybrid(m, builder);
   const std::vector<Layer> layers = m.layers();
   const std::vector<bool> has_ngrams = ngram_layers(m, layers.size());
   if (std::ranges::count(has_ngrams, true) > 1) refuse_for_gguf("more than one of ple_layer_ids");
-  draft.settings.erase("ple.layers");
+  builder.settings.erase("ple.layers");
   Metadata::Integers ratios;
   for (const Layer& l : layers) {
     ratios.push_back(is_recurrent(l) ? 0 : l.size("attention.compress_ratios"));
-    if (has_ngrams[l.index]) amend_ngrams(l, draft);
+    if (has_ngrams[l.index]) amend_ngrams(l, builder);
   }
-  draft.settings["attention.compress_ratios"] = ratios;
+  builder.settings["attention.compress_ratios"] = ratios;
 }
 
-Pieces layout(const Model& gguf, const std::string& name, int rows) {
+TensorParts layout(const Model& gguf, const std::string& name, int rows) {
   if (name != "indexer.qk_proj") return alternating_layout(gguf, name, rows);
   const int keys = std::min(rows, gguf.size("attention.indexer.key_length"));
   return {{"indexer.q_proj", runs_of(0, rows - keys)},

@@ -9,7 +9,7 @@
 namespace puna::architectures::rwkv6 {
 namespace {
 
-// The token before, less this one.
+// The previous token's row minus this token's.
 Value token_shift(Value x) {
   return causal_conv(x, {std::vector(x.width(), 1.0F), std::vector(x.width(), -1.0F)});
 }

@@ -5,7 +5,7 @@
 namespace puna::architectures::stablelm {
 namespace {
 
-// Each head has a gain of its own, which in a folder is a tensor of its own.
+// QK-norm with a gain for each head. A folder stores each head's gain as a separate tensor.
 Value norm_heads(const Layer& l, Value x, std::string_view name, int head_width) {
   if (!l.model.is_folder()) return layer_norm(x, l[name], head_width);
   std::vector<float> gains;
@@ -36,13 +36,10 @@ void record(Model& m) {
 void map_stablelm(FolderMapping& mapping) {
   map_decoder(mapping, 4096);
   mapping.map_keys({
-      {"attention.layer_norm_epsilon", "layer_norm_eps"},
-      {"attention.qk_norm", "qk_layernorm"},
-      {"parallel_blocks", "use_parallel_residual"},
+      {"attention.layer_norm_epsilon", "layer_norm_eps", 1e-5},
+      {"attention.qk_norm", "qk_layernorm", false},
+      {"parallel_blocks", "use_parallel_residual", false},
   });
-  mapping.settings.set("attention.layer_norm_epsilon", 1e-5);
-  mapping.settings.set("attention.qk_norm", false);
-  mapping.settings.set("parallel_blocks", false);
   mapping.settings.set("rope.partial_factor", 0.25);
   mapping.map_tensors({{"attn_q_norm", "self_attn.q_layernorm.norms.{}"},
                        {"attn_k_norm", "self_attn.k_layernorm.norms.{}"}});
@@ -50,8 +47,8 @@ void map_stablelm(FolderMapping& mapping) {
   mapping.bias_if("use_qkv_bias", false, {"attn_q", "attn_k", "attn_v"});
 }
 
-void amend(Model& /*m*/, GgufDraft& draft) {
-  draft.settings["use_parallel_residual"] = draft.settings.at("parallel_blocks");
+void amend(Model& /*m*/, GgufBuilder& builder) {
+  builder.settings["use_parallel_residual"] = builder.settings.at("parallel_blocks");
 }
 
 }  // namespace

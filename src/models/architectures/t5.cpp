@@ -12,7 +12,8 @@ namespace {
 
 constexpr int kMaxDistance = 1 << 12;
 
-// Near distances have a bucket each, and far ones share them. It rounds as transformers does.
+// The relative position bucket: one for each near distance, then log-spaced. Rounds as transformers
+// does.
 int bucket_of(int distance, int buckets, int farthest) {
   const int exact = buckets / 2;
   if (distance < exact) return distance;
@@ -42,13 +43,13 @@ std::vector<std::vector<float>> distance_biases(const Parameter& table, int head
   return biases;
 }
 
-// A folder numbers the parts of a layer.
+// A sublayer (self-attention, cross-attention or FFN). A folder numbers them within the layer.
 Layer part(const Layer& l, int number) {
   return l.model.is_folder() ? Layer{l.model, l.index, fmt::format("{}layer.{}.", l.prefix, number)}
                              : l;
 }
 
-// Only the first layer has a table of biases, but in a GGUF of UMT5.
+// Only the first layer has a table of position biases, except in a GGUF of UMT5.
 void self_attention(const Layer& layer, Value& x, const Heads& heads, Attend& settings) {
   const Layer l = part(layer, 0);
   const Qkv qkv = project_qkv(l, rms_norm(x, l["attn_norm"]), heads);
@@ -68,7 +69,7 @@ void feed_forward(const Layer& l, Value& x) {
            : plain_ffn(l, normed, {Function::relu});
 }
 
-// With the scale of the output, for which a GGUF has no other place.
+// The last norm's gain, with the output scale folded in, since GGUF has no key for that scale.
 std::vector<float> output_gain(Model& m) {
   std::vector<float> gain = m["dec.output_norm"].vector(m.size("embedding_length"));
   if (m.flag("scales_output", false)) {
@@ -117,7 +118,7 @@ void record(Model& m) {
   const std::vector<Layer> layers = m.layers(m.size("block_count"), "enc.blk.");
   const Heads heads = heads_of(layers[0]);
   if (heads.cache.window > 0) fail("a sliding window is not supported for this model");
-  // No layer's keys are needed once it is over, so all use one cache.
+  // An encoder needs no layer's keys after that layer, so all layers share one KV cache.
   Attend all{m.recorder().add_cache(heads.cache), 1, Attend::Sees::all};
   for (const Layer& l : layers) {
     self_attention(l, x, heads, all);
@@ -138,34 +139,23 @@ void map_t5(FolderMapping& mapping) {
   mapping.require("is_decoder", {false});
   if (config.has("architectures") &&
       config.strings("architectures") == Metadata::Strings{"T5EncoderModel"}) {
-    mapping.settings.set("general.architecture", std::string("t5encoder"));
+    mapping.settings.set("general.architecture", "t5encoder");
   }
-  struct Size {
-    const char* key;
-    const char* spelling;
-    int64_t usual;
-  };
-  for (const auto& [key, spelling, usual] :
-       {Size{"block_count", "num_layers", 6},
-        {"context_length", "n_positions", 512},
-        {"vocab_size", "vocab_size", 32128},
-        {"embedding_length", "d_model", 512},
-        {"feed_forward_length", "d_ff", 2048},
-        {"attention.head_count", "num_heads", 8},
-        {"attention.key_length", "d_kv", 64},
-        {"attention.relative_buckets_count", "relative_attention_num_buckets", 32},
-        {"attention.relative_max_distance", "relative_attention_max_distance", 128},
-        {"decoder_start_token_id", "decoder_start_token_id|pad_token_id", 0}}) {
-    mapping.keys[key] = spelling;
-    mapping.settings.set(key, usual);
-  }
-  mapping.map_keys({{"decoder_block_count", "num_decoder_layers"},
-                    {"attention.layer_norm_rms_epsilon", "layer_norm_epsilon"},
+  mapping.map_keys({{"block_count", "num_layers", 6},
+                    {"context_length", "n_positions", 512},
+                    {"vocab_size", "vocab_size", 32128},
+                    {"embedding_length", "d_model", 512},
+                    {"feed_forward_length", "d_ff", 2048},
+                    {"attention.head_count", "num_heads", 8},
+                    {"attention.key_length", "d_kv", 64},
+                    {"attention.relative_buckets_count", "relative_attention_num_buckets", 32},
+                    {"attention.relative_max_distance", "relative_attention_max_distance", 128},
+                    {"decoder_start_token_id", "decoder_start_token_id|pad_token_id", 0},
+                    {"decoder_block_count", "num_decoder_layers"},
+                    {"attention.layer_norm_rms_epsilon", "layer_norm_epsilon", 1e-6},
                     {"activation", "dense_act_fn"},
                     {"feed_forward_gated", "is_gated_act"},
-                    {"scales_output", "scale_decoder_outputs|tie_word_embeddings"}});
-  mapping.settings.set("attention.layer_norm_rms_epsilon", 1e-6);
-  mapping.settings.set("scales_output", true);
+                    {"scales_output", "scale_decoder_outputs|tie_word_embeddings", true}});
   const std::string kind = config.find_string("feed_forward_proj").value_or("relu");
   const bool is_gated = kind.starts_with("gated-");
   mapping.settings.set("feed_forward_gated", is_gated);
@@ -193,15 +183,15 @@ void map_t5(FolderMapping& mapping) {
   }
 }
 
-void amend(Model& m, GgufDraft& draft) {
-  draft.settings["attention.layer_norm_epsilon"] = double{rms_epsilon(m)};
-  if (m.purpose() == Purpose::embedding || draft.architecture == "t5encoder") {
-    draft.architecture = "t5encoder";
+void amend(Model& m, GgufBuilder& builder) {
+  builder.settings["attention.layer_norm_epsilon"] = double{rms_epsilon(m)};
+  if (m.purpose() == Purpose::embedding || builder.architecture == "t5encoder") {
+    builder.architecture = "t5encoder";
     return;
   }
-  draft.settings.emplace("decoder_block_count", m.size("block_count"));
-  draft.put("dec.output_norm.weight", {m.size("embedding_length")}, output_gain(m));
-  draft.settings.erase("scales_output");
+  builder.settings.emplace("decoder_block_count", m.size("block_count"));
+  builder.put("dec.output_norm.weight", {m.size("embedding_length")}, output_gain(m));
+  builder.settings.erase("scales_output");
 }
 
 }  // namespace

@@ -16,8 +16,7 @@ int window_of(const Layer& layer, int64_t period) {
   const Model& model = layer.model;
   if (model.integer("attention.sliding_window", 0) == 0) return 0;
   bool slides = layer.index >= model.integer("attention.first_sliding_layer", 0);
-  constexpr const char* kPattern =
-      "attention.sliding_window_pattern";  // a list of flags, or a period
+  constexpr const char* kPattern = "attention.sliding_window_pattern";  // flags, or a period
   if (model.has(kPattern) && (model.is_folder() || model.integers(kPattern).size() > 1)) {
     slides = layer.integer(kPattern) != 0;
   } else if (period = model.integer(kPattern, period); period > 0) {
@@ -106,6 +105,11 @@ Projection attention(const Layer& layer, Value x, const Rotary& rotary,
   }
   return attention_output(
       layer, self_attend({rotary(qkv.queries), rotary(qkv.keys), qkv.values}, heads, settings));
+}
+
+void require_causal(const Model& model, std::string_view complaint) {
+  if (model.flag("attention.causal", true)) return;
+  fail("{} {}", model.key_in_file("attention.causal"), complaint);
 }
 
 std::vector<float> alibi_slopes(int heads, double max_bias) {

@@ -6,16 +6,17 @@
 #include "models/blocks/rotary.h"
 #include "models/model.h"
 
-// The parts that most models are made of. This file has their two ends.
+// Includes the blocks that most models are made of, and adds the embedding and the LM head.
 namespace puna {
 
 Value embed(Model& model, float scale = 1);
-// For an entry that takes an embedding as well, which does not stand in for the token.
+// Always looks up the token id, even where the input also carries an embedding, as an MTP head's
+// does.
 Value embed_token(Model& model);
 // A row of a learned table for each position, from row `first` on.
 Value embed_positions(const Parameter& table, int first = 0);
 
-// The logits or, when the purpose is embedding, `x` itself; `finish` applies to logits only.
+// Returns the logits, passed through `finish`; or `x` itself if the model is to embed.
 Value lm_head(Model& model, Value x, const std::function<Value(Value)>& finish = {});
 
 // cap * tanh(x / cap); a cap of 0 changes nothing.

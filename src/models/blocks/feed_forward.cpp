@@ -46,7 +46,7 @@ Projection gated_ffn(const Layer& layer, Value x, const FfnOptions& options) {
   const int width = width_of(layer, options);
   const Parameter gate = layer["ffn_gate" + options.suffix];
   const Parameter up = layer["ffn_up" + options.suffix];
-  Linear op{.activation = activation_of(layer.model, options.usual_activation)};
+  Linear op{.activation = activation_of(layer.model, options.default_activation)};
   if (!gate.exists() && up.exists() && up.peek()->weights() == int64_t{2} * width * x.width()) {
     const Weights both = up.weights(2 * width, x.width());
     op.gate = rows_of(both, 0, width);
@@ -61,7 +61,7 @@ Projection gated_ffn(const Layer& layer, Value x, const FfnOptions& options) {
 
 Projection plain_ffn(const Layer& layer, Value x, const FfnOptions& options) {
   const int width = width_of(layer, options);
-  const Value hidden = apply(activation_of(layer.model, options.usual_activation),
+  const Value hidden = apply(activation_of(layer.model, options.default_activation),
                              linear(x, layer["ffn_up" + options.suffix].weights(width, x.width())));
   return linear(hidden, layer["ffn_down" + options.suffix].weights(x.width(), width));
 }
@@ -93,14 +93,20 @@ Routing route_experts(const Layer& layer, Value x, Route usual) {
   return route(linear(x, layer["ffn_gate_inp"].weights(count, x.width())), std::move(settings));
 }
 
+Value routed_linear(Value x, const Routing& routing, std::vector<Weights> bank) {
+  std::vector<Linear> experts;
+  for (Weights& weights : bank) experts.push_back({std::move(weights)});
+  return expert_linear(x, routing.choices, std::move(experts));
+}
+
 Value gated_experts(const Layer& layer, Value x, const Routing& routing,
-                    Function usual_activation) {
+                    Function default_activation) {
   const Model& model = layer.model;
   const int count = expert_count(model);
   const int width =
       layer.size(model.has("expert_feed_forward_length") ? "expert_feed_forward_length"
                                                          : "feed_forward_length");
-  const Function activation = activation_of(model, usual_activation);
+  const Function activation = activation_of(model, default_activation);
   std::vector<Linear> ups;
   if (const Parameter fused = layer["ffn_gate_up_exps"]; fused.exists()) {
     for (const Weights& both : fused.bank(count, 2 * width, x.width())) {
@@ -112,12 +118,9 @@ Value gated_experts(const Layer& layer, Value x, const Routing& routing,
       ups.push_back({std::move(up), std::move(gates[ups.size()]), activation});
     }
   }
-  std::vector<Linear> downs;
-  for (Weights& down : layer["ffn_down_exps"].bank(count, x.width(), width)) {
-    downs.push_back({std::move(down)});
-  }
+  std::vector<Weights> downs = layer["ffn_down_exps"].bank(count, x.width(), width);
   const Value hidden = expert_linear(x, routing.choices, std::move(ups));
-  return combine(expert_linear(hidden, routing.choices, std::move(downs)), routing.weights);
+  return combine(routed_linear(hidden, routing, std::move(downs)), routing.weights);
 }
 
 }  // namespace puna

@@ -5,26 +5,25 @@
 #include "base/error.h"
 #include "models/blocks/attention.h"
 #include "models/blocks/norms.h"
-#include "models/mapping/folder_settings.h"
-#include "models/mapping/gguf_draft.h"
+#include "models/mapping/gguf_builder.h"
 
 namespace puna {
 namespace {
 
 constexpr const char* kLogMultiplier = "rope.scaling.yarn_log_multiplier";
 
-int unturned_width(const Model& model, int turned) {
-  if (model.is_folder()) return model.size("attention.unturned_length");
+int nope_width(const Model& model, int rope_width) {
+  if (model.is_folder()) return model.size("attention.nope_length");
   const char* key =
       model.has("attention.key_length_mla") ? "attention.key_length_mla" : "attention.key_length";
-  if (model.size(key) <= turned) {
+  if (model.size(key) <= rope_width) {
     fail("{} must be greater than {}", model.key_in_file(key),
          model.key_in_file("rope.dimension_count"));
   }
-  return model.size(key) - turned;
+  return model.size(key) - rope_width;
 }
 
-// YaRN's correction of the whole score, and not just of its turned columns.
+// YaRN's mscale. In MLA it scales the whole score, not only the RoPE columns' share.
 double score_magnitude(const Model& model) {
   const double weight = model.is_folder() ? model.number("rope.scaling.mscale_all_dim", 0)
                                           : model.number(kLogMultiplier, 0) * 10;
@@ -44,20 +43,18 @@ Value latent_norm(Value x, const Parameter& gain) {
 LatentAttention::LatentAttention(Model& model, RopeStyle style)
     : heads_(model.size("attention.head_count")),
       rank_(model.size("attention.kv_lora_rank")),
-      turned_(model.size("rope.dimension_count")),
-      unturned_(unturned_width(model, turned_)),
+      rope_width_(model.size("rope.dimension_count")),
+      nope_width_(nope_width(model, rope_width_)),
       value_width_(model.size("attention.value_length_mla",
                               model.size("attention.value_length",
                                          std::max(1, model.size("embedding_length") / heads_)))) {
-  if (!model.flag("attention.causal", true)) {
-    fail("{} must be true for this model", model.key_in_file("attention.causal"));
-  }
+  require_causal(model);
   if (model.number("attention.temperature_scale", 0) != 0) {
     fail("{} is not supported", model.key_in_file("attention.temperature_scale"));
   }
   const double magnitude = score_magnitude(model);
-  scale_ = float(magnitude * magnitude / std::sqrt(double(unturned_ + turned_)));
-  RotaryOptions options{style, turned_, turned_};
+  scale_ = float(magnitude * magnitude / std::sqrt(double(nope_width_ + rope_width_)));
+  RotaryOptions options{style, rope_width_, rope_width_};
   // A GGUF lacks mscale. It equals mscale_all_dim in every known model, and the two then cancel.
   if (model.number(kLogMultiplier, 0) != 0) {
     options.magnitude = model.number("rope.scaling.attn_factor", 1);
@@ -66,7 +63,7 @@ LatentAttention::LatentAttention(Model& model, RopeStyle style)
 }
 
 Value LatentAttention::project_queries(const Layer& layer, Value x) const {
-  const int width = times(heads_, unturned_ + turned_);
+  const int width = times(heads_, nope_width_ + rope_width_);
   if (layer.model.integer("attention.q_lora_rank", 0) == 0) {
     return linear(x, layer["attn_q"].weights(width, x.width()));
   }
@@ -78,31 +75,32 @@ Value LatentAttention::project_queries(const Layer& layer, Value x) const {
 
 LatentAttention::Expansions LatentAttention::expansions(const Layer& layer) const {
   if (layer["attn_k_b"].exists()) {
-    return {layer["attn_k_b"].bank(heads_, rank_, unturned_),
+    return {layer["attn_k_b"].bank(heads_, rank_, nope_width_),
             layer["attn_v_b"].bank(heads_, value_width_, rank_)};
   }
-  const int head_rows = unturned_ + value_width_;
+  const int head_rows = nope_width_ + value_width_;
   const Tensor both = layer["attn_kv_b"].matrix(times(heads_, head_rows), rank_);
   Expansions split;
   for (int first = 0; first < both.rows(); first += head_rows) {
-    split.keys.push_back({both.slice_rows(first, unturned_).transposed()});
-    split.values.push_back({both.slice_rows(first + unturned_, value_width_)});
+    split.keys.push_back({both.slice_rows(first, nope_width_).transposed()});
+    split.values.push_back({both.slice_rows(first + nope_width_, value_width_)});
   }
   return split;
 }
 
 Projection LatentAttention::operator()(const Layer& layer, Value x) const {
   const Value queries = project_queries(layer, x);
-  const Value compressed = linear(x, layer["attn_kv_a_mqa"].weights(rank_ + turned_, x.width()));
+  const Value compressed =
+      linear(x, layer["attn_kv_a_mqa"].weights(rank_ + rope_width_, x.width()));
   const Value latent = latent_norm(compressed.columns(0, rank_), layer["attn_kv_a_norm"]);
-  const Value key = concat({latent, rotary_(compressed.columns(rank_, turned_))});
+  const Value key = concat({latent, rotary_(compressed.columns(rank_, rope_width_))});
 
   Expansions expand = expansions(layer);
-  const int head_width = unturned_ + turned_;
+  const int head_width = nope_width_ + rope_width_;
   const Value absorbed = concat_heads(
       heads_,
-      {grouped_linear(head_columns(queries, head_width, 0, unturned_), std::move(expand.keys)),
-       rotary_(head_columns(queries, head_width, unturned_, turned_))});
+      {grouped_linear(head_columns(queries, head_width, 0, nope_width_), std::move(expand.keys)),
+       rotary_(head_columns(queries, head_width, nope_width_, rope_width_))});
   const Value mixed =
       self_attend({absorbed, key, latent}, {heads_, {1, key.width(), rank_}}, {.scale = scale_});
   return attention_output(layer, grouped_linear(mixed, std::move(expand.values)));
@@ -112,7 +110,7 @@ void map_latent_attention(FolderMapping& mapping) {
   mapping.map_keys({
       {"attention.q_lora_rank", "q_lora_rank"},
       {"attention.kv_lora_rank", "kv_lora_rank"},
-      {"attention.unturned_length", "qk_nope_head_dim"},
+      {"attention.nope_length", "qk_nope_head_dim"},
       {"attention.value_length", "v_head_dim"},
       {"rope.dimension_count", "qk_rope_head_dim"},
   });
@@ -125,16 +123,16 @@ void map_latent_attention(FolderMapping& mapping) {
       {"attn_kv_b", "self_attn.kv_b_proj"},
   });
   mapping.bias_if("attention_bias", false, {"attn_q_a", "attn_kv_a_mqa", "attn_output"});
-  require_whole_rope(mapping);
+  mapping.require_whole_rope();
 }
 
-void amend_latent_attention(Model& folder, GgufDraft& draft) {
+void amend_latent_attention(Model& folder, GgufBuilder& builder) {
   const int heads = folder.size("attention.head_count");
-  const int turned = folder.size("rope.dimension_count");
-  draft.settings["attention.key_length"] = int64_t{unturned_width(folder, turned) + turned};
-  draft.settings["attention.head_count_kv"] = int64_t{heads};
-  draft.settings.emplace("attention.value_length", folder.size("embedding_length") / heads);
-  draft.settings.emplace("attention.q_lora_rank", 0);
+  const int rope_width = folder.size("rope.dimension_count");
+  builder.settings["attention.key_length"] = int64_t{nope_width(folder, rope_width) + rope_width};
+  builder.settings["attention.head_count_kv"] = int64_t{heads};
+  builder.settings.emplace("attention.value_length", folder.size("embedding_length") / heads);
+  builder.settings.emplace("attention.q_lora_rank", 0);
 }
 
 }  // namespace puna

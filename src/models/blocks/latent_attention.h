@@ -5,9 +5,9 @@
 
 namespace puna {
 
-// Multi-head latent attention (DeepSeek-V2, 2024). The cache holds one short vector for each token,
-// which all heads share. The matrices that would expand it to keys and values are applied to the
-// queries and to the result instead.
+// MLA, multi-head latent attention (DeepSeek-V2, 2024). The KV cache holds one short vector for
+// each token, which all heads share. The matrices that would expand it to keys and values are
+// absorbed: they are applied to the queries and to the result instead.
 class LatentAttention {
  public:
   LatentAttention(Model& model, RopeStyle style);
@@ -25,15 +25,15 @@ class LatentAttention {
 
   int heads_;
   int rank_;
-  int turned_;  // the columns of a query or key that RoPE turns, which follow the others
-  int unturned_;
+  int rope_width_;  // the last columns of a query or key, which get RoPE
+  int nope_width_;
   int value_width_;
   float scale_;
   Rotary rotary_;
 };
 
-// To follow map_decoder.
+// Call it after map_decoder.
 void map_latent_attention(FolderMapping& mapping);
-void amend_latent_attention(Model& folder, GgufDraft& draft);
+void amend_latent_attention(Model& folder, GgufBuilder& builder);
 
 }  // namespace puna

@@ -5,14 +5,14 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
-#include "models/mapping/gguf_draft.h"
+#include "models/mapping/gguf_builder.h"
 
 namespace puna {
 namespace {
 
 constexpr int kMaxNgramSize = TokenInput::kLookBack;
 
-// A folder cuts the table into shards, which are far too large to copy.
+// Presents a folder's shards of the table as one tensor, without copying them: they are huge.
 Tensor join_shards(const Layer& layer, int width) {
   struct Shards {
     std::vector<Tensor> tensors;
@@ -58,7 +58,7 @@ Tensor table_of(const Layer& layer, int heads) {
                         : join_shards(layer, width / heads);
 }
 
-// A setting in a GGUF file, and a tensor in a folder.
+// The hash's constants: a setting in a GGUF file, and a tensor in a folder.
 Metadata::Integers hash_constants(const Layer& layer, const char* key, const char* tensor,
                                   int count) {
   if (!layer.model.is_folder()) {
@@ -98,7 +98,7 @@ struct Hashes {
   Metadata::Integers sizes;
 };
 
-// An n-gram reaches back no further than the last end of a text, which stands in for the rest.
+// An n-gram stops at the last end-of-text token, and is padded with that token.
 uint64_t hash(const TokenInput& input, const Metadata::Integers& multipliers, int64_t end_of_text) {
   if (input.embedding != nullptr) {
     fail("this model hashes its tokens, so it cannot take embeddings");
@@ -149,16 +149,16 @@ Value embed_ngrams(const Layer& layer) {
   return concat(rows);
 }
 
-void amend_ngrams(const Layer& layer, GgufDraft& draft) {
+void amend_ngrams(const Layer& layer, GgufBuilder& builder) {
   const Hashes hashes(layer);
-  draft.drop("ngram_embedding");
-  draft.tensors["per_layer_token_embd.weight"] = hashes.table;
-  draft.settings["embedding_length_per_layer_input"] = int64_t{hashes.table.columns()};
-  draft.settings["ple.layers"] = Metadata::Integers{layer.index};
-  draft.settings["ple.layer_multipliers"] = hashes.multipliers;
-  draft.settings["ple.head_offsets"] = hashes.offsets;
-  draft.settings["ple.head_vocab_sizes"] = hashes.sizes;
-  draft.settings["ple.eos_token_id"] = layer.model.integers("ple.eos_token_id")[0];
+  builder.drop("ngram_embedding");
+  builder.tensors["per_layer_token_embd.weight"] = hashes.table;
+  builder.settings["embedding_length_per_layer_input"] = int64_t{hashes.table.columns()};
+  builder.settings["ple.layers"] = Metadata::Integers{layer.index};
+  builder.settings["ple.layer_multipliers"] = hashes.multipliers;
+  builder.settings["ple.head_offsets"] = hashes.offsets;
+  builder.settings["ple.head_vocab_sizes"] = hashes.sizes;
+  builder.settings["ple.eos_token_id"] = layer.model.integers("ple.eos_token_id")[0];
 }
 
 }  // namespace puna

@@ -4,8 +4,8 @@
 
 namespace puna {
 
-// With a `group`, each run of that many columns is normalised alone. The gain then covers one group
-// or the whole row, as the file has it.
+// RMSNorm and LayerNorm. With a `group`, each run of that many columns is normalised alone, as in
+// QK-norm. The gain then covers one group or the whole row, whichever the file has.
 Value rms_norm(Value x, const Parameter& gain, int group = 0);
 Value layer_norm(Value x, const Parameter& gain, int group = 0);
 

@@ -4,8 +4,8 @@
 
 namespace puna {
 
-// Rotary position embeddings, with their angles worked out once for all layers. One that is left
-// empty changes nothing.
+// RoPE (rotary position embeddings), with the angles computed once for all layers. A
+// default-constructed one changes nothing.
 struct Rotary {
   Value angles;
   Rope rope;
@@ -17,16 +17,16 @@ struct Rotary {
 
 struct RotaryOptions {
   RopeStyle style = RopeStyle::halves;
-  int head_width = 0;  // 0 for the model's attention.key_length
-  int width = 0;       // how many of its columns turn; 0 for what the settings say
-  float usual_base = 10000;
+  int head_width = 0;                   // 0 for the model's attention.key_length
+  int width = 0;                        // the columns of a head that rotate; 0 reads the settings
   std::string suffix = {};              // of the settings' keys, such as "_swa"
-  std::optional<float> magnitude = {};  // of the cosines and sines, in place of the scaling's own
+  std::optional<float> magnitude = {};  // overrides the scaling's factor on cos and sin
   int position_offset = 0;
 };
+// Reads the model's RoPE settings, with any linear, Llama 3, YaRN or LongRoPE scaling.
 Rotary rotary(Model& model, const RotaryOptions& options = {});
 
-// GGUF's llama and its kin reorder the rows of the query and key weights, so that neighbours turn.
+// For Llama and its kin, GGUF permutes the query and key rows so that RoPE rotates adjacent pairs.
 inline RopeStyle llama_style(const Model& model) {
   return model.is_folder() ? RopeStyle::halves : RopeStyle::pairs;
 }

@@ -1,7 +1,6 @@
 #include "models/blocks/shared_experts.h"
 
 #include "models/blocks/feed_forward.h"
-#include "models/mapping/folder_settings.h"
 
 namespace puna {
 
@@ -38,10 +37,10 @@ void map_sigmoid_experts(FolderMapping& mapping) {
   mapping.require("topk_method", {"noaux_tc"});
   mapping.keys["nextn_predict_layers"] = "num_nextn_predict_layers|num_mtp_layers";
   mapping.tensors["exp_probs_b"] = "mlp.gate.e_score_correction_bias";
-  set_defaults(mapping, {{"expert_gating_func", 2},
-                         {"expert_weights_norm", true},
-                         {"expert_shared_count", 1},
-                         {"nextn_predict_layers", 1}});
+  mapping.set_defaults({{"expert_gating_func", 2},
+                        {"expert_weights_norm", true},
+                        {"expert_shared_count", 1},
+                        {"nextn_predict_layers", 1}});
 }
 
 }  // namespace puna

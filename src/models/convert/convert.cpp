@@ -3,16 +3,17 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "models/architecture.h"
+#include "models/convert/lazy_tensors.h"
 #include "models/convert/llama_cpp_reads.h"
-#include "models/convert/made_tensors.h"
-#include "models/convert/outline.h"
+#include "models/convert/plan_summary.h"
 #include "models/convert/text_keys.h"
 
 namespace puna {
 namespace {
 
-// Published models need these. Puna follows them in a GGUF, and llama.cpp runs the file without.
+// Keys that llama.cpp ignores but published models need. They are written for Puna to follow.
 bool is_kept_for_puna(std::string_view key) {
   return std::ranges::any_of(std::array{"attention.sliding_window", "attention.first_sliding_layer",
                                         "rope.scaling.yarn_truncate", "rope.stretches_when_long",
@@ -21,9 +22,8 @@ bool is_kept_for_puna(std::string_view key) {
 }
 
 // llama.cpp's converter keeps these matrices in F32.
-bool is_delicate(std::string_view name) {
-  return std::ranges::any_of(std::array{"ffn_gate_inp", "position_embd", "token_types", "cls."},
-                             [&](const char* part) { return name.find(part) != name.npos; });
+bool stays_f32(std::string_view name) {
+  return contains_any(name, {"ffn_gate_inp", "position_embd", "token_types", "cls."});
 }
 
 bool is_copy(const Tensor& a, const Tensor& b) {
@@ -33,7 +33,7 @@ bool is_copy(const Tensor& a, const Tensor& b) {
 class Converter {
  public:
   Converter(const Checkpoint& folder, const ConversionNote& note)
-      : folder_(folder), note_(note), original_(record_draft(folder, draft_)) {}
+      : folder_(folder), note_(note), original_(record_for_gguf(folder, builder_)) {}
 
   Checkpoint convert() && {
     with_context(folder_.path.string(), [&] {
@@ -52,31 +52,31 @@ class Converter {
 
  private:
   const Tensor* find(const std::string& name) const {
-    const auto found = draft_.tensors.find(name);
-    return found == draft_.tensors.end() ? nullptr : &found->second;
+    const auto found = builder_.tensors.find(name);
+    return found == builder_.tensors.end() ? nullptr : &found->second;
   }
   const Tensor* find(int layer, std::string_view name) const {
     return find(fmt::format("blk.{}.{}.weight", layer, name));
   }
   std::string whole(std::string_view key) const {
-    return fmt::format("{}.{}", draft_.architecture, key);
+    return fmt::format("{}.{}", builder_.architecture, key);
   }
   std::string spelling(const std::string& key) const {
-    return draft_.spellings.contains(key) ? draft_.spellings.at(key) : key;
+    return builder_.spellings.contains(key) ? builder_.spellings.at(key) : key;
   }
 
   void complete_tensors() {
-    for (auto& [name, parts] : draft_.stacks) draft_.tensors[name] = stacked(std::move(parts));
-    if (!find("token_embd.weight")) draft_.rename("output.weight", "token_embd.weight");
+    for (auto& [name, parts] : builder_.stacks) builder_.tensors[name] = stacked(std::move(parts));
+    if (!find("token_embd.weight")) builder_.rename("output.weight", "token_embd.weight");
     const Tensor* output = find("output.weight");
     if (output && is_copy(*output, *find("token_embd.weight"))) {
-      draft_.tensors.erase("output.weight");
+      builder_.tensors.erase("output.weight");
     }
   }
 
   // llama.cpp wants keys for sizes that a folder may leave to its tensors.
   void complete_settings() {
-    Metadata::Entries& settings = draft_.settings;
+    Metadata::Entries& settings = builder_.settings;
     settings["vocab_size"] = int64_t{find("token_embd.weight")->rows()};
     settings.erase("nextn_predict_layers");
     for (auto& [key, value] : settings) {
@@ -112,7 +112,7 @@ class Converter {
   }
 
   void complete_experts() {
-    Metadata::Entries& settings = draft_.settings;
+    Metadata::Entries& settings = builder_.settings;
     std::vector<bool> routes(original_.layers);
     for (int i = 0; i < original_.layers; ++i) routes[i] = find(i, "ffn_gate_inp") != nullptr;
     const int64_t dense = std::ranges::find(routes, true) - routes.begin();
@@ -120,12 +120,12 @@ class Converter {
       std::erase_if(settings, [](const auto& entry) { return entry.first.starts_with("expert_"); });
       return;
     }
-    const bool may_share = draft_.spellings.contains("expert_shared_count");
+    const bool may_share = builder_.spellings.contains("expert_shared_count");
     if (may_share && !find(int(dense), "ffn_down_shexp")) {
       refuse_for_gguf("an n_shared_experts of 0");
     }
     settings["leading_dense_block_count"] = dense;
-    const bool has_key = for_llama_cpp(draft_.architecture, "leading_dense_block_count", {}) &&
+    const bool has_key = for_llama_cpp(builder_.architecture, "leading_dense_block_count", {}) &&
                          std::ranges::is_sorted(routes);
     if (std::ranges::count(routes, false) > 0 && !has_key &&
         !settings.contains("moe_every_n_layers")) {
@@ -134,15 +134,15 @@ class Converter {
   }
 
   void write_keys() {
-    gguf_.metadata.set("general.architecture", draft_.architecture);
+    gguf_.metadata.set("general.architecture", builder_.architecture);
     gguf_.metadata.set("general.type", std::string("model"));
     // For when a model that predicts tokens is asked to embed.
     if (original_.purpose == Purpose::generation) {
       gguf_.metadata.set("sentence_transformers.normalize", false);
     }
-    for (const auto& [key, value] : draft_.own_keys) gguf_.metadata.set(key, value);
-    for (const auto& [key, value] : draft_.settings) {
-      if (const auto typed = for_llama_cpp(draft_.architecture, key, value)) {
+    for (const auto& [key, value] : builder_.own_keys) gguf_.metadata.set(key, value);
+    for (const auto& [key, value] : builder_.settings) {
+      if (const auto typed = for_llama_cpp(builder_.architecture, key, value)) {
         gguf_.metadata.set(whole(key), *typed);
       } else {
         left_out_[key] = in_single_precision(value);
@@ -151,48 +151,49 @@ class Converter {
   }
 
   void write_tensors() {
-    const Model settings(gguf_, draft_.architecture, {}, original_.purpose);
-    const Layout layout = architecture_named(draft_.architecture).conversion.layout;
-    for (const auto& [name, tensor] : draft_.tensors) {
-      if (!llama_cpp_loads(draft_.architecture, name)) {
-        refuse_for_gguf(fmt::format("tensor {} in a {} model", quote(name), draft_.architecture));
+    const Model settings(gguf_, builder_.architecture, {}, original_.purpose);
+    const Layout layout = architecture_named(builder_.architecture).conversion.layout;
+    for (const auto& [name, tensor] : builder_.tensors) {
+      if (!llama_cpp_loads(builder_.architecture, name)) {
+        refuse_for_gguf(fmt::format("tensor {} in a {} model", quote(name), builder_.architecture));
       }
       const size_t first = name.starts_with("blk.") ? name.find('.', 4) + 1 : 0;
       const size_t end = name.rfind('.') < first ? name.size() : name.rfind('.');
       const auto rows = int(tensor.shape[tensor.shape.size() == 3 ? 1 : 0]);
-      for (const Piece& piece : layout(settings, name.substr(first, end - first), rows)) {
-        Tensor made = piece_of(is_delicate(name) ? widened(tensor) : tensor, piece);
-        made.name = name.substr(0, first) + piece.name + name.substr(end);
+      for (const TensorPart& part : layout(settings, name.substr(first, end - first), rows)) {
+        Tensor made = part_of(stays_f32(name) ? widened(tensor) : tensor, part);
+        made.name = name.substr(0, first) + part.name + name.substr(end);
         gguf_.tensors[made.name] = made;
       }
     }
   }
 
-  // Of the file so far, with these settings as well.
-  Outline outline_with(const Metadata::Entries& more) const {
+  // Records the GGUF so far, with `more` settings added, and summarises its plan.
+  PlanSummary summary_with(const Metadata::Entries& more) const {
     Checkpoint trial{.path = "as a GGUF", .metadata = gguf_.metadata, .tensors = gguf_.tensors};
     for (const auto& [key, value] : more) trial.metadata.set(whole(key), value);
-    return Outline(record_model(trial, usual_purpose(trial)));
+    return PlanSummary(record_model(trial, usual_purpose(trial)));
   }
 
   // Those of `settings` without which the model would differ, as the folder spells them.
   std::string needed_among(const Metadata::Entries& settings) const {
-    const Outline with_all = outline_with(settings);
+    const PlanSummary with_all = summary_with(settings);
     std::string names;
     for (const auto& [key, value] : settings) {
       Metadata::Entries others = settings;
       others.erase(key);
-      if (outline_with(others).difference_from(with_all)) {
+      if (summary_with(others).difference_from(with_all)) {
         names.append(names.empty() ? "" : ", ").append(spelling(key));
       }
     }
     return names;
   }
 
-  // Our reader follows many settings for which llama.cpp has no key, and so can tell which matter.
+  // Checks that the GGUF computes what the folder does. Puna reads many settings for which
+  // llama.cpp has no key, so recording with and without them shows which ones matter.
   void check() {
-    const Outline wanted(original_);
-    if (!wanted.difference_from(outline_with({}))) return;
+    const PlanSummary wanted(original_);
+    if (!wanted.difference_from(summary_with({}))) return;
     Metadata::Entries kept = left_out_;
     std::erase_if(kept, [](const auto& entry) { return !is_kept_for_puna(entry.first); });
     const std::string only_for_puna = needed_among(kept);
@@ -200,35 +201,35 @@ class Converter {
       gguf_.metadata.set(whole(key), value);
       left_out_.erase(key);
     }
-    if (const auto step = wanted.difference_from(outline_with({}))) {
+    if (const auto step = wanted.difference_from(summary_with({}))) {
       const std::string names = needed_among(left_out_);
       refuse_for_gguf("this model's " + (names.empty() ? *step : names));
     }
-    draft_.notes.push_back(
+    builder_.notes.push_back(
         fmt::format("Puna follows {} in this file, and llama.cpp does not.", only_for_puna));
   }
 
   void say_what_differs() const {
-    for (const std::string& text : draft_.notes) note_(text);
-    if (original_.recipe.ranks() && draft_.architecture != "bert") {
+    for (const std::string& text : builder_.notes) note_(text);
+    if (original_.recipe.ranks() && builder_.architecture != "bert") {
       note_("llama.cpp may take a softmax of this classifier's scores, and Puna does not.");
     } else if (original_.recipe.ranks() && find("token_types.weight") &&
                find("token_types.weight")->rows() > 1) {
       note_("Puna gives the second text of a pair its token type, and llama.cpp does not.");
     }
     std::string steps;
-    for (const auto& [key, value] : draft_.own_keys) steps.append(" ").append(quote(key));
+    for (const auto& [key, value] : builder_.own_keys) steps.append(" ").append(quote(key));
     if (!steps.empty()) note_("llama.cpp leaves to its caller what these keys say:" + steps);
-    if (!draft_.unused.empty()) {
+    if (!builder_.unused.empty()) {
       note_(fmt::format(
           "Tensors that the text model does not use are left out: {} of them, such as {}.",
-          draft_.unused.size(), quote(draft_.unused[0])));
+          builder_.unused.size(), quote(builder_.unused[0])));
     }
   }
 
   const Checkpoint& folder_;
   const ConversionNote& note_;
-  GgufDraft draft_;
+  GgufBuilder builder_;
   RecordedModel original_;
   Checkpoint gguf_;
   Metadata::Entries left_out_;

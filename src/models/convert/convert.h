@@ -6,12 +6,12 @@
 
 namespace puna {
 
-// Told of each way in which the file differs from the folder, in Puna or in llama.cpp.
+// Called with each way in which the GGUF will behave unlike the folder, in Puna or in llama.cpp.
 using ConversionNote = std::function<void(std::string_view)>;
 
-// A Hugging Face folder as the GGUF file that llama.cpp would expect of it. The result keeps the
-// folder's files open, and makes its tensors from them as they are read. A model that such a file
-// cannot express is refused.
+// Converts a Hugging Face folder to the GGUF that llama.cpp would expect, in memory. The result
+// keeps the folder's files open, and makes each tensor's rows when they are read. A model that a
+// GGUF cannot express is refused.
 Checkpoint as_gguf(Checkpoint folder, const ConversionNote& note);
 
 }  // namespace puna

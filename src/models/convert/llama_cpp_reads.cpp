@@ -8,7 +8,7 @@
 namespace puna {
 namespace {
 
-// Lists have spaces between their names. No architectures stands for all.
+// Both are lists with spaces between the names. An empty `architectures` means all of them.
 struct Row {
   std::string_view names;
   std::string_view architectures = {};
@@ -69,7 +69,7 @@ constexpr Row kOtherKeys[] = {
     {"decoder_block_count decoder_start_token_id", "t5"},
 };
 
-// A tensor that is not listed has a place wherever our model functions read it.
+// Tensors that llama.cpp loads only for some architectures. It loads all others wherever we do.
 constexpr Row kOptionalTensors[] = {
     {"rope_freqs.weight", "llama mistral3 gemma4 " GRANITES},
     {"rope_factors_long.weight", "llama mistral3 phi3 granite granitemoe minicpm3"},

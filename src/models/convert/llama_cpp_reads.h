@@ -15,7 +15,7 @@ std::optional<Metadata::Value> for_llama_cpp(std::string_view architecture, std:
 // False for a tensor that a folder may have, but with which llama.cpp would not load the file.
 bool llama_cpp_loads(std::string_view architecture, std::string_view tensor);
 
-// As a file will give it back.
+// Rounds doubles to floats, as writing them to a GGUF will.
 Metadata::Value in_single_precision(Metadata::Value value);
 
 }  // namespace puna

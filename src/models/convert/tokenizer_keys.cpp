@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "models/convert/llama_cpp_reads.h"
 #include "models/convert/tokenizer_probes.h"
-#include "models/mapping/gguf_draft.h"
+#include "models/mapping/gguf_builder.h"
 #include "text/tokenizer/characters.h"
 #include "text/tokenizer/loaders/gguf_families.h"
 #include "text/tokenizer/loaders/loaders.h"
@@ -159,7 +159,7 @@ class TokenizerWriter {
     set("pre", family);
   }
 
-  // Of the families that cut text as the folder does, the one that is most like it otherwise.
+  // Picks tokenizer.ggml.pre: the closest of the families that split text as the folder does.
   std::string family_name(const Bpe::Options& options) const {
     Metadata stages;
     for (const auto& [key, value] : gguf_.entries()) {

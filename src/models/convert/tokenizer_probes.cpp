@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "models/mapping/gguf_draft.h"
+#include "models/mapping/gguf_builder.h"
 
 namespace puna {
 namespace {

@@ -7,7 +7,7 @@
 // by what they make of sample texts.
 namespace puna {
 
-// The words that the stages before the model make of a text.
+// The words that the normalizer and the pre-tokenizer make of `text`.
 std::vector<std::string> words_of(const TokenizerPipeline& pipeline, std::string_view text);
 bool cut_alike(const TokenizerPipeline& a, const TokenizerPipeline& b);
 

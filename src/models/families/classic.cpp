@@ -8,9 +8,7 @@ namespace puna {
 
 Projection classic_attention(const Layer& layer, Value x, const ClassicAttention& options) {
   const Model& model = layer.model;
-  if (!model.flag("attention.causal", true)) {
-    fail("{} is false, which this model does not support", model.key_in_file("attention.causal"));
-  }
+  require_causal(model, "is false, which this model does not support");
   const Heads heads = heads_of(layer);
   Qkv qkv = model.flag("attention.interleaved", false) && heads.cache.heads > 1
                 ? project_interleaved_qkv(layer, x, heads, heads.cache.heads)
@@ -32,28 +30,27 @@ Projection classic_attention(const Layer& layer, Value x, const ClassicAttention
   if (options.scales_alibi) {
     for (float& slope : settings.slopes) slope /= std::sqrt(float(heads.cache.key_width));
   }
-  const Qkv turned{options.rotary(qkv.queries), options.rotary(qkv.keys), qkv.values};
-  return attention_output(layer, self_attend(turned, heads, std::move(settings)));
+  const Qkv rotated{options.rotary(qkv.queries), options.rotary(qkv.keys), qkv.values};
+  return attention_output(layer, self_attend(rotated, heads, std::move(settings)));
 }
 
-Projection classic_ffn(const Layer& layer, Value x, Function usual_activation) {
+Projection classic_ffn(const Layer& layer, Value x, Function default_activation) {
   return plain_ffn(layer, x,
-                   {usual_activation, layer.size("feed_forward_length", times(4, x.width()))});
+                   {default_activation, layer.size("feed_forward_length", times(4, x.width()))});
 }
 
 void map_classic(FolderMapping& mapping, int64_t default_context_length) {
   mapping.map_keys({
       {"block_count", "num_hidden_layers|n_layer|n_layers"},
-      {"context_length", "max_position_embeddings|n_positions|max_seq_len|seq_length"},
+      {"context_length", "max_position_embeddings|n_positions|max_seq_len|seq_length",
+       default_context_length},
       {"vocab_size", "vocab_size"},
       {"embedding_length", "n_embed|hidden_size|n_embd|d_model"},
       {"attention.head_count", "num_attention_heads|n_head|n_heads"},
-      {"attention.layer_norm_epsilon", "layer_norm_epsilon"},
+      {"attention.layer_norm_epsilon", "layer_norm_epsilon", 1e-5},
       {"attention.causal", "is_causal"},
       {"tied_output", "tie_word_embeddings"},
   });
-  mapping.settings.set("context_length", default_context_length);
-  mapping.settings.set("attention.layer_norm_epsilon", 1e-5);
   mapping.roots = {"transformer.", ""};
   mapping.layer_prefixes["blk."] = "h.";
   mapping.map_tensors(

@@ -8,9 +8,7 @@
 namespace puna {
 
 Value gemma_embed(Model& model) {
-  if (!model.flag("attention.causal", true)) {
-    fail("{} is false, which is not supported for Gemma", model.key_in_file("attention.causal"));
-  }
+  require_causal(model, "is false, which is not supported for Gemma");
   return embed(model, std::sqrt(float(model.size("embedding_length"))));
 }
 
@@ -29,12 +27,12 @@ void map_gemma_decoder(FolderMapping& mapping, int64_t default_context_length) {
   mapping.map_keys({{"activation", "hidden_activation"},
                     {"final_logit_softcapping", "final_logit_softcapping"}});
   mapping.settings.set("tied_output", true);
-  mapping.settings.set("embedding_length", int64_t{2304});
-  mapping.settings.set("feed_forward_length", int64_t{9216});
-  mapping.settings.set("block_count", int64_t{26});
-  mapping.settings.set("attention.head_count", int64_t{8});
-  mapping.settings.set("attention.head_count_kv", int64_t{4});
-  mapping.settings.set("attention.key_length", int64_t{256});
+  mapping.settings.set("embedding_length", 2304);
+  mapping.settings.set("feed_forward_length", 9216);
+  mapping.settings.set("block_count", 26);
+  mapping.settings.set("attention.head_count", 8);
+  mapping.settings.set("attention.head_count_kv", 4);
+  mapping.settings.set("attention.key_length", 256);
   mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
   mapping.map_tensors({{"post_attention_norm", "post_attention_layernorm"},
                        {"ffn_norm", "pre_feedforward_layernorm"},
@@ -42,14 +40,14 @@ void map_gemma_decoder(FolderMapping& mapping, int64_t default_context_length) {
 }
 
 void map_local_rope(FolderMapping& mapping) {
-  // Settings that name no layer type, such as rope_scaling, are the global layers'.
+  // Settings that name no layer type, such as rope_scaling, apply to the global layers only.
   const std::string prefix = "rope_parameters.sliding_attention.";
   FolderMapping local;
   local.config.set(prefix + "rope_type", {});
   map_rope(local, "sliding_attention", "_swa");
-  mapping.map_keys(local.keys);
+  for (const auto& [name, spelling] : local.keys) mapping.keys[name] = spelling;
   mapping.keys["rope.freq_base_swa"] = prefix + "rope_theta|rope_local_base_freq";
-  mapping.settings.set("rope.scaling.type_swa", std::string("default"));
+  mapping.settings.set("rope.scaling.type_swa", "default");
 }
 
 }  // namespace puna

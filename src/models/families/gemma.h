@@ -13,7 +13,7 @@ float soft_cap_of(const Model& model, std::string_view key, float in_gguf);
 
 // The tensors, keys and defaults of Gemma 2 and later, which Gemma 1 adjusts.
 void map_gemma_decoder(FolderMapping& mapping, int64_t default_context_length);
-// The windowed layers' own RoPE, under keys that end in "_swa".
+// The sliding-window layers' own RoPE, under keys that end in "_swa".
 void map_local_rope(FolderMapping& mapping);
 
 }  // namespace puna

@@ -3,14 +3,13 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "models/blocks/convolution.h"
 #include "models/blocks/hybrid.h"
-#include "models/mapping/gguf_draft.h"
+#include "models/mapping/gguf_builder.h"
 
 namespace puna::qwen_hybrid {
 namespace {
 
-// Fixed in the reference, whatever the epsilon of the other norms.
+// The epsilon of the L2 norm on queries and keys, which transformers fixes.
 constexpr float kUnitEpsilon = 1e-6F;
 
 struct DeltaHeads {
@@ -74,11 +73,9 @@ Value decays_of(const Layer& layer, Value alpha) {
 
 void map_layer_types(FolderMapping& mapping, int64_t default_layers) {
   if (!mapping.config.has("layer_types")) return;
+  mapping.require_each("layer_types", {"linear_attention", "full_attention", "indexed_attention"});
   Metadata::Integers recurrent;
   for (const std::string& type : mapping.config.strings("layer_types")) {
-    if (type != "linear_attention" && type != "full_attention" && type != "indexed_attention") {
-      fail("layer_types holds {}, which this model does not have", quote(type));
-    }
     recurrent.push_back(type == "linear_attention" ? 1 : 0);
   }
   const int64_t layers = mapping.config.find_integer("num_hidden_layers").value_or(default_layers);
@@ -129,9 +126,7 @@ Projection gated_delta_net(const Layer& layer, Value x, const DeltaNetOptions& o
 
 GatedQkv gated_qkv(const Layer& layer, Value x, const Rotary& rotary) {
   const Model& model = layer.model;
-  if (!model.flag("attention.causal", true)) {
-    fail("{} is false, which this model does not support", model.key_in_file("attention.causal"));
-  }
+  require_causal(model, "is false, which this model does not support");
   const Heads heads = heads_of(layer);
   const int size = heads.cache.key_width;
   if (heads.cache.value_width != size) {
@@ -169,12 +164,12 @@ void map_hybrid(FolderMapping& mapping, int64_t default_layers) {
   map_layer_types(mapping, default_layers);
   mapping.map_keys({
       {"full_attention_interval", "full_attention_interval"},
-      {"ssm.conv_kernel", "linear_conv_kernel_dim"},
-      {"ssm.group_count", "linear_num_key_heads"},
-      {"ssm.time_step_rank", "linear_num_value_heads"},
-      {"ssm.state_size", "linear_key_head_dim"},
-      {"ssm.value_size", "linear_value_head_dim"},
-      {"expert_shared_feed_forward_length", "shared_expert_intermediate_size"},
+      {"ssm.conv_kernel", "linear_conv_kernel_dim", 4},
+      {"ssm.group_count", "linear_num_key_heads", 16},
+      {"ssm.time_step_rank", "linear_num_value_heads", 32},
+      {"ssm.state_size", "linear_key_head_dim", 128},
+      {"ssm.value_size", "linear_value_head_dim", 128},
+      {"expert_shared_feed_forward_length", "shared_expert_intermediate_size", 512},
   });
   const std::pair<const char*, int64_t> defaults[] = {
       {"block_count", default_layers},
@@ -183,15 +178,9 @@ void map_hybrid(FolderMapping& mapping, int64_t default_layers) {
       {"attention.head_count", 16},
       {"attention.head_count_kv", 2},
       {"attention.key_length", 256},
-      {"ssm.conv_kernel", 4},
-      {"ssm.group_count", 16},
-      {"ssm.time_step_rank", 32},
-      {"ssm.state_size", 128},
-      {"ssm.value_size", 128},
       {"expert_count", 512},
       {"expert_used_count", 10},
       {"expert_feed_forward_length", 512},
-      {"expert_shared_feed_forward_length", 512},
   };
   for (const auto& [key, value] : defaults) mapping.settings.set(key, value);
   mapping.settings.set("rope.partial_factor", 0.25);
@@ -220,28 +209,28 @@ void map_hybrid(FolderMapping& mapping, int64_t default_layers) {
   mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
 }
 
-void amend_hybrid(Model& folder, GgufDraft& draft) {
+void amend_hybrid(Model& folder, GgufBuilder& builder) {
   const DeltaHeads heads(folder);
   if (heads.value_width != heads.values * heads.key_size) {
     refuse_for_gguf("a linear_value_head_dim that differs from linear_key_head_dim");
   }
-  draft.settings["ssm.inner_size"] = int64_t{heads.value_width};
+  builder.settings["ssm.inner_size"] = int64_t{heads.value_width};
   Metadata::Integers recurrent;
   for (const Layer& layer : folder.layers()) {
     recurrent.push_back(is_recurrent(layer) ? 1 : 0);
     if (!is_recurrent(layer)) continue;
-    draft.put(gguf_name(layer, "ssm_a"), {heads.values}, decay_rates(layer, heads.values));
+    builder.put(gguf_name(layer, "ssm_a"), {heads.values}, decay_rates(layer, heads.values));
   }
-  draft.settings["attention.recurrent_layers"] = recurrent;
+  builder.settings["attention.recurrent_layers"] = recurrent;
   Metadata::Integers sections = {11, 11, 10};  // transformers' default
   for (const char* key : {"rope_parameters.mrope_section", "rope_scaling.mrope_section"}) {
     if (folder.mapping().config.has(key)) sections = folder.mapping().config.integers(key);
   }
   sections.resize(4);
-  draft.settings["rope.dimension_sections"] = sections;
+  builder.settings["rope.dimension_sections"] = sections;
 }
 
-Pieces ungrouped_layout(const Model& gguf, const std::string& name, int rows) {
+TensorParts ungrouped_layout(const Model& gguf, const std::string& name, int rows) {
   if (name != "ssm_in") return plain_layout(gguf, name, rows);
   const DeltaHeads heads(gguf);
   const int key = heads.key_size;
@@ -253,7 +242,7 @@ Pieces ungrouped_layout(const Model& gguf, const std::string& name, int rows) {
           {"attn_gate", each(2 * key + value, value)}};
 }
 
-Pieces alternating_layout(const Model& gguf, const std::string& name, int rows) {
+TensorParts alternating_layout(const Model& gguf, const std::string& name, int rows) {
   const DeltaHeads heads(gguf);
   const int share = heads.values / heads.keys;
   const auto in_turn = [&](int first, int size) {

@@ -12,7 +12,7 @@ namespace puna::qwen_hybrid {
 bool is_recurrent(const Layer& layer);
 
 struct DeltaNetOptions {
-  bool keys_alternate = false;  // GGUF files since Qwen3.5 reorder the value heads so
+  bool keys_alternate = false;  // see alternating_layout
   Function gate = Function::silu;
 };
 Projection gated_delta_net(const Layer& layer, Value x, const DeltaNetOptions& options);
@@ -42,10 +42,11 @@ std::pair<Value, Value> project_both(const Layer& layer, Value x, const std::str
 // With the defaults of Qwen3-Next's config.json.
 void map_hybrid(FolderMapping& mapping, int64_t default_layers);
 
-void amend_hybrid(Model& folder, GgufDraft& draft);
-// Qwen3-Next's, with the queries, keys, values and gates of ssm_in each together.
-Pieces ungrouped_layout(const Model& gguf, const std::string& name, int rows);
-// Since Qwen3.5, the value heads take the key heads in turn.
-Pieces alternating_layout(const Model& gguf, const std::string& name, int rows);
+void amend_hybrid(Model& folder, GgufBuilder& builder);
+// Qwen3-Next's layout: splits ssm_in, which is interleaved by key head, into attn_qkv and
+// attn_gate.
+TensorParts ungrouped_layout(const Model& gguf, const std::string& name, int rows);
+// The layout since Qwen3.5: value heads are reordered so that head i uses key head i % key heads.
+TensorParts alternating_layout(const Model& gguf, const std::string& name, int rows);
 
 }  // namespace puna::qwen_hybrid

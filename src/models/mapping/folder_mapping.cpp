@@ -37,8 +37,18 @@ std::vector<std::string> alternatives(std::string_view spelling) {
   return all;
 }
 
-void FolderMapping::map_keys(const Names& more) {
-  for (const auto& [name, spelling] : more) keys[name] = spelling;
+void FolderMapping::map_keys(const std::vector<Key>& more) {
+  for (const auto& [name, spelling, fallback] : more) {
+    keys[name] = spelling;
+    if (fallback) settings.set(name, *fallback);
+  }
+}
+
+void FolderMapping::set_defaults(const Metadata::Entries& defaults) {
+  for (const auto& [key, value] : defaults) {
+    const bool is_null = keys.contains(key) && config.is_null(keys.at(key));
+    settings.set(key, is_null ? Metadata::Value() : value);
+  }
 }
 
 void FolderMapping::map_tensors(const Names& more) {
@@ -53,13 +63,28 @@ void FolderMapping::require(std::string_view key,
                             const std::vector<Metadata::Value>& allowed) const {
   if (!config.has(key)) return;
   const Metadata::Value& value = config.entries().find(key)->second;
-  if (std::any_of(allowed.begin(), allowed.end(),
-                  [&](const auto& one) { return same_value(value, one); })) {
-    return;
-  }
+  if (std::ranges::any_of(allowed, [&](const auto& one) { return same_value(value, one); })) return;
   const auto* text = std::get_if<std::string>(&value);
   fail("{} {} is not supported for this model", text != nullptr ? key : "this value of",
        quote(text != nullptr ? *text : key));
+}
+
+void FolderMapping::require_each(std::string_view key, const NameSet& allowed) const {
+  if (!config.has(key)) return;
+  for (const std::string& entry : config.strings(key)) {
+    if (allowed.contains(entry)) continue;
+    fail("{} holds {}, which this model does not have", key, quote(entry));
+  }
+}
+
+void FolderMapping::require_whole_rope() const {
+  for (const std::string prefix : {"", "rope_scaling.", "rope_parameters."}) {
+    require(prefix + "partial_rotary_factor", {1.0});
+  }
+}
+
+bool FolderMapping::has_rope_settings() const {
+  return has_keys_under(config, "rope_scaling.") || has_keys_under(config, "rope_parameters.");
 }
 
 void map_rope(FolderMapping& mapping, std::string_view layer_type, const std::string& suffix) {
@@ -74,7 +99,7 @@ void map_rope(FolderMapping& mapping, std::string_view layer_type, const std::st
   mapping.map_keys({
       {"rope.freq_base" + suffix, prefix + "rope_theta|rope_theta"},
       {"rope.partial_factor" + suffix, prefix + "partial_rotary_factor|partial_rotary_factor"},
-      {"rope.scaling.type" + suffix, prefix + "rope_type|" + prefix + "type"},
+      {"rope.scaling.type" + suffix, prefix + "rope_type|" + prefix + "type", "default"},
       {"rope.scaling.original_context_length" + suffix, original + "|" + prefix + original},
       {"rope.scaling.yarn_beta_fast" + suffix, prefix + "beta_fast"},
       {"rope.scaling.yarn_beta_slow" + suffix, prefix + "beta_slow"},
@@ -85,13 +110,12 @@ void map_rope(FolderMapping& mapping, std::string_view layer_type, const std::st
                            "mscale_all_dim", "short_factor", "long_factor"}) {
     mapping.keys[fmt::format("rope.scaling.{}{}", name, suffix)] = prefix + name;
   }
-  mapping.settings.set("rope.scaling.type" + suffix, std::string("default"));
 }
 
 void map_decoder(FolderMapping& mapping, int64_t default_context_length) {
   mapping.map_keys({
       {"block_count", "num_hidden_layers"},
-      {"context_length", "max_position_embeddings"},
+      {"context_length", "max_position_embeddings", default_context_length},
       {"vocab_size", "vocab_size"},
       {"embedding_length", "hidden_size"},
       {"feed_forward_length", "intermediate_size"},
@@ -100,13 +124,10 @@ void map_decoder(FolderMapping& mapping, int64_t default_context_length) {
       {"attention.head_count_kv", "num_key_value_heads"},
       {"attention.key_length", "head_dim"},
       {"attention.value_length", "head_dim"},
-      {"attention.layer_norm_rms_epsilon", "rms_norm_eps"},
+      {"attention.layer_norm_rms_epsilon", "rms_norm_eps", 1e-6},
       {"attention.causal", "is_causal"},
-      {"tied_output", "tie_word_embeddings"},
+      {"tied_output", "tie_word_embeddings", false},
   });
-  mapping.settings.set("context_length", default_context_length);
-  mapping.settings.set("attention.layer_norm_rms_epsilon", 1e-6);
-  mapping.settings.set("tied_output", false);
   map_rope(mapping);
 
   mapping.map_tensors({
@@ -129,17 +150,14 @@ void map_decoder(FolderMapping& mapping, int64_t default_context_length) {
 
 void map_sliding_window(FolderMapping& mapping, int64_t first_layer) {
   if (mapping.config.is_null("sliding_window")) return;
-  mapping.keys["attention.sliding_window"] = "sliding_window";
-  mapping.settings.set("attention.sliding_window", int64_t{4096});
+  mapping.map_keys({{"attention.sliding_window", "sliding_window", 4096}});
   if (!mapping.config.has("layer_types")) {
     mapping.settings.set("attention.first_sliding_layer", first_layer);
     return;
   }
+  mapping.require_each("layer_types", {"sliding_attention", "full_attention"});
   Metadata::Integers pattern;
   for (const std::string& type : mapping.config.strings("layer_types")) {
-    if (type != "sliding_attention" && type != "full_attention") {
-      fail("layer_types holds {}, which this model does not have", quote(type));
-    }
     pattern.push_back(type == "sliding_attention" ? 1 : 0);
   }
   mapping.settings.set("attention.sliding_window_pattern", pattern);

@@ -22,13 +22,13 @@ Order joined(const std::vector<Order>& orders) {
   return all;
 }
 
-Pieces split_gate(const std::string& suffix, int rows) {
+TensorParts split_gate(const std::string& suffix, int rows) {
   return {{"ffn_gate" + suffix, runs_of(0, rows / 2)},
           {"ffn_up" + suffix, runs_of(rows / 2, rows / 2)}};
 }
 
-Pieces plain_layout(const Model& /*gguf*/, const std::string& name, int rows) {
-  return name == "ffn_gate_up_exps" ? split_gate("_exps", rows) : Pieces{{name}};
+TensorParts plain_layout(const Model& /*gguf*/, const std::string& name, int rows) {
+  return name == "ffn_gate_up_exps" ? split_gate("_exps", rows) : TensorParts{{name}};
 }
 
 Order paired_rows(const Model& gguf, int rows) {
@@ -41,12 +41,12 @@ Order paired_rows(const Model& gguf, int rows) {
   return order;
 }
 
-Pieces llama_layout(const Model& gguf, const std::string& name, int rows) {
+TensorParts llama_layout(const Model& gguf, const std::string& name, int rows) {
   if (name == "attn_q" || name == "attn_k") return {{name, paired_rows(gguf, rows)}};
   return plain_layout(gguf, name, rows);
 }
 
-Pieces ungrouped_qkv_layout(const Model& gguf, const std::string& name, int /*rows*/) {
+TensorParts ungrouped_qkv_layout(const Model& gguf, const std::string& name, int /*rows*/) {
   if (name != "attn_qkv") return {{name}};
   const int heads = gguf.size("attention.head_count");
   const int groups = gguf.size("attention.head_count_kv", heads);

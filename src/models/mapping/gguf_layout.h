@@ -5,36 +5,38 @@
 // Where a GGUF keeps the rows and columns of a folder's matrix, bias or vector.
 namespace puna {
 
-// For each of the GGUF's rows or columns, the folder's. Empty for all of them, as they are.
+// For each row or column in the GGUF, its index in the folder. Empty means all, unchanged.
 using Order = std::vector<int>;
 
-struct Piece {
+// One GGUF tensor that is cut or permuted from a folder's tensor.
+struct TensorPart {
   std::string name;  // of a tensor, without "blk.N." or ".weight"
   Order rows = {};
   Order columns = {};
-  int groups = 0;           // of a tensor with three dimensions; each takes one run of `rows`
-  bool transposed = false;  // each group
+  int groups = 0;           // if not 0, `rows` is cut into this many stacked matrices
+  bool transposed = false;  // each of those matrices is transposed
 };
-using Pieces = std::vector<Piece>;
+using TensorParts = std::vector<TensorPart>;
 
-// `gguf` gives the settings. `name` is the model function's for a folder, and `rows` are those of
-// one expert.
-using Layout = Pieces (*)(const Model& gguf, const std::string& name, int rows);
+// Says which GGUF tensors the folder's tensor `name` becomes. `gguf` supplies the settings, and
+// `rows` is the tensor's row count (for a stack, that of one expert).
+using Layout = TensorParts (*)(const Model& gguf, const std::string& name, int rows);
 
-// `count` numbers from `first` on, for each of `runs` that lie `step` apart.
+// `runs` runs of `count` consecutive indices. The first starts at `first`, and each next `step`
+// later.
 Order runs_of(int first, int count, int runs = 1, int step = 0);
 Order joined(const std::vector<Order>& orders);
 
-// A gate's rows and then those of the matrix that it gates, as two tensors.
-Pieces split_gate(const std::string& suffix, int rows);
-// The usual layout: nothing changes, but that experts have their gates apart.
-Pieces plain_layout(const Model& gguf, const std::string& name, int rows);
+// Splits a fused gate-and-up matrix into ffn_gate and ffn_up.
+TensorParts split_gate(const std::string& suffix, int rows);
+// The default layout: only the experts' fused gate-and-up matrix is split.
+TensorParts plain_layout(const Model& gguf, const std::string& name, int rows);
 
-// For a query or key matrix, the rows that RoPE turns together as neighbours, not in two halves.
+// Permutes a query or key matrix's rows from RoPE over two halves to RoPE over adjacent pairs.
 Order paired_rows(const Model& gguf, int rows);
-Pieces llama_layout(const Model& gguf, const std::string& name, int rows);
+TensorParts llama_layout(const Model& gguf, const std::string& name, int rows);
 
-// All queries, then all keys, then all values, from each key head's in turn.
-Pieces ungrouped_qkv_layout(const Model& gguf, const std::string& name, int rows);
+// Reorders a QKV matrix that is interleaved by KV head into all queries, all keys, all values.
+TensorParts ungrouped_qkv_layout(const Model& gguf, const std::string& name, int rows);
 
 }  // namespace puna

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "text/tokenizer/characters.h"
 
 namespace puna {
@@ -24,8 +25,7 @@ bool touches_word(std::string_view text, size_t begin, size_t end) {
 
 bool looks_structural(std::string_view text) {
   if (text.empty() || first_character(text).size == text.size()) return false;
-  const auto has = [&](std::string_view part) { return text.find(part) != text.npos; };
-  return text.find_first_of("<>[]|") != text.npos || has("｜") || has("◁") || has("###");
+  return contains_any(text, {"<", ">", "[", "]", "|", "｜", "◁", "###"});
 }
 
 AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {

@@ -24,7 +24,7 @@ bool has_more_characters(std::string_view text, size_t limit) {
 
 }  // namespace
 
-void TokenTrie::add(std::string_view spelling, Token id) {
+void SpellingTrie::add(std::string_view spelling, Token id) {
   if (spelling.size() > kMaxTokenBytes) {
     fail("token {} is over the limit of {} bytes", quote(spelling), kMaxTokenBytes);
   }
@@ -41,13 +41,13 @@ void TokenTrie::add(std::string_view spelling, Token id) {
   if (node != kRoot) tokens_[size_t(node)] = id;
 }
 
-TokenTrie::Node TokenTrie::walk(std::string_view text) const {
+SpellingTrie::Node SpellingTrie::walk(std::string_view text) const {
   Node node = kRoot;
   for (size_t i = 0; i < text.size() && node >= 0; ++i) node = edges_.find(Edge(node, text[i]));
   return node;
 }
 
-Token TokenTrie::find(std::string_view spelling) const {
+Token SpellingTrie::find(std::string_view spelling) const {
   const Node node = walk(spelling);
   return node < 0 ? kNoToken : tokens_[size_t(node)];
 }
@@ -56,8 +56,8 @@ void LongestMatch::encode(std::string_view word, const std::vector<bool>* forbid
                           std::vector<Token>& out) const {
   if (has_more_characters(word, max_word_characters)) return out.push_back(unknown);
   const size_t first = out.size();
-  const TokenTrie::Node inside = vocabulary.walk(continuation);
-  for (TokenTrie::Node start = TokenTrie::kRoot; !word.empty(); start = inside) {
+  const SpellingTrie::Node inside = vocabulary.walk(continuation);
+  for (SpellingTrie::Node start = SpellingTrie::kRoot; !word.empty(); start = inside) {
     std::pair<size_t, Token> longest{0, kNoToken};
     vocabulary.each_prefix(start, word, forbidden, [&](size_t size, Token id) {
       longest = {size, id};
@@ -72,7 +72,7 @@ void LongestMatch::encode(std::string_view word, const std::vector<bool>* forbid
   }
 }
 
-Unigram::Unigram(TokenTrie vocabulary, std::vector<double> scores, Token unknown,
+Unigram::Unigram(SpellingTrie vocabulary, std::vector<double> scores, Token unknown,
                  bool byte_fallback)
     : vocabulary_(std::move(vocabulary)),
       scores_(std::move(scores)),
@@ -98,7 +98,7 @@ void Unigram::encode(std::string_view word, const std::vector<bool>* forbidden,
     };
     const size_t character = first_character(word.substr(at)).size;
     bool is_known = false;
-    vocabulary_.each_prefix(TokenTrie::kRoot, word.substr(at), forbidden,
+    vocabulary_.each_prefix(SpellingTrie::kRoot, word.substr(at), forbidden,
                             [&](size_t size, Token id) {
                               offer(size, id, scores_[size_t(id)]);
                               is_known |= size == character;

@@ -14,7 +14,7 @@
 namespace puna {
 
 // Tokens by their spelling, a byte at a time.
-class TokenTrie {
+class SpellingTrie {
  public:
   using Node = int32_t;
   static constexpr Node kRoot = 0;
@@ -52,7 +52,7 @@ class TokenTrie {
 
 // Takes the longest token again and again: BERT's WordPiece, and RWKV's World tokenizer.
 struct LongestMatch {
-  TokenTrie vocabulary;
+  SpellingTrie vocabulary;
   Token unknown = kNoToken;  // stands for a whole word; without it, such a word is an error
   std::string continuation;  // begins the spelling of every token but a word's first
   size_t max_word_characters = SIZE_MAX;
@@ -65,7 +65,7 @@ struct LongestMatch {
 // SentencePiece's Unigram: the tokens whose scores have the highest sum.
 class Unigram {
  public:
-  Unigram(TokenTrie vocabulary, std::vector<double> scores, Token unknown, bool byte_fallback);
+  Unigram(SpellingTrie vocabulary, std::vector<double> scores, Token unknown, bool byte_fallback);
 
   Token find(std::string_view spelling) const { return vocabulary_.find(spelling); }
   bool has_byte_fallback() const { return byte_fallback_; }
@@ -75,7 +75,7 @@ class Unigram {
  private:
   void add_unknown(std::string_view text, std::vector<Token>& out) const;
 
-  TokenTrie vocabulary_;
+  SpellingTrie vocabulary_;
   std::vector<double> scores_;
   Token unknown_;
   double unknown_score_ = 0;

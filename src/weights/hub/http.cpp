@@ -5,7 +5,7 @@
 #include <exception>
 #include <utility>
 
-#include "base/trim.h"
+#include "base/text.h"
 #include "weights/hub/names.h"
 
 namespace puna::hub {

@@ -58,12 +58,4 @@ bool is_commit(std::string_view text) { return is_hex(text, 40); }
 bool is_checksum(std::string_view text) { return is_hex(text, 40) || is_sha256(text); }
 bool is_sha256(std::string_view text) { return is_hex(text, 64); }
 
-std::string upper(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) {
-    if (c >= 'a' && c <= 'z') c = static_cast<char>(c - 'a' + 'A');
-  }
-  return result;
-}
-
 }  // namespace puna::hub

@@ -24,6 +24,4 @@ bool is_commit(std::string_view text);
 bool is_checksum(std::string_view text);  // SHA-1 or SHA-256
 bool is_sha256(std::string_view text);
 
-std::string upper(std::string_view text);  // ASCII letters only
-
 }  // namespace puna::hub

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/user_folders.h"
 #include "weights/hub/blob.h"
 #include "weights/hub/remote.h"

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/trim.h"
+#include "base/text.h"
 #include "weights/hub/names.h"
 
 namespace puna::hub {

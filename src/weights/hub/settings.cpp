@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/os/system.h"
-#include "base/trim.h"
+#include "base/text.h"
 #include "base/user_folders.h"
 #include "weights/hub/names.h"
 

@@ -51,6 +51,13 @@ std::vector<float> Tensor::decode() const {
   return values;
 }
 
+std::vector<float> Tensor::decode_rows(int first, int count) const {
+  std::vector<uint8_t> buffer;
+  std::vector<float> values(size_t(count) * columns());
+  format->decode(read_rows(first, count, buffer), values);
+  return values;
+}
+
 Tensor Tensor::reshaped(Shape new_shape) const {
   Tensor result{name, format, std::move(new_shape), bytes, mapped, make_rows, factor};
   PUNA_ASSERT((!make_rows || result.columns() == columns()) && result.weights() == weights());

@@ -49,6 +49,7 @@ struct Tensor {
   // In the file or, if they must be made, in `buffer`.
   const uint8_t* read_rows(int first, int count, std::vector<uint8_t>& buffer) const;
   std::vector<float> decode() const;
+  std::vector<float> decode_rows(int first, int count) const;  // without `factor`
 
   // None of these reads a weight.
   Tensor reshaped(Shape new_shape) const;  // the result is its own origin

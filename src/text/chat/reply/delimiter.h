@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/trim.h"
+#include "base/text.h"
 #include "text/grammar/grammar.h"
 #include "text/tokenizer/tokenizer.h"
 

@@ -9,9 +9,9 @@
 namespace puna {
 
 // A place in a source text, with what both the regex and the GBNF reader take from one.
-class Cursor {
+class SourceCursor {
  protected:
-  explicit Cursor(std::string_view source) : source_(source) {}
+  explicit SourceCursor(std::string_view source) : source_(source) {}
 
   std::string_view rest() const { return source_.substr(at_); }
   bool at_end() const { return at_ == source_.size(); }

@@ -15,10 +15,10 @@ namespace {
 constexpr int kMaxNesting = 256;
 constexpr int kMaxStackedRepeats = 4;
 
-class GbnfReader : Cursor {
+class GbnfReader : SourceCursor {
  public:
   GbnfReader(std::string_view source, Expressions& expressions, const Tokenizer& tokenizer)
-      : Cursor(source), make_(expressions), tokenizer_(tokenizer) {}
+      : SourceCursor(source), make_(expressions), tokenizer_(tokenizer) {}
 
   std::vector<GbnfNode> read() {
     skip("\xef\xbb\xbf");

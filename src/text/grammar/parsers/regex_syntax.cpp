@@ -54,9 +54,9 @@ void add_part(RegexNode& whole, RegexNode part) {
   whole.parts.push_back(std::move(part));
 }
 
-class RegexReader : Cursor {
+class RegexReader : SourceCursor {
  public:
-  RegexReader(std::string_view pattern, Budget& budget) : Cursor(pattern), budget_(budget) {}
+  RegexReader(std::string_view pattern, Budget& budget) : SourceCursor(pattern), budget_(budget) {}
 
   RegexNode read() {
     RegexNode whole = alternatives(0);

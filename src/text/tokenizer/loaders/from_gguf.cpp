@@ -305,8 +305,8 @@ class GgufReader {
     return ids;
   }
 
-  TokenTrie trie() const {
-    TokenTrie ids;
+  SpellingTrie trie() const {
+    SpellingTrie ids;
     for (size_t id = 0; id < tokens_.size(); ++id) {
       if (types_[id] != kUnused) ids.add(spellings()[id], Token(id));
     }

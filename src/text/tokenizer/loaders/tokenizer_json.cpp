@@ -252,7 +252,7 @@ double as_the_library_reads(double score) {
 void read_unigram(const Json& model, TokenizerPipeline& pipeline) {
   const Json& entries = list_field(model, "vocab");
   if (entries.size() > kMaxTokens) fail("'vocab' is over the limit of {} tokens", kMaxTokens);
-  TokenTrie vocabulary;
+  SpellingTrie vocabulary;
   std::vector<std::string_view> spellings;
   std::vector<double> scores;
   for (const Json& entry : entries) {

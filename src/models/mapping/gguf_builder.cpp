@@ -1,4 +1,4 @@
-#include "models/mapping/gguf_draft.h"
+#include "models/mapping/gguf_builder.h"
 
 #include <cstring>
 #include <memory>
@@ -17,17 +17,17 @@ Tensor tensor_of(Shape shape, std::vector<float> values) {
   return tensor;
 }
 
-void GgufDraft::put(const std::string& name, Shape shape, std::vector<float> values) {
+void GgufBuilder::put(const std::string& name, Shape shape, std::vector<float> values) {
   tensors[name] = tensor_of(std::move(shape), std::move(values));
 }
 
-void GgufDraft::drop(std::string_view text) {
+void GgufBuilder::drop(std::string_view text) {
   const auto holds_text = [&](const auto& entry) { return entry.first.find(text) != text.npos; };
   std::erase_if(tensors, holds_text);
   std::erase_if(stacks, holds_text);
 }
 
-void GgufDraft::rename(const std::string& name, const std::string& new_name) {
+void GgufBuilder::rename(const std::string& name, const std::string& new_name) {
   if (auto entry = tensors.extract(name)) tensors[new_name] = std::move(entry.mapped());
 }
 

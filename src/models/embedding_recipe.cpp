@@ -1,4 +1,4 @@
-#include "models/recipe.h"
+#include "models/embedding_recipe.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "models/mapping/gguf_draft.h"
+#include "models/mapping/gguf_builder.h"
 #include "weights/checkpoint/json_settings.h"
 
 // A folder's recipe is in the files that sentence-transformers saves.
@@ -78,7 +78,7 @@ std::optional<Function> activation_named(const std::string& name) {
 
 void require_pooled_input(const FolderMapping& file) {
   for (const char* key : {"module_input_name", "module_output_name"}) {
-    file.require(key, {std::string("sentence_embedding")});
+    file.require(key, {"sentence_embedding"});
   }
 }
 
@@ -96,13 +96,14 @@ class RecipeReader {
     } else {
       read_gguf();
     }
-    if (model_.draft) write_draft(*model_.draft);
+    if (model_.builder) write_gguf(*model_.builder);
     if (head_) model_.recorder().end_entry(Role::head, *head_);
     return std::move(recipe_);
   }
 
  private:
-  // The embedding so far. Only a normalisation that nothing follows is left to the host.
+  // The embedding so far, as a value of the head. A pending normalisation is recorded here, since
+  // only a final one is left to the host.
   Value embedding() {
     if (!head_) {
       const int width = model_.recorder().plan().result_width();
@@ -169,17 +170,17 @@ class RecipeReader {
     read_general(steps);
   }
 
-  void write_draft(GgufDraft& draft) const {
+  void write_gguf(GgufBuilder& builder) const {
     const auto* type = std::ranges::find(kByType, recipe_.poolings[0]);
     if (recipe_.poolings.size() > 1 || type == kByType.end()) {
       refuse_for_gguf("any pooling_mode but one of mean, cls and lasttoken");
     }
     if (!recipe_.dense_files.empty()) refuse_for_gguf("the Dense module in modules.json");
     if (head_ && !recipe_.ranks()) refuse_for_gguf("truncate_dim");
-    if (!recipe_.pooling_is_assumed) draft.settings["pooling_type"] = type - kByType.begin() + 1;
-    draft.rename("score.weight", "cls.output.weight");
+    if (!recipe_.pooling_is_assumed) builder.settings["pooling_type"] = type - kByType.begin() + 1;
+    builder.rename("score.weight", "cls.output.weight");
     const auto keep = [&](const std::string& key, Metadata::Value value) {
-      draft.own_keys[kStepsPrefix + key] = std::move(value);
+      builder.own_keys[kStepsPrefix + key] = std::move(value);
     };
     if (!recipe_.normalises && !recipe_.ranks()) keep("normalize", false);
     if (!recipe_.pools_prompt) keep("include_prompt", false);

@@ -6,16 +6,16 @@ namespace puna {
 
 struct RecordedModel;
 
-// A folder's model on its way to a GGUF file. Recording the model fills in what it reads, and its
-// architecture's `Conversion` then amends what a GGUF holds differently.
-struct GgufDraft {
+// Collects a GGUF's settings and tensors while a folder is converted. Recording the model fills in
+// what it reads; the architecture's `Conversion` then amends what a GGUF stores differently.
+struct GgufBuilder {
   std::string architecture;
   Metadata::Entries settings = {};                         // by their keys without the architecture
   FolderMapping::Names spellings = {};                     // of their keys in config.json
   Metadata::Entries own_keys = {};                         // whole keys that only Puna reads
   Tensors tensors = {};                                    // by their whole names
   std::map<std::string, std::vector<Tensor>> stacks = {};  // tensors with a part for each expert
-  std::vector<std::string> unused = {};                    // names in the folder
+  std::vector<std::string> unused = {};  // the folder's tensors that nothing bound
   std::vector<std::string> notes = {};
 
   void put(const std::string& name, Shape shape, std::vector<float> values);
@@ -24,10 +24,10 @@ struct GgufDraft {
   void rename(const std::string& name, const std::string& new_name);
 };
 
-// Records the folder's model for its usual purpose, and fills `draft`.
-RecordedModel record_draft(const Checkpoint& folder, GgufDraft& draft);
+// Records the folder's model for its usual purpose, and fills `builder`.
+RecordedModel record_for_gguf(const Checkpoint& folder, GgufBuilder& builder);
 
-// A tensor of F32 that keeps its own values.
+// An F32 tensor that owns its values.
 Tensor tensor_of(Shape shape, std::vector<float> values);
 
 // Such as "blk.3.attn_q.weight".

@@ -1,4 +1,4 @@
-#include "models/convert/places.h"
+#include "models/convert/gguf_locations.h"
 
 #include <algorithm>
 #include <charconv>
@@ -62,7 +62,7 @@ void add_meanings(const FolderMapping& mapping, std::string_view module,
   }
 }
 
-// With no config.json to go by, a module may be any that some folder type spells so.
+// Every GGUF name that `module` may stand for. With no config.json at hand, all folder types count.
 std::vector<Module> meanings_of(const std::string& architecture, std::string_view module) {
   Metadata config;
   if (architecture == "jina-bert-v2") {
@@ -81,7 +81,7 @@ std::vector<Module> meanings_of(const std::string& architecture, std::string_vie
   return found;
 }
 
-// A GGUF may join matrices that read the same input.
+// A GGUF may fuse matrices that read the same input.
 struct Joined {
   const char* name;
   std::vector<std::string_view> parts;
@@ -104,54 +104,54 @@ class Finder {
  public:
   Finder(const Checkpoint& gguf, const Module& module) : gguf_(gguf), module_(module) {}
 
-  // Empty unless the file has every piece.
-  std::vector<Place> place(const Pieces& pieces, int rows, int columns) const {
-    std::vector<Place> places;
-    for (Piece piece : pieces) {
-      if (piece.rows.empty()) piece.rows = runs_of(0, rows);
-      if (piece.columns.empty()) piece.columns = runs_of(0, columns);
-      if (std::ranges::max(piece.rows) >= rows || std::ssize(piece.columns) != columns) return {};
-      const size_t each = piece.rows.size() / std::max(1, piece.groups);
-      for (int group = 0; group < std::max(1, piece.groups); ++group) {
-        const int* first = &piece.rows[group * each];
-        Place one{"",
-                  piece.groups > 0 ? group : module_.expert,
-                  0,
-                  {first, first + each},
-                  piece.columns,
-                  piece.transposed};
-        if (!locate(piece.name, one)) return {};
-        places.push_back(std::move(one));
+  // Returns nothing unless the GGUF has all of the parts.
+  std::vector<GgufLocation> location(const TensorParts& parts, int rows, int columns) const {
+    std::vector<GgufLocation> locations;
+    for (TensorPart part : parts) {
+      if (part.rows.empty()) part.rows = runs_of(0, rows);
+      if (part.columns.empty()) part.columns = runs_of(0, columns);
+      if (std::ranges::max(part.rows) >= rows || std::ssize(part.columns) != columns) return {};
+      const size_t each = part.rows.size() / std::max(1, part.groups);
+      for (int group = 0; group < std::max(1, part.groups); ++group) {
+        const int* first = &part.rows[group * each];
+        GgufLocation one{"",
+                         part.groups > 0 ? group : module_.expert,
+                         0,
+                         {first, first + each},
+                         part.columns,
+                         part.transposed};
+        if (!locate(part.name, one)) return {};
+        locations.push_back(std::move(one));
       }
     }
     size_t placed = 0;
-    for (const Place& one : places) placed += one.rows.size();
-    return placed == size_t(rows) ? places : std::vector<Place>();
+    for (const GgufLocation& one : locations) placed += one.rows.size();
+    return placed == size_t(rows) ? locations : std::vector<GgufLocation>();
   }
 
  private:
-  // How many rows an expert's matrix has in this tensor; 0 if the place cannot be in it.
-  int64_t rows_in(std::string_view name, Place& place) const {
-    place.tensor = fmt::format("{}{}.weight", module_.prefix, name);
-    const auto found = gguf_.tensors.find(place.tensor);
+  // The rows of tensor `name` (of one expert, for a stack), or 0 if its shape rules it out.
+  int64_t rows_in(std::string_view name, GgufLocation& location) const {
+    location.tensor = fmt::format("{}{}.weight", module_.prefix, name);
+    const auto found = gguf_.tensors.find(location.tensor);
     if (found == gguf_.tensors.end()) return 0;
     Shape shape = found->second.shape;
     if (shape.size() == 1) shape.insert(shape.begin(), 1);
-    if (shape.size() != (place.expert < 0 ? 2 : 3) || place.expert >= shape[0]) return 0;
-    if (place.transposed) std::swap(shape[1], shape[2]);
-    return shape.back() == std::ssize(place.columns) ? shape.rbegin()[1] : 0;
+    if (shape.size() != (location.expert < 0 ? 2 : 3) || location.expert >= shape[0]) return 0;
+    if (location.transposed) std::swap(shape[1], shape[2]);
+    return shape.back() == std::ssize(location.columns) ? shape.rbegin()[1] : 0;
   }
 
-  bool locate(const std::string& name, Place& place) const {
-    const int64_t count = std::ssize(place.rows);
-    if (rows_in(name, place) == count) return true;
+  bool locate(const std::string& name, GgufLocation& location) const {
+    const int64_t count = std::ssize(location.rows);
+    if (rows_in(name, location) == count) return true;
     for (const auto& [joined, parts] : joined_tensors()) {
       const int64_t from_end = parts.end() - std::ranges::find(parts, name);
-      const int64_t all = from_end > 0 ? rows_in(joined, place) : 0;
+      const int64_t all = from_end > 0 ? rows_in(joined, location) : 0;
       // Keys and values have the same size, and so have a gate and what it gates.
       if (all <= from_end * count && (from_end != std::ssize(parts) || all <= count)) continue;
       if (parts[0].starts_with("ffn_") && all != 2 * count) continue;
-      place.first_row = from_end == std::ssize(parts) ? 0 : int(all - from_end * count);
+      location.first_row = from_end == std::ssize(parts) ? 0 : int(all - from_end * count);
       return true;
     }
     return false;
@@ -163,19 +163,20 @@ class Finder {
 
 }  // namespace
 
-std::vector<Place> places_of(const Checkpoint& gguf, const std::string& module, int rows,
-                             int columns) {
+std::vector<GgufLocation> locate_in_gguf(const Checkpoint& gguf, const std::string& module,
+                                         int rows, int columns) {
   const std::string architecture = gguf.metadata.string("general.architecture");
   const Model settings(gguf, architecture, {}, Purpose::generation);
   const Layout layout = architecture_named(architecture).conversion.layout;
   for (const Module& meaning : meanings_of(architecture, module)) {
     if (rows < 1 || columns < 1) break;
     const Finder finder(gguf, meaning);
-    const Pieces pieces = layout(settings, meaning.name, rows);
-    std::vector<Place> places = finder.place(pieces, rows, columns);
+    const TensorParts parts = layout(settings, meaning.name, rows);
+    std::vector<GgufLocation> locations = finder.location(parts, rows, columns);
     // Earlier converters left whole what is now split.
-    if (places.empty() && pieces.size() > 1) places = finder.place({{meaning.name}}, rows, columns);
-    if (!places.empty()) return places;
+    if (locations.empty() && parts.size() > 1)
+      locations = finder.location({{meaning.name}}, rows, columns);
+    if (!locations.empty()) return locations;
   }
   fail("this {} model has no matrix of {} by {} for module {}", architecture, rows, columns,
        quote(module));

@@ -6,9 +6,9 @@
 namespace puna {
 
 Tensor widened(const Tensor& tensor);  // to F32
-// With one more dimension, outermost.
+// Stacks tensors of one shape along a new outermost dimension.
 Tensor stacked(std::vector<Tensor> parts);
-// The piece of a matrix, or of each matrix of a stack. Of a vector, `rows` are its elements.
-Tensor piece_of(const Tensor& tensor, const Piece& piece);
+// Cuts `part` from a matrix, or from each matrix of a stack. For a vector, `rows` picks elements.
+Tensor part_of(const Tensor& tensor, const TensorPart& part);
 
 }  // namespace puna

@@ -1,4 +1,4 @@
-#include "models/convert/made_tensors.h"
+#include "models/convert/lazy_tensors.h"
 
 #include <algorithm>
 #include <cstring>
@@ -9,7 +9,7 @@
 namespace puna {
 namespace {
 
-// So that a model larger than memory leaves none of its file behind it.
+// Drops the rows' file pages once they are read, so that a model larger than memory converts.
 void release_rows(const Tensor& source, int first, int count) {
   if (!source.mapped) return;
   const size_t size = source.row_bytes();
@@ -70,9 +70,7 @@ Tensor widened(const Tensor& tensor) {
   if (tensor.format == &kF32) return tensor;
   Tensor result{tensor.name, &kF32, tensor.shape};
   result.make_rows = [tensor](int first, int count, uint8_t* out) {
-    std::vector<uint8_t> buffer;
-    std::vector<float> values(size_t(count) * tensor.columns());
-    tensor.format->decode(tensor.read_rows(first, count, buffer), values);
+    const std::vector<float> values = tensor.decode_rows(first, count);
     std::memcpy(out, values.data(), values.size() * sizeof(float));
   };
   return result;
@@ -97,19 +95,19 @@ Tensor stacked(std::vector<Tensor> parts) {
   return result;
 }
 
-Tensor piece_of(const Tensor& tensor, const Piece& piece) {
+Tensor part_of(const Tensor& tensor, const TensorPart& part) {
   if (tensor.shape.size() == 1) {
-    return piece.rows.empty() ? tensor : with_columns(tensor, piece.rows);
+    return part.rows.empty() ? tensor : with_columns(tensor, part.rows);
   }
-  if (piece.groups == 0) {
-    const Tensor result = piece.rows.empty() ? tensor : with_rows(tensor, piece.rows);
-    return piece.columns.empty() ? result : with_columns(result, piece.columns);
+  if (part.groups == 0) {
+    const Tensor result = part.rows.empty() ? tensor : with_rows(tensor, part.rows);
+    return part.columns.empty() ? result : with_columns(result, part.columns);
   }
-  std::vector<Tensor> groups(piece.groups);
-  const size_t rows = piece.rows.size() / groups.size();
+  std::vector<Tensor> groups(part.groups);
+  const size_t rows = part.rows.size() / groups.size();
   for (size_t i = 0; i < groups.size(); ++i) {
-    groups[i] = tensor.slice_rows(piece.rows[i * rows], int(rows));
-    if (piece.transposed) groups[i] = groups[i].transposed();
+    groups[i] = tensor.slice_rows(part.rows[i * rows], int(rows));
+    if (part.transposed) groups[i] = groups[i].transposed();
   }
   return stacked(std::move(groups));
 }

@@ -1,4 +1,4 @@
-#include "models/convert/outline.h"
+#include "models/convert/plan_summary.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@ namespace {
 
 using Facts = std::vector<double>;
 
-// The same in any order.
+// A checksum that does not depend on the order of the values.
 double total(const std::vector<float>& values) {
   double sum = 0;
   for (const float value : values) sum += std::abs(value);
@@ -27,7 +27,8 @@ struct Describe {
   int width;
 
   Step operator()(const Gather& op) const { return {"embedding scale", facts_of(op.scale)}; }
-  // Position 1 shows each of RoPE's frequencies, however low. A lone number changes only far on.
+  // Position 1 shows all of RoPE's frequencies. A single value, such as a query scale, changes only
+  // at a far position.
   Step operator()(const HostInput& op) const {
     const std::vector<float> embedding(width);
     std::vector<float> row(width);
@@ -66,7 +67,7 @@ struct Describe {
   }
 };
 
-// A GGUF may fuse, split and reorder matrices, so such ops only hand their input on.
+// Ops that the summary skips, since a GGUF may fuse, split and reorder matrices.
 bool hands_on(const OpKind& kind) {
   const auto* linear = std::get_if<Linear>(&kind);
   return std::holds_alternative<Rearrange>(kind) || std::holds_alternative<SelectOutputs>(kind) ||
@@ -77,10 +78,9 @@ bool is_close(double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(a)
 
 }  // namespace
 
-Outline::Outline(const RecordedModel& model) {
+PlanSummary::PlanSummary(const RecordedModel& model) {
   for (const auto& [role, entry] : model.plan.entries) {
-    if (role != Role::replay)
-      add_entry(model.plan, entry);  // which only repeats some of the main ops
+    if (role != Role::replay) add_entry(model.plan, entry);  // replay only repeats main ops
   }
   steps_.push_back({"limit of positions", facts_of(model.position_limit, model.plan.long_after)});
   steps_.push_back({"first token", facts_of(model.has_encoder() ? model.decoder_start : 0)});
@@ -89,7 +89,7 @@ Outline::Outline(const RecordedModel& model) {
   }
 }
 
-void Outline::add_entry(const Plan& plan, const Entry& entry) {
+void PlanSummary::add_entry(const Plan& plan, const Entry& entry) {
   std::map<ValueId, size_t> made_by;
   for (const Op& op : entry.ops) {
     std::vector<size_t> sources;
@@ -111,7 +111,7 @@ void Outline::add_entry(const Plan& plan, const Entry& entry) {
   }
 }
 
-std::optional<std::string> Outline::difference_from(const Outline& other) const {
+std::optional<std::string> PlanSummary::difference_from(const PlanSummary& other) const {
   const auto [ours, theirs] = std::ranges::mismatch(
       steps_, other.steps_,
       [](const Step& a, const Step& b) { return std::ranges::equal(a.facts, b.facts, is_close); });

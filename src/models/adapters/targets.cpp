@@ -1,4 +1,4 @@
-#include "models/adapters/placement.h"
+#include "models/adapters/targets.h"
 
 #include <set>
 
@@ -41,16 +41,14 @@ struct Uses {
   std::set<std::string> by_output;  // those of the matrices that have a row for each output
 };
 
-// Whether each row is `own`'s, but for the rounding of their types.
+// Whether `copy` equals `own`, row by row, up to the rounding of their types.
 bool has_same_rows(const Tensor& copy, const Tensor& own) {
   if (copy.shape != own.shape || !copy.format->is_supported()) return false;
   const bool is_coarse = own.format->is_integer() || own.format->block_bytes == 1;
   const double tolerance = is_coarse ? 0.6 : 0.01;
-  std::vector<float> theirs(own.columns());
-  std::vector<float> ours(own.columns());
   for (int row = 0; row < own.rows(); ++row) {
-    decode_row(copy, row, theirs);
-    decode_row(own, row, ours);
+    const std::vector<float> theirs = copy.decode_rows(row, 1);
+    const std::vector<float> ours = own.decode_rows(row, 1);
     double error = 0;
     double length = 0;
     for (size_t i = 0; i < ours.size(); ++i) {
@@ -63,7 +61,8 @@ bool has_same_rows(const Tensor& copy, const Tensor& own) {
   return true;
 }
 
-// PEFT saves the table and the head whole when it adapts either, and loads them over the model's.
+// PEFT saves the embedding table and LM head whole when it adapts either, and loads them over the
+// model's. So they must equal the model's own.
 void check_copy(const Tensor& copy, const RecordedModel& model) {
   std::string name = copy.name;
   for (const std::string_view part : {"base_model.model.", "base_layer."}) {
@@ -73,7 +72,7 @@ void check_copy(const Tensor& copy, const RecordedModel& model) {
     fail("tensor {} is not half of a LoRA pair; to replace a whole tensor is not supported",
          quote(copy.name));
   }
-  const Tensor* own = is_head_name(name) ? head_of(model) : &table_of(model.plan);
+  const Tensor* own = is_head_name(name) ? lm_head_of(model) : &embedding_table_of(model.plan);
   if (own == nullptr) return;
   if (!has_same_rows(copy, *own)) {
     fail(
@@ -88,7 +87,7 @@ void check_copy(const Tensor& copy, const RecordedModel& model) {
 
 }  // namespace
 
-const Tensor& table_of(const Plan& plan) {
+const Tensor& embedding_table_of(const Plan& plan) {
   const std::vector<Op>& ops = plan.entries.at(Role::main).ops;
   const auto found = std::ranges::find_if(ops, [](const Op& op) {
     const auto* gather = std::get_if<Gather>(&op.kind);
@@ -98,7 +97,7 @@ const Tensor& table_of(const Plan& plan) {
   return std::get<Gather>(found->kind).table;
 }
 
-const Tensor* head_of(const RecordedModel& model) {
+const Tensor* lm_head_of(const RecordedModel& model) {
   if (model.purpose != Purpose::generation) return nullptr;
   const Tensor* last = nullptr;
   for (const Op& op : model.plan.entries.at(Role::main).ops) {
@@ -107,37 +106,36 @@ const Tensor* head_of(const RecordedModel& model) {
   return last;
 }
 
-PlacedChanges place_changes(const Adapter& adapter, const Checkpoint& checkpoint,
-                            const RecordedModel& model) {
+DeltasByTensor match_targets(const Adapter& adapter, const Checkpoint& checkpoint,
+                             const RecordedModel& model) {
   if (!adapter.architecture.empty() && adapter.architecture != model.architecture) {
     fail("it is for the architecture {}, but the model's is {}", quote(adapter.architecture),
          quote(model.architecture));
   }
   const Uses uses(model.plan);
-  const Tensor* head = head_of(model);
-  PlacedChanges placed;
-  for (Change& change : in_terms_of(checkpoint, uses.sizes_in(checkpoint), adapter)) {
-    std::string& name = change.tensor;
-    const bool is_head = is_head_name(name) && !change.is_lookup;
-    // Neither is computed on the way to an embedding.
+  const Tensor* head = lm_head_of(model);
+  DeltasByTensor placed;
+  for (LoraDelta& delta : in_terms_of(checkpoint, uses.sizes_in(checkpoint), adapter)) {
+    std::string& name = delta.tensor;
+    const bool is_head = is_head_name(name) && !delta.is_lookup;
+    // An embedding model computes neither the LM head nor BERT's pooler.
     if (head == nullptr && !uses.matrices.contains(name) &&
         (is_head || name.ends_with("pooler.dense.weight"))) {
       continue;
     }
     if (is_head && head != nullptr) name = head->name;
-    if (is_table_name(name) && change.is_lookup) name = table_of(model.plan).name;
+    if (is_table_name(name) && delta.is_lookup) name = embedding_table_of(model.plan).name;
     const auto tensor = checkpoint.tensors.find(name);
     if (tensor == checkpoint.tensors.end() ||
-        !(change.is_lookup ? uses.tables : uses.matrices).contains(name)) {
+        !(delta.is_lookup ? uses.tables : uses.matrices).contains(name)) {
       fail("tensor {}, which changes a {} matrix, has no place in this {} model",
-           quote(change.up.name), format_shape({change.up.rows(), change.down.columns()}),
+           quote(delta.up.name), format_shape({delta.up.rows(), delta.down.columns()}),
            model.architecture);
     }
-    // The model knows which matrices are stored by input, as PEFT does whatever fan_in_fan_out
-    // says.
-    if (!change.is_lookup && !uses.by_output.contains(name)) change = transposed(change);
-    check_shape(change, tensor->second);
-    placed[name].push_back(change);
+    // As in PEFT, the model decides which matrices are stored transposed, not fan_in_fan_out.
+    if (!delta.is_lookup && !uses.by_output.contains(name)) delta = transposed(delta);
+    check_shape(delta, tensor->second);
+    placed[name].push_back(delta);
   }
   for (const Tensor& copy : adapter.copies) check_copy(copy, model);
   return placed;
