@@ -2,11 +2,11 @@
 
 #include "api/library/model.h"
 #include "serving/catalog/catalog.h"
-#include "serving/requests/api_error.h"
+#include "serving/catalog/request_error.h"
 
 namespace puna::api {
 
-puna_status status_of(const serving::ApiError& error);
+puna_status status_of(const serving::RequestError& error);
 
 }  // namespace puna::api
 

@@ -2,6 +2,7 @@
 #include "api/library/engine.h"
 #include "api/library/log.h"
 #include "runtime/load/text_parts.h"
+#include "runtime/placement/placement.h"
 
 using namespace puna;
 
@@ -82,7 +83,7 @@ std::shared_ptr<serving::Catalog> load_engine(const std::shared_ptr<const api::M
   }
   try {
     engine->lease(own, false);
-  } catch (const serving::ApiError& error) {
+  } catch (const serving::RequestError& error) {
     throw abi::Failure(api::status_of(error), error.what());
   }
   return engine;
@@ -90,10 +91,14 @@ std::shared_ptr<serving::Catalog> load_engine(const std::shared_ptr<const api::M
 
 }  // namespace
 
-puna_status api::status_of(const serving::ApiError& error) {
-  if (error.code == "context_length_exceeded") return PUNA_NO_ROOM;
-  if (error.code == "out_of_memory") return PUNA_NO_MEMORY;
-  return error.status >= 500 ? PUNA_INTERNAL : PUNA_ERROR;
+puna_status api::status_of(const serving::RequestError& error) {
+  switch (error.kind) {
+    case serving::RequestError::context_overflow: return PUNA_NO_ROOM;
+    case serving::RequestError::out_of_memory: return PUNA_NO_MEMORY;
+    case serving::RequestError::failed:
+    case serving::RequestError::cancelled: return PUNA_INTERNAL;
+    default: return PUNA_ERROR;
+  }
 }
 
 puna_status puna_engine_create(const puna_model* model, const puna_context_options* context,

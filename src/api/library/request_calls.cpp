@@ -1,20 +1,24 @@
-// Each request runs one of the server's routes on a thread of its own, with no socket.
+// Requests are read and answered by the same code as the server's OpenAI routes.
 #include <cmath>
+#include <future>
 
 #include "api/library/engine.h"
 #include "api/library/log.h"
-#include "serving/apis/apis.h"
-#include "serving/apis/call.h"
+#include "serving/apis/encoding.h"
+#include "serving/apis/openai.h"
 
 using namespace puna;
 
 namespace {
+
+namespace openai = serving::openai;
 
 void put(OrderedJson& body, const char* key, OrderedJson value) {
   if (body.contains(key)) fail("{} is given twice: in json, and as text or texts", key);
   body[key] = std::move(value);
 }
 
+// `json`, with `text` and `texts` put in as the fields that they stand for.
 OrderedJson body_of(int kind, const puna_request_options& options) {
   OrderedJson body =
       options.json == nullptr ? OrderedJson::object() : parse_ordered_json(options.json, "json");
@@ -32,116 +36,137 @@ OrderedJson body_of(int kind, const puna_request_options& options) {
   }
   if (!texts.empty() && kind == PUNA_CHAT) fail("a chat takes text and messages, not texts");
   if (!texts.empty()) put(body, kind == PUNA_RERANK ? "documents" : key, texts);
+  if (!serving::is_utf8(abi::text_or_empty(options.text)) ||
+      !std::ranges::all_of(texts, serving::is_utf8)) {
+    fail("a text is not valid UTF-8");
+  }
   return body;
 }
 
-size_t document_count(const OrderedJson& body) {
-  const auto found = body.find(body.contains("texts") ? "texts" : "documents");
-  return found == body.end() ? 0 : found->size();
-}
+// What a puna_event points to.
+struct EventData {
+  std::string json;
+  std::string text = {};
+  std::vector<float> values = {};
+  size_t rows = 0;
+};
 
-std::string exact_text(const OrderedJson& body) {
-  try {
-    return body.dump();
-  } catch (const OrderedJson::type_error&) {
-    fail("a text is not valid UTF-8");
-  }
-}
-
-class Request final : public abi::Exclusive, serving::Responder {
+// A thread reads and tokenizes the request, so that starting it does not block. The thread ends
+// once the engine has a completion, whose events `next` then writes on the caller's thread.
+class Request final : public abi::Exclusive {
  public:
-  Request(std::shared_ptr<serving::Catalog> engine, int kind, const OrderedJson& body)
-      : engine_(std::move(engine)),
-        http_{.method = "POST", .body = exact_text(body)},
-        documents_(kind == PUNA_RERANK ? document_count(body) : 0),
-        thread_(&Request::run, this, kind) {}
-  ~Request() override {
+  Request(std::shared_ptr<serving::Catalog> engine, int kind, OrderedJson body)
+      : engine_(std::move(engine)), api_({*engine_}) {
+    api_.set_body(std::move(body));
+    started_ = std::async(std::launch::async, &Request::start, this, kind);
+  }
+  ~Request() {
     cancel();
-    thread_.join();
+    while (!has_ended_) advance(kForEver);
   }
 
   void cancel() noexcept {
     was_cancelled_ = true;
-    *http_.cancel = true;
+    *api_.cancel = true;
   }
 
   puna_status next(int milliseconds, puna_event& event) {
-    if (!has_ended_ && !pending_ && !was_cancelled_) {
-      pending_ = milliseconds < 0 ? lines_.receive()
-                                  : lines_.receive(std::chrono::milliseconds(milliseconds));
-      if (!pending_) return PUNA_WAITING;
-      has_ended_ = pending_->empty();
+    const auto deadline =
+        Clock::now() + (milliseconds < 0 ? kForEver : std::chrono::milliseconds(milliseconds));
+    while (!was_cancelled_ && !has_ended_ && (started_.valid() || ready_.empty())) {
+      if (!advance(std::max(deadline - Clock::now(), Clock::duration::zero()))) return PUNA_WAITING;
     }
     if (has_ended_ && !failure_) return PUNA_END;
     if (was_cancelled_) throw abi::Failure(PUNA_CANCELLED, "the request was cancelled");
-    if (has_ended_) std::rethrow_exception(failure_);
-    describe(*pending_, event);
-    json_ = *std::exchange(pending_, {});
-    event.json = json_.c_str();
+    if (has_ended_) throw_failure();
+    for (const std::string& warning : std::exchange(warnings_, {})) api::warn(warning);
+    current_ = std::move(ready_.front());
+    ready_.pop_front();
+    event.json = current_.json.c_str();
+    event.text = current_.text.c_str();
+    event.text_size = current_.text.size();
+    event.values = current_.values.data();
+    event.rows = current_.rows;
+    event.width = current_.rows == 0 ? 0 : current_.values.size() / current_.rows;
     return PUNA_OK;
   }
 
  private:
-  void send(serving::HttpResponse response) override { write(std::move(response.body)); }
-  void begin(serving::HttpResponse /*head*/) override {}
-  void write(std::string line) override { lines_.send(std::move(line)); }
+  static constexpr Clock::duration kForEver = std::chrono::years(100);
 
-  void run(int kind) noexcept {
-    constexpr std::array kRoutes = {serving::openai::completions, serving::openai::chat,
-                                    serving::openai::embeddings, serving::llama::rerank};
+  // Runs on the thread. An embedding or a ranking has one event, which is ready when it returns.
+  void start(int kind) {
+    if (kind == PUNA_EMBED) {
+      const serving::EmbedRequest request = openai::read_embeddings(api_);
+      const serving::EmbedReply reply = embed(api_, request);
+      EventData& data = add_event(openai::embeddings_json(api_, request, reply));
+      if (openai::wants_base64(api_.fields())) return;
+      for (const auto& row : reply.rows)
+        data.values.insert(data.values.end(), row.begin(), row.end());
+      data.rows = reply.rows.size();
+    } else if (kind == PUNA_RERANK) {
+      const serving::RerankRequest request = openai::read_rerank(api_);
+      const std::vector<serving::RankedDocument> ranking = rerank(api_, request);
+      EventData& data = add_event(openai::rerank_json(api_, request, ranking));
+      data.values.assign(data.rows = request.documents.size(), NAN);
+      for (const auto& [index, relevance] : ranking) data.values[index] = float(relevance);
+    } else {
+      translator_ = kind == PUNA_CHAT ? openai::read_chat_completion(api_)
+                                      : openai::read_text_completion(api_);
+      completion_.reset(new serving::Completion(api_.start(translator_->request)));
+    }
+  }
+
+  // Waits for the thread, or else for one event of the engine. Returns false on a timeout.
+  bool advance(Clock::duration timeout) noexcept {
     try {
-      try {
-        // In this dialect, a stream is plain lines of JSON.
-        serving::Call call(*engine_, http_, *this, serving::Dialect::ollama, "");
-        kRoutes[kind](call);
-      } catch (const serving::ApiError& error) {
-        throw abi::Failure(api::status_of(error), error.what());
+      if (started_.valid()) {
+        if (started_.wait_for(timeout) == std::future_status::timeout) return false;
+        started_.get();
+      } else if (!completion_ || completion_->is_finished()) {
+        has_ended_ = true;
+      } else {
+        const std::optional<Event> event = completion_->next(timeout);
+        if (!event || was_cancelled_) return event.has_value();
+        for (openai::Chunk& chunk : translator_->write(*completion_, *event)) {
+          // An echoed prompt of token ids may end inside a character, which JSON has as U+FFFD.
+          if (!serving::is_utf8(chunk.text)) chunk.text = Json::parse(to_text(chunk.text));
+          add_event(std::move(chunk.json)).text = std::move(chunk.text);
+        }
       }
     } catch (...) {
       failure_ = std::current_exception();
+      has_ended_ = true;
+      completion_.reset();
     }
-    lines_.send_or_break({});
+    return true;
   }
 
-  void describe(const std::string& line, puna_event& event) {
-    Json json = Json::parse(line);
-    if (json.is_array()) json = {{"results", json}};  // as TEI ranks
-    text_.clear();
-    values_.assign(event.rows = documents_, NAN);
-    for (const Json& choice : json.value("choices", Json::array())) {
-      const Json text = choice.value(
-          "text",
-          choice.value("delta", choice.value("message", Json::object())).value("content", Json()));
-      if (choice["index"] == 0 && text.is_string()) text_ = text;
+  EventData& add_event(OrderedJson json) {
+    warnings_.insert(warnings_.end(), api_.warnings.begin(), api_.warnings.end());
+    return ready_.emplace_back(EventData{to_text(api_.with_warnings(std::move(json)))});
+  }
+
+  [[noreturn]] void throw_failure() const {
+    try {
+      std::rethrow_exception(failure_);
+    } catch (const serving::RequestError& error) {
+      throw abi::Failure(api::status_of(error), error.what());
     }
-    for (const Json& item : json.value("data", Json::array())) {
-      if (!item["embedding"].is_array()) continue;
-      for (const float value : item["embedding"]) values_.push_back(value);
-      ++event.rows;
-    }
-    for (const Json& result : json.value("results", Json::array())) {
-      values_.at(result["index"]) = result[result.contains("score") ? "score" : "relevance_score"];
-    }
-    for (const Json& warning : json.value("warnings", Json::array()))
-      api::warn(warning.get<std::string>());
-    event.text = text_.c_str();
-    event.text_size = text_.size();
-    event.values = values_.data();
-    event.width = event.rows == 0 ? 0 : values_.size() / event.rows;
   }
 
   std::shared_ptr<serving::Catalog> engine_;
-  serving::HttpRequest http_;
-  size_t documents_;
-  std::atomic<bool> was_cancelled_ = false;  // a route that fails sets the flag in `http_` too
-  Channel<std::string> lines_;               // an empty one is the last
-  std::exception_ptr failure_;
+  serving::ApiRequest api_;
+  std::atomic<bool> was_cancelled_ = false;  // unlike api_.cancel, a failure does not set it
+  // While `started_` is valid, the next four members are the thread's.
+  std::future<void> started_;
+  std::unique_ptr<openai::CompletionTranslator> translator_;
+  std::unique_ptr<serving::Completion> completion_;
+  std::vector<std::string> warnings_;  // for the log, whose callback runs only during a call
+  std::deque<EventData> ready_;
+  EventData current_;
   bool has_ended_ = false;
-  std::optional<std::string> pending_;
-  std::string json_;
-  std::string text_;
-  std::vector<float> values_;
-  std::thread thread_;
+  std::exception_ptr failure_;
 };
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "api/library/grammar.h"
-#include "serving/requests/task.h"
+#include "serving/apis/reading.h"
 
 using namespace puna;
 
@@ -128,7 +128,7 @@ class Chain : public abi::Exclusive {
 
   std::shared_ptr<const api::Model> model_;
   std::vector<std::variant<Sampler, Custom, Constrained>> steps_;
-  SamplerSettings last_;  // which say how a token is drawn
+  SamplerSettings last_;  // of the last step that was added, which say how a token is drawn
   Sampler drawer_;
   std::vector<Token> history_;
   size_t prompt_size_ = 0;

@@ -1,9 +1,7 @@
 #include "api/library/log.h"
 #include "api/library/model.h"
 #include "runtime/load/text_parts.h"
-#include "serving/apis/apis.h"
-#include "serving/apis/fields.h"
-#include "text/chat/request.h"
+#include "serving/apis/openai.h"
 
 using namespace puna;
 

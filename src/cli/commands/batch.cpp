@@ -6,8 +6,7 @@
 #include "cli/terminal/line_reader.h"
 #include "cli/terminal/terminal.h"
 #include "runtime/context/fingerprint.h"
-#include "serving/apis/llama_server.h"
-#include "serving/http/router.h"
+#include "serving/apis/routes.h"
 
 namespace puna::cli {
 namespace {
@@ -33,7 +32,7 @@ std::vector<Line> read_lines(const std::string& file) {
         const OrderedJson json = parse_ordered_json(line.text, "");
         if (json.contains("custom_id")) line.custom_id = json["custom_id"];
       } catch (const Error&) {
-        // It gets its error line in its turn.
+        // `answer` parses the line again, and reports the error as its result.
       }
       if (line.custom_id.is_null()) continue;
       const auto [first, is_new] = first_uses.emplace(to_text(line.custom_id), number);
@@ -43,10 +42,10 @@ std::vector<Line> read_lines(const std::string& file) {
   return lines;
 }
 
-// All but a request's own line that decides its result.
+// A digest of everything that decides a request's result, apart from the request itself.
 Digest digest_of_setup(const Arguments& args, const serving::ServedModel& model) {
   OrderedJson settings = serving::llama::settings_json(model, model.defaults);
-  settings["n_ctx"] = args.context_size;  // as it was asked for, since the memory may differ
+  settings["n_ctx"] = args.context_size;  // as asked for: what fits varies with free memory
   const std::optional<ChatTemplate>& chat_template = model.prompter.chat_template();
   const OrderedJson all = {settings,
                            chat_template ? chat_template->source() : "",
@@ -63,7 +62,7 @@ Digest digest_of_setup(const Arguments& args, const serving::ServedModel& model)
   return digest_of(to_text(all), digest_of_files(model.checkpoint, threads));
 }
 
-// It stands for the set-up and the request, wherever in the file that has moved to.
+// An id is a digest of the set-up and the request, so a line keeps it when it moves in the file.
 std::vector<std::string> ids_of(const std::vector<Line>& lines, const Digest& setup) {
   std::map<Digest, int> copies;
   std::vector<std::string> ids;
@@ -74,8 +73,8 @@ std::vector<std::string> ids_of(const std::vector<Line>& lines, const Digest& se
   return ids;
 }
 
-// A line is in OpenAI's batch format, or is a body by itself.
-serving::HttpRequest request_of(const Line& line) {
+// Gives `api` the line's URL and body. A line is in OpenAI's batch format, or is a body by itself.
+void read_request(const Line& line, serving::ApiRequest& api) {
   OrderedJson json = parse_ordered_json(line.text, "it");
   serving::Fields fields(json, "");
   if (line.same_id_as)
@@ -98,18 +97,11 @@ serving::HttpRequest request_of(const Line& line) {
   }
   serving::Fields(json, "").only("stream", false);
   if (url == "/api/chat" || url == "/api/generate") json["stream"] = false;
-  return {"POST", url, {}, to_text(json)};
+  api.url = url;
+  api.set_body(std::move(json));
 }
 
-struct WholeResponse final : serving::Responder {
-  void send(serving::HttpResponse whole) override { response = std::move(whole); }
-  void begin(serving::HttpResponse /*head*/) override { PUNA_ASSERT(!"a batch never streams"); }
-  void write(std::string /*bytes*/) override {}
-
-  std::optional<serving::HttpResponse> response;
-};
-
-OrderedJson answer(server::Router& router, const Line& line, const std::string& id,
+OrderedJson answer(serving::Catalog& catalog, const Line& line, const std::string& id,
                    const std::shared_ptr<std::atomic<bool>>& cancel) {
   OrderedJson result = {
       {"id", id}, {"custom_id", line.custom_id}, {"response", nullptr}, {"error", nullptr}};
@@ -118,27 +110,27 @@ OrderedJson answer(server::Router& router, const Line& line, const std::string& 
                        {"message", fmt::format("line {}: {}", line.number, message)},
                        {"line", line.number}};
   };
+  const auto set_response = [&](int status, OrderedJson body) {
+    result["response"] = {{"status_code", status}, {"request_id", id}, {"body", std::move(body)}};
+  };
+  serving::ApiRequest api({catalog, cancel});
   try {
-    serving::HttpRequest request = request_of(line);
-    request.cancel = cancel;
-    WholeResponse whole;
-    whole.response = router.screen(request);
-    if (!whole.response) router.handle(request, whole);
-    const int status = whole.response->status;
-    const OrderedJson body = OrderedJson::parse(whole.response->body);
-    result["response"] = {{"status_code", status}, {"request_id", id}, {"body", body}};
-    if (status != 200) {
-      const OrderedJson& error = body["error"];
-      set_error(status < 500 ? "invalid_request" : "server_error",
-                (error.is_string() ? error : error["message"]).get<std::string>());
-    }
+    read_request(line, api);
   } catch (const std::exception& error) {
     set_error("invalid_request", error.what());
+    return result;
+  }
+  try {
+    set_response(200, api.with_warnings(serving::require_route("POST", api.url).handler(api)));
+  } catch (const std::exception& thrown) {
+    const serving::ApiError error = serving::to_api_error(thrown);
+    set_response(error.status, error_json(serving::dialect_of("POST", api.url), error));
+    set_error(error.status < 500 ? "invalid_request" : "server_error", error.what());
   }
   return result;
 }
 
-// Answers lines on several threads, so that the engine always has its fill.
+// Answers lines on several threads, so that the scheduler always has requests for its slots.
 class Workers {
  public:
   using Answer = std::function<OrderedJson(size_t, const std::shared_ptr<std::atomic<bool>>&)>;
@@ -167,6 +159,7 @@ class Workers {
   Channel<std::pair<size_t, OrderedJson>> results;
 
  private:
+  // Each line gets a new flag, since a request that fails sets its own. False once stopping.
   bool renew(std::shared_ptr<std::atomic<bool>>& cancel) {
     const std::lock_guard lock(mutex_);
     cancel = std::make_shared<std::atomic<bool>>();
@@ -177,7 +170,7 @@ class Workers {
   std::mutex mutex_;
   bool is_stopping_ = false;
   std::vector<std::shared_ptr<std::atomic<bool>>> cancels_;
-  std::vector<std::future<void>> threads_;  // last, so that they end first
+  std::vector<std::future<void>> threads_;  // last, so that they are joined before the rest goes
 };
 
 void show_progress(size_t done, size_t total, double rate, double seconds_left, bool logs) {
@@ -212,9 +205,8 @@ void batch(const Arguments& args) {
     note(fmt::format("{} already has {} of the results", args.output, results.size()));
   if (!todo.empty()) served.catalog().lease(model, false);
 
-  server::Router router(served.catalog(), {}, [](std::string_view /*line*/) {});
   Workers workers(todo, size_t{2} * args.seats, [&](size_t i, const auto& cancel) {
-    return answer(router, lines[i], ids[i], cancel);
+    return answer(served.catalog(), lines[i], ids[i], cancel);
   });
   const Clock::time_point start = Clock::now();
   const auto rate = [&] {

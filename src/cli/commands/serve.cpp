@@ -18,8 +18,8 @@ std::vector<std::string> words_of(const std::string& text) {
   return {std::istream_iterator<std::string>(stream), {}};
 }
 
-server::GateOptions gate_options(const Arguments& args) {
-  server::GateOptions gate = args.gate;
+serving::GateOptions gate_options(const Arguments& args) {
+  serving::GateOptions gate = args.gate;
   if (!args.key_file.empty()) {
     std::string text = read_text(args.key_file);
     std::ranges::replace(text, '\r', '\n');
@@ -40,7 +40,7 @@ server::GateOptions gate_options(const Arguments& args) {
     std::ranges::replace(keys, ',', ' ');
     std::ranges::copy(words_of(keys), std::back_inserter(gate.keys));
   }
-  if (gate.keys.empty() && !args.needs_no_key && !server::is_loopback(args.http.host)) {
+  if (gate.keys.empty() && !args.needs_no_key && !serving::is_loopback(args.http.host)) {
     throw UsageError(fmt::format(
         "--host {} lets other machines in; give --api-key, or --no-api-key to let anyone use it",
         quote(args.http.host)));
@@ -52,15 +52,15 @@ server::GateOptions gate_options(const Arguments& args) {
 }  // namespace
 
 void serve(const Arguments& args) {
-  const server::GateOptions gate = gate_options(args);
+  const serving::GateOptions gate = gate_options(args);
   survive_broken_pipes();
   release_large_blocks_when_freed();
   std::optional<ServedModels> served(std::in_place, args, args.names, true);
   serving::Catalog& catalog = served->catalog();
-  server::Router router(catalog, gate, log_line);
-  server::HttpOptions options = args.http;
+  serving::Router router(catalog, gate, log_line);
+  serving::HttpOptions options = args.http;
   options.max_requests = args.seats + args.max_queue;
-  server::HttpServer http(options, router, log_line);
+  serving::HttpServer http(options, router, log_line);
 
   // A lone model is loaded at once, and the health check answers meanwhile.
   router.is_loading = catalog.models().size() == 1;

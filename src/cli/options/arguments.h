@@ -76,8 +76,8 @@ struct Arguments {
   std::optional<int> draft_most, draft_least;
 
   // serve, batch
-  server::HttpOptions http;
-  server::GateOptions gate;
+  serving::HttpOptions http;
+  serving::GateOptions gate;
   std::string key_file;
   bool needs_no_key = false;
   std::vector<std::string> aliases;

@@ -1,6 +1,6 @@
-#include "serving/apis/apis.h"
 #include "serving/apis/encoding.h"
 #include "serving/apis/reading.h"
+#include "serving/apis/routes.h"
 #include "serving/apis/writing.h"
 
 namespace puna::serving::anthropic {
@@ -8,7 +8,7 @@ namespace {
 
 using Kind = ReplyPart::Kind;
 
-// Each result of a tool is a message of its own, before the rest of the user's.
+// Each tool result becomes a message of its own, before the rest of the user's message.
 void read_message(Fields& message, OrderedJson& messages) {
   OrderedJson own = {{"role", message.required_text("role")}};
   message.one_of("role", {"user", "assistant", "system"});
@@ -106,8 +106,9 @@ OrderedJson usage_of(const Usage& usage) {
           {"output_tokens", usage.reply_tokens}};
 }
 
-OrderedJson ending_of(const Task& task, const Event& reply) {
-  const bool met_stop = task.met_own_stop(reply);
+OrderedJson ending_of(const CompletionRequest& request, const Event& reply) {
+  const bool met_stop = reply.finish == Finish::stop_string &&
+                        std::ranges::count(request.client_stops, reply.detail) > 0;
   const char* reason = met_stop                               ? "stop_sequence"
                        : reply.finish == Finish::max_tokens   ? "max_tokens"
                        : reply.finish == Finish::context_full ? "model_context_window_exceeded"
@@ -117,11 +118,11 @@ OrderedJson ending_of(const Task& task, const Event& reply) {
           {"stop_sequence", met_stop ? OrderedJson(reply.detail) : nullptr}};
 }
 
-OrderedJson message_json(const Task& task, const Usage& usage) {
+OrderedJson message_json(const CompletionRequest& request, const Usage& usage) {
   return {{"id", random_id("msg_")},
           {"type", "message"},
           {"role", "assistant"},
-          {"model", task.model.name},
+          {"model", request.model.name},
           {"content", OrderedJson::array()},
           {"stop_reason", nullptr},
           {"stop_sequence", nullptr},
@@ -143,55 +144,57 @@ OrderedJson delta_json(const ReplyPart& piece) {
   return {{"type", "input_json_delta"}, {"partial_json", piece.text}};
 }
 
-void stream(Call& call, const Task& task, Run& run) {
-  call.begin_stream();
+OrderedJson stream(ApiRequest& api, const CompletionRequest& request, Completion& completion) {
+  api.begin_stream();
   int index = -1;
   std::optional<Kind> open;
   const auto close_block = [&] {
-    if (open) call.stream({{"type", "content_block_stop"}, {"index", index}});
+    if (open) api.send_event({{"type", "content_block_stop"}, {"index", index}});
   };
-  for (bool is_first = true; const std::optional<Event> event = run.next(); is_first = false) {
+  for (bool is_first = true; const std::optional<Event> event = api.next_event(completion);
+       is_first = false) {
     if (is_first)
-      call.stream({{"type", "message_start"}, {"message", message_json(task, event->usage)}});
+      api.send_event({{"type", "message_start"}, {"message", message_json(request, event->usage)}});
     for (const ReplyPart& piece : event->pieces) {
       const bool is_call = piece.kind == Kind::call;
       if (is_call || (piece.kind != Kind::arguments && piece.kind != open)) {
         close_block();
         open = piece.kind;
-        call.stream({{"type", "content_block_start"},
-                     {"index", ++index},
-                     {"content_block", block_json(piece.kind, is_call ? piece.text : "")}});
+        api.send_event({{"type", "content_block_start"},
+                        {"index", ++index},
+                        {"content_block", block_json(piece.kind, is_call ? piece.text : "")}});
       }
       if (is_call) continue;
-      call.stream(
+      api.send_event(
           {{"type", "content_block_delta"}, {"index", index}, {"delta", delta_json(piece)}});
     }
   }
   close_block();
-  call.stream({{"type", "message_delta"},
-               {"delta", ending_of(task, run.reply(0))},
-               {"usage", usage_of(run.usage())}});
-  call.stream({{"type", "message_stop"}});
+  api.send_event({{"type", "message_delta"},
+                  {"delta", ending_of(request, completion.replies()[0])},
+                  {"usage", usage_of(completion.usage())}});
+  api.send_event({{"type", "message_stop"}});
+  return nullptr;
 }
 
 }  // namespace
 
-void messages(Call& call) {
-  Task task(call);
-  Fields& fields = call.fields();
-  task.read_sampling(fields);
-  task.read_extra_params(fields);
-  task.add_stops(fields, "stop_sequences");
+OrderedJson messages(ApiRequest& api) {
+  CompletionRequest request = api.new_completion();
+  Fields& fields = api.fields();
+  read_sampling(fields, request);
+  read_extra_params(fields, request);
+  read_stops(fields, request, "stop_sequences");
   fields.get("max_tokens");
-  task.read_max_tokens(fields, {"max_tokens"}, 0);
-  task.set_chat(read_chat(fields));
+  read_max_tokens(fields, request, {"max_tokens"}, 0);
+  request.set_chat(read_chat(fields));
   const bool streams = fields.flag("stream").value_or(false);
 
-  Run run(call, task);
-  if (streams) return stream(call, task, run);
-  const Event& reply = run.replies()[0];
-  OrderedJson message = message_json(task, reply.usage);
-  message.update(ending_of(task, reply));
+  Completion completion = api.start(request);
+  if (streams) return stream(api, request, completion);
+  const Event& reply = api.whole_replies(completion)[0];
+  OrderedJson message = message_json(request, reply.usage);
+  message.update(ending_of(request, reply));
   OrderedJson& blocks = message["content"];
   for (const ReplyPart& piece : reply.pieces) {
     if (piece.kind != Kind::arguments) {
@@ -200,17 +203,17 @@ void messages(Call& call) {
       blocks.back()["input"] = std::move(*input);
     }
   }
-  call.reply(message);
+  return message;
 }
 
-void count_tokens(Call& call) {
-  Task task(call);
-  Fields& fields = call.fields();
-  task.read_sampling(fields);
+OrderedJson count_tokens(ApiRequest& api) {
+  CompletionRequest request = api.new_completion();
+  Fields& fields = api.fields();
+  read_sampling(fields, request);
   fields.accept({"max_tokens", "stop_sequences", "stream", "extra_params"});
-  task.set_chat(read_chat(fields));
+  request.set_chat(read_chat(fields));
   fields.end();
-  call.reply({{"input_tokens", task.prompts[0].size()}});
+  return {{"input_tokens", request.prompts[0].size()}};
 }
 
 }  // namespace puna::serving::anthropic

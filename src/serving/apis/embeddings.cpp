@@ -1,235 +1,183 @@
-// Embedding and ranking, in every API that has them.
-#include <cmath>
-#include <numeric>
-
-#include "base/portable_math.h"
-#include "serving/apis/apis.h"
+// Embedding and reranking, in every API that has them.
 #include "serving/apis/encoding.h"
-#include "serving/apis/ollama.h"
+#include "serving/apis/openai.h"
 #include "serving/apis/reading.h"
+#include "serving/apis/routes.h"
 
 namespace puna::serving {
 namespace {
 
-using Rows = std::vector<std::vector<float>>;
+PoolingRequest read_pooling(ApiRequest& api, Ability ability) {
+  const ServedModel& model = api.model(ability);
+  return {model, read_adapter_scales(api.fields(), model.recorded.plan)};
+}
 
-// Texts on their way through a model, which stays loaded meanwhile.
-class Texts {
- public:
-  Texts(Call& call, Ability ability)
-      : model(call.model(ability)),
-        adapter_scales(read_adapter_scales(call.fields(), model.recorded.plan)),
-        call_(call),
-        engine_(call.catalog.lease(model, *call.request.cancel)) {
-    if (adapter_scales.empty()) adapter_scales = model.adapter_scales->get(model.recorded.plan);
-  }
-
-  // `encode` gets the embedder. Its errors name the item.
-  template <class Encode>
-  void add(std::string_view key, Encode encode) {
-    const std::string name = fmt::format("{}[{}]", key, texts_.size());
-    try {
-      texts_.push_back(encode(engine_->embedder()));
-    } catch (const ApiError&) {
-      throw;
-    } catch (const Error& error) {
-      throw ApiError(400, fmt::format("{}: {}", name, error.what()), std::string(key));
-    }
-    if (const auto size = std::ssize(texts_.back().ids); limit > 0 && size > limit) {
-      fail("{}: {} tokens are over the limit of {}; split the text, or raise num_ctx", name, size,
-           limit);
-    }
-    if (texts_.back().ids.empty()) throw ApiError(400, name + " has no tokens", std::string(key));
-    call_.usage.prompt_tokens += int(texts_.back().ids.size());
-  }
-
-  void add_inputs(std::string_view key, bool truncates = false) {
-    Fields& fields = call_.fields();
-    for (const OrderedJson* input : list_prompts(fields, key)) {
-      add(key, [&](const Embedder& embedder) {
-        if (!input->is_string())
-          return embedder.checked({encode_prompt(*input, model, fields, key), {}});
-        const auto& text = input->get_ref<const std::string&>();
-        return truncates ? embedder.encode_start(text, limit) : embedder.encode(text);
-      });
+void read_inputs(Fields& fields, const char* key, EmbedRequest& request) {
+  request.inputs_name = key;
+  for (const OrderedJson* input : list_prompts(fields, key)) {
+    if (input->is_string()) {
+      request.inputs.emplace_back(input->get<std::string>());
+    } else {
+      request.inputs.emplace_back(encode_prompt(*input, request.model, fields, key));
     }
   }
+}
 
-  Rows compute() {
-    call_.fields().end();
-    const auto done = std::make_shared<Channel<Embeddings>>();
-    engine_->embed({std::move(texts_), call_.request.cancel,
-                    [done](Embeddings result) { done->send_or_break(std::move(result)); },
-                    adapter_scales});
-    Embeddings result = done->receive();
-    engine_.reset();
-    if (result.finish == Finish::cancelled) throw cancelled();
-    if (result.finish == Finish::failed) throw ApiError(500, result.detail);
-    for (const std::vector<float>& row : result.rows) {
-      if (std::ranges::all_of(row, [](float value) { return std::isfinite(value); })) continue;
-      throw ApiError(500, "the result is not finite, so the model's file may be damaged");
-    }
-    return std::move(result.rows);
-  }
+// OpenAI's `dimensions` and llama-server's `embd_normalize`. They are the last fields to be read.
+void read_vector_options(Fields& fields, EmbedRequest& request) {
+  request.dimensions = fields.integer("dimensions", 1, request.model.recorded.embedding_size());
+  request.normalises = fields.integer("embd_normalize", -1) != -1;
+  if (request.normalises) fields.only("embd_normalize", 2);
+  fields.end();
+}
 
-  // Cut to `dimensions`, and then of length 1 unless llama-server's embd_normalize says not.
-  Rows embed() {
-    Fields& fields = call_.fields();
-    const int width = model.recorded.embedding_size();
-    const int dimensions = fields.integer("dimensions", 1, width).value_or(width);
-    const bool normalises = fields.integer("embd_normalize", -1) != -1;
-    if (normalises) fields.only("embd_normalize", 2);
-    Rows rows = compute();
-    for (std::vector<float>& row : rows) {
-      row.resize(dimensions);
-      if (normalises) scale_to_unit_length(row);
-    }
-    return rows;
-  }
-
-  OrderedJson usage() const {
-    return {{"prompt_tokens", call_.usage.prompt_tokens},
-            {"total_tokens", call_.usage.prompt_tokens}};
-  }
-
-  const ServedModel& model;
-  std::vector<float> adapter_scales;
-  int limit = 0;  // of a text, if it is to be less than the model's
-
- private:
-  Call& call_;
-  std::shared_ptr<Engine> engine_;
-  std::vector<TokenPair> texts_;
-};
-
-bool read_ollama_options(Call& call, Texts& texts) {
-  if (std::optional<Fields> options = call.fields().object("options")) {
-    texts.limit = options->integer("num_ctx", 0).value_or(0);
-    Task task(call, texts.model);
-    task.read_sampling(*options);  // clients send samplers, to no effect
-    if (options->find("lora") != nullptr) texts.adapter_scales = task.options.adapter_scales;
+// Returns whether to unload the model afterwards.
+bool read_ollama_options(ApiRequest& api, EmbedRequest& request) {
+  if (std::optional<Fields> options = api.fields().object("options")) {
+    request.max_tokens = options->integer("num_ctx", 0).value_or(0);
+    CompletionRequest unused(api, request.model);
+    read_sampling(*options, unused);  // clients send samplers, to no effect
+    if (options->find("lora") != nullptr) request.adapter_scales = unused.options.adapter_scales;
     options->accept({"num_predict"});
     ollama::accept_loading_options(*options);
     options->end();
   }
-  return ollama::read_unload(call.fields());
+  return ollama::read_unload(api.fields());
 }
 
-// From one logit, or from Qwen3's two for "yes" and "no".
-double relevance(const ServedModel& model, std::span<const float> logits) {
-  const bool has_yes_and_no =
-      logits.size() == 2 && !model.recorded.plan.entries.at(Role::main).is_bidirectional;
-  if (logits.size() != 1 && !has_yes_and_no) {
-    fail("the model {} gives {} labels, not one score, so it cannot rank", quote(model.name),
-         logits.size());
-  }
-  return 1 / (1 + portable::exp(double(has_yes_and_no ? logits[1] : 0) - logits[0]));
+OrderedJson pooling_usage_json(const Usage& usage) {
+  return {{"prompt_tokens", usage.prompt_tokens}, {"total_tokens", usage.prompt_tokens}};
+}
+
+bool is_tei(Fields& fields) { return fields.find("texts") != nullptr; }
+
+bool returns_documents(Fields& fields) {
+  return fields.flag(is_tei(fields) ? "return_text" : "return_documents").value_or(false);
 }
 
 }  // namespace
 
-void openai::embeddings(Call& call) {
-  Texts texts(call, Ability::embedding);
-  const bool as_base64 = call.fields().one_of("encoding_format", {"float", "base64"}) == "base64";
-  call.fields().accept({"user"});
-  texts.add_inputs("input");
+bool openai::wants_base64(Fields& fields) {
+  return fields.one_of("encoding_format", {"float", "base64"}) == "base64";
+}
+
+EmbedRequest openai::read_embeddings(ApiRequest& api) {
+  EmbedRequest request{read_pooling(api, Ability::embedding)};
+  wants_base64(api.fields());
+  api.fields().accept({"user"});
+  read_inputs(api.fields(), "input", request);
+  read_vector_options(api.fields(), request);
+  return request;
+}
+
+OrderedJson openai::embeddings_json(ApiRequest& api, const EmbedRequest& request,
+                                    const EmbedReply& reply) {
+  const bool as_base64 = wants_base64(api.fields());
   OrderedJson data;
-  for (const std::vector<float>& row : texts.embed()) {
+  for (const std::vector<float>& row : reply.rows) {
     const std::string_view bytes(reinterpret_cast<const char*>(row.data()),
                                  row.size() * sizeof(float));
     data.push_back({{"object", "embedding"},
                     {"index", data.size()},
                     {"embedding", as_base64 ? OrderedJson(base64(bytes)) : OrderedJson(row)}});
   }
-  call.reply({{"object", "list"},
-              {"data", std::move(data)},
-              {"model", texts.model.name},
-              {"usage", texts.usage()}});
+  return {{"object", "list"},
+          {"data", std::move(data)},
+          {"model", request.model.name},
+          {"usage", pooling_usage_json(api.usage)}};
 }
 
-void llama::embeddings(Call& call) {
-  // Only OpenAI's clients ask for this, when their base URL lacks /v1.
-  if (call.fields().text("encoding_format") == "base64") return openai::embeddings(call);
-  Texts texts(call, Ability::embedding);
-  call.fields().one_of("encoding_format", {"float"});
-  call.fields().accept({"user"});
-  texts.add_inputs(call.fields().find("content") ? "content" : "input");
+OrderedJson openai::embeddings(ApiRequest& api) {
+  const EmbedRequest request = read_embeddings(api);
+  return embeddings_json(api, request, embed(api, request));
+}
+
+OrderedJson llama::embeddings(ApiRequest& api) {
+  Fields& fields = api.fields();
+  // Only OpenAI's clients ask for base64, when their base URL lacks /v1.
+  if (fields.text("encoding_format") == "base64") return openai::embeddings(api);
+  EmbedRequest request{read_pooling(api, Ability::embedding)};
+  fields.one_of("encoding_format", {"float"});
+  fields.accept({"user"});
+  read_inputs(fields, fields.find("content") ? "content" : "input", request);
+  read_vector_options(fields, request);
   OrderedJson list;
-  for (const std::vector<float>& row : texts.embed()) {
+  for (const std::vector<float>& row : embed(api, request).rows) {
     list.push_back({{"index", list.size()}, {"embedding", OrderedJson::array({row})}});
   }
-  call.reply(list);
+  return list;
 }
 
-void ollama::embed(Call& call) {
+OrderedJson ollama::embed(ApiRequest& api) {
   const Clock::time_point start = Clock::now();
-  Fields& fields = call.fields();
-  Texts texts(call, Ability::embedding);
-  const double load_seconds = seconds_since(start);
-  const bool unloads = read_ollama_options(call, texts);
-  const bool truncates = fields.flag("truncate").value_or(false);
+  Fields& fields = api.fields();
+  EmbedRequest request{read_pooling(api, Ability::embedding)};
+  const bool unloads = read_ollama_options(api, request);
+  request.truncates = fields.flag("truncate").value_or(false);
   if (const OrderedJson* input = fields.find("input"); input && *input != "" && !input->empty()) {
-    texts.add_inputs("input", truncates);
+    read_inputs(fields, "input", request);
   }
-  const Rows rows = texts.embed();
-  if (unloads) call.catalog.unload(texts.model);
-  call.reply({{"model", texts.model.name},
-              {"embeddings", rows},
-              {"total_duration", nanoseconds(seconds_since(start))},
-              {"load_duration", nanoseconds(load_seconds)},
-              {"prompt_eval_count", call.usage.prompt_tokens}});
+  read_vector_options(fields, request);
+  const EmbedReply reply = serving::embed(api, request);
+  if (unloads) api.catalog.unload(request.model);
+  return {{"model", request.model.name},
+          {"embeddings", reply.rows},
+          {"total_duration", nanoseconds(seconds_since(start))},
+          {"load_duration", nanoseconds(reply.load_seconds)},
+          {"prompt_eval_count", api.usage.prompt_tokens}};
 }
 
-void ollama::embed_one(Call& call) {
-  Texts texts(call, Ability::embedding);
-  const bool unloads = read_ollama_options(call, texts);
-  call.fields().required_text("prompt");
-  texts.add_inputs("prompt");
-  std::vector<float> row = std::move(texts.compute()[0]);
-  if (texts.model.recorded.recipe.normalises) scale_to_unit_length(row);
-  if (unloads) call.catalog.unload(texts.model);
-  call.reply({{"embedding", row}});
+OrderedJson ollama::embed_one(ApiRequest& api) {
+  EmbedRequest request{read_pooling(api, Ability::embedding)};
+  const bool unloads = read_ollama_options(api, request);
+  api.fields().required_text("prompt");
+  read_inputs(api.fields(), "prompt", request);
+  api.fields().end();
+  request.normalises = request.model.recorded.recipe.normalises;
+  const EmbedReply reply = serving::embed(api, request);
+  if (unloads) api.catalog.unload(request.model);
+  return {{"embedding", reply.rows[0]}};
 }
 
-// With `documents` it has the shape of Jina's API, and with `texts` that of Hugging Face's TEI.
-void llama::rerank(Call& call) {
-  Texts texts(call, Ability::rerank);
-  Fields& fields = call.fields();
-  const bool is_tei = fields.find("texts") != nullptr;
-  const char* key = is_tei ? "texts" : "documents";
-  const std::string query = fields.required_text("query");
-  std::vector<std::string> documents;
-  for (const OrderedJson* given : list_prompts(fields, key)) {
-    const std::string name = fmt::format("{}[{}]", key, documents.size());
+RerankRequest openai::read_rerank(ApiRequest& api) {
+  RerankRequest request{read_pooling(api, Ability::rerank)};
+  Fields& fields = api.fields();
+  request.inputs_name = is_tei(fields) ? "texts" : "documents";
+  request.query = fields.required_text("query");
+  for (const OrderedJson* given : list_prompts(fields, request.inputs_name)) {
+    const std::string name = fmt::format("{}[{}]", request.inputs_name, request.documents.size());
     if (!given->is_string()) Fields(*given, name).only("image", nullptr);
-    documents.push_back(given->is_string() ? given->get<std::string>()
-                                           : Fields(*given, name).required_text("text"));
-    texts.add(key,
-              [&](const Embedder& embedder) { return embedder.encode(query, documents.back()); });
+    request.documents.push_back(given->is_string() ? given->get<std::string>()
+                                                   : Fields(*given, name).required_text("text"));
   }
-  const size_t most = fields.integer("top_n", 1).value_or(INT32_MAX);
-  const bool returns_text =
-      fields.flag(is_tei ? "return_text" : "return_documents").value_or(false);
+  request.top_n = fields.integer("top_n", 1).value_or(INT32_MAX);
+  returns_documents(fields);
   fields.only("truncate", false);
   fields.only("raw_scores", false);
+  fields.end();
+  return request;
+}
 
-  std::vector<std::pair<double, size_t>> ranked;
-  for (const std::vector<float>& row : texts.compute()) {
-    ranked.emplace_back(relevance(texts.model, row), ranked.size());
-  }
-  std::ranges::stable_sort(ranked, std::greater(), &std::pair<double, size_t>::first);
-  ranked.resize(std::min(most, ranked.size()));
+OrderedJson openai::rerank_json(ApiRequest& api, const RerankRequest& request,
+                                std::span<const RankedDocument> ranking) {
+  const bool as_tei = is_tei(api.fields());
+  const bool with_text = returns_documents(api.fields());
   OrderedJson results;
-  for (const auto& [score, index] : ranked) {
+  for (const auto& [index, relevance] : ranking) {
     OrderedJson& result = results.emplace_back(
-        OrderedJson{{"index", index}, {is_tei ? "score" : "relevance_score", score}});
-    if (returns_text) (is_tei ? result : result["document"])["text"] = documents[index];
+        OrderedJson{{"index", index}, {as_tei ? "score" : "relevance_score", relevance}});
+    if (with_text) (as_tei ? result : result["document"])["text"] = request.documents[index];
   }
-  if (is_tei) return call.reply(results);
-  call.reply({{"object", "list"},
-              {"model", texts.model.name},
-              {"results", results},
-              {"usage", texts.usage()}});
+  if (as_tei) return results;
+  return {{"object", "list"},
+          {"model", request.model.name},
+          {"results", results},
+          {"usage", pooling_usage_json(api.usage)}};
+}
+
+OrderedJson llama::rerank(ApiRequest& api) {
+  const RerankRequest request = openai::read_rerank(api);
+  return openai::rerank_json(api, request, serving::rerank(api, request));
 }
 
 }  // namespace puna::serving

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "serving/requests/api_error.h"
+#include "serving/catalog/request_error.h"
 
 namespace puna::serving {
 
@@ -12,10 +12,10 @@ using Type = OrderedJson::value_t;
 
 Fields::Fields(const OrderedJson& json, std::string name) : json_(&json), name_(std::move(name)) {
   if (json.is_object()) return;
-  throw ApiError(400,
-                 fmt::format("{} must be a JSON object, not {}", name_.empty() ? "the body" : name_,
-                             json.type_name()),
-                 name_);
+  throw RequestError(RequestError::invalid,
+                     fmt::format("{} must be a JSON object, not {}",
+                                 name_.empty() ? "the body" : name_, json.type_name()),
+                     name_);
 }
 
 std::string Fields::name_of(std::string_view key) const {
@@ -23,7 +23,7 @@ std::string Fields::name_of(std::string_view key) const {
 }
 
 void Fields::refuse(std::string_view key, std::string_view why) const {
-  throw ApiError(400, fmt::format("{} {}", name_of(key), why), name_of(key));
+  throw RequestError(RequestError::invalid, fmt::format("{} {}", name_of(key), why), name_of(key));
 }
 
 const OrderedJson* Fields::find(std::string_view key) {
@@ -127,9 +127,10 @@ void Fields::only(std::string_view key, const OrderedJson& off) {
 void Fields::end() const {
   for (const auto& [key, value] : json_->get_ref<const OrderedJson::object_t&>()) {
     if (value.is_null() || (value.is_array() && value.empty()) || read_.contains(&value)) continue;
-    throw ApiError(400,
-                   fmt::format("the field {} is not supported; leave it out", quote(name_of(key))),
-                   name_of(key.substr(0, 100)), "unsupported_parameter");
+    throw RequestError(
+        RequestError::unknown_field,
+        fmt::format("the field {} is not supported; leave it out", quote(name_of(key))),
+        name_of(key.substr(0, 100)));
   }
 }
 

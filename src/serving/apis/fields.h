@@ -9,16 +9,18 @@ namespace puna::serving {
 
 using Keys = std::initializer_list<std::string_view>;
 
-// Reads a JSON object of a request, and remembers what was read, so that nothing is passed over
-// without a word. A null counts as absent. Every error is a 400 that names the field.
+// Reads a JSON object of a request, and remembers which fields were read, so that `end` can refuse
+// the rest. A null counts as absent. Every error is a RequestError that names the field.
 class Fields {
  public:
   // `json` must outlive it. `name` is empty for the body itself.
   Fields(const OrderedJson& json, std::string name);
 
   const OrderedJson& json() const { return *json_; }
+  // The field's path from the body, such as "messages[0].role".
   std::string name_of(std::string_view key) const;
 
+  // `find` returns null for an absent field, and `get` refuses it.
   const OrderedJson* find(std::string_view key);
   const OrderedJson* find(std::string_view key, OrderedJson::value_t type);
   const OrderedJson& get(std::string_view key);
@@ -35,9 +37,9 @@ class Fields {
   Fields required_object(std::string_view key);
   std::vector<Fields> objects(std::string_view key);
 
-  // For fields that change no result.
+  // Marks fields as read, for those that change no result.
   void accept(Keys keys);
-  // For a feature that Puna lacks: only the value that switches it off will do, or an empty one.
+  // For a feature that Puna lacks: refuses any value but `off` or an empty one.
   void only(std::string_view key, const OrderedJson& off);
   // Refuses the first field that nothing has read.
   void end() const;

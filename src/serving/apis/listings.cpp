@@ -1,9 +1,7 @@
-// What each API tells of the served models. None of these loads one.
+// The routes that list and describe the served models. None of them loads a model.
 #include "base/percent_coding.h"
-#include "serving/apis/apis.h"
 #include "serving/apis/encoding.h"
-#include "serving/apis/llama_server.h"
-
+#include "serving/apis/routes.h"
 namespace puna::serving {
 namespace {
 
@@ -68,93 +66,91 @@ OrderedJson tag_of(const ServedModel& model) {
 
 }  // namespace
 
-void openai::models(Call& call) {
+OrderedJson openai::models(ApiRequest& api) {
   constexpr std::string_view kOne = "/models/";
-  const std::string_view path = call.request.path();
+  const std::string_view path = path_of(api.url);
   if (const size_t at = path.find(kOne); at != std::string_view::npos && !path.ends_with(kOne)) {
-    return call.reply(
-        model_json(call.catalog.find(percent_decoded(path.substr(at + kOne.size())), {})));
+    return model_json(api.catalog.find(percent_decoded(path.substr(at + kOne.size())), {}));
   }
   OrderedJson list;
-  for (const auto& model : call.catalog.models()) {
+  for (const auto& model : api.catalog.models()) {
     OrderedJson& entry = list.emplace_back(model_json(*model));
     // Anthropic's field of this name has another shape.
-    if (!call.request.header("anthropic-version")) entry["capabilities"] = capabilities_of(*model);
+    if (!api.is_from_anthropic_client) entry["capabilities"] = capabilities_of(*model);
   }
-  call.reply({{"object", "list"},
-              {"data", list},
-              {"has_more", false},
-              {"first_id", list.front()["id"]},
-              {"last_id", list.back()["id"]}});
+  return {{"object", "list"},
+          {"data", list},
+          {"has_more", false},
+          {"first_id", list.front()["id"]},
+          {"last_id", list.back()["id"]}};
 }
 
-void ollama::tags(Call& call) {
+OrderedJson ollama::tags(ApiRequest& api) {
   OrderedJson list;
-  for (const auto& model : call.catalog.models()) list.push_back(tag_of(*model));
-  call.reply({{"models", list}});
+  for (const auto& model : api.catalog.models()) list.push_back(tag_of(*model));
+  return {{"models", list}};
 }
 
-void ollama::ps(Call& call) {
+OrderedJson ollama::ps(ApiRequest& api) {
   OrderedJson list = OrderedJson::array();
-  for (const auto& model : call.catalog.models()) {
-    if (!call.catalog.is_loaded(*model)) continue;
+  for (const auto& model : api.catalog.models()) {
+    if (!api.catalog.is_loaded(*model)) continue;
     list.emplace_back(tag_of(*model))
         .update({{"size", model->context.memory - model->pool_bytes + model->counters->held_bytes},
                  {"size_vram", 0},
                  {"context_length", model->context_size},
                  {"expires_at", "2262-01-01T00:00:00Z"}});  // as far off as Go's clients can count
   }
-  call.reply({{"models", list}});
+  return {{"models", list}};
 }
 
-void ollama::show(Call& call) {
-  Fields& fields = call.fields();
+OrderedJson ollama::show(ApiRequest& api) {
+  Fields& fields = api.fields();
   const std::string name = fields.text("model").value_or("");
-  const ServedModel& model = call.catalog.find(name.empty() ? fields.text("name") : name, {});
+  const ServedModel& model = api.catalog.find(name.empty() ? fields.text("name") : name, {});
   const std::string& family = model.recorded.architecture;
   const SamplerSettings& sampler = model.defaults.sampler;
-  call.reply(
-      {{"modelfile", ""},
-       {"parameters", fmt::format("temperature {:g}\ntop_k {}\ntop_p {:g}\nmin_p {:g}\nnum_ctx {}",
-                                  sampler.temperature, sampler.top_k, sampler.top_p, sampler.min_p,
-                                  model.context_size)},
-       {"template", template_of(model)},
-       {"details", details_of(model)},
-       {"model_info",
-        {{"general.architecture", family},
-         {"general.basename", model.name},
-         {"general.parameter_count", model.parameters()},
-         {family + ".block_count", model.recorded.layers},
-         {family + ".context_length", model.context_size},
-         {family + ".embedding_length", model.embedding_width()},
-         {family + ".vocab_size", model.vocabulary()}}},
-       {"capabilities", capabilities_of(model)},
-       {"modified_at", rfc3339(model.modified())}});
+  return {
+      {"modelfile", ""},
+      {"parameters", fmt::format("temperature {:g}\ntop_k {}\ntop_p {:g}\nmin_p {:g}\nnum_ctx {}",
+                                 sampler.temperature, sampler.top_k, sampler.top_p, sampler.min_p,
+                                 model.context_size)},
+      {"template", template_of(model)},
+      {"details", details_of(model)},
+      {"model_info",
+       {{"general.architecture", family},
+        {"general.basename", model.name},
+        {"general.parameter_count", model.parameters()},
+        {family + ".block_count", model.recorded.layers},
+        {family + ".context_length", model.context_size},
+        {family + ".embedding_length", model.embedding_width()},
+        {family + ".vocab_size", model.vocabulary()}}},
+      {"capabilities", capabilities_of(model)},
+      {"modified_at", rfc3339(model.modified())}};
 }
 
-void ollama::version(Call& call) {
-  call.reply({{"version", kOllamaVersion}, {"puna_version", PUNA_VERSION}});
+OrderedJson ollama::version(ApiRequest& /*api*/) {
+  return {{"version", kOllamaVersion}, {"puna_version", PUNA_VERSION}};
 }
 
-void llama::props(Call& call) {
-  const bool is_named = call.request.target.find("model=") != std::string::npos;
-  const ServedModel& model = is_named ? call.model({}) : *call.catalog.models()[0];
+OrderedJson llama::props(ApiRequest& api) {
+  const bool is_named = api.url.find("model=") != std::string::npos;
+  const ServedModel& model = is_named ? api.model({}) : *api.catalog.models()[0];
   const auto spelling = [&](std::optional<Token> token) {
     return token ? model.tokenizer.piece(*token) : "";
   };
-  call.reply(
-      {{"default_generation_settings",
-        {{"n_ctx", model.context_size}, {"params", settings_json(model, model.defaults)}}},
-       {"total_slots", model.batching.parallel},
-       {"model_alias", model.name},
-       {"model_path", model.source},
-       {"chat_template", template_of(model)},
-       {"tool_format", model.prompter.chat_template() ? model.prompter.call_syntax_name() : ""},
-       {"bos_token", spelling(model.tokenizer.bos())},
-       {"eos_token", spelling(model.tokenizer.eos())},
-       {"modalities", {{"vision", false}, {"audio", false}}},
-       {"build_info", "puna-" PUNA_VERSION},
-       {"is_sleeping", !call.catalog.is_loaded(model)}});
+  return {{"default_generation_settings",
+           {{"n_ctx", model.context_size}, {"params", settings_json(model, model.defaults)}}},
+          {"total_slots", model.batching.parallel},
+          {"model_alias", model.name},
+          {"model_path", model.source},
+          {"chat_template", template_of(model)},
+          {"tool_format", model.prompter.chat_template() ? model.prompter.call_syntax_name() : ""},
+          {"bos_token", spelling(model.tokenizer.bos())},
+          {"eos_token", spelling(model.tokenizer.eos())},
+          {"modalities", {{"vision", false}, {"audio", false}}},
+          {"build_info", "puna-" PUNA_VERSION},
+          {"is_sleeping", !api.catalog.is_loaded(model)}};
 }
 
 }  // namespace puna::serving

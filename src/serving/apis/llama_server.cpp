@@ -1,15 +1,13 @@
-#include "serving/apis/llama_server.h"
-
-#include "serving/apis/apis.h"
 #include "serving/apis/encoding.h"
 #include "serving/apis/reading.h"
+#include "serving/apis/routes.h"
 #include "serving/apis/writing.h"
 
 namespace puna::serving::llama {
 namespace {
 
-// For editors. The reply ends at a line that is indented too little or, once it has taken too long,
-// at the end of a line.
+// n_indent and t_max_predict_ms, which editors send. The reply ends at a line that is indented too
+// little or, once it has taken too long, at the end of a line.
 struct LineLimits {
   std::optional<size_t> operator()(std::string_view text) {
     if (!start) start = Clock::now();
@@ -29,14 +27,15 @@ struct LineLimits {
   std::optional<Clock::time_point> start = {};
 };
 
-class Completion {
+// Reads what /completion and /infill share, and writes their response.
+class Translator {
  public:
-  explicit Completion(Call& call) : task(call), call_(call) {
-    Fields& fields = call.fields();
-    GenerateOptions& options = task.options;
-    task.read_sampling(fields);
-    task.read_max_tokens(fields, {"n_predict", "max_tokens"}, -2);
-    task.constrain(read_constraint(fields));
+  explicit Translator(ApiRequest& api) : request(api.new_completion()), api_(api) {
+    Fields& fields = api.fields();
+    GenerateOptions& options = request.options;
+    read_sampling(fields, request);
+    read_max_tokens(fields, request, {"n_predict", "max_tokens"}, -2);
+    request.constrain(read_constraint(fields));
     options.choices = std::max(fields.integer("n_cmpl", 1, kMostChoicesOfPrompt).value_or(1),
                                fields.integer("n", 1, kMostChoicesOfPrompt).value_or(1));
     after_sampling_ = fields.flag("post_sampling_probs").value_or(false);
@@ -46,30 +45,33 @@ class Completion {
     options.find_cut = LineLimits{fields.integer("n_indent", 0).value_or(0),
                                   fields.number("t_max_predict_ms", -1, 1e12).value_or(0) / 1000};
     streams_ = fields.flag("stream").value_or(false);
+    if (!streams_) request.max_logprobs = kMostLogprobs;
     returns_tokens_ = fields.flag("return_tokens").value_or(false);
     times_each_token_ = fields.flag("timings_per_token").value_or(false);
     chosen_fields_ = fields.texts("response_fields").value_or(chosen_fields_);
   }
 
-  void answer() {
-    Run run(call_, task);
+  OrderedJson answer() {
+    Completion completion = api_.start(request);
     if (!streams_) {
       OrderedJson all;
-      for (const Event& reply : run.replies()) all.push_back(last_json(reply, reply));
-      return call_.reply(std::move(all.size() == 1 ? all[0] : all));
+      for (const Event& reply : api_.whole_replies(completion))
+        all.push_back(last_json(reply, reply));
+      return std::move(all.size() == 1 ? all[0] : all);
     }
-    call_.begin_stream();
-    while (const std::optional<Event> event = run.next()) {
+    api_.begin_stream();
+    while (const std::optional<Event> event = api_.next_event(completion)) {
       OrderedJson part = part_json(*event);
       if (times_each_token_) part["timings"] = timings_json(event->usage);
-      call_.stream(std::move(part));
+      api_.send_event(std::move(part));
       if (!event->finish) continue;
-      call_.stream(
-          last_json({.choice = event->choice, .usage = event->usage}, run.reply(event->choice)));
+      api_.send_event(last_json({.choice = event->choice, .usage = event->usage},
+                                completion.replies()[event->choice]));
     }
+    return nullptr;
   }
 
-  Task task;
+  CompletionRequest request;
 
  private:
   OrderedJson part_json(const Event& event) const {
@@ -81,9 +83,9 @@ class Completion {
         {"id_slot", -1},
         {"tokens_predicted", event.usage.reply_tokens},
         {"tokens_evaluated", event.usage.prompt_tokens}};
-    if (task.options.scores) {
+    if (request.options.scores) {
       part["completion_probabilities"] =
-          scores_json(task.model.tokenizer, event.scores, after_sampling_);
+          scores_json(request.model.tokenizer, event.scores, after_sampling_);
     }
     return part;
   }
@@ -91,19 +93,19 @@ class Completion {
   OrderedJson last_json(const Event& event, const Event& reply) const {
     const bool met_word = reply.finish == Finish::stop_string;
     OrderedJson last = part_json(event);
-    last.update(
-        {{"stop", true},
-         {"model", task.model.name},
-         {"generation_settings", settings_json(task.model, task.options)},
-         {"prompt", task.model.tokenizer.decode(task.prompts[reply.choice / task.options.choices])},
-         {"has_new_line", reply.text().find('\n') != std::string::npos},
-         {"truncated", reply.finish == Finish::context_full},
-         {"stop_type", is_cut(reply) ? "limit"
-                       : met_word    ? "word"
-                                     : "eos"},
-         {"stopping_word", met_word ? reply.detail : ""},
-         {"tokens_cached", reply.usage.cached_tokens},
-         {"timings", timings_json(reply.usage)}});
+    last.update({{"stop", true},
+                 {"model", request.model.name},
+                 {"generation_settings", settings_json(request.model, request.options)},
+                 {"prompt", request.model.tokenizer.decode(
+                                request.prompts[reply.choice / request.options.choices])},
+                 {"has_new_line", reply.text().find('\n') != std::string::npos},
+                 {"truncated", reply.finish == Finish::context_full},
+                 {"stop_type", is_cut(reply) ? "limit"
+                               : met_word    ? "word"
+                                             : "eos"},
+                 {"stopping_word", met_word ? reply.detail : ""},
+                 {"tokens_cached", reply.usage.cached_tokens},
+                 {"timings", timings_json(reply.usage)}});
     if (chosen_fields_.empty()) return last;
     OrderedJson chosen = OrderedJson::object();
     for (const std::string& path : chosen_fields_) {
@@ -119,7 +121,7 @@ class Completion {
     return chosen;
   }
 
-  Call& call_;
+  ApiRequest& api_;
   bool streams_;
   bool after_sampling_;
   bool returns_tokens_;
@@ -131,7 +133,7 @@ void add_text(std::vector<Token>& tokens, const Tokenizer& tokenizer, const std:
   std::ranges::copy(tokenizer.encode_chat({text, {{0, text.size()}}}), std::back_inserter(tokens));
 }
 
-// The layout of a repository is that of Qwen2.5-Coder's report, with llama-server's placeholders.
+// `input_extra`, laid out as in Qwen2.5-Coder's report, with llama-server's placeholder names.
 std::vector<Token> read_other_files(Fields& fields, const Tokenizer& tokenizer) {
   const InfillTokens& marks = tokenizer.infill_tokens();
   std::vector<Fields> files = fields.objects("input_extra");
@@ -148,6 +150,17 @@ std::vector<Token> read_other_files(Fields& fields, const Tokenizer& tokenizer) 
   }
   add_heading(marks.separator, "filename");
   return tokens;
+}
+
+// The model's adapters with these scales or, if there are none, with their present defaults.
+OrderedJson adapters_json(const ServedModel& model, std::vector<float> scales = {}) {
+  const Plan& plan = model.recorded.plan;
+  if (scales.empty()) scales = model.adapter_scales->get(plan);
+  OrderedJson list = OrderedJson::array();
+  for (size_t id = 0; id < scales.size(); ++id) {
+    list.push_back({{"id", id}, {"path", plan.adapters[id].path}, {"scale", scales[id]}});
+  }
+  return list;
 }
 
 }  // namespace
@@ -172,33 +185,33 @@ OrderedJson settings_json(const ServedModel& model, const GenerateOptions& optio
   return json;
 }
 
-void completion(Call& call) {
-  Completion completion(call);
-  Task& task = completion.task;
-  for (const OrderedJson* prompt : list_prompts(call.fields(), "prompt")) {
-    task.add_text_prompt(encode_prompt(*prompt, task.model, call.fields(), "prompt"),
-                         *prompt == "");
+OrderedJson completion(ApiRequest& api) {
+  Translator translator(api);
+  CompletionRequest& request = translator.request;
+  for (const OrderedJson* prompt : list_prompts(api.fields(), "prompt")) {
+    request.add_raw_prompt(encode_prompt(*prompt, request.model, api.fields(), "prompt"),
+                           *prompt == "");
   }
-  completion.answer();
+  return translator.answer();
 }
 
-void infill(Call& call) {
-  Completion completion(call);
-  Fields& fields = call.fields();
-  const Tokenizer& tokenizer = completion.task.model.tokenizer;
+OrderedJson infill(ApiRequest& api) {
+  Translator translator(api);
+  Fields& fields = api.fields();
+  const Tokenizer& tokenizer = translator.request.model.tokenizer;
   std::vector<Token> tokens = tokenizer.encode_infill(
       fields.required_text("input_prefix") + fields.text("prompt").value_or(""),
       fields.required_text("input_suffix"));
   const std::vector<Token> others = read_other_files(fields, tokenizer);
   tokens.insert(std::ranges::find(tokens, tokenizer.infill_tokens().prefix), others.begin(),
                 others.end());
-  completion.task.add_text_prompt(std::move(tokens));
-  completion.answer();
+  translator.request.add_raw_prompt(std::move(tokens));
+  return translator.answer();
 }
 
-void tokenize(Call& call) {
-  const Tokenizer& tokenizer = call.model({}).tokenizer;
-  Fields& fields = call.fields();
+OrderedJson tokenize(ApiRequest& api) {
+  const Tokenizer& tokenizer = api.model({}).tokenizer;
+  Fields& fields = api.fields();
   const std::vector<Token> tokens = tokenizer.encode(
       fields.required_text("content"),
       {fields.flag("add_special").value_or(false), fields.flag("parse_special").value_or(true)});
@@ -210,15 +223,30 @@ void tokenize(Call& call) {
     list[i] = {{"id", tokens[i]},
                {"piece", is_utf8(piece) ? OrderedJson(piece) : token_bytes(tokenizer, tokens[i])}};
   }
-  call.reply({{"tokens", std::move(list)}});
+  return {{"tokens", std::move(list)}};
 }
 
-void detokenize(Call& call) {
-  const ServedModel& model = call.model({});
-  call.fields().get("tokens");
-  const std::vector<Token> tokens = read_ids(call.fields(), "tokens", model);
-  call.fields().end();
-  call.reply({{"content", model.tokenizer.decode(tokens)}});
+OrderedJson detokenize(ApiRequest& api) {
+  const ServedModel& model = api.model({});
+  api.fields().get("tokens");
+  const std::vector<Token> tokens = read_ids(api.fields(), "tokens", model);
+  api.fields().end();
+  return {{"content", model.tokenizer.decode(tokens)}};
+}
+
+// /lora-adapters. Only a server with one model has any adapters.
+OrderedJson adapters(ApiRequest& api) { return adapters_json(*api.catalog.models()[0]); }
+
+OrderedJson set_adapters(ApiRequest& api) {
+  const ServedModel& model = *api.catalog.models()[0];
+  OrderedJson body;
+  body["lora"] = api.body();
+  if (!body["lora"].is_array()) fail("the body must be a list of ids and scales");
+  Fields fields(body, "");
+  std::vector<float> scales = read_adapter_scales(fields, model.recorded.plan);
+  scales.resize(model.recorded.plan.adapters.size());
+  model.adapter_scales->set(std::move(scales));
+  return {{"success", true}};
 }
 
 }  // namespace puna::serving::llama

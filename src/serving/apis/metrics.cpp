@@ -1,6 +1,4 @@
-#include "serving/apis/apis.h"
-#include "serving/apis/call.h"
-
+#include "serving/apis/routes.h"
 namespace puna::serving::llama {
 namespace {
 
@@ -64,11 +62,11 @@ std::string label_of(const ServedModel& model) {
 
 }  // namespace
 
-void metrics(Call& call) {
-  const auto models = call.catalog.models();
+std::string metrics(const Catalog& catalog) {
+  const auto models = catalog.models();
   std::vector<std::string> families;
   for (const auto& model : models) {
-    const std::vector<Metric> own = metrics_of(*model, call.catalog.is_loaded(*model));
+    const std::vector<Metric> own = metrics_of(*model, catalog.is_loaded(*model));
     for (size_t i = 0; i < own.size(); ++i) {
       if (i == families.size()) families.push_back(heading(own[i]));
       families[i] += fmt::format("{}{} {}\n", own[i].name,
@@ -77,11 +75,11 @@ void metrics(Call& call) {
   }
   std::string text;
   for (const std::string& family : families) text += family;
-  if (const DiskCache* disk = call.catalog.disk()) {
+  if (const DiskCache* disk = catalog.disk()) {
     const Metric size{"puna:disk_cache_bytes", "Of prefixes on disk.", double(disk->bytes())};
     text += heading(size) + fmt::format("{} {}\n", size.name, size.value);
   }
-  call.send({.type = "text/plain; version=0.0.4", .body = std::move(text)});
+  return text;
 }
 
 }  // namespace puna::serving::llama

@@ -1,23 +1,21 @@
-#include "serving/apis/ollama.h"
-
-#include "serving/apis/apis.h"
 #include "serving/apis/encoding.h"
 #include "serving/apis/reading.h"
+#include "serving/apis/routes.h"
 #include "serving/apis/writing.h"
 
 namespace puna::serving::ollama {
 namespace {
 
-void read_options(Fields& fields, Task& task) {
+void read_options(Fields& fields, CompletionRequest& request) {
   const int alternatives = fields.integer("top_logprobs", 0, kMostAlternatives).value_or(0);
-  if (fields.flag("logprobs").value_or(alternatives > 0)) task.options.scores = {alternatives};
-  // They are not needed while all fits, and the client is told when it does not.
+  if (fields.flag("logprobs").value_or(alternatives > 0)) request.options.scores = {alternatives};
+  // Neither matters while the prompt fits, and a prompt that does not fit is refused.
   fields.accept({"truncate", "shift"});
   std::optional<Fields> options = fields.object("options");
   if (!options) return;
-  task.read_sampling(*options);
-  task.read_max_tokens(*options, {"num_predict"}, -2);
-  task.options.context_size = options->integer("num_ctx", 0).value_or(0);
+  read_sampling(*options, request);
+  read_max_tokens(*options, request, {"num_predict"}, -2);
+  request.options.context_size = options->integer("num_ctx", 0).value_or(0);
 
   accept_loading_options(*options);
   options->end();
@@ -29,7 +27,7 @@ ChatRequest read_output_options(Fields& fields) {
   if (const OrderedJson* format = fields.find("format"); format != nullptr && *format != "") {
     if (!format->is_object()) fields.one_of("format", {"json"});
     OrderedJson schema = format->is_object() ? *format : OrderedJson{{"type", "object"}};
-    close_objects(schema);  // as Ollama does, so its clients' schemas do not say so
+    close_objects(schema);  // Ollama forbids other keys unasked, and its clients rely on that
     set_constraint(chat.constraint, {Constraint::Kind::schema, to_text(schema)});
   }
   read_template_options(fields, chat);
@@ -40,7 +38,7 @@ ChatRequest read_output_options(Fields& fields) {
   return chat;
 }
 
-// Ollama's calls need no ids, but many templates do.
+// Ollama's tool calls need no ids, but many templates do, so missing ones are made up.
 void read_messages(Fields& fields, ChatRequest& chat) {
   std::deque<std::string> unanswered;
   int calls = 0;
@@ -65,44 +63,45 @@ void read_messages(Fields& fields, ChatRequest& chat) {
   }
 }
 
-class Answer {
+// Reads what /api/chat and /api/generate share, and writes their response.
+class Translator {
  public:
-  Answer(Call& call, Task& task, bool is_chat)
-      : call_(call),
-        task_(task),
+  Translator(ApiRequest& api, CompletionRequest& request, bool is_chat)
+      : api_(api),
+        request_(request),
         is_chat_(is_chat),
-        streams_(call.fields().flag("stream").value_or(true)),
-        unloads_(read_unload(call.fields())) {
-    read_options(call.fields(), task);
+        streams_(api.fields().flag("stream").value_or(true)),
+        unloads_(read_unload(api.fields())) {
+    read_options(api.fields(), request);
   }
 
-  // For a request with nothing to answer.
-  void load_or_unload() {
-    call_.fields().end();
+  // For a request with no prompt or messages.
+  OrderedJson load_or_unload() {
+    api_.fields().end();
     if (unloads_) {
-      call_.catalog.unload(task_.model);
+      api_.catalog.unload(request_.model);
     } else {
-      call_.catalog.lease(task_.model, *call_.request.cancel);
+      api_.catalog.lease(request_.model, *api_.cancel);
     }
     OrderedJson line = line_of({});
     line.update({{"done", true}, {"done_reason", unloads_ ? "unload" : "load"}});
-    call_.reply(line);
+    return line;
   }
 
-  void generate(bool gives_context) {
-    Run run(call_, task_);
+  OrderedJson generate(bool gives_context) {
+    Completion completion = api_.start(request_);
     const double load_seconds = seconds_since(start_);
-    if (streams_) call_.begin_stream();
-    while (const std::optional<Event> event = run.next()) {
+    if (streams_) api_.begin_stream();
+    while (const std::optional<Event> event = api_.next_event(completion)) {
       const bool has_text =
           !event->text().empty() || !event->text(ReplyPart::Kind::reasoning).empty();
-      if (streams_ && (has_text || !event->scores.empty())) call_.stream(line_of(*event));
+      if (streams_ && (has_text || !event->scores.empty())) api_.send_event(line_of(*event));
     }
-    const Event& reply = run.reply(0);
+    const Event& reply = completion.replies()[0];
     OrderedJson last = line_of(streams_ ? Event() : reply);
     add_calls(reply, last);
     if (streams_ && last.contains("message") && last["message"].contains("tool_calls")) {
-      call_.stream(std::exchange(last, line_of({})));
+      api_.send_event(std::exchange(last, line_of({})));
     }
     last.update({{"done", true},
                  {"done_reason", is_cut(reply) ? "length" : "stop"},
@@ -114,28 +113,32 @@ class Answer {
                  {"eval_count", reply.usage.reply_tokens},
                  {"eval_duration", std::max<int64_t>(1, nanoseconds(reply.usage.reply_seconds))}});
     if (gives_context) {
-      last["context"] = task_.prompts[0];
+      last["context"] = request_.prompts[0];
       for (const Token token : reply.tokens) last["context"].push_back(token);
     }
-    if (unloads_) call_.catalog.unload(task_.model);
-    streams_ ? call_.stream(std::move(last)) : call_.reply(last);
+    if (unloads_) api_.catalog.unload(request_.model);
+    if (!streams_) return last;
+    api_.send_event(std::move(last));
+    return nullptr;
   }
 
  private:
   OrderedJson line_of(const Event& event) const {
-    OrderedJson line = {{"model", task_.model.name}, {"created_at", rfc3339(std::time(nullptr))}};
+    OrderedJson line = {{"model", request_.model.name},
+                        {"created_at", rfc3339(std::time(nullptr))}};
     OrderedJson own = is_chat_ ? OrderedJson{{"role", "assistant"}, {"content", event.text()}}
                                : OrderedJson{{"response", event.text()}};
     if (const std::string thinking = event.text(ReplyPart::Kind::reasoning); !thinking.empty()) {
       own["thinking"] = thinking;
     }
     line.update(is_chat_ ? OrderedJson{{"message", std::move(own)}} : own);
-    if (!event.scores.empty()) line["logprobs"] = scores_json(task_.model.tokenizer, event.scores);
+    if (!event.scores.empty())
+      line["logprobs"] = scores_json(request_.model.tokenizer, event.scores);
     line["done"] = false;
     return line;
   }
 
-  // Ollama has no form for part of a call.
+  // Tool calls are sent whole at the end, since Ollama cannot stream part of one.
   static void add_calls(const Event& reply, OrderedJson& line) {
     int index = 0;
     for (const ToolCall& call : calls_of(reply)) {
@@ -147,8 +150,8 @@ class Answer {
     }
   }
 
-  Call& call_;
-  Task& task_;
+  ApiRequest& api_;
+  CompletionRequest& request_;
   bool is_chat_;
   bool streams_;
   bool unloads_;
@@ -172,54 +175,56 @@ bool read_unload(Fields& fields) {
   return text.starts_with('0') && text.find_first_of("123456789") == std::string::npos;
 }
 
-void chat(Call& call) {
-  Task task(call);
-  Fields& fields = call.fields();
-  Answer answer(call, task, true);
+OrderedJson chat(ApiRequest& api) {
+  CompletionRequest request = api.new_completion();
+  Fields& fields = api.fields();
+  Translator translator(api, request, true);
   ChatRequest chat = read_output_options(fields);
   read_messages(fields, chat);
   for (Fields& tool : fields.objects("tools")) chat.tools.push_back(tool.json());
   read_tool_choice(fields, chat);
-  if (chat.messages.empty()) return answer.load_or_unload();
-  task.set_chat(chat);
-  answer.generate(false);
+  if (chat.messages.empty()) return translator.load_or_unload();
+  request.set_chat(chat);
+  return translator.generate(false);
 }
 
-void generate(Call& call) {
-  Fields& fields = call.fields();
+OrderedJson generate(ApiRequest& api) {
+  Fields& fields = api.fields();
   const std::string prompt = fields.text("prompt").value_or("");
   const std::string suffix = fields.text("suffix").value_or("");
   const bool is_empty = prompt.empty() && suffix.empty();
-  Task task(call, call.model(is_empty ? std::nullopt : std::optional(Ability::completion)));
-  const Tokenizer& tokenizer = task.model.tokenizer;
-  Answer answer(call, task, false);
+  CompletionRequest request(
+      api, api.model(is_empty ? std::nullopt : std::optional(Ability::completion)));
+  const Tokenizer& tokenizer = request.model.tokenizer;
+  Translator translator(api, request, false);
   ChatRequest chat = read_output_options(fields);
   const std::string system = fields.text("system").value_or("");
-  const std::vector<Token> context = read_ids(fields, "context", task.model);
+  const std::vector<Token> context = read_ids(fields, "context", request.model);
   const bool is_raw = fields.flag("raw").value_or(false);
   fields.only("template", nullptr);
   fields.only("images", nullptr);
-  if (is_empty) return answer.load_or_unload();
+  if (is_empty) return translator.load_or_unload();
 
-  if (is_raw || !suffix.empty() || !task.model.prompter.chat_template()) {
+  if (is_raw || !suffix.empty() || !request.model.prompter.chat_template()) {
     if (!system.empty()) fields.refuse("system", "needs a chat template, so not raw or suffix");
-    task.constrain(chat.constraint);
-    task.add_text_prompt(suffix.empty() ? tokenizer.encode(prompt, {.special = true})
-                                        : with_context("suffix", [&] {
-                                            return tokenizer.encode_infill(prompt, suffix);
-                                          }));
+    request.constrain(chat.constraint);
+    if (suffix.empty()) {
+      request.add_raw_prompt(tokenizer.encode(prompt, {.special = true}));
+    } else {
+      request.add_infill_prompt(prompt, suffix);
+    }
   } else {
     if (!system.empty()) chat.messages.push_back({{"role", "system"}, {"content", system}});
     chat.messages.push_back({{"role", "user"}, {"content", prompt}});
-    task.set_chat(chat);
+    request.set_chat(chat);
   }
-  std::vector<Token>& tokens = task.prompts[0];
+  std::vector<Token>& tokens = request.prompts[0];
   if (!context.empty() && !tokens.empty() && tokens[0] == context[0] &&
       tokens[0] == tokenizer.bos() && tokenizer.encode("") == std::vector{tokens[0]}) {
     tokens.erase(tokens.begin());
   }
   tokens.insert(tokens.begin(), context.begin(), context.end());
-  answer.generate(!is_raw);
+  return translator.generate(!is_raw);
 }
 
 }  // namespace puna::serving::ollama

@@ -1,25 +1,19 @@
-#include "serving/apis/apis.h"
-#include "serving/apis/encoding.h"
+#include "serving/apis/openai.h"
 #include "serving/apis/reading.h"
+#include "serving/apis/routes.h"
 #include "serving/apis/writing.h"
 
 namespace puna::serving::openai {
 namespace {
 
-struct Wishes {
-  bool streams = false;
-  bool ends_with_usage = false;
-  bool times_each_token = false;
-};
-
-Wishes read_options(Fields& fields, Task& task) {
-  task.read_sampling(fields);
-  task.read_max_tokens(fields, {"max_completion_tokens", "max_tokens", "n_predict"});
-  task.options.choices = fields.integer("n", 1, kMostChoicesOfPrompt).value_or(1);
+void read_chat_options(Fields& fields, CompletionRequest& request) {
+  read_sampling(fields, request);
+  read_max_tokens(fields, request, {"max_completion_tokens", "max_tokens", "n_predict"});
+  request.options.choices = fields.integer("n", 1, kMostChoicesOfPrompt).value_or(1);
   const int alternatives = fields.integer("top_logprobs", 0, kMostAlternatives).value_or(0);
   const int asked_natively = fields.integer("n_probs", 0, kMostAlternatives).value_or(0);
   if (fields.flag("logprobs").value_or(asked_natively > 0)) {
-    task.options.scores = {std::max(alternatives, asked_natively)};
+    request.options.scores = {std::max(alternatives, asked_natively)};
   } else if (alternatives > 0) {
     fields.refuse("top_logprobs", "needs logprobs to be true");
   }
@@ -27,22 +21,8 @@ Wishes read_options(Fields& fields, Task& task) {
   fields.only("modalities", OrderedJson::array({"text"}));
   fields.only("verbosity", "medium");
   fields.only("echo", false);
-  fields.accept({"return_tokens"});  // which llama-server too heeds only for /completion
+  fields.accept({"return_tokens"});  // llama-server too ignores it outside /completion
   fields.only("post_sampling_probs", false);
-  return {fields.flag("stream").value_or(false), read_stream_options(fields),
-          fields.flag("timings_per_token").value_or(false)};
-}
-
-OrderedJson choice_json(const Task& task, const Event& event, const Event& reply, const char* key,
-                        OrderedJson message) {
-  OrderedJson logprobs;
-  if (task.options.scores) {
-    logprobs = {{"content", scores_json(task.model.tokenizer, event.scores)}, {"refusal", nullptr}};
-  }
-  return {{"index", event.choice},
-          {key, std::move(message)},
-          {"logprobs", std::move(logprobs)},
-          {"finish_reason", event.finish ? finish_reason(reply) : nullptr}};
 }
 
 OrderedJson message_json(const Event& reply) {
@@ -58,7 +38,7 @@ OrderedJson message_json(const Event& reply) {
   return message;
 }
 
-// `calls` counts those that the choice has begun.
+// `calls` counts the tool calls that the choice has begun.
 OrderedJson delta_json(const Event& event, int& calls) {
   OrderedJson delta = OrderedJson::object();
   for (const ReplyPart& piece : event.pieces) {
@@ -76,34 +56,58 @@ OrderedJson delta_json(const Event& event, int& calls) {
   return delta;
 }
 
-void stream(Call& call, const Task& task, const Wishes& wishes, Run& run, OrderedJson chunk) {
-  call.begin_stream();
-  chunk["object"] = "chat.completion.chunk";
-  if (wishes.ends_with_usage) chunk["usage"] = nullptr;
-  const auto send = [&](const Event& event, OrderedJson delta) {
-    OrderedJson own = chunk;
-    own["choices"].push_back(
-        choice_json(task, event, run.reply(event.choice), "delta", std::move(delta)));
-    if (event.finish || wishes.times_each_token) own["timings"] = timings_json(event.usage);
-    call.stream(std::move(own));
-  };
-  std::map<int, int> calls;  // by choice, from its first event on
-  while (std::optional<Event> event = run.next()) {
-    // The role waits for the first token, by which clients time the prompt.
-    if (!calls.contains(event->choice)) {
-      send({.choice = event->choice, .usage = event->usage},
-           {{"role", "assistant"}, {"content", ""}});
-    }
-    const Event end{
-        .choice = event->choice, .usage = event->usage, .finish = std::exchange(event->finish, {})};
-    OrderedJson delta = delta_json(*event, calls[event->choice]);
-    if (!delta.empty() || !event->scores.empty()) send(*event, std::move(delta));
-    if (end.finish) send(end, OrderedJson::object());
+class ChatTranslator final : public CompletionTranslator {
+ public:
+  explicit ChatTranslator(ApiRequest& api) : CompletionTranslator(api) {
+    read_chat_options(api.fields(), request);
+    read_response_options(api.fields(), "chatcmpl-", "chat.completion", kMostLogprobs);
+    if (streams_) envelope_["object"] = "chat.completion.chunk";
+    if (streams_ && ends_with_usage_) envelope_["usage"] = nullptr;
   }
-  chunk["usage"] = usage_json(run.usage());
-  if (wishes.ends_with_usage) call.stream(std::move(chunk));
-  call.end_stream();
-}
+
+ private:
+  // `key` is "message" or "delta".
+  Chunk choice_of(const Event& event, const Event& reply, const char* key,
+                  OrderedJson message) const {
+    OrderedJson logprobs;
+    if (request.options.scores) {
+      logprobs = {{"content", scores_json(request.model.tokenizer, event.scores)},
+                  {"refusal", nullptr}};
+    }
+    return {{{"index", event.choice},
+             {key, std::move(message)},
+             {"logprobs", std::move(logprobs)},
+             {"finish_reason", event.finish ? finish_reason(reply) : nullptr}},
+            event.text()};
+  }
+
+  Chunk whole_choice(const Event& reply) override {
+    return choice_of(reply, reply, "message", message_json(reply));
+  }
+
+  // The role, the new text and the finish reason each have a chunk of their own.
+  std::vector<Chunk> stream_chunks(const Event& event, const Event& reply) override {
+    std::vector<Chunk> chunks;
+    const auto add = [&](const Event& part, OrderedJson delta) {
+      chunks.push_back(chunk_of(part, choice_of(part, reply, "delta", std::move(delta))));
+    };
+    // The role waits for the first token, by which clients time the prefill.
+    if (!calls_.contains(event.choice)) {
+      add({.choice = event.choice, .usage = event.usage}, {{"role", "assistant"}, {"content", ""}});
+    }
+    Event content = event;
+    content.finish.reset();
+    OrderedJson delta = delta_json(event, calls_[event.choice]);
+    if (!delta.empty() || !event.scores.empty()) add(content, std::move(delta));
+    if (event.finish) {
+      add({.choice = event.choice, .usage = event.usage, .finish = event.finish},
+          OrderedJson::object());
+    }
+    return chunks;
+  }
+
+  std::map<int, int> calls_;  // tool calls so far, for each choice that has had an event
+};
 
 }  // namespace
 
@@ -128,32 +132,19 @@ ChatRequest read_chat(Fields& fields) {
   return chat;
 }
 
-void chat(Call& call) {
-  Task task(call);
-  const Wishes wishes = read_options(call.fields(), task);
-  task.set_chat(read_chat(call.fields()));
-  Run run(call, task);
-  OrderedJson response = {{"id", random_id("chatcmpl-")},
-                          {"object", "chat.completion"},
-                          {"created", std::time(nullptr)},
-                          {"model", task.model.name},
-                          {"system_fingerprint", "puna-" PUNA_VERSION},
-                          {"choices", OrderedJson::array()}};
-  if (wishes.streams) return stream(call, task, wishes, run, std::move(response));
-  for (const Event& reply : run.replies()) {
-    response["choices"].push_back(choice_json(task, reply, reply, "message", message_json(reply)));
-  }
-  response["usage"] = usage_json(run.usage());
-  response["timings"] = timings_json(run.usage());
-  call.reply(std::move(response));
+std::unique_ptr<CompletionTranslator> read_chat_completion(ApiRequest& api) {
+  auto translator = std::make_unique<ChatTranslator>(api);
+  translator->request.set_chat(read_chat(api.fields()));
+  return translator;
 }
 
-void apply_template(Call& call) {
-  Task task(call);
-  read_options(call.fields(), task);
-  const ChatRequest chat = read_chat(call.fields());
-  call.fields().end();
-  call.reply({{"prompt", task.render(chat).bytes}});
+OrderedJson chat(ApiRequest& api) { return read_chat_completion(api)->answer(api); }
+
+OrderedJson apply_template(ApiRequest& api) {
+  const ChatTranslator translator(api);
+  const ChatRequest chat = read_chat(api.fields());
+  api.fields().end();
+  return {{"prompt", translator.request.render(chat).bytes}};
 }
 
 }  // namespace puna::serving::openai

@@ -1,6 +1,6 @@
-#include "serving/apis/apis.h"
 #include "serving/apis/encoding.h"
 #include "serving/apis/reading.h"
+#include "serving/apis/routes.h"
 #include "serving/apis/writing.h"
 
 namespace puna::serving::openai {
@@ -92,25 +92,25 @@ ChatRequest read_conversation(Fields& fields) {
   return chat;
 }
 
-// Builds the response's output, and tells a stream of each change to it.
+// Builds the response. When streaming, it also sends each change to it as an event.
 class ResponseWriter {
  public:
-  ResponseWriter(Call& call, const Task& task, bool streams)
-      : call_(call), task_(task), streams_(streams) {
-    const std::optional<int>& most = task.options.max_tokens;
+  ResponseWriter(ApiRequest& api, const CompletionRequest& request, bool streams)
+      : api_(api), request_(request), streams_(streams) {
+    const std::optional<int>& most = request.options.max_tokens;
     response_ = {{"id", random_id("resp_")},
                  {"object", "response"},
                  {"created_at", std::time(nullptr)},
                  {"status", "in_progress"},
-                 {"model", task.model.name},
+                 {"model", request.model.name},
                  {"output", OrderedJson::array()},
                  {"error", nullptr},
                  {"incomplete_details", nullptr},
                  {"usage", nullptr},
                  {"store", false},
                  {"max_output_tokens", most ? OrderedJson(*most) : nullptr},
-                 {"temperature", task.options.sampler.temperature},
-                 {"top_p", task.options.sampler.top_p},
+                 {"temperature", request.options.sampler.temperature},
+                 {"top_p", request.options.sampler.top_p},
                  {"instructions", nullptr},
                  {"metadata", OrderedJson::object()},
                  {"parallel_tool_calls", true},
@@ -118,15 +118,15 @@ class ResponseWriter {
                  {"tools", OrderedJson::array()}};
     for (const char* key : {"instructions", "metadata", "parallel_tool_calls", "tool_choice",
                             "tools", "text", "reasoning"}) {
-      if (const OrderedJson* given = call.fields().find(key)) response_[key] = *given;
+      if (const OrderedJson* given = api.fields().find(key)) response_[key] = *given;
     }
-    if (streams) call.begin_stream();
+    if (streams) api.begin_stream();
     send("created", {{"response", response_}});
     send("in_progress", {{"response", response_}});
   }
 
   void add(const Event& event) {
-    OrderedJson scores = scores_json(task_.model.tokenizer, event.scores);
+    OrderedJson scores = scores_json(request_.model.tokenizer, event.scores);
     for (const ReplyPart& piece : event.pieces) {
       if (piece.kind == Kind::call || (piece.kind != Kind::arguments && piece.kind != kind_)) {
         close_item("completed");
@@ -141,7 +141,8 @@ class ResponseWriter {
     if (kind_ == Kind::text) scores_.insert(scores_.end(), scores.begin(), scores.end());
   }
 
-  void finish(const Event& reply) {
+  // Returns the response, or null if it was streamed.
+  OrderedJson finish(const Event& reply) {
     const char* status = is_cut(reply) ? "incomplete" : "completed";
     if (!kind_) open_item({Kind::text, ""});
     close_item(status);
@@ -154,8 +155,8 @@ class ResponseWriter {
                           {"output_tokens", usage.reply_tokens},
                           {"output_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}},
                           {"total_tokens", usage.prompt_tokens + usage.reply_tokens}};
-    if (!streams_) call_.reply(response_);
     send(status, {{"response", response_}});
+    return streams_ ? nullptr : std::move(response_);
   }
 
  private:
@@ -163,7 +164,7 @@ class ResponseWriter {
     if (!streams_) return;
     OrderedJson event = {{"type", "response." + type}};
     event.update(fields);
-    call_.stream(std::move(event));
+    api_.send_event(std::move(event));
   }
 
   void send_of_item(const std::string& type, OrderedJson fields) {
@@ -222,11 +223,11 @@ class ResponseWriter {
     response_["output"].push_back(item_);
   }
 
-  Call& call_;
-  const Task& task_;
+  ApiRequest& api_;
+  const CompletionRequest& request_;
   bool streams_;
   OrderedJson response_;
-  // Of the item that is open.
+  // The output item that is being written.
   std::optional<Kind> kind_;
   OrderedJson item_;
   std::string text_;
@@ -235,35 +236,35 @@ class ResponseWriter {
 
 }  // namespace
 
-void responses(Call& call) {
-  Task task(call);
-  Fields& fields = call.fields();
-  task.read_sampling(fields);
-  task.read_extra_params(fields);
-  task.read_max_tokens(fields, {"max_output_tokens"}, 1);
+OrderedJson responses(ApiRequest& api) {
+  CompletionRequest request = api.new_completion();
+  Fields& fields = api.fields();
+  read_sampling(fields, request);
+  read_extra_params(fields, request);
+  read_max_tokens(fields, request, {"max_output_tokens"}, 1);
   const auto included = fields.texts("include").value_or(std::vector<std::string>());
   const int alternatives = fields.integer("top_logprobs", 0, kMostAlternatives).value_or(0);
   if (alternatives > 0 || std::ranges::count(included, "message.output_text.logprobs") > 0) {
-    task.options.scores = {alternatives};
+    request.options.scores = {alternatives};
   }
-  task.set_chat(read_conversation(fields));
+  request.set_chat(read_conversation(fields));
   const bool streams = fields.flag("stream").value_or(false);
   read_stream_options(fields);
   accept_openai_bookkeeping(fields);
-  fields.accept({"max_tool_calls"});  // of built-in tools, and there are none
+  fields.accept({"max_tool_calls"});  // it limits built-in tools, and Puna has none
   fields.only("background", false);
 
-  Run run(call, task);
-  ResponseWriter writer(call, task, streams);
-  while (const std::optional<Event> event = run.next()) writer.add(*event);
-  writer.finish(run.reply(0));
+  Completion completion = api.start(request);
+  ResponseWriter writer(api, request, streams);
+  while (const std::optional<Event> event = api.next_event(completion)) writer.add(*event);
+  return writer.finish(completion.replies()[0]);
 }
 
-void count_response_tokens(Call& call) {
-  Task task(call);
-  task.set_chat(read_conversation(call.fields()));
-  call.fields().end();
-  call.reply({{"object", "response.input_tokens"}, {"input_tokens", task.prompts[0].size()}});
+OrderedJson count_response_tokens(ApiRequest& api) {
+  CompletionRequest request = api.new_completion();
+  request.set_chat(read_conversation(api.fields()));
+  api.fields().end();
+  return {{"object", "response.input_tokens"}, {"input_tokens", request.prompts[0].size()}};
 }
 
 }  // namespace puna::serving::openai

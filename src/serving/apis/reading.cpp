@@ -8,14 +8,7 @@ using Type = OrderedJson::value_t;
 
 constexpr size_t kMostPrompts = 2048;
 
-Token read_id(const OrderedJson& id, const ServedModel& model, const Fields& fields,
-              std::string_view key) {
-  if (id.is_number_integer() && id >= 0 && id < model.vocabulary()) return id.get<Token>();
-  fields.refuse(key, fmt::format("has {}, which is not a token id from 0 to {}", quote(to_text(id)),
-                                 model.vocabulary() - 1));
-}
-
-// llama-server's kinds of trigger are a token, a word and two kinds of pattern.
+// Of llama-server's trigger types, 0 (a token) and 1 (a word) are supported, and its patterns not.
 std::vector<std::string> read_triggers(Fields& fields) {
   std::vector<std::string> words;
   std::vector<Fields> triggers = fields.objects("grammar_triggers");
@@ -35,6 +28,13 @@ std::string chosen_name(Fields& choice) {
 }
 
 }  // namespace
+
+Token read_id(const OrderedJson& id, const ServedModel& model, const Fields& fields,
+              std::string_view key) {
+  if (id.is_number_integer() && id >= 0 && id < model.vocabulary()) return id.get<Token>();
+  fields.refuse(key, fmt::format("has {}, which is not a token id from 0 to {}", quote(to_text(id)),
+                                 model.vocabulary() - 1));
+}
 
 std::vector<Token> read_ids(Fields& fields, std::string_view key, const ServedModel& model) {
   std::vector<Token> ids;

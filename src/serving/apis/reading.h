@@ -1,38 +1,55 @@
 #pragma once
 
-#include "serving/requests/task.h"
+#include "serving/apis/fields.h"
+#include "serving/requests/completion.h"
 
-// The parts of requests that several APIs share.
+// Readers for the fields that several APIs share.
 namespace puna::serving {
 
 inline constexpr int kMostAlternatives = 100;
 inline constexpr int kMostChoicesOfPrompt = 128;
+// The most logprobs in a response that is not streamed, since each takes about 1 kB to write.
+inline constexpr size_t kMostLogprobs = 1'000'000;
 
+// The fields that set up the sampler chain. `tokenizer` may be null.
+void read_sampler_steps(Fields& fields, const Tokenizer* tokenizer, SamplerSettings& sampler);
+// The sampler chain, and the seed, biases, `stop`, caching and `lora`.
+void read_sampling(Fields& fields, CompletionRequest& request);
+// The same from `extra_params`, where llama-server takes them in other makers' APIs.
+void read_extra_params(Fields& fields, CompletionRequest& request);
+// From the first of `keys` that is given. A negative value means no limit.
+void read_max_tokens(Fields& fields, CompletionRequest& request, Keys keys, int lowest = -1);
+void read_stops(Fields& fields, CompletionRequest& request, std::string_view key);
+// From `lora`, a list of ids and scales. An adapter that it leaves out gets 0, unless it is empty.
+std::vector<float> read_adapter_scales(Fields& fields, const Plan& plan);
+
+Token read_id(const OrderedJson& id, const ServedModel& model, const Fields& fields,
+              std::string_view key);
 std::vector<Token> read_ids(Fields& fields, std::string_view key, const ServedModel& model);
 
 // One prompt or a list of them. Each is a text, or a list of ids that may have texts among them.
 std::vector<const OrderedJson*> list_prompts(Fields& fields, std::string_view key);
-// A raw text is the caller's own template, so it may spell control tokens.
+// Tokenizes one of those. It may spell control tokens, since the client has applied any template.
 std::vector<Token> encode_prompt(const OrderedJson& prompt, const ServedModel& model,
                                  const Fields& fields, std::string_view key);
 
-// A string, or a list of parts that each have one of `types` and a text.
+// A message's content: a string, or a list of parts that each have one of `types` and a text.
 std::string read_parts(Fields& fields, std::string_view key, Keys types);
 
 void set_constraint(std::optional<Constraint>& constraint, Constraint another);
-// llama-server's and vLLM's fields, and OpenAI's response_format.
+// A grammar, regex, choice or schema, in llama-server's, vLLM's or OpenAI's spelling.
 std::optional<Constraint> read_constraint(Fields& fields);
-// Of type text, json_object or json_schema, as OpenAI and Anthropic have it.
+// An output format of type text, json_object or json_schema, as OpenAI and Anthropic have it.
 void read_format(Fields& format, std::optional<Constraint>& constraint);
 
 // llama-server's fields for the template and for reasoning.
 void read_template_options(Fields& fields, ChatRequest& chat);
 void set_effort(ChatRequest& chat, const std::optional<std::string>& effort);
-// OpenAI's, as chat completions and responses have them.
+// OpenAI's `tool_choice` and `parallel_tool_calls`, for chat completions and responses.
 void read_tool_choice(Fields& fields, ChatRequest& chat);
 OrderedJson tool_call(const std::string& id, const std::string& name, OrderedJson arguments);
 
-// Whether to end a stream with its usage.
+// Returns whether to end a stream with its usage.
 bool read_stream_options(Fields& fields);
 void accept_openai_bookkeeping(Fields& fields);
 

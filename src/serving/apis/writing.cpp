@@ -48,7 +48,7 @@ OrderedJson timings_json(const Usage& usage) {
   };
   const int computed = usage.prompt_tokens - usage.cached_tokens;
   add("prompt", computed, computed, usage.prompt_seconds);
-  // The first token comes with the prompt.
+  // The first token comes from the prefill, so the reply's time does not cover it.
   add("predicted", usage.reply_tokens, usage.reply_tokens - 1, usage.reply_seconds);
   timings["draft_n"] = usage.drafted_tokens;
   timings["draft_n_accepted"] = usage.accepted_tokens;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "serving/requests/task.h"
+#include "serving/requests/completion.h"
 
-// The parts of responses that several APIs share.
+// Writers for the parts of responses that several APIs share.
 namespace puna::serving {
 
 // A token that is only part of a character is spelled as OpenAI does: "bytes:\xe2\x80".
@@ -12,12 +12,13 @@ OrderedJson token_bytes(const Tokenizer& tokenizer, Token token);
 OrderedJson scores_json(const Tokenizer& tokenizer, std::span<const ScoredToken> scores,
                         bool as_probabilities = false);
 
-// llama-server's.
+// llama-server's `timings`.
 OrderedJson timings_json(const Usage& usage);
 
+// Whether the reply ended at max_tokens or at the end of the context.
 bool is_cut(const Event& reply);
 bool has_calls(const Event& reply);
-// OpenAI's; null until the last event.
+// OpenAI's `finish_reason`, which is null until the last event.
 OrderedJson finish_reason(const Event& reply);
 OrderedJson usage_json(const Usage& usage);
 
@@ -25,7 +26,7 @@ struct ToolCall {
   std::string name;
   std::string arguments;
 
-  // Empty if the call was cut short.
+  // The arguments as JSON, or nothing if the call was cut short.
   std::optional<OrderedJson> parsed() const;
 };
 std::vector<ToolCall> calls_of(const Event& reply);

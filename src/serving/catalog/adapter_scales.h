@@ -6,8 +6,6 @@
 
 namespace puna::serving {
 
-class Fields;
-
 // The scales that a model's adapters have for a request that chooses none. Any thread may use it.
 class AdapterScales {
  public:
@@ -18,9 +16,5 @@ class AdapterScales {
   mutable std::mutex mutex_;
   std::vector<float> scales_;  // empty until they are set
 };
-
-// From `lora`, a list of ids and scales, in which an adapter that is left out has 0. Empty if that
-// list is.
-std::vector<float> read_adapter_scales(Fields& fields, const Plan& plan);
 
 }  // namespace puna::serving

@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "base/os/resources.h"
 #include "runtime/placement/memory_notice.h"
-#include "serving/requests/api_error.h"
+#include "serving/catalog/request_error.h"
 
 namespace puna::serving {
 namespace {
@@ -38,21 +38,22 @@ const ServedModel& Catalog::find(const std::optional<std::string>& name,
     }
   }
   if (is_named && found.empty()) {
-    throw ApiError(
-        404, fmt::format("the model {} was not found; this server has{}", quote(*name), names),
-        "model", "model_not_found");
+    throw RequestError(
+        RequestError::unknown_model,
+        fmt::format("the model {} was not found; this server has{}", quote(*name), names), "model");
   }
   if (found.empty() || (!is_named && found.size() > 1)) {
-    throw ApiError(400, "model is missing; this server has" + names, "model");
+    throw RequestError(RequestError::invalid, "model is missing; this server has" + names, "model");
   }
   if (ability && found[0]->ability() != ability) {
-    throw ApiError(400,
-                   fmt::format("the model {} is served for {}, not for {}{}", quote(found[0]->name),
-                               ability_name(found[0]->ability()), ability_name(*ability),
-                               found[0]->ability() == Ability::completion
-                                   ? "; serve a model that is made for it, or give --pooling"
-                                   : ""),
-                   "model");
+    throw RequestError(
+        RequestError::invalid,
+        fmt::format("the model {} is served for {}, not for {}{}", quote(found[0]->name),
+                    ability_name(found[0]->ability()), ability_name(*ability),
+                    found[0]->ability() == Ability::completion
+                        ? "; serve a model that is made for it, or give --pooling"
+                        : ""),
+        "model");
   }
   return *found[0];
 }
@@ -156,8 +157,8 @@ void Catalog::load(const ServedModel& model, const std::atomic<bool>& cancel, Lo
   is_changing_ = false;
   changed_.notify_all();
   if (!engine)
-    throw ApiError(500, fmt::format("cannot load {}: {}", model.name, problem), "",
-                   lacks_memory ? "out_of_memory" : "");
+    throw RequestError(lacks_memory ? RequestError::out_of_memory : RequestError::failed,
+                       fmt::format("cannot load {}: {}", model.name, problem));
   Seat& seat = seats_.at(&model);
   seat.engine = std::move(engine);
   seat.users += std::exchange(seat.waiters, 0);

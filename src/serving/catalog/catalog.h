@@ -1,10 +1,12 @@
 #pragma once
 
 #include "runtime/scheduler/engine.h"
-#include "serving/apis/exchange.h"
 #include "serving/catalog/memory_plan.h"
 
 namespace puna::serving {
+
+// Takes one line, from any thread.
+using Log = std::function<void(std::string_view)>;
 
 // The served models. Each is loaded when it is first needed, and unloaded to make room for another.
 // Any thread may use it.

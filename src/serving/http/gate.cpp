@@ -6,10 +6,10 @@
 #include <array>
 
 #include "serving/apis/encoding.h"
+#include "serving/apis/errors.h"
 #include "serving/http/http.h"
-#include "serving/requests/api_error.h"
 
-namespace puna::server {
+namespace puna::serving {
 namespace {
 
 std::string sha256(std::string_view text) {
@@ -40,7 +40,7 @@ bool Gate::is_listed(const std::string& origin) const {
 }
 
 void Gate::check_site(const HttpRequest& request) const {
-  // Another site can point its own name at this machine, but an address is never its origin.
+  // Against DNS rebinding: another site can point its name at this machine, but not an IP address.
   const std::string host = lower_case(request.header("host").value_or("localhost"));
   const std::string name = without_port(host);
   if (!hosts_.contains("*") && !hosts_.contains(name) && !is_ip_address(name)) {
@@ -69,21 +69,22 @@ std::string Gate::check_key(const HttpRequest& request) const {
   throw ApiError(401,
                  "the API key is missing or wrong; send one that the server was given with "
                  "--api-key, as Authorization: Bearer KEY or as x-api-key",
-                 "", "invalid_api_key");
+                 "invalid_api_key");
 }
 
-void Gate::add_headers(const HttpRequest& request, HttpResponse& response) const {
+HttpResponse Gate::with_headers(const HttpRequest& request, HttpResponse response) const {
   auto& headers = response.headers;
   headers.insert(headers.end(),
                  {{"Cache-Control", "no-store"}, {"X-Content-Type-Options", "nosniff"}});
   const std::optional<std::string> origin = request.header("origin");
-  if (!origin || !is_listed(*origin)) return;
+  if (!origin || !is_listed(*origin)) return response;
   headers.insert(headers.end(), {{"Access-Control-Allow-Origin", *origin}, {"Vary", "Origin"}});
-  if (request.method != "OPTIONS") return;
+  if (request.method != "OPTIONS") return response;
   headers.insert(headers.end(), {{"Access-Control-Allow-Methods", "GET, POST"},
                                  {"Access-Control-Allow-Headers",
                                   request.header("access-control-request-headers").value_or("*")},
                                  {"Access-Control-Max-Age", "600"}});
+  return response;
 }
 
-}  // namespace puna::server
+}  // namespace puna::serving

@@ -2,11 +2,9 @@
 
 #include <set>
 
-#include "serving/apis/exchange.h"
+#include "serving/http/message.h"
 
-namespace puna::server {
-
-using namespace serving;
+namespace puna::serving {
 
 struct GateOptions {
   std::vector<std::string> keys;
@@ -14,25 +12,25 @@ struct GateOptions {
   std::vector<std::string> origins;  // beside the server's own; either list may hold "*"
 };
 
-// Stands before every route. Each check throws an ApiError that names the option that would allow.
+// Access control for every route. A check throws an ApiError that names the option to get past it.
 class Gate {
  public:
   explicit Gate(const GateOptions& options);
 
   // Keeps out the pages of other sites, which any browser on this machine can be made to run.
   void check_site(const HttpRequest& request) const;
-  // Returns whose request it is.
+  // Returns the key's digest, which is the owner of the request's cached prefixes.
   std::string check_key(const HttpRequest& request) const;
 
-  // What lets a listed site read the response.
-  void add_headers(const HttpRequest& request, HttpResponse& response) const;
+  // Adds the headers of every response, and the CORS headers for a listed origin.
+  HttpResponse with_headers(const HttpRequest& request, HttpResponse response) const;
 
  private:
   bool is_listed(const std::string& origin) const;
 
-  std::set<std::string> key_digests_;  // so that no comparison's time tells anything of a key
+  std::set<std::string> key_digests_;  // digests, so that the time of a lookup leaks no key
   std::set<std::string> hosts_;
   std::set<std::string> origins_;
 };
 
-}  // namespace puna::server
+}  // namespace puna::serving

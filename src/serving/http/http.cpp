@@ -17,8 +17,9 @@
 #include "base/error.h"
 #include "base/os/program/process.h"
 #include "serving/apis/encoding.h"
+#include "serving/http/router.h"
 
-namespace puna::server {
+namespace puna::serving {
 namespace {
 
 namespace asio = boost::asio;
@@ -50,7 +51,7 @@ struct HttpServer::State {
   void end_if_drained();
 
   HttpOptions options;
-  Handler& handler;
+  const Router& router;
   Log log;
   std::string url = {};
   size_t max_connections = allow_connections();
@@ -184,7 +185,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     wants_body_ = head.method() != http::verb::head;
     keeps_alive_ = !error && parser_->keep_alive();
     if (error) return refuse(error);
-    if (const std::optional<HttpResponse> answer = server_.handler.screen(request_)) {
+    if (const std::optional<HttpResponse> answer = server_.router.screen(request_)) {
       return answer_at_once(*answer);
     }
     if (!parser_->is_done() && boost::beast::iequals(head[http::field::expect], "100-continue")) {
@@ -214,7 +215,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void refuse(int status, const std::string& why) {
-    answer_at_once(server_.handler.refusal(request_, status, why));
+    answer_at_once(server_.router.refuse(request_, {status, why}));
   }
 
   void answer_at_once(const HttpResponse& response) {
@@ -246,7 +247,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       *thread = std::thread([self = shared_from_this(), thread, is_post]() mutable {
         Output output(*self);
         HttpServer::State& server = self->server_;
-        server.handler.handle(self->request_, output);
+        server.router.handle(self->request_, output);
         asio::post(server.io, [own = std::move(self), thread, is_post] {
           thread->join();
           own->server_.threads.erase(thread);
@@ -410,8 +411,8 @@ bool is_loopback(const std::string& host) {
   return host == "localhost" || (is_ip_address(host) && asio::ip::make_address(host).is_loopback());
 }
 
-HttpServer::HttpServer(const HttpOptions& options, Handler& handler, Log log)
-    : state_(new State{options, handler, std::move(log)}) {
+HttpServer::HttpServer(const HttpOptions& options, const Router& router, Log log)
+    : state_(new State{options, router, std::move(log)}) {
   try {
     const std::string host = options.host == "localhost" ? "127.0.0.1" : options.host;
     const tcp::endpoint place =
@@ -440,4 +441,4 @@ void HttpServer::stop() {
   asio::post(state_->io, [this] { state_->stop(); });
 }
 
-}  // namespace puna::server
+}  // namespace puna::serving

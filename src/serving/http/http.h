@@ -1,10 +1,13 @@
 #pragma once
 
-#include "serving/apis/exchange.h"
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
 
-namespace puna::server {
+namespace puna::serving {
 
-using namespace serving;
+class Router;
 
 struct HttpOptions {
   std::string host = "127.0.0.1";
@@ -22,8 +25,9 @@ bool is_ip_address(const std::string& host);
 // One thread does all the reading and writing, and each request has a thread while it is handled.
 class HttpServer {
  public:
-  // Listens at once. `handler` must outlive it.
-  HttpServer(const HttpOptions& options, Handler& handler, Log log);
+  // Listens at once. `router` must outlive it.
+  HttpServer(const HttpOptions& options, const Router& router,
+             std::function<void(std::string_view)> log);
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
   ~HttpServer();
@@ -41,4 +45,4 @@ class HttpServer {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace puna::server
+}  // namespace puna::serving

@@ -1,11 +1,10 @@
-#include "serving/http/page.h"
-
 #include <fmt/core.h>
 
 #include "page_text.h"
 #include "serving/apis/encoding.h"
+#include "serving/http/message.h"
 
-namespace puna::server {
+namespace puna::serving {
 
 HttpResponse chat_page(int status) {
   constexpr std::string_view kBlank = "nonce=\"\"";
@@ -24,4 +23,4 @@ HttpResponse chat_page(int status) {
           {{"Content-Security-Policy", policy}, {"Referrer-Policy", "same-origin"}}};
 }
 
-}  // namespace puna::server
+}  // namespace puna::serving

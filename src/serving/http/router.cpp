@@ -1,114 +1,89 @@
 #include "serving/http/router.h"
 
-#include "serving/apis/apis.h"
-#include "serving/apis/call.h"
-#include "serving/http/page.h"
+#include "serving/apis/routes.h"
 
-namespace puna::server {
+namespace puna::serving {
 namespace {
-
-struct Route {
-  std::string_view method;
-  std::string_view path;
-  void (*answer)(Call&);
-  Dialect dialect;
-};
-
-void page(Call& call) { call.send(chat_page(200)); }
-
-// A path with /v1 also answers without it, as in llama-server, unless that has a row of its own.
-constexpr Route kRoutes[] = {
-    {"GET", "/", page, Dialect::llama},
-    {"GET", "/props", llama::props, Dialect::llama},
-    {"GET", "/metrics", llama::metrics, Dialect::llama},
-    {"GET", "/lora-adapters", llama::adapters, Dialect::llama},
-    {"POST", "/lora-adapters", llama::set_adapters, Dialect::llama},
-    {"POST", "/completion", llama::completion, Dialect::llama},
-    {"POST", "/completions", llama::completion, Dialect::llama},
-    {"POST", "/infill", llama::infill, Dialect::llama},
-    {"POST", "/tokenize", llama::tokenize, Dialect::llama},
-    {"POST", "/detokenize", llama::detokenize, Dialect::llama},
-    {"POST", "/apply-template", openai::apply_template, Dialect::llama},
-    {"POST", "/embedding", llama::embeddings, Dialect::llama},
-    {"POST", "/embeddings", llama::embeddings, Dialect::llama},
-    {"POST", "/v1/rerank", llama::rerank, Dialect::llama},
-    {"POST", "/v1/reranking", llama::rerank, Dialect::llama},
-    {"GET", "/v1/models", openai::models, Dialect::openai},
-    {"POST", "/v1/chat/completions", openai::chat, Dialect::openai},
-    {"POST", "/v1/completions", openai::completions, Dialect::openai},
-    {"POST", "/v1/embeddings", openai::embeddings, Dialect::openai},
-    {"POST", "/v1/responses", openai::responses, Dialect::responses},
-    {"POST", "/v1/responses/input_tokens", openai::count_response_tokens, Dialect::responses},
-    {"POST", "/v1/messages", anthropic::messages, Dialect::anthropic},
-    {"POST", "/v1/messages/count_tokens", anthropic::count_tokens, Dialect::anthropic},
-    {"POST", "/api/chat", ollama::chat, Dialect::ollama},
-    {"POST", "/api/generate", ollama::generate, Dialect::ollama},
-    {"POST", "/api/embed", ollama::embed, Dialect::ollama},
-    {"POST", "/api/embeddings", ollama::embed_one, Dialect::ollama},
-    {"POST", "/api/show", ollama::show, Dialect::ollama},
-    {"GET", "/api/tags", ollama::tags, Dialect::ollama},
-    {"GET", "/api/ps", ollama::ps, Dialect::ollama},
-    {"GET", "/api/version", ollama::version, Dialect::ollama},
-};
 
 std::string_view method_of(const HttpRequest& request) {
   return request.method == "HEAD" ? "GET" : std::string_view(request.method);
 }
 
-std::vector<const Route*> routes_at(std::string_view path) {
-  if (path.starts_with("/v1/models/")) path = "/v1/models";
-  if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
-  std::vector<const Route*> routes;
-  for (const Route& route : kRoutes) {
-    if (route.path == path || (route.path.starts_with("/v1/") && route.path.substr(3) == path)) {
-      routes.push_back(&route);
-    }
-  }
-  return routes;
-}
-
-// The first with the request's path and method, or else with its path.
-const Route* find_route(const HttpRequest& request) {
-  const std::vector<const Route*> routes = routes_at(request.path());
-  const auto found = std::ranges::find(routes, method_of(request), &Route::method);
-  return found != routes.end() ? *found : routes.empty() ? nullptr : routes[0];
-}
-
-Dialect dialect_of(const HttpRequest& request) {
-  if (request.header("anthropic-version")) return Dialect::anthropic;
-  if (const Route* route = find_route(request)) return route->dialect;
-  return request.path().starts_with("/api/") ? Dialect::ollama : Dialect::openai;
+HttpResponse error_response(Dialect dialect, const ApiError& error) {
+  HttpResponse response{.status = error.status, .body = to_text(error_json(dialect, error))};
+  if (error.status == 401) response.headers = {{"WWW-Authenticate", "Bearer"}};
+  if (error.status == 429 || error.status == 503) response.headers = {{"Retry-After", "1"}};
+  return response;
 }
 
 bool is_health_check(const HttpRequest& request) {
-  return request.path() == "/health" || request.path() == "/v1/health";
+  return path_of(request.target) == "/health" || path_of(request.target) == "/v1/health";
 }
 
-// Only our own words, since a client may put anything in a path.
+// The route's path and not the request's, in which a client may put anything.
 std::string logged_name(const HttpRequest& request) {
-  const Route* route = find_route(request);
+  const Route* route = find_route(method_of(request), request.target);
   return route ? fmt::format("{} {}", route->method, route->path) : "(no such route)";
 }
 
-class GatedResponder final : public Responder {
+// Frames a route's events: lines of JSON for Ollama, and server-sent events for the other APIs.
+class HttpEventStream final : public EventStream {
  public:
-  GatedResponder(const Gate& gate, const HttpRequest& request, Responder& inner)
-      : gate_(gate), request_(request), inner_(inner) {}
+  HttpEventStream(Responder& responder, Dialect dialect, HttpResponse head)
+      : responder_(responder), dialect_(dialect), head_(std::move(head)) {}
 
-  void send(HttpResponse response) override { inner_.send(marked(std::move(response))); }
-  void begin(HttpResponse head) override { inner_.begin(marked(std::move(head))); }
-  void write(std::string bytes) override { inner_.write(std::move(bytes)); }
+  bool has_begun() const { return has_begun_; }
 
- private:
-  HttpResponse marked(HttpResponse response) const {
-    gate_.add_headers(request_, response);
-    return response;
+  void begin() override {
+    head_.type = dialect_ == Dialect::ollama ? "application/x-ndjson" : "text/event-stream";
+    responder_.begin(head_);
+    has_begun_ = true;
   }
 
-  const Gate& gate_;
-  const HttpRequest& request_;
-  Responder& inner_;
+  void send(OrderedJson event) override {
+    if (dialect_ == Dialect::ollama) return responder_.write(to_text(event) + "\n");
+    if (dialect_ == Dialect::responses) event["sequence_number"] = events_++;
+    const bool is_named = dialect_ == Dialect::responses || dialect_ == Dialect::anthropic;
+    responder_.write(fmt::format(
+        "{}data: {}\n\n", is_named ? "event: " + event["type"].get<std::string>() + "\n" : "",
+        to_text(event)));
+  }
+
+  void ping() override {
+    if (has_begun_ && dialect_ != Dialect::ollama) responder_.write(": ping\n\n");
+  }
+
+ private:
+  Responder& responder_;
+  Dialect dialect_;
+  HttpResponse head_;
+  bool has_begun_ = false;
+  int events_ = 0;
 };
+
+// The last event of a stream that has failed.
+OrderedJson error_event(Dialect dialect, const ApiError& error) {
+  OrderedJson event = error_json(dialect, error);
+  if (dialect != Dialect::responses) return event;
+  event.update(
+      {{"type", "error"}, {"code", "server_error"}, {"message", error.what()}, {"param", nullptr}});
+  return event;
+}
+
+// Empty if the route has streamed its response.
+std::optional<HttpResponse> run_route(const Route& route, HttpRequest& request, ApiRequest& api) {
+  if (route.path == "/") return chat_page(200);
+  if (route.path == "/metrics") {
+    return HttpResponse{.type = "text/plain; version=0.0.4", .body = llama::metrics(api.catalog)};
+  }
+  api.url = request.target;
+  api.is_from_anthropic_client = request.header("anthropic-version").has_value();
+  if (route.method == "POST") {
+    api.set_body(parse_ordered_json(std::exchange(request.body, {}), "the body"));
+  }
+  const OrderedJson json = api.with_warnings(route.handler(api));
+  return json.is_null() ? std::nullopt : std::optional(HttpResponse{.body = to_text(json)});
+}
 
 }  // namespace
 
@@ -123,69 +98,69 @@ std::optional<HttpResponse> Router::answer_from_header(const HttpRequest& head) 
     return HttpResponse{.body = R"({"status":"ok"})"};
   }
   gate_.check_key(head);
-  const Route* route = find_route(head);
-  if (route == nullptr)
-    throw ApiError(404, fmt::format("there is no route {}", quote(head.path())));
-  if (route->method == method_of(head)) {
-    if (head.header("content-encoding").value_or("identity") == "identity") return std::nullopt;
-    throw ApiError(415, "a Content-Encoding is not supported; send the body as it is");
-  }
-  std::string allowed(route->method);
-  for (const Route* other : routes_at(head.path())) {
-    if (other->method != route->method) allowed += fmt::format(", {}", other->method);
-  }
-  HttpResponse response = error_response(
-      dialect_of(head), ApiError(405, fmt::format("{} takes only {}", route->path, allowed)));
-  response.headers.emplace_back("Allow", allowed);
-  return response;
+  require_route(method_of(head), head.target);
+  if (head.header("content-encoding").value_or("identity") == "identity") return std::nullopt;
+  throw ApiError(415, "a Content-Encoding is not supported; send the body as it is");
 }
 
 HttpResponse Router::sent_at_once(const HttpRequest& head, HttpResponse response) const {
-  gate_.add_headers(head, response);
   if (response.status >= 400 && !is_health_check(head)) {
     log_(fmt::format("{} {}", logged_name(head), response.status));
   }
-  return response;
+  return gate_.with_headers(head, std::move(response));
 }
 
-std::optional<HttpResponse> Router::screen(const HttpRequest& head) {
+std::optional<HttpResponse> Router::screen(const HttpRequest& head) const {
   try {
     std::optional<HttpResponse> response = answer_from_header(head);
     return response ? std::optional(sent_at_once(head, std::move(*response))) : std::nullopt;
   } catch (const ApiError& error) {
-    // A browser cannot send a key until the page has asked for it, and it shows a 401's body.
-    const bool shows_page =
-        error.status == 401 && head.path() == "/" &&
-        head.header("accept").value_or("").find("text/html") != std::string::npos;
-    return sent_at_once(head,
-                        shows_page ? chat_page(401) : error_response(dialect_of(head), error));
+    return refuse(head, error);
   }
 }
 
-HttpResponse Router::refusal(const HttpRequest& head, int status, const std::string& why) {
-  return sent_at_once(head, error_response(dialect_of(head), ApiError(status, why)));
+HttpResponse Router::refuse(const HttpRequest& head, const ApiError& error) const {
+  // A browser cannot send a key until the page has asked for it, and it shows a 401's body.
+  const bool is_browser = head.header("accept").value_or("").find("text/html") != std::string::npos;
+  if (error.status == 401 && path_of(head.target) == "/" && is_browser) {
+    return sent_at_once(head, chat_page(401));
+  }
+  const Dialect dialect = head.header("anthropic-version")
+                              ? Dialect::anthropic
+                              : dialect_of(method_of(head), head.target);
+  HttpResponse response = error_response(dialect, error);
+  if (error.status == 405) response.headers.emplace_back("Allow", allowed_methods(head.target));
+  return sent_at_once(head, std::move(response));
 }
 
-void Router::handle(HttpRequest& request, Responder& responder) {
+void Router::handle(HttpRequest& request, Responder& responder) const {
   const Clock::time_point start = Clock::now();
-  const Route& route = *find_route(request);
-  GatedResponder gated(gate_, request, responder);
-  Call call(catalog_, request, gated, route.dialect, gate_.check_key(request));
+  const Route& route = require_route(method_of(request), request.target);
+  HttpEventStream stream(responder, route.dialect,
+                         gate_.with_headers(request, {.headers = {{"X-Accel-Buffering", "no"}}}));
+  ApiRequest api({catalog_, request.cancel, gate_.check_key(request)});
+  api.stream = &stream;
+  int status = 200;
   try {
-    route.answer(call);
-  } catch (const ApiError& error) {
-    call.fail(error);
-  } catch (const Error& error) {
-    call.fail(ApiError(400, error.what()));
-  } catch (const std::exception& error) {
-    call.fail(ApiError(500, error.what()));
+    if (std::optional<HttpResponse> response = run_route(route, request, api)) {
+      responder.send(gate_.with_headers(request, std::move(*response)));
+    } else if (route.dialect == Dialect::openai) {
+      responder.write("data: [DONE]\n\n");
+    }
+  } catch (const std::exception& thrown) {
+    const ApiError error = to_api_error(thrown);
+    status = error.status;
+    if (stream.has_begun()) {
+      api.send_event(error_event(route.dialect, error));
+    } else {
+      responder.send(gate_.with_headers(request, error_response(route.dialect, error)));
+    }
   }
-  if (route.method == "GET" && call.status() == 200) return;
-  const Usage& usage = call.usage;
-  log_(fmt::format(
-      "{} {} in {:.2f} s; tokens: {} in the prompt, {} cached, {} in the reply",
-      logged_name(request), call.status() == 503 ? "cancelled" : std::to_string(call.status()),
-      seconds_since(start), usage.prompt_tokens, usage.cached_tokens, usage.reply_tokens));
+  if (route.method == "GET" && status == 200) return;
+  log_(fmt::format("{} {} in {:.2f} s; tokens: {} in the prompt, {} cached, {} in the reply",
+                   logged_name(request), status == 503 ? "cancelled" : std::to_string(status),
+                   seconds_since(start), api.usage.prompt_tokens, api.usage.cached_tokens,
+                   api.usage.reply_tokens));
 }
 
-}  // namespace puna::server
+}  // namespace puna::serving

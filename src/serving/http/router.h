@@ -1,20 +1,24 @@
 #pragma once
 
+#include "serving/apis/errors.h"
 #include "serving/catalog/catalog.h"
 #include "serving/http/gate.h"
 
-namespace puna::server {
+namespace puna::serving {
 
-// Takes each request through the gate to its route, and logs how it went, but nothing that it says.
-class Router final : public Handler {
+// Takes each request through the gate to its route. It logs the outcome, but never the content.
+class Router {
  public:
   Router(Catalog& catalog, const GateOptions& gate, Log log);
 
-  std::optional<HttpResponse> screen(const HttpRequest& head) override;
-  HttpResponse refusal(const HttpRequest& head, int status, const std::string& why) override;
-  void handle(HttpRequest& request, Responder& responder) override;
+  // Answers a request from its header alone, if its body should not be read. It is quick.
+  std::optional<HttpResponse> screen(const HttpRequest& head) const;
+  // The response to a request that cannot go to its route.
+  HttpResponse refuse(const HttpRequest& head, const ApiError& error) const;
+  // Answers a request that `screen` has let through. It waits for the model, and does not throw.
+  void handle(HttpRequest& request, Responder& responder) const;
 
-  std::atomic<bool> is_loading = false;  // which the health check tells
+  std::atomic<bool> is_loading = false;  // makes the health check answer 503
 
  private:
   std::optional<HttpResponse> answer_from_header(const HttpRequest& head) const;
@@ -25,4 +29,4 @@ class Router final : public Handler {
   Log log_;
 };
 
-}  // namespace puna::server
+}  // namespace puna::serving

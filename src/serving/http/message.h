@@ -1,18 +1,14 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-// HTTP as the APIs see it, with no sockets.
+// Requests and responses as the router sees them, with no sockets.
 namespace puna::serving {
-
-// Takes one line, from any thread.
-using Log = std::function<void(std::string_view)>;
 
 struct HttpRequest {
   std::string method;
@@ -22,7 +18,6 @@ struct HttpRequest {
   // Set when nobody waits for the answer any more.
   std::shared_ptr<std::atomic<bool>> cancel = std::make_shared<std::atomic<bool>>();
 
-  std::string_view path() const { return std::string_view(target).substr(0, target.find('?')); }
   std::optional<std::string> header(const std::string& name) const {
     const auto found = headers.find(name);
     return found == headers.end() ? std::nullopt : std::optional(found->second);
@@ -36,7 +31,7 @@ struct HttpResponse {
   std::vector<std::pair<std::string, std::string>> headers = {};
 };
 
-// Takes one `send`, or one `begin` and any number of `write`s. None waits for the client.
+// Takes a whole response by `send`, or a stream by `begin` and `write`. None waits for the client.
 class Responder {
  public:
   virtual ~Responder() = default;
@@ -46,15 +41,7 @@ class Responder {
   virtual void write(std::string bytes) = 0;
 };
 
-class Handler {
- public:
-  virtual ~Handler() = default;
-
-  // Answers a request from its header alone, if its body should not be read. It must be quick.
-  virtual std::optional<HttpResponse> screen(const HttpRequest& head) = 0;
-  virtual HttpResponse refusal(const HttpRequest& head, int status, const std::string& why) = 0;
-  // Runs on a thread of its own, and does not throw.
-  virtual void handle(HttpRequest& request, Responder& responder) = 0;
-};
+// The chat page, with a policy that lets only its own scripts run, and reach only this server.
+HttpResponse chat_page(int status);
 
 }  // namespace puna::serving

@@ -1,0 +1,70 @@
+#include "serving/apis/api_request.h"
+
+#include "base/percent_coding.h"
+
+namespace puna::serving {
+namespace {
+
+constexpr auto kPingInterval = std::chrono::seconds(15);
+
+void gather_texts(const OrderedJson& json, std::string& texts) {
+  if (json.is_string()) texts += json.get_ref<const std::string&>();
+  if (!json.is_structured()) return;
+  for (const OrderedJson& item : json) gather_texts(item, texts);
+}
+
+std::optional<std::string> query_value(std::string_view url, std::string_view name) {
+  for (size_t at = url.find('?'); at != std::string_view::npos; at = url.find('&', at + 1)) {
+    const std::string_view pair = url.substr(at + 1, url.find('&', at + 1) - at - 1);
+    if (pair.substr(0, pair.find('=')) != name || pair.size() == name.size()) continue;
+    std::string value(pair.substr(name.size() + 1));
+    std::ranges::replace(value, '+', ' ');
+    return percent_decoded(value);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Fields& ApiRequest::fields() { return fields_ ? *fields_ : fields_.emplace(body_, ""); }
+
+const ServedModel& ApiRequest::model(std::optional<Ability> ability) {
+  const std::optional<std::string> name = fields().text("model");
+  const ServedModel& found = catalog.find(name ? name : query_value(url, "model"), ability);
+  std::string texts;
+  gather_texts(body_, texts);
+  if (auto notice = left_out_notice(found.tokenizer, texts)) warnings = {std::move(*notice)};
+  return found;
+}
+
+Completion ApiRequest::start(const CompletionRequest& request) {
+  fields().end();
+  warnings.insert(warnings.end(), request.warnings.begin(), request.warnings.end());
+  return {*this, request};
+}
+
+std::optional<Event> ApiRequest::next_event(Completion& completion) const {
+  while (!completion.is_finished()) {
+    if (std::optional<Event> event = completion.next(kPingInterval)) return event;
+    if (stream != nullptr) stream->ping();
+  }
+  return std::nullopt;
+}
+
+const std::vector<Event>& ApiRequest::whole_replies(Completion& completion) const {
+  while (next_event(completion)) continue;
+  return completion.replies();
+}
+
+OrderedJson ApiRequest::with_warnings(OrderedJson json) {
+  OrderedJson& first = json.is_array() && !json.empty() ? json[0] : json;
+  if (!warnings.empty() && first.is_object()) first["warnings"] = std::exchange(warnings, {});
+  return json;
+}
+
+void ApiRequest::begin_stream() const {
+  PUNA_ASSERT(stream != nullptr);
+  stream->begin();
+}
+
+}  // namespace puna::serving

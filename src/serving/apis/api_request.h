@@ -1,0 +1,53 @@
+#pragma once
+
+#include "serving/apis/fields.h"
+#include "serving/requests/completion.h"
+
+namespace puna::serving {
+
+// Where a route sends the events of a streamed response.
+class EventStream {
+ public:
+  virtual ~EventStream() = default;
+
+  virtual void begin() = 0;
+  virtual void send(OrderedJson event) = 0;
+  // Shows proxies and clients that a silent stream is alive. Does nothing before `begin`.
+  virtual void ping() = 0;
+};
+
+// A request in an API's JSON, from HTTP, a line of `puna batch` or the C interface.
+class ApiRequest : public RequestContext {
+ public:
+  explicit ApiRequest(RequestContext context) : RequestContext(std::move(context)) {}
+
+  void set_body(OrderedJson body) { body_ = std::move(body); }
+  const OrderedJson& body() const { return body_; }
+  // Throws unless the body is an object.
+  Fields& fields();
+  // The model that the body names, or else the URL's query.
+  const ServedModel& model(std::optional<Ability> ability);
+  CompletionRequest new_completion() { return {*this, model(Ability::completion)}; }
+
+  // Refuses any field that nothing has read, and starts the request.
+  Completion start(const CompletionRequest& request);
+  // Waits for the next event, and keeps the stream alive meanwhile. Empty after the last.
+  std::optional<Event> next_event(Completion& completion) const;
+  // Waits for all the events, and returns each choice's reply.
+  const std::vector<Event>& whole_replies(Completion& completion) const;
+  // Moves the warnings so far into a response, or into an event of a stream.
+  OrderedJson with_warnings(OrderedJson json);
+  void begin_stream() const;
+  void send_event(OrderedJson event) { stream->send(with_warnings(std::move(event))); }
+
+  std::string url;
+  bool is_from_anthropic_client = false;
+  EventStream* stream = nullptr;      // null if the caller takes only whole responses
+  std::vector<std::string> warnings;  // about what cannot be honoured in full
+
+ private:
+  OrderedJson body_ = OrderedJson::object();
+  std::optional<Fields> fields_;
+};
+
+}  // namespace puna::serving

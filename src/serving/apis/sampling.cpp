@@ -1,0 +1,170 @@
+// The sampling fields, which every API takes under llama-server's names.
+#include <charconv>
+#include <cmath>
+
+#include "models/adapters/adapter.h"
+#include "serving/apis/reading.h"
+#include "text/sampling/infill.h"
+
+namespace puna::serving {
+namespace {
+
+constexpr size_t kMostStops = 256;
+constexpr size_t kMostBiases = 65536;
+
+uint64_t read_seed(Fields& fields, uint64_t fallback) {
+  const OrderedJson* seed = fields.find("seed");
+  if (seed == nullptr) return fallback;
+  if (seed->is_number_unsigned()) return resolve_seed(seed->get<uint64_t>());
+  const double number = *fields.number("seed", -0x1p63, 0x1p62);
+  if (number != std::floor(number)) fields.refuse("seed", "must be a whole number");
+  return resolve_seed(number == -1 ? kRandomSeed : uint64_t(seed->get<int64_t>()));
+}
+
+// `what` is a token id, or a text that stands for all its tokens. A bias of `false` bans them.
+void add_bias(CompletionRequest& request, const Fields& fields, const OrderedJson& what,
+              const OrderedJson& bias) {
+  const std::vector<Token> tokens =
+      what.is_string() ? request.model.tokenizer.encode(what.get<std::string>(),
+                                                        {.add_ends = false, .special = true})
+                       : std::vector{read_id(what, request.model, fields, "logit_bias")};
+  if (bias != false && !bias.is_number())
+    fields.refuse("logit_bias", "must give a number or false");
+  SamplerSettings& sampler = request.options.sampler;
+  if (sampler.biases.size() + sampler.banned.size() + tokens.size() > kMostBiases) {
+    fields.refuse("logit_bias", fmt::format("may have up to {} tokens", kMostBiases));
+  }
+  for (const Token token : tokens) {
+    if (bias.is_number()) {
+      sampler.biases.emplace_back(token, bias.get<double>());
+    } else {
+      sampler.banned.push_back(token);
+    }
+  }
+}
+
+void read_biases(CompletionRequest& request, Fields& fields) {
+  const OrderedJson* biases = fields.find("logit_bias");
+  if (biases == nullptr) return;
+  for (const auto& item : biases->items()) {
+    const OrderedJson& value = item.value();
+    if (biases->is_object()) {
+      const std::string& key = item.key();
+      int64_t id = 0;
+      const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
+      const bool is_id = error == std::errc() && end == key.data() + key.size();
+      add_bias(request, fields, is_id ? OrderedJson(id) : OrderedJson(key), value);
+    } else if (value.is_array() && value.size() == 2) {
+      add_bias(request, fields, value[0], value[1]);
+    } else {
+      fields.refuse("logit_bias", "must be an object, or a list of [token, bias] pairs");
+    }
+  }
+}
+
+}  // namespace
+
+void read_sampler_steps(Fields& fields, const Tokenizer* tokenizer, SamplerSettings& sampler) {
+  SamplerValues values;
+  for (const SamplerField& field : sampler_fields()) {
+    // vLLM's clients call repeat_penalty repetition_penalty.
+    const bool by_alias =
+        field.name == std::string_view("repeat_penalty") && !fields.find(field.name);
+    const char* name = by_alias ? "repetition_penalty" : field.name;
+    if (fields.find(name) == nullptr) continue;
+    values.emplace_back(&field, field.is_whole()
+                                    ? *fields.integer(name, int(field.lowest), int(field.highest))
+                                    : *fields.number(name, field.lowest, field.highest));
+  }
+  sampler = overridden(sampler, values);
+  sampler.dry_breakers = fields.texts("dry_sequence_breakers").value_or(sampler.dry_breakers);
+  const auto names = fields.texts("samplers");
+  if (!names) return;
+  sampler.order.clear();
+  for (const std::string& name : *names) {
+    if (name != "infill") {
+      std::ranges::copy(sampler_order(name), std::back_inserter(sampler.order));
+    } else if (tokenizer != nullptr) {
+      sampler.order.emplace_back(infill_sampler(*tokenizer));
+    } else {
+      fail("the infill sampler needs a model");
+    }
+  }
+}
+
+void read_sampling(Fields& fields, CompletionRequest& request) {
+  const ServedModel& model = request.model;
+  GenerateOptions& options = request.options;
+  SamplerSettings& sampler = options.sampler;
+  read_sampler_steps(fields, &model.tokenizer, sampler);
+  sampler.seed = read_seed(fields, sampler.seed);
+  read_biases(request, fields);
+  request.ignores_eos = fields.flag("ignore_eos").value_or(request.ignores_eos);
+  if (request.ignores_eos)
+    std::ranges::copy(model.tokenizer.end_tokens(), std::back_inserter(sampler.banned));
+  read_stops(fields, request, "stop");
+  options.reuses_prefixes = fields.flag("cache_prompt").value_or(options.reuses_prefixes);
+  if (const auto salt = fields.text("cache_salt")) options.owner += "/" + *salt;
+  if (auto scales = read_adapter_scales(fields, model.recorded.plan); !scales.empty()) {
+    options.adapter_scales = std::move(scales);
+  }
+
+  fields.only("repetition_penalty", sampler.repeat_penalty);
+  for (const char* key : {"penalize_nl", "penalize_newline"}) {
+    if (sampler.repeat_penalty != 1) fields.only(key, true);
+    fields.accept({key});
+  }
+  fields.only("adaptive_target", -1);
+  fields.only("tfs_z", 1);
+  // These tune how llama-server does its work, or what it drops when the context is full.
+  fields.accept({"id_slot", "slot_id", "n_keep", "n_discard", "n_cache_reuse", "t_max_prompt_ms",
+                 "sse_ping_interval", "return_progress", "backend_sampling", "verbose",
+                 "adaptive_decay", "speculative", "speculative.n_max", "speculative.n_min",
+                 "speculative.p_min"});
+}
+
+void read_extra_params(Fields& fields, CompletionRequest& request) {
+  if (std::optional<Fields> extra = fields.object("extra_params")) {
+    read_sampling(*extra, request);
+    extra->end();
+  }
+}
+
+void read_max_tokens(Fields& fields, CompletionRequest& request, Keys keys, int lowest) {
+  for (auto key = std::rbegin(keys); key != std::rend(keys); ++key) {
+    if (const std::optional<int> most = fields.integer(*key, lowest)) {
+      request.options.max_tokens = *most < 0 ? std::nullopt : most;
+    }
+  }
+}
+
+void read_stops(Fields& fields, CompletionRequest& request, std::string_view key) {
+  for (const std::string& stop : fields.texts(key).value_or(std::vector<std::string>())) {
+    if (stop.empty()) continue;
+    request.client_stops.push_back(stop);
+    request.options.stops.push_back(stop);
+  }
+  if (request.client_stops.size() > kMostStops) {
+    fields.refuse(key, fmt::format("may have up to {} strings", kMostStops));
+  }
+}
+
+std::vector<float> read_adapter_scales(Fields& fields, const Plan& plan) {
+  std::vector<float> scales;
+  std::set<int> seen;
+  for (Fields& entry : fields.objects("lora")) {
+    if (plan.adapters.empty()) {
+      fields.refuse("lora", "names an adapter, but the server was started with no --lora");
+    }
+    for (const char* required : {"id", "scale"}) entry.get(required);
+    const int id = *entry.integer("id", 0, int(plan.adapters.size()) - 1);
+    if (!seen.insert(id).second) entry.refuse("id", "names an adapter a second time");
+    scales.resize(plan.adapters.size());
+    scales[id] = float(*entry.number("scale", -kMaxAdapterScale, kMaxAdapterScale));
+    entry.accept({"path"});  // so that a listing can be sent back
+    entry.end();
+  }
+  return scales;
+}
+
+}  // namespace puna::serving

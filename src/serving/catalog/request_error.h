@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/error.h"
+
+namespace puna::serving {
+
+// Why a request got no reply. Each API has its own status and wording for a kind. Any other Error
+// that leaves a request counts as `invalid`.
+struct RequestError : Error {
+  enum Kind {
+    invalid,
+    unknown_field,
+    unknown_model,
+    context_overflow,
+    out_of_memory,
+    failed,     // through no fault of the request
+    cancelled,  // the client has gone, or the server is stopping
+  };
+
+  RequestError(Kind error_kind, const std::string& message, std::string field_name = {})
+      : Error(message), kind(error_kind), field(std::move(field_name)) {}
+
+  Kind kind;
+  std::string field;  // the one at fault, if there is one
+};
+
+inline RequestError cancelled() {
+  return {RequestError::cancelled, "the request was cancelled, since the server is stopping"};
+}
+
+}  // namespace puna::serving

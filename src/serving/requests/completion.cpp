@@ -1,0 +1,134 @@
+#include "serving/requests/completion.h"
+
+#include <random>
+
+namespace puna::serving {
+namespace {
+
+constexpr size_t kMostChoices = 2048;
+
+const Prompter& chat_prompter(const ServedModel& model) {
+  if (model.prompter.chat_template()) return model.prompter;
+  fail(
+      "the model {} has no chat template; ask for a completion of raw text, or give the server "
+      "--chat-template NAME, such as chatml",
+      quote(model.name));
+}
+
+ChatRequest with_defaults(ChatRequest chat, const ServedModel& model) {
+  if (!chat.reasons && model.prompter.reasons()) chat.reasons = model.reasons;
+  if (!chat.reasoning_budget) chat.reasoning_budget = model.reasoning_budget;
+  return chat;
+}
+
+void check_prompt(const CompletionRequest& request, size_t index) {
+  const int requested = request.options.context_size;
+  const bool is_requested = requested > 0 && requested < request.model.context_size;
+  const int context = is_requested ? requested : request.model.context_size;
+  const size_t tokens = request.prompts[index].size();
+  const std::string name =
+      request.prompts.size() > 1 ? fmt::format("prompt {}", index) : "the prompt";
+  if (tokens == 0) fail("{} has no tokens, so there is nothing to continue", name);
+  if (tokens < size_t(context) + (request.model.recorded.has_encoder() ? 1 : 0)) return;
+  throw RequestError(
+      RequestError::context_overflow,
+      fmt::format("{} has {} tokens, which exceeds the context size of {} or leaves no room "
+                  "for a reply; shorten it, or raise {}",
+                  name, tokens, context,
+                  is_requested ? "num_ctx" : "the server's -c, --kv-tokens or --memory"));
+}
+
+}  // namespace
+
+uint64_t resolve_seed(uint64_t seed) {
+  return seed == kRandomSeed ? std::random_device()() >> 1 : seed;
+}
+
+CompletionRequest::CompletionRequest(const RequestContext& context, const ServedModel& served)
+    : model(served), options(served.defaults) {
+  options.owner = context.owner;
+  options.adapter_scales = served.adapter_scales->get(served.recorded.plan);
+  options.sampler.seed = resolve_seed(options.sampler.seed);
+}
+
+MarkedText CompletionRequest::render(ChatRequest chat) const {
+  return chat_prompter(model).render(with_defaults(std::move(chat), model));
+}
+
+void CompletionRequest::set_chat(ChatRequest chat) {
+  PreparedChat prepared = chat_prompter(model).prepare(with_defaults(std::move(chat), model));
+  prompts = {std::move(prepared.prompt)};
+  options.rules = prepared.rules;
+  options.starts_text = !prepared.continues_text;
+  warnings = std::move(prepared.warnings);
+  const std::string& end_of_turn = model.prompter.chat_template()->end_of_turn();
+  if (!end_of_turn.empty() && !ignores_eos) options.stops.push_back(end_of_turn);
+}
+
+void CompletionRequest::add_raw_prompt(std::vector<Token> tokens, bool is_empty_text) {
+  prompts.push_back(std::move(tokens));
+  options.starts_text = is_empty_text || model.recorded.has_encoder();
+}
+
+void CompletionRequest::add_infill_prompt(const std::string& prefix, const std::string& suffix) {
+  add_raw_prompt(
+      with_context("suffix", [&] { return model.tokenizer.encode_infill(prefix, suffix); }));
+}
+
+void CompletionRequest::constrain(const std::optional<Constraint>& constraint) {
+  if (constraint) options.rules = model.prompter.constrain(*constraint);
+}
+
+Completion::Completion(RequestContext& context, const CompletionRequest& request)
+    : context_(context),
+      choices_per_prompt_(request.options.choices),
+      unfinished_(request.prompts.size() * choices_per_prompt_),
+      max_logprobs_(request.max_logprobs) {
+  if (unfinished_ > kMostChoices) fail("a request may ask for up to {} completions", kMostChoices);
+  replies_.resize(unfinished_);
+  for (size_t i = 0; i < request.prompts.size(); ++i) check_prompt(request, i);
+  engine_ = context.catalog.lease(request.model, *context.cancel);
+  engine_->generate({request.prompts, request.options, context.cancel,
+                     [events = events_](Event event) { events->send_or_break(std::move(event)); }});
+}
+
+Completion::~Completion() {
+  context_.usage = usage();
+  if (!is_finished()) *context_.cancel = true;
+}
+
+std::optional<Event> Completion::next(Clock::duration timeout) {
+  std::optional<Event> event = events_->receive(timeout);
+  if (!event) return std::nullopt;
+  replies_[event->choice].append(*event);
+  if (event->finish == Finish::failed) throw RequestError(RequestError::failed, event->detail);
+  if (event->finish == Finish::refused) throw RequestError(RequestError::invalid, event->detail);
+  if (event->finish == Finish::cancelled) throw cancelled();
+  if (event->finish && --unfinished_ == 0) engine_.reset();
+  for (const auto* list : {&event->prompt_scores, &event->scores}) {
+    for (const ScoredToken& score : *list) logprobs_ += 1 + score.likeliest.size();
+  }
+  if (logprobs_ > max_logprobs_) {
+    fail("a whole response may have up to {} logprobs; ask for fewer, or stream it", max_logprobs_);
+  }
+  return event;
+}
+
+Usage Completion::usage() const {
+  Usage total;
+  for (size_t i = 0; i < replies_.size(); ++i) {
+    const Usage& choice = replies_[i].usage;
+    total.reply_tokens += choice.reply_tokens;
+    total.reasoning_tokens += choice.reasoning_tokens;
+    total.drafted_tokens += choice.drafted_tokens;
+    total.accepted_tokens += choice.accepted_tokens;
+    total.prompt_seconds = std::max(total.prompt_seconds, choice.prompt_seconds);
+    total.reply_seconds = std::max(total.reply_seconds, choice.reply_seconds);
+    if (i % choices_per_prompt_ != 0) continue;
+    total.prompt_tokens += choice.prompt_tokens;
+    total.cached_tokens += choice.cached_tokens;
+  }
+  return total;
+}
+
+}  // namespace puna::serving

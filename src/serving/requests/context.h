@@ -1,0 +1,17 @@
+#pragma once
+
+#include "serving/catalog/catalog.h"
+#include "serving/catalog/request_error.h"
+
+namespace puna::serving {
+
+// What one request runs with, whichever way it came.
+struct RequestContext {
+  Catalog& catalog;
+  // Any thread may set it. A request that ends early sets it too, to stop its other choices.
+  std::shared_ptr<std::atomic<bool>> cancel = std::make_shared<std::atomic<bool>>();
+  std::string owner = {};  // only requests of one owner share cached prefixes
+  Usage usage = {};        // filled in by the time the request ends, even if it fails
+};
+
+}  // namespace puna::serving
