@@ -8,17 +8,13 @@
 
 namespace puna::cli {
 
-GenerateOptions generate_options(const Arguments& args, const Checkpoint& checkpoint,
-                                 const Tokenizer& tokenizer) {
-  const GenerationDefaults defaults = load_generation_defaults(checkpoint);
-  for (const std::string& key : defaults.unsupported) {
-    note(fmt::format("The model suggests a value for {}, which Puna does not support yet.", key));
-  }
-  GenerateOptions options{.sampler = overridden(defaults.sampler, args.sampler_values),
-                          .stops = args.stops,
-                          .show_control_tokens = args.special};
-  options.stops.insert(options.stops.end(), defaults.stops.begin(), defaults.stops.end());
-  options.max_tokens = args.max_tokens ? args.max_tokens : defaults.max_tokens;
+void override_defaults(const Arguments& args, ReadyModel& model) {
+  const Tokenizer& tokenizer = model.tokenizer;
+  GenerateOptions& options = model.defaults;
+  options.sampler = overridden(options.sampler, args.sampler_values);
+  options.show_control_tokens = args.special;
+  options.stops.insert(options.stops.begin(), args.stops.begin(), args.stops.end());
+  if (args.max_tokens) options.max_tokens = args.max_tokens;
   if (options.max_tokens && *options.max_tokens < 0) options.max_tokens.reset();
 
   SamplerSettings& sampler = options.sampler;
@@ -40,7 +36,6 @@ GenerateOptions generate_options(const Arguments& args, const Checkpoint& checkp
     fail("in the sampling defaults of {}, {}; give that option to override it", args.model,
          error.what());
   }
-  return options;
 }
 
 std::optional<int> reasoning_budget(const Arguments& args) {
@@ -65,12 +60,6 @@ std::string read_user_text(const std::string& file) {
     fail("{} holds zero bytes, as UTF-16 does; save it as UTF-8 text", name);
   }
   return text;
-}
-
-std::optional<ChatTemplate> chosen_template(const Arguments& args, const Checkpoint& checkpoint,
-                                            const Tokenizer& tokenizer) {
-  if (args.template_name) return built_in_chat_template(*args.template_name, tokenizer);
-  return load_chat_template(checkpoint, args.template_file);
 }
 
 }  // namespace puna::cli

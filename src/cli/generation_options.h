@@ -1,22 +1,18 @@
 #pragma once
 
 #include "cli/options/arguments.h"
-#include "runtime/load/text_parts.h"
-#include "runtime/scheduler/generation.h"
+#include "runtime/load/ready_model.h"
 
-// What the command line and a model's own files say about generating.
+// What the command line says about generating.
 namespace puna::cli {
 
-GenerateOptions generate_options(const Arguments& args, const Checkpoint& checkpoint,
-                                 const Tokenizer& tokenizer);
+// Puts the sampling options of the command line over the model's own defaults.
+void override_defaults(const Arguments& args, ReadyModel& model);
 
-// A prompt, a grammar or a schema. "-" is the standard input.
+// Reads a file with a prompt, a grammar or a schema. "-" is the standard input.
 std::string read_user_text(const std::string& file);
 
-std::optional<int> reasoning_budget(const Arguments& args);
 std::optional<Constraint> chosen_constraint(const Arguments& args);
-
-std::optional<ChatTemplate> chosen_template(const Arguments& args, const Checkpoint& checkpoint,
-                                            const Tokenizer& tokenizer);
+std::optional<int> reasoning_budget(const Arguments& args);
 
 }  // namespace puna::cli

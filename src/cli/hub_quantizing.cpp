@@ -2,19 +2,17 @@
 
 #include "base/error.h"
 #include "base/os/program/terminal.h"
-#include "cli/gguf_source.h"
-#include "cli/loading.h"
 #include "cli/terminal/stage_progress.h"
+#include "cli/terminal/terminal.h"
 #include "quantize/quantize.h"
+#include "runtime/load/open_model.h"
 
 namespace puna::cli {
 namespace {
 
 void write_fast(const Path& folder, const std::string& type, const Path& file, int threads) {
-  Arguments args;
-  args.model = folder;
-  OpenModel model(args, std::nullopt);
-  convert_folder(model, args);
+  const OpenModel model =
+      puna::open_model(folder, folder, {.converts_to_gguf = true}, {note, true});
   // The progress bar takes over Ctrl-C, and the command that wanted the model must get it back.
   const auto saved = save_interrupt_handler();
   Quantizer(

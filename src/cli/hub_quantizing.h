@@ -4,7 +4,7 @@
 
 namespace puna::cli {
 
-// The quantizer as the hub needs it, with `--fast`.
+// Lets the hub make the quantized copy that `owner/repo:TYPE` names, as `quantize --fast` would.
 hub::Quantizing hub_quantizing(int threads = 0);
 
 }  // namespace puna::cli

@@ -3,13 +3,12 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "cli/generation_options.h"
 #include "cli/hub_quantizing.h"
 #include "cli/ranks.h"
 #include "cli/terminal/terminal.h"
-#include "models/adapters/apply.h"
 #include "runtime/placement/memory_notice.h"
 #include "runtime/ranks/leader.h"
-#include "weights/checkpoint/old_checkpoint.h"
 
 namespace puna::cli {
 namespace {
@@ -53,12 +52,15 @@ class DownloadProgress {
   Clock::time_point last_shown_;
 };
 
-Adapter open_adapter(const Arguments& args, const std::string& path, const Checkpoint& model) {
-  Adapter adapter = read_adapter(path, model);
-  for (const std::string& line : conversion_notes(*adapter.files)) note(line);
-  if (adapter.files->owns(args.output)) throw UsageError("the output names a file of an adapter");
-  return adapter;
+std::optional<Pooling> chosen_pooling(const Arguments& args) {
+  try {
+    return args.pooling ? std::optional(pooling_named(*args.pooling)) : std::nullopt;
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
 }
+
+Reporter reporter() { return {note, true}; }
 
 }  // namespace
 
@@ -68,39 +70,61 @@ Path locate_model(const std::string& model, hub::Need need, int threads) {
   return hub::locate(model, need, hub_quantizing(threads), download_events());
 }
 
-std::optional<Pooling> chosen_pooling(const Arguments& args) {
-  try {
-    return args.pooling ? std::optional(pooling_named(*args.pooling)) : std::nullopt;
-  } catch (const Error& error) {
-    throw UsageError(error.what());
+OpenModel open_model(const Arguments& args, std::optional<Purpose> purpose, bool converts_to_gguf) {
+  OpenOptions options{purpose,
+                      chosen_pooling(args),
+                      {{args.key_format, args.value_format}, args.draft == "mtp"},
+                      converts_to_gguf,
+                      args.adapters,
+                      args.merged_adapters};
+  if (args.embeds || options.pooling) options.purpose = Purpose::embedding;
+  for (AdapterFile& adapter : options.adapters)
+    adapter.scale = args.adapters_start_off ? 0 : adapter.scale;
+  OpenModel model =
+      puna::open_model(args.model, locate_model(args.model, hub::Need::everything, args.threads),
+                       options, reporter());
+  for (const auto& adapter : model.adapter_files) {
+    if (adapter->owns(args.output)) throw UsageError("the output names a file of an adapter");
   }
+  if (args.ranks != nullptr) open_on_ranks(model, args);
+  return model;
 }
 
-OpenModel::OpenModel(const Arguments& args, std::optional<Purpose> purpose,
-                     std::optional<Pooling> pooling)
-    : checkpoint(open_checkpoint(locate_model(args.model, hub::Need::everything, args.threads))),
-      recorded(record_model(checkpoint, purpose ? *purpose : usual_purpose(checkpoint), pooling,
-                            {{args.key_format, args.value_format}, args.draft == "mtp"})) {
-  for (const std::string& line : conversion_notes(checkpoint)) note(line);
-  if (purpose && purpose != recorded.purpose) {
-    fail("{} is an encoder, which predicts no tokens; use `puna embed`", args.model);
-  }
-  attach_adapters(args);
-  if (args.ranks != nullptr) open_on_ranks(*this, args);
+ReadyModel ready_model(const Arguments& args, OpenModel open, bool chats) {
+  const Tokenizer tokenizer = load_tokenizer(open.checkpoint, args.tokenizer_family);
+  Prompter prompter(tokenizer, !chats ? std::nullopt
+                               : args.template_name
+                                   ? built_in_chat_template(*args.template_name, tokenizer)
+                                   : load_chat_template(open.checkpoint, args.template_file));
+  ReadyModel model(std::move(open), tokenizer, std::move(prompter), reporter());
+  if (!model.recorded.embeds()) override_defaults(args, model);
+  return model;
 }
 
-void OpenModel::attach_adapters(const Arguments& args) {
-  for (const auto& [path, scale] : args.adapters) {
-    attach_adapter(open_adapter(args, path, checkpoint), args.adapters_start_off ? 0 : scale,
-                   checkpoint, recorded);
+void choose_drafters(const Arguments& args, ReadyModel& model, int parallel,
+                     ContextOptions& sizes) {
+  DraftOptions& drafts = model.drafts;
+  if (args.draft == "none") {
+    if (args.draft_least > 0)
+      throw UsageError("--spec-draft-n-min needs a drafter, but --draft is none");
+    drafts.most = 0;
+    return;
   }
-}
-
-void OpenModel::merge_adapters(const Arguments& args) {
-  for (const auto& [path, scale] : args.merged_adapters) {
-    merge_adapter(open_adapter(args, path, checkpoint), scale, checkpoint, recorded);
-    recorded = record_model(checkpoint, recorded.purpose);
+  drafts.least = args.draft_least.value_or(0);
+  drafts.most = args.draft_most.value_or(std::max(drafts.most, drafts.least));
+  if (drafts.least > drafts.most) throw UsageError("--spec-draft-n-min is over --spec-draft-n-max");
+  if (args.draft == "mtp" && !model.recorded.plan.entries.contains(Role::draft)) {
+    fail("--draft mtp: {} has no MTP head that Puna can run; only Qwen3-Next and Qwen3.5 files may",
+         args.model);
   }
+  if (args.draft == "mtp" || args.draft == "ngram") return;
+  with_context("--draft " + args.draft, [&] {
+    const auto draft = std::make_shared<const OpenModel>(
+        puna::open_model(args.draft, locate_model(args.draft), {Purpose::generation}, reporter()));
+    model.set_draft_model(
+        {{draft, &draft->recorded}, load_tokenizer(draft->checkpoint, args.tokenizer_family)},
+        parallel, sizes, reporter());
+  });
 }
 
 ContextOptions context_options(const Arguments& args, size_t expected_tokens) {

@@ -3,33 +3,28 @@
 #include <memory>
 
 #include "cli/options/arguments.h"
-#include "runtime/context/context.h"
+#include "runtime/load/ready_model.h"
 #include "weights/hub/hub.h"
 
-// The steps from a MODEL argument to a context, with their progress and notes.
+// Translates the command line for runtime/load, and shows its progress and notes.
 namespace puna::cli {
 
 hub::Events download_events();
 
-// A path if there is one, and otherwise a name on the hub, which `threads` may have to quantize.
+// MODEL as a local path. A hub name is downloaded and, if it asks for that, quantized.
 Path locate_model(const std::string& model, hub::Need need = hub::Need::everything,
                   int threads = 0);
 
-std::optional<Pooling> chosen_pooling(const Arguments& args);
+// Opens MODEL with its adapters, on all ranks under mpirun. With no purpose, it is the one that the
+// model's files state.
+OpenModel open_model(const Arguments& args, std::optional<Purpose> purpose = Purpose::generation,
+                     bool converts_to_gguf = false);
 
-struct OpenModel {
-  // With no purpose, it is the one that the model's files state.
-  explicit OpenModel(const Arguments& args, std::optional<Purpose> purpose = Purpose::generation,
-                     std::optional<Pooling> pooling = {});
+// Adds the tokenizer, the chat template if the model `chats`, and the sampling defaults.
+ReadyModel ready_model(const Arguments& args, OpenModel open, bool chats);
 
-  // The constructor does this. A plan that is recorded anew needs it again.
-  void attach_adapters(const Arguments& args);
-  // Into the checkpoint, which is then in GGUF's terms.
-  void merge_adapters(const Arguments& args);
-
-  Checkpoint checkpoint;
-  RecordedModel recorded;
-};
+// Applies --draft and its limits. A draft model's memory comes out of `sizes`.
+void choose_drafters(const Arguments& args, ReadyModel& model, int parallel, ContextOptions& sizes);
 
 ContextOptions context_options(const Arguments& args, size_t expected_tokens = 0);
 std::unique_ptr<Context> load_context(const OpenModel& model, const ContextOptions& options);

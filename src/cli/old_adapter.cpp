@@ -12,7 +12,7 @@
 namespace puna::cli {
 namespace {
 
-// Null for each tensor's own.
+// The type to write, or null to keep each tensor's own.
 const Format* chosen_format(const Arguments& args) {
   const std::string type = upper(args.type.value_or(""));
   const bool has_more = args.shard_size > 0 || !args.overrides.empty() || !args.imatrix.empty() ||

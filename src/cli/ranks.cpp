@@ -16,7 +16,7 @@
 namespace puna::cli {
 namespace {
 
-// Open MPI's name for it, and MPICH's.
+// The number of ranks, from Open MPI's variable or MPICH's.
 int started_ranks() {
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
     if (const char* size = std::getenv(name)) return std::atoi(size);
@@ -94,7 +94,7 @@ std::vector<std::string> joint_options(const Arguments& args) {
 ranks::RankModel describe(const OpenModel& model, const Arguments& args) {
   ContextOptions options = context_options(args);
   options.cluster = nullptr;
-  // With several counts, it follows rank 0 from test to test.
+  // With several thread counts, a rank follows rank 0 from test to test.
   if (args.command == bench && args.thread_counts.size() == 1) {
     options.threads = args.thread_counts[0];
   }
@@ -103,13 +103,12 @@ ranks::RankModel describe(const OpenModel& model, const Arguments& args) {
           options, joint_options(args)};
 }
 
-// As the command does on rank 0.
+// Opens the model on another rank, as the command does on rank 0.
 ranks::RankModel open_for_command(Arguments args) {
   if (!args.names.empty()) args.model = args.names[0];
   std::optional<Purpose> purpose;
   if (args.command == run || args.command == logits) purpose = Purpose::generation;
-  if (args.embeds || args.pooling) purpose = Purpose::embedding;
-  const auto open = std::make_shared<const OpenModel>(args, purpose, chosen_pooling(args));
+  const auto open = std::make_shared<const OpenModel>(open_model(args, purpose));
   ranks::RankModel model = describe(*open, args);
   model.keeps_open = open;
   return model;
@@ -127,7 +126,7 @@ bool Ranks::join() {
 void Ranks::run(int argc, const char* const* argv) {
   const ranks::Machine machine{PUNA_VERSION, host_name(), is_bound_};
   if (link_->rank() > 0) {
-    // It reads its arguments only once rank 0 has found its own sound, so a mistake is told once.
+    // A rank parses its arguments only after rank 0 has, so that a mistake is reported once.
     try {
       return ranks::Member(*link_, machine).follow([&] {
         return open_for_command(parse_arguments(argc, argv));

@@ -8,11 +8,9 @@
 // The program as one of several that mpirun has started.
 namespace puna::cli {
 
-struct OpenModel;
-
 class Ranks {
  public:
-  // False if this process is alone, and then it has not touched MPI.
+  // Connects to the other ranks. Returns false, without loading MPI, if this process is alone.
   bool join();
   // Rank 0 runs the command, and the others serve it until it ends.
   void run(int argc, const char* const* argv);
@@ -25,7 +23,7 @@ class Ranks {
 // On rank 0: has the others open the model too, and shares out its layers.
 void open_on_ranks(const OpenModel& model, const Arguments& args);
 
-// That of the user, which mpirun hands on through a pipe.
+// Whether the user types the input, even if mpirun hands it on through a pipe.
 bool input_is_terminal();
 
 }  // namespace puna::cli

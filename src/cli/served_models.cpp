@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/os/program/process.h"
-#include "cli/drafts.h"
 #include "cli/generation_options.h"
 #include "cli/loading.h"
 #include "cli/terminal/terminal.h"
@@ -20,35 +19,23 @@ std::string short_name(const std::string& source) {
   return path.extension() == ".gguf" ? path.stem() : path.filename();
 }
 
-std::unique_ptr<ServedModel> open_model(Arguments args, const std::string& source) {
+std::unique_ptr<ServedModel> served_model(Arguments args, const std::string& source,
+                                          ContextOptions& sizes) {
   args.model = source;
-  const std::optional<Pooling> pooling = chosen_pooling(args);
-  OpenModel open(args, args.embeds || pooling ? std::optional(Purpose::embedding) : std::nullopt,
-                 pooling);
-  const EmbeddingRecipe& recipe = open.recorded.recipe;
-  const bool generates = open.recorded.purpose == Purpose::generation;
-  if (!generates && !recipe.refusal.empty()) fail("{}: {}", source, recipe.refusal);
-  if (!generates && recipe.pooling_is_assumed) {
-    note(fmt::format("{} names no pooling, so this is {}; --pooling chooses another.", source,
-                     pooling_name(recipe.poolings[0])));
-  }
-  Tokenizer tokenizer = load_tokenizer(open.checkpoint, args.tokenizer_family);
-  auto chat_template = generates ? chosen_template(args, open.checkpoint, tokenizer) : std::nullopt;
-  auto defaults =
-      generates ? generate_options(args, open.checkpoint, tokenizer) : GenerateOptions();
-  defaults.sampler.seed = args.seed.value_or(serving::kRandomSeed);
-  const DraftOptions drafts =
-      generates ? draft_options(args, open.recorded, tokenizer, args.seats) : DraftOptions();
-  std::unique_ptr<ServedModel> model(new ServedModel{
-      short_name(source), source, std::make_shared<Checkpoint>(std::move(open.checkpoint)),
-      std::move(open.recorded), tokenizer, Prompter(tokenizer, std::move(chat_template)),
-      std::move(defaults), args.reasons, reasoning_budget(args)});
-  model->batching.drafts = drafts;
+  OpenModel open = open_model(args, std::nullopt);
+  const bool generates = !open.recorded.embeds();
+  auto model = std::make_unique<ServedModel>(ready_model(args, std::move(open), generates),
+                                             short_name(source));
+  if (args.seed) model->defaults.sampler.seed = *args.seed;
+  model->reasons = args.reasons;
+  model->reasoning_budget = reasoning_budget(args);
+  if (generates) choose_drafters(args, *model, args.slots, sizes);
   return model;
 }
 
 std::vector<std::unique_ptr<ServedModel>> open_models(const Arguments& args,
-                                                      const std::vector<std::string>& sources) {
+                                                      const std::vector<std::string>& sources,
+                                                      ContextOptions& sizes) {
   if (args.aliases.size() > sources.size())
     throw UsageError("--alias has more names than there are models");
   if (!args.adapters.empty() && sources.size() > 1) {
@@ -57,7 +44,7 @@ std::vector<std::unique_ptr<ServedModel>> open_models(const Arguments& args,
   std::vector<std::unique_ptr<ServedModel>> models;
   std::map<std::string, int> uses;
   for (const std::string& source : sources)
-    ++uses[models.emplace_back(open_model(args, source))->name];
+    ++uses[models.emplace_back(served_model(args, source, sizes))->name];
   std::set<std::string> names;
   for (size_t i = 0; i < models.size(); ++i) {
     std::string& name = models[i]->name;
@@ -79,10 +66,9 @@ std::unique_ptr<DiskCache> open_disk_cache(const Arguments& args) {
 
 serving::Catalog make_catalog(const Arguments& args, const std::vector<std::string>& sources,
                               bool paces_prompts, DiskCache* disk) {
-  std::vector<std::unique_ptr<ServedModel>> models = open_models(args, sources);
   ContextOptions sizes = context_options(args);
-  for (const auto& model : models) leave_room_for(model->batching.drafts, args, sizes);
-  return {std::move(models), {sizes, args.seats, args.kv_tokens, paces_prompts, disk}, log_line};
+  std::vector<std::unique_ptr<ServedModel>> models = open_models(args, sources, sizes);
+  return {std::move(models), {sizes, args.slots, args.kv_tokens, paces_prompts, disk}, log_line};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Whatever guesses ahead, a reply is what it would be with `--draft none`."""
+"""Whatever drafts, a reply is what it would be with `--draft none`."""
 
 import json
 import re
@@ -32,7 +32,7 @@ REQUESTS = [
 
 
 def with_head(folder, join, change=lambda tensors: None):
-    """Qwen3.5 with one layer, of attention, and a head for further tokens that is a copy of it."""
+    """Qwen3.5 with one layer, of attention, and an MTP head that is a copy of it."""
     size = len(write_tokenizer(folder)[0])
     stored = tiny_models.fixture("qwen35")
     tensors = {"model.norm.weight": np.zeros(44, np.float32)}
@@ -183,7 +183,7 @@ def test_a_drafter_that_cannot_serve_is_refused_by_name(refused, tiny_chat, tmp_
         assert re.search(
             f"--draft {other}.*another vocabulary", refused(*command, "--draft", other)
         )
-        assert "no head for further tokens" in refused(*command, "--draft", "mtp")
+        assert "no MTP head" in refused(*command, "--draft", "mtp")
     assert "cannot find ngrams" in refused("run", tiny_chat, "Hi", "--draft", "ngrams")
     assert "--memory" in refused("run", tiny_chat, "Hi", "--draft", tiny_chat, "--memory", "40M")
     assert "none" in refused("run", tiny_chat, "Hi", "--draft", "none", *ALWAYS, status=2)

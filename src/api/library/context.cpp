@@ -9,7 +9,7 @@ namespace puna::api {
 
 StepContext::StepContext(std::shared_ptr<const Model> model, const puna_context_options& options)
     : model_(std::move(model)),
-      plain_(model_->record(options)),
+      plain_(model_->open(options).recorded),
       sizes_(model_->sizes(options)),
       keeps_windows_(options.keeps_windows != 0) {
   model_->weights();

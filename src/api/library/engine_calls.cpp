@@ -1,7 +1,6 @@
 #include "api/boundary/boundary.h"
 #include "api/library/engine.h"
 #include "api/library/log.h"
-#include "runtime/load/text_parts.h"
 #include "runtime/placement/placement.h"
 
 using namespace puna;
@@ -10,33 +9,19 @@ namespace {
 
 constexpr int kMostParallel = 1024;
 
-DraftOptions draft_options(const api::Model& model, const RecordedModel& recorded,
-                           const puna_engine_options& options, const serving::PoolOptions& pool) {
+void choose_drafters(ReadyModel& model, const puna_engine_options& options,
+                     serving::PoolOptions& pool) {
   const std::string kind = options.draft == nullptr ? "ngram" : options.draft;
   if (kind != "ngram" && kind != "mtp" && kind != "none")
     fail("draft is {}, not ngram, mtp or none", quote(kind));
-  if (kind == "mtp" && !recorded.plan.entries.contains(Role::draft))
-    fail("draft is mtp, but the model has no head for further tokens that Puna can run");
-  DraftOptions drafts;
-  if (kind == "none") drafts.most = 0;
-  if (options.draft_model == nullptr) return drafts;
+  if (kind == "mtp" && !model.recorded.plan.entries.contains(Role::draft))
+    fail("draft is mtp, but the model has no MTP head that Puna can run");
+  if (kind == "none") model.drafts.most = 0;
+  if (options.draft_model == nullptr) return;
   if (kind == "none") fail("draft is none, but there is a draft_model");
   const std::shared_ptr<const api::Model>& draft = options.draft_model->state;
-  check_draft_vocabulary(model.tokenizer(), draft->tokenizer());
-  if (draft->recorded().purpose != Purpose::generation) fail("the draft model gives no logits");
-  drafts.set_model({draft, &draft->recorded()}, recorded, pool.context, pool.parallel);
-  drafts.context.weights = &draft->weights();
-  return drafts;
-}
-
-GenerateOptions default_options(const Checkpoint& checkpoint) {
-  GenerationDefaults defaults = load_generation_defaults(checkpoint);
-  for (const std::string& key : defaults.unsupported) {
-    api::warn(
-        fmt::format("The model suggests a value for {}, which Puna does not support yet.", key));
-  }
-  defaults.sampler.seed = serving::kRandomSeed;
-  return {.sampler = defaults.sampler, .stops = defaults.stops, .max_tokens = defaults.max_tokens};
+  model.set_draft_model({{draft, &draft->recorded()}, draft->tokenizer(), &draft->weights()},
+                        pool.parallel, pool.context, {api::warn});
 }
 
 std::shared_ptr<serving::Catalog> load_engine(const std::shared_ptr<const api::Model>& model,
@@ -49,29 +34,17 @@ std::shared_ptr<serving::Catalog> load_engine(const std::shared_ptr<const api::M
       .kv_tokens = abi::in_range(options.kv_tokens, 0, INT32_MAX, "kv_tokens")};
   if (options.parallel != 0)
     pool.parallel = abi::in_range(options.parallel, 1, kMostParallel, "parallel");
-  RecordedModel recorded = model->record(context, abi::text_or_empty(options.draft) == "mtp");
+  OpenModel open = model->open(context, abi::text_or_empty(options.draft) == "mtp");
   api::attach(
       api::read_adapters(*model, context.adapters, context.adapter_scales, context.adapter_count),
-      recorded);
-  if (!recorded.recipe.refusal.empty()) fail("{}", recorded.recipe.refusal);
-  if (recorded.recipe.pooling_is_assumed)
-    api::warn(fmt::format("The model names no pooling, so this is {}.",
-                          pooling_name(recorded.recipe.poolings[0])));
-  const bool generates = recorded.purpose == Purpose::generation;
-  if (!generates && (options.kv_tokens != 0 || options.draft_model != nullptr))
+      open.recorded);
+  ReadyModel ready(std::move(open), model->tokenizer(), model->prompter(), {api::warn});
+  if (ready.recorded.embeds() && (options.kv_tokens != 0 || options.draft_model != nullptr))
     fail("kv_tokens and draft_model are for an engine that generates");
-  const DraftOptions drafts = draft_options(*model, recorded, options, pool);
-  const Checkpoint& checkpoint = model->checkpoint();
-  std::vector<std::unique_ptr<serving::ServedModel>> served(1);
-  served[0].reset(
-      new serving::ServedModel{checkpoint.path.filename(),
-                               checkpoint.path,
-                               {model, &checkpoint},
-                               std::move(recorded),
-                               model->tokenizer(),
-                               model->prompter(),
-                               generates ? default_options(checkpoint) : GenerateOptions()});
-  served[0]->batching.drafts = drafts;
+  choose_drafters(ready, options, pool);
+  std::vector<std::unique_ptr<serving::ServedModel>> served;
+  served.push_back(std::make_unique<serving::ServedModel>(std::move(ready),
+                                                          model->checkpoint().path.filename()));
   auto engine = std::make_shared<serving::Catalog>(std::move(served), pool, api::inform);
   const serving::ServedModel& own = *engine->models()[0];
   if (own.context_size < context.context_size && options.kv_tokens == 0) {

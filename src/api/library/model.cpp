@@ -9,7 +9,6 @@
 #include "runtime/placement/local_backend.h"
 #include "runtime/placement/memory_notice.h"
 #include "runtime/placement/placement.h"
-#include "weights/checkpoint/old_checkpoint.h"
 
 namespace puna::api {
 namespace {
@@ -25,7 +24,7 @@ Metadata::Value override_of(const std::string& key, const Json& value) {
   fail("the override of {} must be a flag, a number or a text", quote(key));
 }
 
-// Gives them in a form that their order and spacing do not change.
+// Returns the overrides in a form that their order and spacing do not change.
 std::string apply_overrides(const char* text, Metadata& metadata) {
   const Json overrides = text == nullptr ? Json::object() : parse_json(text, "overrides");
   if (!overrides.is_object()) fail("overrides must be a JSON object");
@@ -66,14 +65,13 @@ DeviceChoice chosen_devices(const puna_model_options& options) {
 }  // namespace
 
 Model::Model(const Path& path, const puna_model_options& options)
-    : checkpoint_(open_checkpoint(path, options.weights == PUNA_WEIGHTS_NONE
-                                            ? FolderWeights::optional
-                                            : FolderWeights::required)),
+    : checkpoint_(open_model_files(path, warn,
+                                   options.weights == PUNA_WEIGHTS_NONE ? FolderWeights::optional
+                                                                        : FolderWeights::required)),
       overrides_(apply_overrides(options.overrides, checkpoint_.metadata)),
       memory_(options.memory > 0 ? options.memory : usable_memory()),
       devices_(chosen_devices(options)) {
   abi::in_range(options.weights, PUNA_WEIGHTS_PACKED, PUNA_WEIGHTS_NONE, "weights");
-  for (const std::string& line : conversion_notes(checkpoint_)) warn(line);
   load_text_parts(options);
   try {
     recorded_ = record_model(checkpoint_, usual_purpose(checkpoint_));
@@ -151,7 +149,7 @@ const SharedWeights& Model::weights() const {
   return *weights_;
 }
 
-RecordedModel Model::record(const puna_context_options& options, bool wants_draft_entry) const {
+OpenModel Model::open(const puna_context_options& options, bool with_mtp_head) const {
   const int output =
       abi::in_range(options.output, PUNA_OUTPUT_USUAL, PUNA_OUTPUT_EMBEDDINGS, "output");
   if (options.pooling != nullptr && output == PUNA_OUTPUT_LOGITS)
@@ -160,13 +158,11 @@ RecordedModel Model::record(const puna_context_options& options, bool wants_draf
                               ? Purpose::embedding
                           : output == PUNA_OUTPUT_LOGITS ? Purpose::generation
                                                          : recorded().purpose;
-  RecordedModel result = record_model(
-      checkpoint_, purpose,
-      options.pooling != nullptr ? std::optional(pooling_named(options.pooling)) : std::nullopt,
-      {{cache_format(options.key_type), cache_format(options.value_type)}, wants_draft_entry});
-  if (result.purpose != purpose)
-    fail("{} is an encoder, which gives embeddings and no logits", checkpoint_.path.string());
-  return result;
+  OpenOptions chosen{
+      .purpose = purpose,
+      .plan = {{cache_format(options.key_type), cache_format(options.value_type)}, with_mtp_head}};
+  if (options.pooling != nullptr) chosen.pooling = pooling_named(options.pooling);
+  return open_model(checkpoint_.path, {shared_from_this(), &checkpoint_}, chosen, {warn});
 }
 
 ContextOptions Model::sizes(const puna_context_options& options) const {

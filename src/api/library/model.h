@@ -4,7 +4,7 @@
 
 #include "api/boundary/boundary.h"
 #include "base/thread_pool.h"
-#include "models/adapters/adapter.h"
+#include "runtime/load/open_model.h"
 #include "runtime/placement/footprint.h"
 #include "text/chat/prompter.h"
 
@@ -12,8 +12,8 @@ namespace puna::api {
 
 inline constexpr int kMostThreads = 1024;
 
-// All that a model's handle, and everything made from it, shares. Any thread may use it.
-class Model {
+// The state behind a puna_model, which its contexts and engines share. Any thread may use it.
+class Model : public std::enable_shared_from_this<Model> {
  public:
   Model(const Path& path, const puna_model_options& options);
 
@@ -27,13 +27,13 @@ class Model {
   bool has_tokenizer() const { return tokenizer_.has_value(); }
   bool is_recorded() const { return recorded_.has_value(); }
 
-  // With no adapters.
-  RecordedModel record(const puna_context_options& options, bool wants_draft_entry = false) const;
+  // Records a plan for a context or an engine, without the adapters in `options`.
+  OpenModel open(const puna_context_options& options, bool with_mtp_head = false) const;
   ContextOptions sizes(const puna_context_options& options) const;
-  // Throws if it was loaded without them.
+  // Throws if the model was loaded without weights.
   const SharedWeights& weights() const;
   void lock_in_memory() const;
-  // Of the weights, the vocabulary and the overrides. The first call reads them all.
+  // The digest of the weights, the vocabulary and the overrides. The first call reads them all.
   Digest digest(ThreadPool& threads) const;
 
  private:
@@ -63,7 +63,7 @@ struct ScaledAdapter {
   std::shared_ptr<const LoadedAdapter> loaded;
   float scale;
 };
-// Throws unless they were loaded for `model`.
+// Throws unless the adapters were loaded for `model`.
 std::vector<ScaledAdapter> read_adapters(const Model& model, const puna_adapter* const* adapters,
                                          const float* scales, size_t count);
 void attach(std::span<const ScaledAdapter> adapters, RecordedModel& recorded);

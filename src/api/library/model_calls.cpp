@@ -2,7 +2,6 @@
 #include "api/library/model.h"
 #include "base/json.h"
 #include "runtime/steps/rope_shift.h"
-#include "weights/checkpoint/old_checkpoint.h"
 
 using namespace puna;
 
@@ -121,7 +120,7 @@ puna_status puna_model_estimate(const puna_model* model, const puna_context_opti
     const api::Model& own = *abi::required(model, "model").state;
     const puna_context_options chosen = abi::read_struct(options, "options");
     puna_memory& out = abi::cleared(memory, "memory");
-    RecordedModel recorded = own.record(chosen);
+    RecordedModel recorded = own.open(chosen).recorded;
     api::attach(
         api::read_adapters(own, chosen.adapters, chosen.adapter_scales, chosen.adapter_count),
         recorded);
@@ -139,10 +138,9 @@ puna_status puna_adapter_load(const puna_model* model, const char* path, puna_ad
     const auto own = abi::required(model, "model").state;
     const api::ScaledAdapter trial{
         std::make_shared<api::LoadedAdapter>(api::LoadedAdapter{
-            own, read_adapter(abi::required_text(path, "path"), own->checkpoint())}),
+            own, open_adapter(abi::required_text(path, "path"), own->checkpoint(), api::warn)}),
         1};
-    for (const std::string& line : conversion_notes(*trial.loaded->adapter.files)) api::warn(line);
-    RecordedModel recorded = own->record({});
+    RecordedModel recorded = own->open({}).recorded;
     api::attach({&trial, 1}, recorded);
     out = new puna_adapter{trial.loaded};
   });

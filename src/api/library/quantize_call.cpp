@@ -1,9 +1,7 @@
 #include "api/library/log.h"
 #include "api/library/model.h"
 #include "base/json.h"
-#include "models/convert/convert.h"
 #include "quantize/quantize.h"
-#include "weights/checkpoint/old_checkpoint.h"
 
 using namespace puna;
 
@@ -62,19 +60,15 @@ puna_status puna_quantize(const char* source, const char* output,
     const QuantizeOptions chosen = read_options(given);
     if (source == nullptr) return;
     const Path path = abi::required_text(output, "output");
-    Checkpoint checkpoint = open_checkpoint(source);
-    for (const std::string& line : conversion_notes(checkpoint)) api::warn(line);
-    const Purpose purpose = usual_purpose(checkpoint);
-    if (checkpoint.is_folder) checkpoint = as_gguf(std::move(checkpoint), api::warn);
-    const RecordedModel model = record_model(checkpoint, purpose);
+    const OpenModel model = open_model(source, source, {.converts_to_gguf = true}, {api::warn});
     const auto check = [&](const Path& file) {
-      check_output(file, checkpoint, {&chosen.imatrix, 1}, given.dry_run != 0);
+      check_output(file, model.checkpoint, {&chosen.imatrix, 1}, given.dry_run != 0);
     };
     check(path);
     const auto advance = [&](std::string_view stage, double fraction) {
       abi::call_back(given.progress, given.progress_data, std::string(stage).c_str(), fraction);
     };
-    Quantizer quantizer(checkpoint, model, path, chosen, {advance, api::warn});
+    Quantizer quantizer(model.checkpoint, model.recorded, path, chosen, {advance, api::warn});
     for (const OutputLayout::Shard& shard : quantizer.layout().shards()) check(shard.path);
     if (given.dry_run == 0) quantizer.write();
     if (report != nullptr)

@@ -205,7 +205,7 @@ void batch(const Arguments& args) {
     note(fmt::format("{} already has {} of the results", args.output, results.size()));
   if (!todo.empty()) served.catalog().lease(model, false);
 
-  Workers workers(todo, size_t{2} * args.seats, [&](size_t i, const auto& cancel) {
+  Workers workers(todo, size_t{2} * args.slots, [&](size_t i, const auto& cancel) {
     return answer(served.catalog(), lines[i], ids[i], cancel);
   });
   const Clock::time_point start = Clock::now();

@@ -52,7 +52,7 @@ OrderedJson json_row(Context& context, const Workload& work, const Measurement& 
 
 void bench(const Arguments& args) {
   std::vector<Workload> all = workloads(args);
-  const OpenModel model(args, std::nullopt);
+  const OpenModel model = open_model(args, std::nullopt);
   if (model.recorded.plan.entries.at(Role::main).is_bidirectional) {
     const size_t dropped =
         std::erase_if(all, [](const Workload& work) { return work.generated + work.depth > 0; });

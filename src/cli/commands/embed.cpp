@@ -5,7 +5,6 @@
 #include "cli/loading.h"
 #include "cli/terminal/line_reader.h"
 #include "cli/terminal/terminal.h"
-#include "runtime/load/text_parts.h"
 #include "runtime/scheduler/embedder.h"
 #include "runtime/scheduler/scheduler.h"
 
@@ -53,17 +52,13 @@ void print_row(size_t line, std::span<const float> row) {
 void embed(const Arguments& args) {
   if (args.file.empty() && is_terminal(stdin)) throw UsageError("give -f FILE or piped input");
   LineReader reader(args.file);
-  const OpenModel model(args, Purpose::embedding, chosen_pooling(args));
+  const ReadyModel model = ready_model(args, open_model(args, Purpose::embedding), false);
   const EmbeddingRecipe& recipe = model.recorded.recipe;
   const std::optional<std::string> prompt = chosen_prompt(args, recipe);
-  const Tokenizer tokenizer = load_tokenizer(model.checkpoint, args.tokenizer_family);
+  const Tokenizer& tokenizer = model.tokenizer;
   const std::unique_ptr<Context> context = load_context(model, context_options(args));
   const Embedder embedder(*context, tokenizer, prompt);
   Scheduler scheduler(*context, tokenizer, {});
-  if (recipe.pooling_is_assumed) {
-    note(fmt::format("The model names no pooling, so this is {}; --pooling chooses another.",
-                     pooling_name(recipe.poolings[0])));
-  }
 
   size_t printed = 0;
   for (std::vector<std::string> lines; !(lines = reader.read_some()).empty();) {

@@ -38,7 +38,7 @@ int vocabulary_of(const RecordedModel& model) {
                                              : model.plan.result_width();
 }
 
-// Null for a model that generates.
+// How the model pools, or null if it generates.
 OrderedJson describe_embedding(const RecordedModel& model) {
   if (model.purpose != Purpose::embedding) return {};
   const EmbeddingRecipe& recipe = model.recipe;
@@ -53,7 +53,7 @@ OrderedJson describe_embedding(const RecordedModel& model) {
           {"default_prompt", recipe.usual_prompt}};
 }
 
-// Empty if the CPU has it all.
+// What goes to each device. Empty if the CPU has it all.
 OrderedJson describe_parts(const Placement* placement) {
   OrderedJson parts = OrderedJson::array();
   for (size_t i = 0; placement->uses_gpu() && i < placement->parts.size(); ++i) {
@@ -153,7 +153,7 @@ void print_as_text(const OpenModel& model, const Description& about) {
   line("chat template", about.chat_template ? "\n" + about.chat_template->source() : "none");
 }
 
-// Says what a run would. A model that cannot run here is still described.
+// Prints the notes that `puna run` would. A model that cannot run here is still described.
 std::shared_ptr<const Placement> foresee_a_run(const Footprint& needs,
                                                const ContextOptions& options) {
   try {
@@ -169,7 +169,7 @@ std::shared_ptr<const Placement> foresee_a_run(const Footprint& needs,
 }  // namespace
 
 void inspect(const Arguments& args) {
-  const OpenModel model(args, std::nullopt);
+  const OpenModel model = open_model(args, std::nullopt);
   Description about{.chat_template = load_chat_template(model.checkpoint),
                     .sampler = load_generation_defaults(model.checkpoint).sampler,
                     .memory = footprint(model.recorded, context_options(args))};

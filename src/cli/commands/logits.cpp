@@ -22,7 +22,7 @@ std::string npy_header(int rows, int columns) {
 
 void logits(const Arguments& args) {
   if (args.output == "-") throw UsageError("-o takes a file; for a pipe, give /dev/stdout");
-  const OpenModel model(args);
+  const OpenModel model = open_model(args);
   if (model.checkpoint.owns(args.output)) throw UsageError("-o names a file of the model itself");
   const bool has_encoder = model.recorded.has_encoder();
   if (!has_encoder && !args.decoder_ids.empty()) {

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "cli/commands/commands.h"
 #include "cli/generation_options.h"
-#include "cli/gguf_source.h"
 #include "cli/loading.h"
 #include "cli/old_adapter.h"
 #include "cli/terminal/stage_progress.h"
@@ -50,9 +49,7 @@ std::string line_of(const Choice& choice) {
 void quantize(const Arguments& args) {
   if (convert_old_adapter(args)) return;
   QuantizeOptions options = quantize_options(args);
-  OpenModel model(args, std::nullopt);
-  convert_folder(model, args);
-  model.merge_adapters(args);
+  const OpenModel model = open_model(args, std::nullopt, true);
   const std::vector<Path> inputs = {args.imatrix, args.file};
   check_output(args.output, model.checkpoint, inputs, args.dry_run);
   Quantizer quantizer(model.checkpoint, model.recorded, args.output, std::move(options),

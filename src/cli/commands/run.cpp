@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
-#include "cli/drafts.h"
 #include "cli/generation_options.h"
 #include "cli/loading.h"
 #include "cli/ranks.h"
@@ -109,18 +108,6 @@ ChatRequest opening_of(const Arguments& args, const std::optional<Constraint>& c
   return opening;
 }
 
-ChatTemplate required_template(const Arguments& args, const Checkpoint& checkpoint,
-                               const Tokenizer& tokenizer) {
-  std::optional<ChatTemplate> found = chosen_template(args, checkpoint, tokenizer);
-  if (!found) {
-    fail(
-        "{} has no chat template; use --raw to continue text, or give --chat-template NAME, such "
-        "as chatml, or --chat-template-file",
-        args.model);
-  }
-  return std::move(*found);
-}
-
 }  // namespace
 
 void run(const Arguments& args) {
@@ -140,20 +127,26 @@ void run(const Arguments& args) {
         "the prompt is empty; give a PROMPT, -f FILE or piped input, or chat in a terminal");
   }
 
-  const OpenModel model(args);
-  const Tokenizer tokenizer = load_tokenizer(model.checkpoint, args.tokenizer_family);
-  const bool has_encoder = model.recorded.has_encoder();
+  OpenModel open = open_model(args);
+  const bool has_encoder = open.recorded.has_encoder();
   const bool is_plain = raw || (has_encoder && args.template_file.empty() && !args.template_name);
   if (is_plain && (interactive || args.system)) {
     fail("{} does not chat; give a PROMPT, -f FILE or piped input, and no --system", args.model);
   }
-  const std::optional<ChatTemplate> chat_template =
-      is_plain ? std::nullopt : std::optional(required_template(args, model.checkpoint, tokenizer));
-  GenerateOptions options = generate_options(args, model.checkpoint, tokenizer);
+  ReadyModel model = ready_model(args, std::move(open), !is_plain);
+  const Tokenizer& tokenizer = model.tokenizer;
+  const Prompter& prompter = model.prompter;
+  const std::optional<ChatTemplate>& chat_template = prompter.chat_template();
+  if (!is_plain && !chat_template) {
+    fail(
+        "{} has no chat template; use --raw to continue text, or give --chat-template NAME, such "
+        "as chatml, or --chat-template-file",
+        args.model);
+  }
+  GenerateOptions options = model.defaults;
   if (chat_template && !chat_template->end_of_turn().empty() && !args.ignore_eos) {
     options.stops.push_back(chat_template->end_of_turn());
   }
-  const Prompter prompter(tokenizer, chat_template);
   const ChatRequest opening = opening_of(args, constraint);
 
   // A broken template or grammar, or an oversized prompt, is refused before the weights are read.
@@ -177,9 +170,8 @@ void run(const Arguments& args) {
   check_prompt_size(tokens.size(), footprint(model.recorded, context_options(args)).context_size,
                     has_encoder);
 
-  const DraftOptions drafts = draft_options(args, model.recorded, tokenizer, 1);
   ContextOptions sizes = context_options(args, tokens.size() + options.max_tokens.value_or(1));
-  leave_room_for(drafts, args, sizes);
+  choose_drafters(args, model, 1, sizes);
   const std::unique_ptr<Context> context = load_context(model, sizes);
   if (context->context_size() > model.recorded.context_length) {
     note(fmt::format("The model was trained for {} tokens, and may do badly beyond them.",
@@ -190,10 +182,10 @@ void run(const Arguments& args) {
     note(devices != "cpu" ? fmt::format("{} on {}", args.model, devices)
                           : fmt::format("{} on {} threads with {} kernels", args.model,
                                         context->pool().size(), context->isa()));
-    ChatSession session(*context, tokenizer, prompter, opening, drafts);
+    ChatSession session(*context, tokenizer, prompter, opening, model.drafts);
     chat(session, *context, tokenizer, options, args.seed.has_value());
   } else {
-    Scheduler scheduler(*context, tokenizer, {.sharing = {.is_on = false}, .drafts = drafts});
+    Scheduler scheduler(*context, tokenizer, {.sharing = {.is_on = false}, .drafts = model.drafts});
     options.starts_text = !raw || has_encoder || (prompt.empty() && !args.suffix);
     end_reply(generate(scheduler, tokens, options, {print_event}), *context);
   }

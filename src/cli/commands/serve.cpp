@@ -59,7 +59,7 @@ void serve(const Arguments& args) {
   serving::Catalog& catalog = served->catalog();
   serving::Router router(catalog, gate, log_line);
   serving::HttpOptions options = args.http;
-  options.max_requests = args.seats + args.max_queue;
+  options.max_requests = args.slots + args.max_queue;
   serving::HttpServer http(options, router, log_line);
 
   // A lone model is loaded at once, and the health check answers meanwhile.

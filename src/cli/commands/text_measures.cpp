@@ -2,7 +2,6 @@
 #include "base/error.h"
 #include "cli/commands/commands.h"
 #include "cli/generation_options.h"
-#include "cli/gguf_source.h"
 #include "cli/loading.h"
 #include "cli/terminal/json_output.h"
 #include "cli/terminal/stage_progress.h"
@@ -29,8 +28,7 @@ Chunks read_chunks(const Arguments& args, const OpenModel& model, const std::str
 
 void imatrix(const Arguments& args) {
   const std::string text = read_user_text(args.file);
-  OpenModel model(args);
-  convert_folder(model, args);
+  const OpenModel model = open_model(args, Purpose::generation, true);
   std::error_code absent;
   if (model.checkpoint.owns(args.output) ||
       std::filesystem::equivalent(args.file, args.output, absent)) {
@@ -55,16 +53,16 @@ void imatrix(const Arguments& args) {
 
 void perplexity(const Arguments& args) {
   const std::string text = read_user_text(args.file);
-  const OpenModel model(args);
+  const OpenModel model = open_model(args);
   const Chunks chunks = read_chunks(args, model, text);
   std::optional<OpenModel> base;
   if (!args.base.empty()) {
     Arguments of_base = args;
     of_base.model = args.base;
     of_base.adapters.clear();
-    of_base.key_format = of_base.value_format =
-        &kF16;  // so that the loss of a cache type shows too
-    if (read_chunks(args, base.emplace(of_base), text) != chunks)
+    // The base has an F16 cache, so that the loss of a cache type shows too.
+    of_base.key_format = of_base.value_format = &kF16;
+    if (read_chunks(args, base.emplace(open_model(of_base)), text) != chunks)
       fail("{} cuts the text into other tokens than {}", args.base, args.model);
   }
   ContextOptions options = context_options(args);

@@ -3,7 +3,6 @@
 #include "cli/loading.h"
 #include "cli/terminal/terminal.h"
 #include "runtime/load/text_parts.h"
-#include "weights/checkpoint/old_checkpoint.h"
 
 namespace puna::cli {
 namespace {
@@ -22,8 +21,7 @@ std::string gather_text(const Arguments& args) {
 void tokenize(const Arguments& args) {
   const std::string text = gather_text(args);
   const Path path = locate_model(args.model, hub::Need::tokenizer);
-  const Checkpoint checkpoint = open_checkpoint(path, FolderWeights::ignored);
-  for (const std::string& line : conversion_notes(checkpoint)) note(line);
+  const Checkpoint checkpoint = open_model_files(path, note, FolderWeights::ignored);
   const Tokenizer tokenizer = load_tokenizer(checkpoint, args.tokenizer_family);
   if (const auto notice = left_out_notice(tokenizer, text)) note(*notice);
   std::string list;

@@ -82,7 +82,7 @@ void add_run(Command command, Arguments& args) {
 }
 
 void add_engine_options(Command& command, Arguments& args) {
-  command.number("--parallel", "Most requests that a model runs at once (default: 16)", args.seats,
+  command.number("--parallel", "Most requests that a model runs at once (default: 16)", args.slots,
                  1, 4096);
   command.number("--kv-tokens", "Tokens in the pool that they share (default: by the memory)",
                  args.kv_tokens, 1, INT32_MAX);
@@ -296,8 +296,8 @@ void add_commands(CLI::App& program, Arguments& args) {
   self_test.device();
 }
 
-// The options and then, after "--", the other words, so that the parser takes no text for syntax of
-// its own. In reverse, as it wants them.
+// Puts the options first and the other words after "--", so that CLI11 takes no prompt for syntax.
+// The result is reversed, as CLI11 wants it.
 std::vector<std::string> sort_words(const CLI::App& command, std::span<const char* const> words) {
   std::vector<std::string> options = {command.get_name()};
   std::vector<std::string> texts;
@@ -379,7 +379,7 @@ Arguments parse_arguments(int argc, const char* const* argv) {
     throw UsageError(fmt::format("{}; see `puna {}--help`", error.what(),
                                  first.starts_with('-') ? "" : first + " "));
   }
-  // Before any model is downloaded.
+  // These mistakes are reported before any model is downloaded.
   if (args.devices.needs_gpu()) chosen_gpus(args.devices);
   return args;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/devices/device_choice.h"
+#include "runtime/load/open_model.h"
 #include "serving/http/gate.h"
 #include "serving/http/http.h"
 #include "text/chat/constraint.h"
@@ -23,11 +24,6 @@ namespace puna::cli {
 class UsageError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
-};
-
-struct AdapterArgument {
-  std::string path;
-  float scale = 1;
 };
 
 // What the command line says. Each command reads the fields that it has options for.
@@ -48,7 +44,7 @@ struct Arguments {
   const Format* key_format = &kF16;
   const Format* value_format = &kF16;
   std::string tokenizer_family;
-  std::vector<AdapterArgument> adapters;
+  std::vector<AdapterFile> adapters;
   std::vector<int> split;
   ranks::Leader* ranks = nullptr;  // on rank 0, under mpirun
 
@@ -66,7 +62,7 @@ struct Arguments {
   std::optional<uint64_t> seed;
   std::vector<std::string> stops;
   std::optional<Constraint> constraint;
-  std::string constraint_file;  // which has its source
+  std::string constraint_file;  // where the constraint's source is to be read
   std::vector<std::string> choices, triggers;
   std::optional<bool> reasons;
   std::optional<int> reasoning_budget;
@@ -83,7 +79,7 @@ struct Arguments {
   std::vector<std::string> aliases;
   bool embeds = false;
   bool adapters_start_off = false;
-  int seats = 16;
+  int slots = 16;
   int max_queue = 1024;
   int kv_tokens = 0;
   std::string cache_folder;
@@ -97,7 +93,7 @@ struct Arguments {
   std::optional<std::string> type;
   uint64_t size = 0, shard_size = 0;
   std::vector<std::pair<std::string, std::string>> overrides;  // a part of a name, and a type
-  std::vector<AdapterArgument> merged_adapters;
+  std::vector<AdapterFile> merged_adapters;
   std::string imatrix, base;
   bool fast = false, dry_run = false;
   std::optional<int> chunks;

@@ -61,7 +61,7 @@ class Command {
                   });
   }
 
-  // Given again, or with commas, it adds to the list.
+  // A list of numbers, from repeating the option or from commas.
   void words(const std::string& names, const char* type, const char* help,
              std::vector<std::string>& target) {
     option(names, type, help, [&target](const std::string& name, const std::string& value) {
@@ -72,7 +72,7 @@ class Command {
     });
   }
 
-  // Given again, it adds to the list.
+  // A list of texts, from repeating the option.
   CLI::Option* list(const std::string& names, const char* help, std::vector<int>& target,
                     int lowest, int highest) {
     return option(
@@ -85,7 +85,7 @@ class Command {
         });
   }
 
-  // For one whose reader throws an Error.
+  // An option whose reader throws an Error, which becomes a UsageError.
   CLI::Option* checked(const std::string& names, const char* type, const std::string& help,
                        const std::function<void(const std::string&)>& read) {
     return option(names, type, help, [read](const std::string& name, const std::string& value) {
@@ -148,12 +148,12 @@ class Command {
     });
   }
 
-  void adapters(const char* help, std::vector<AdapterArgument>& target) {
+  void adapters(const char* help, std::vector<AdapterFile>& target) {
     const auto take = [&target](const std::string& name, const std::string& value) {
       std::ranges::copy(parse_adapters(name, value, name == "--lora-scaled"),
                         std::back_inserter(target));
     };
-    // As they come, since their order gives the adapters their ids.
+    // Adapters are taken as they come, since their order gives the adapters their ids.
     option("--lora", "FILE[:SCALE]", help, take)->trigger_on_parse();
     option("--lora-scaled", "", "", take)->trigger_on_parse()->group("");
   }

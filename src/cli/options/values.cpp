@@ -30,8 +30,8 @@ template int parse_number(std::string_view, std::string_view, int, int);
 template uint64_t parse_number(std::string_view, std::string_view, uint64_t, uint64_t);
 template double parse_number(std::string_view, std::string_view, double, double);
 
-std::vector<AdapterArgument> parse_adapters(std::string_view option, std::string_view text,
-                                            bool needs_scale) {
+std::vector<AdapterFile> parse_adapters(std::string_view option, std::string_view text,
+                                        bool needs_scale) {
   const auto is_path = [](std::string_view path) {
     std::error_code absent;
     return std::filesystem::exists(path, absent);
@@ -41,7 +41,7 @@ std::vector<AdapterArgument> parse_adapters(std::string_view option, std::string
   const size_t comma = text.find(',');
   const bool is_whole = is_path(text);
   if (comma != std::string_view::npos && !is_whole && !is_path(text.substr(0, colon))) {
-    std::vector<AdapterArgument> all = parse_adapters(option, text.substr(0, comma), needs_scale);
+    std::vector<AdapterFile> all = parse_adapters(option, text.substr(0, comma), needs_scale);
     std::ranges::copy(parse_adapters(option, text.substr(comma + 1), needs_scale),
                       std::back_inserter(all));
     return all;

@@ -9,11 +9,11 @@
 // The values of options. Each throws a UsageError that names `option`.
 namespace puna::cli {
 
-// Decimal, and the whole text.
+// A decimal number, with nothing else in the text.
 template <class Number>
 Number parse_number(std::string_view option, std::string_view text, Number lowest, Number highest);
 
-// Separated by commas, and perhaps in the brackets that `puna tokenize` prints.
+// Numbers separated by commas, and perhaps in the brackets that `puna tokenize` prints.
 std::vector<int> parse_list(std::string_view option, std::string_view text, int lowest,
                             int highest);
 
@@ -24,10 +24,10 @@ uint64_t parse_size(std::string_view option, std::string_view text);
 std::pair<int, double> parse_bias(std::string_view option, std::string_view text);
 
 // FILE[:SCALE], or several with commas between them. A path that exists is never cut.
-std::vector<AdapterArgument> parse_adapters(std::string_view option, std::string_view text,
-                                            bool needs_scale);
+std::vector<AdapterFile> parse_adapters(std::string_view option, std::string_view text,
+                                        bool needs_scale);
 
-// Its name, in any case.
+// A KV cache type by its name, in either case.
 const Format& parse_cache_format(std::string_view option, std::string_view text);
 
 }  // namespace puna::cli

@@ -2,38 +2,9 @@
 
 #include <numeric>
 
-#include "runtime/placement/placement.h"
 #include "runtime/speculation/ngram_drafter.h"
 
 namespace puna {
-
-void DraftOptions::set_model(std::shared_ptr<const RecordedModel> draft,
-                             const RecordedModel& target, const ContextOptions& sizes,
-                             int parallel) {
-  if (target.has_encoder() || draft->has_encoder())
-    fail("a model with an encoder neither drafts nor takes a draft model");
-  model = std::move(draft);
-  const int wanted = sizes.context_size > 0 ? sizes.context_size : target.context_length;
-  const Footprint needs = footprint(*model, context);
-  // A recurrent model holds two states for each reply.
-  const uint64_t cache = std::min(
-      needs.cache(std::min(wanted, needs.context_size)) * 2 * (parallel + 1), sizes.memory / 8);
-  context.memory = needs.weights + needs.working + std::max(cache, 2 * needs.cache(1));
-  // It goes whole to the first GPU, unless it would take more than half of that.
-  const std::vector<const Device*> gpus =
-      sizes.weights == nullptr ? chosen_gpus(sizes.devices) : std::vector<const Device*>();
-  if (gpus.empty()) return;
-  ContextOptions on_gpu = context;
-  on_gpu.devices = {DeviceChoice::Kind::gpus, {gpus[0]->name()}, DeviceChoice::kAllLayers};
-  const Footprint there = footprint(*model, on_gpu);
-  on_gpu.devices.memory = bytes_on(*gpus[0], there) + 2 * std::max(cache, 2 * there.cache(1));
-  on_gpu.memory = there.working;
-  if (on_gpu.devices.memory <= usable_gpu_memory({.kind = DeviceChoice::Kind::gpus,
-                                                  .gpus = on_gpu.devices.gpus,
-                                                  .memory = sizes.devices.memory}) /
-                                   2)
-    context = on_gpu;
-}
 
 Speculator::Speculator(Context& context, const DraftOptions& options)
     : context_(context), options_(options) {

@@ -11,10 +11,6 @@ struct DraftOptions {
   int least = 0;  // tokens to verify whatever they cost, if a drafter has them
   std::shared_ptr<const RecordedModel> model = {};  // a draft model
   ContextOptions context = {};                      // the draft model's
-
-  // Takes a draft model, and gives it a share of the memory in `sizes`, which is not 0.
-  void set_model(std::shared_ptr<const RecordedModel> draft, const RecordedModel& target,
-                 const ContextOptions& sizes, int parallel);
 };
 
 // Speculative decoding: chooses the draft tokens that a decode step verifies. They never change a

@@ -8,7 +8,7 @@
 namespace puna::serving {
 namespace {
 
-// A cancelled request tells nobody, so a wait looks at its flag this often.
+// A cancel flag wakes no thread, so a wait polls it this often.
 constexpr auto kPatience = std::chrono::milliseconds(50);
 
 }  // namespace
@@ -19,7 +19,7 @@ Catalog::Catalog(std::vector<std::unique_ptr<ServedModel>> models, PoolOptions o
   DeviceChoice& devices = options_.context.devices;
   if (models_.size() > 1) devices.memory = usable_gpu_memory(devices);
   plan_memory(models_, options_);
-  for (const auto& model : models_) seats_[model.get()];
+  for (const auto& model : models_) residences_[model.get()];
 }
 
 const ServedModel& Catalog::find(const std::optional<std::string>& name,
@@ -60,16 +60,16 @@ const ServedModel& Catalog::find(const std::optional<std::string>& name,
 
 bool Catalog::is_loaded(const ServedModel& model) const {
   const Lock lock(mutex_);
-  return seats_.at(&model).engine != nullptr;
+  return residences_.at(&model).engine != nullptr;
 }
 
 std::shared_ptr<Engine> Catalog::lease(const ServedModel& model, const std::atomic<bool>& cancel) {
   Lock lock(mutex_);
-  Seat& seat = seats_.at(&model);
-  const int loads = seat.loads;
-  ++seat.waiters;
+  Residence& residence = residences_.at(&model);
+  const int loads = residence.loads;
+  ++residence.waiters;
   try {
-    while (seat.loads == loads && (!seat.engine || seat.is_leaving)) {
+    while (residence.loads == loads && (!residence.engine || residence.is_leaving)) {
       if (cancel) throw cancelled();
       if (is_changing_) {
         changed_.wait_for(lock, kPatience);
@@ -78,35 +78,35 @@ std::shared_ptr<Engine> Catalog::lease(const ServedModel& model, const std::atom
       }
     }
   } catch (...) {
-    --seat.waiters;
+    --residence.waiters;
     throw;
   }
-  if (seat.loads == loads) {
-    --seat.waiters;
-    ++seat.users;
+  if (residence.loads == loads) {
+    --residence.waiters;
+    ++residence.users;
   }
-  seat.is_unwanted = false;
-  Engine* engine = seat.engine.get();
+  residence.is_unwanted = false;
+  Engine* engine = residence.engine.get();
   lock.unlock();
-  return {engine, [this, &model, &seat](Engine* /*engine*/) {
+  return {engine, [this, &model, &residence](Engine* /*engine*/) {
             Lock again(mutex_);
-            --seat.users;
-            seat.last_used = ++uses_;
+            --residence.users;
+            residence.last_used = ++uses_;
             changed_.notify_all();
             unload_if_unwanted(model, again);
           }};
 }
 
-// Null if `coming` fits beside those that are loaded.
+// The model to unload first, or null if `coming` fits beside those that are loaded.
 const ServedModel* Catalog::choose_to_unload(const ServedModel& coming) const {
   uint64_t total = coming.context.memory;
   uint64_t on_gpus = coming.context.devices.memory;
   const ServedModel* chosen = nullptr;
   const auto rank = [&](const ServedModel* model) {
-    return std::pair(seats_.at(model).users > 0, seats_.at(model).last_used);
+    return std::pair(residences_.at(model).users > 0, residences_.at(model).last_used);
   };
-  for (const auto& [model, seat] : seats_) {
-    if (!seat.engine) continue;
+  for (const auto& [model, residence] : residences_) {
+    if (!residence.engine) continue;
     total += model->context.memory;
     on_gpus += model->context.devices.memory;
     if (chosen == nullptr || rank(model) < rank(chosen)) chosen = model;
@@ -120,11 +120,11 @@ const ServedModel* Catalog::choose_to_unload(const ServedModel& coming) const {
 
 void Catalog::make_room(const ServedModel& coming, const std::atomic<bool>& cancel, Lock& lock) {
   while (const ServedModel* other = cancel ? nullptr : choose_to_unload(coming)) {
-    Seat& seat = seats_.at(other);
-    seat.is_leaving = true;
-    if (seat.users > 0) changed_.wait_for(lock, kPatience);
-    seat.is_leaving = false;
-    if (seat.users == 0 && seat.engine) unload_now(*other, lock);
+    Residence& residence = residences_.at(other);
+    residence.is_leaving = true;
+    if (residence.users > 0) changed_.wait_for(lock, kPatience);
+    residence.is_leaving = false;
+    if (residence.users == 0 && residence.engine) unload_now(*other, lock);
   }
 }
 
@@ -159,14 +159,14 @@ void Catalog::load(const ServedModel& model, const std::atomic<bool>& cancel, Lo
   if (!engine)
     throw RequestError(lacks_memory ? RequestError::out_of_memory : RequestError::failed,
                        fmt::format("cannot load {}: {}", model.name, problem));
-  Seat& seat = seats_.at(&model);
-  seat.engine = std::move(engine);
-  seat.users += std::exchange(seat.waiters, 0);
-  ++seat.loads;
+  Residence& residence = residences_.at(&model);
+  residence.engine = std::move(engine);
+  residence.users += std::exchange(residence.waiters, 0);
+  ++residence.loads;
 }
 
 void Catalog::unload_now(const ServedModel& model, Lock& lock) {
-  std::unique_ptr<Engine> engine = std::move(seats_.at(&model).engine);
+  std::unique_ptr<Engine> engine = std::move(residences_.at(&model).engine);
   lock.unlock();
   engine.reset();
   for (const Mapping& file : model.checkpoint.files) release_file_pages(file.bytes());
@@ -176,13 +176,13 @@ void Catalog::unload_now(const ServedModel& model, Lock& lock) {
 }
 
 void Catalog::unload_if_unwanted(const ServedModel& model, Lock& lock) {
-  const Seat& seat = seats_.at(&model);
-  if (seat.is_unwanted && seat.users == 0 && seat.engine) unload_now(model, lock);
+  const Residence& residence = residences_.at(&model);
+  if (residence.is_unwanted && residence.users == 0 && residence.engine) unload_now(model, lock);
 }
 
 void Catalog::unload(const ServedModel& model) {
   Lock lock(mutex_);
-  seats_.at(&model).is_unwanted = true;
+  residences_.at(&model).is_unwanted = true;
   unload_if_unwanted(model, lock);
 }
 

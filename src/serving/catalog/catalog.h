@@ -17,22 +17,23 @@ class Catalog {
   std::span<const std::unique_ptr<ServedModel>> models() const { return models_; }
   const DiskCache* disk() const { return options_.disk; }
 
-  // With one model, any name will do. With no name, it is the only model with that ability or, if
-  // none is asked for, the only one that generates.
+  // With one model, any name will do. With no name, it finds the only model that has `ability`,
+  // which by default is completion.
   const ServedModel& find(const std::optional<std::string>& name,
                           std::optional<Ability> ability) const;
 
-  // The model stays loaded for as long as the result lives.
+  // Loads the model if need be. It stays loaded for as long as the result lives.
   std::shared_ptr<Engine> lease(const ServedModel& model, const std::atomic<bool>& cancel);
-  // Now, or when its requests have ended, unless another comes first. It does not wait.
+  // Unloads the model once it has no requests, unless a new one comes first. It does not wait.
   void unload(const ServedModel& model);
   bool is_loaded(const ServedModel& model) const;
 
  private:
-  struct Seat {
+  // Whether a model is loaded, and who needs it.
+  struct Residence {
     std::unique_ptr<Engine> engine;
     int users = 0;
-    int waiters = 0;  // who all become users when it is next loaded
+    int waiters = 0;  // requests that wait for the load, and then become users
     int loads = 0;
     bool is_leaving = false;  // so it takes no new users
     bool is_unwanted = false;
@@ -52,8 +53,8 @@ class Catalog {
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  std::map<const ServedModel*, Seat> seats_;
-  bool is_changing_ = false;  // one thread at a time loads, and unloads for that
+  std::map<const ServedModel*, Residence> residences_;
+  bool is_changing_ = false;  // a thread is loading a model, or unloading others to make room
   uint64_t uses_ = 0;
 };
 

@@ -107,7 +107,7 @@ void size_model(ServedModel& model, const Footprint& needs, const PoolOptions& o
   model.batching = {options.parallel,
                     options.paces_prompts,
                     {.kept_bytes = kept, .disk = options.disk},
-                    model.batching.drafts};
+                    model.drafts};
 }
 
 }  // namespace

@@ -2,41 +2,37 @@
 
 #include <ctime>
 
-#include "runtime/load/text_parts.h"
+#include "runtime/load/ready_model.h"
 #include "runtime/scheduler/scheduler.h"
 #include "serving/catalog/adapter_scales.h"
-#include "text/chat/prompter.h"
 
 namespace puna::serving {
 
-// llama-server's way to ask for one, beside -1.
+// llama-server's way to ask for a random seed, beside -1.
 inline constexpr uint64_t kRandomSeed = UINT32_MAX;
 
 enum class Ability { completion, embedding, rerank };
 
 std::string_view ability_name(Ability ability);
 
-// All of a model that the server knows without loading its weights.
-struct ServedModel {
+// A model of the catalog. All of this is known without loading its weights.
+struct ServedModel : ReadyModel {
+  ServedModel(ReadyModel model, std::string served_name)
+      : ReadyModel(std::move(model)), name(std::move(served_name)) {
+    defaults.sampler.seed = kRandomSeed;
+  }
+
   std::string name;
-  std::string source;  // as the command line gave it
-  std::shared_ptr<const Checkpoint> files;
-  RecordedModel recorded;
-  Tokenizer tokenizer;
-  Prompter prompter;
-  GenerateOptions defaults;
-  std::optional<bool> reasons;  // these two are defaults too
+  std::optional<bool> reasons;  // these two are defaults for a chat request
   std::optional<int> reasoning_budget;
   std::unique_ptr<AdapterScales> adapter_scales = std::make_unique<AdapterScales>();
-
-  const Checkpoint& checkpoint = *files;
 
   // The catalog sets these.
   ContextOptions context = {};
   SchedulerOptions batching = {};
   int context_size = 0;
   uint64_t pool_bytes = 0;
-  uint64_t host_bytes = 0;  // that it takes before any cache
+  uint64_t host_bytes = 0;  // of memory, without the KV cache
   std::unique_ptr<Counters> counters = std::make_unique<Counters>();
 
   Ability ability() const;

@@ -174,6 +174,41 @@ TEST_F(SchedulerTest, OneRequestsFailureIsItsOwn) {
   for (const Event& choice : failed) EXPECT_EQ(choice.finish, Finish::refused);
 }
 
+TEST_F(SchedulerTest, EmbeddingRequestsTakeTurnsAndEachTextHasItsOwnResult) {
+  const RecordedModel embedding =
+      record_model(model.checkpoint(), Purpose::embedding, Pooling::mean);
+  Requests requests(embedding, {.batch_size = 20}, sharing);
+  const Embedder embedder(requests.context, requests.tokenizer);
+  std::vector<std::pair<Text, std::vector<float>>> results;
+  const auto add = [&](const std::vector<TokenPair>& texts) {
+    Generation request = embedder.request(texts);
+    request.on_event = [&results, texts](const Event& event) {
+      results.emplace_back(texts[event.choice].ids, event.embedding);
+    };
+    requests.scheduler.add(requests.scheduler.prepare(std::move(request)));
+  };
+  std::vector<TokenPair> many = {{random_text(50, 0), {}}, {}};
+  for (unsigned i = 1; i < 40; ++i) many.push_back({random_text(10, i), {}});
+  add(many);
+  requests.scheduler.step();
+  add(std::vector<TokenPair>(3, {random_text(9, 99), {}}));
+  for (int i = 0; i < 4; ++i) requests.scheduler.step();
+  EXPECT_EQ(std::ranges::count(results, random_text(9, 99), &decltype(results)::value_type::first),
+            3);
+  requests.finish();
+  ASSERT_EQ(results.size(), many.size() + 3);
+  for (const auto& [text, row] : results) {
+    std::vector<double> sums(row.size());
+    Sequence sequence = requests.context.new_sequence();
+    const Feed feed{&sequence, text, int(text.size())};
+    requests.context.decode({&feed, 1}, [&](size_t /*feed*/, std::span<const float> state) {
+      std::ranges::transform(sums, state, sums.begin(), std::plus());
+    });
+    for (size_t i = 0; i < row.size(); ++i)
+      EXPECT_EQ(row[i], float(sums[i] / std::max(1.0, double(text.size()))));
+  }
+}
+
 TEST_F(SchedulerTest, AnEngineServesManyThreads) {
   const TemporaryFolder folder;
   DiskCache disk(folder.path(), 10 * pool_of(64), {});

@@ -42,6 +42,8 @@ class TinyModel {
 
   RecordedModel recorded;
 
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+
  private:
   void add(const std::string& name, const Format& format, const Shape& shape) {
     Tensor tensor{name + ".weight", &format, shape};

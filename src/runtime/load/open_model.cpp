@@ -1,0 +1,64 @@
+#include "runtime/load/open_model.h"
+
+#include "base/error.h"
+#include "models/adapters/apply.h"
+#include "models/convert/convert.h"
+#include "weights/checkpoint/old_checkpoint.h"
+
+namespace puna {
+namespace {
+
+OpenModel record_plan(std::string source, std::shared_ptr<const Checkpoint> files, Purpose purpose,
+                      const OpenOptions& options, const Reporter& reporter) {
+  RecordedModel recorded = record_model(*files, purpose, options.pooling, options.plan);
+  OpenModel model{std::move(source), std::move(files), std::move(recorded)};
+  if (options.purpose && model.recorded.purpose != purpose) {
+    fail("{} is an encoder, which gives embeddings and no logits{}", model.source,
+         reporter.if_program("; use `puna embed`"));
+  }
+  for (const auto& [file, scale] : options.adapters) {
+    const Adapter adapter = open_adapter(file, model.checkpoint, reporter.log);
+    attach_adapter(adapter, scale, model.checkpoint, model.recorded);
+    model.adapter_files.push_back(adapter.files);
+  }
+  return model;
+}
+
+}  // namespace
+
+Checkpoint open_model_files(const Path& path, const Log& log, FolderWeights weights) {
+  Checkpoint checkpoint = open_checkpoint(path, weights);
+  std::ranges::for_each(conversion_notes(checkpoint), log);
+  return checkpoint;
+}
+
+Adapter open_adapter(const Path& path, const Checkpoint& model, const Log& log) {
+  Adapter adapter = read_adapter(path, model);
+  std::ranges::for_each(conversion_notes(*adapter.files), log);
+  return adapter;
+}
+
+OpenModel open_model(std::string source, const Path& path, const OpenOptions& options,
+                     const Reporter& reporter) {
+  const auto files = std::make_shared<Checkpoint>(open_model_files(path, reporter.log));
+  const Purpose purpose = options.purpose ? *options.purpose : usual_purpose(*files);
+  if (options.converts_to_gguf && files->is_folder)
+    *files = as_gguf(std::move(*files), reporter.log);
+  std::vector<std::shared_ptr<const Checkpoint>> merged;
+  for (const auto& [file, scale] : options.merged_adapters) {
+    const Adapter adapter = open_adapter(file, *files, reporter.log);
+    merge_adapter(adapter, scale, *files, record_model(*files, purpose));
+    merged.push_back(adapter.files);
+  }
+  OpenModel model = record_plan(std::move(source), files, purpose, options, reporter);
+  std::ranges::copy(merged, std::back_inserter(model.adapter_files));
+  return model;
+}
+
+OpenModel open_model(std::string source, std::shared_ptr<const Checkpoint> files,
+                     const OpenOptions& options, const Reporter& reporter) {
+  const Purpose purpose = options.purpose ? *options.purpose : usual_purpose(*files);
+  return record_plan(std::move(source), std::move(files), purpose, options, reporter);
+}
+
+}  // namespace puna
