@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/error.h"
 #include "plan/plan.h"
 
 namespace puna {
@@ -19,9 +20,17 @@ struct SequenceRows {
   int first_row = 0;
   int rows = 0;
   int first_cell = 0;
-  std::span<const std::vector<PageId>> pages = {};  // by stream, up to the last row's cell
-  int prefix_cells = 0;
+  std::span<const std::vector<PageId>> pages = {};  // each stream's page table, up to the last row
+  int prefix_cells = 0;                             // how many of the first cells are an encoder's
 
+  // The pages of a stream that these rows write to.
+  std::span<const PageId> written_pages(const Plan& plan, size_t stream) const {
+    const bool is_slot = plan.streams[stream].is_slot;
+    const int first = is_slot ? 0 : first_cell / kPageCells;
+    const int last = is_slot ? 0 : (first_cell + rows - 1) / kPageCells;
+    PUNA_ASSERT(stream < pages.size() && last < std::ssize(pages[stream]));
+    return std::span(pages[stream]).subspan(first, last + 1 - first);
+  }
   CellRange visible(const Attend& op, int window, int cell) const {
     if (op.sees == Attend::Sees::prefix) return {0, prefix_cells};
     if (op.sees == Attend::Sees::all) return {0, first_cell + rows};
@@ -35,12 +44,15 @@ struct Step {
   std::vector<TokenInput> tokens = {};
   std::vector<SequenceRows> sequences = {};
   std::vector<int> outputs = {};      // the rows whose result is wanted
-  std::function<bool()> cancel = {};  // asked between ops, on the calling thread
-  // If it is not null, it gets a row for each token: the embedding that the replay entry takes.
+  std::function<bool()> cancel = {};  // polled between ops, on the calling thread
+  // If not null, gets a row for each token with the inputs of its recurrent ops, for Role::replay.
   float* saved = nullptr;
 
-  // Only the first run of an entry does, since the others go on with the same step.
-  bool clears_new_slots() const { return role == named_role(role); }
+  // Whether the sequence's recurrent state must be zeroed. When a split plan comes back to a part
+  // within one step, the part's later entries must not zero it again.
+  bool starts_anew(const SequenceRows& sequence) const {
+    return sequence.first_cell == 0 && role == named_role(role);
+  }
   int rows(Rows domain) const {
     return int(domain == Rows::tokens ? tokens.size() : outputs.size());
   }
@@ -50,26 +62,26 @@ struct Step {
   bool is_cancelled() const { return cancel && cancel(); }
 };
 
-// Runs one plan, and holds its pages. A page takes memory from its first use. A sequence's slot
-// counts as zero at cell 0.
+// Runs one plan, and holds the pages of its KV cache. A page takes memory from its first use. A
+// sequence's slot, the page with its recurrent state, counts as zero at cell 0.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  // Writes a row of `result` for each wanted output. False if the step was cancelled part way,
-  // which leaves its slots unusable.
+  // Writes a row of `result` for each wanted output. Returns false if the step was cancelled part
+  // way, which leaves the recurrent state of its sequences unusable.
   virtual bool run(const Step& step, std::span<float> result) = 0;
   virtual PageMemory& pages() = 0;
 
-  // How many steps it can work on at once.
+  // How many steps can be in flight at once: the stages of a pipeline.
   virtual int stages() const { return 1; }
-  // As `run`, but `result` may be written as late as in the step's `finish`. All else that is asked
-  // afterwards happens as if the step had ended.
+  // Like `run`, but `result` may be written as late as `finish`. Later calls see the step as
+  // complete.
   virtual bool start(const Step& step, std::span<float> result) { return run(step, result); }
-  // Waits for the oldest step that was started, and not cancelled.
+  // Waits for the oldest step in flight.
   virtual void finish() {}
 
-  // Between a page's bytes as they are kept, and as the reference back end would keep them.
+  // Converts a page between this back end's own layout and the portable one, the reference's.
   enum class Layout { own, portable };
   virtual void convert_page(int /*stream*/, std::span<uint8_t> /*page*/, Layout /*to*/) const {}
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "plan/ops.h"
 
 namespace puna {
@@ -10,7 +12,7 @@ template <class Lanes>
 struct Functions {
   using F = typename Lanes::Floats;
 
-  // 2^n * exp(r), with n whole and |r| <= ln(2) / 2. It is 0 below -87, and stops growing at 88.
+  // exp(x) as 2^n * exp(r), with n whole and |r| <= ln(2) / 2. It is 0 below -87, and flat past 88.
   [[gnu::always_inline]] static constexpr F exp(F x) {
     constexpr float kRounder = 0x1.8p23F;  // adding it leaves n in the low bits
     const F capped = x > 88.0F ? all(88) : x;
@@ -81,5 +83,20 @@ struct Functions {
                               2.0F / 13);
   }
 };
+
+// A single float. It is a template so that the functions can be constexpr, which is how nvcc lets
+// kernels call them.
+template <class F>
+struct OneLane {
+  using Floats = F;
+
+  static constexpr F splat(F x) { return x; }
+  static constexpr F fma(F a, F b, F c) { return __builtin_fmaf(a, b, c); }
+  static constexpr F sqrt(F x) { return __builtin_sqrtf(x); }
+  static constexpr F power_of_two(F low_bits) {
+    return std::bit_cast<F>((std::bit_cast<uint32_t>(low_bits) + 127) << 23);
+  }
+};
+using ScalarFunctions = Functions<OneLane<float>>;
 
 }  // namespace puna

@@ -45,16 +45,12 @@ void PageStore::provide(PageId page, size_t bytes) {
 
 void PageStore::begin(const Step& step) {
   for (const SequenceRows& sequence : step.sequences) {
-    PUNA_ASSERT(sequence.pages.size() == plan_.streams.size());
     for (size_t i = 0; i < plan_.streams.size(); ++i) {
       const StreamShape& stream = plan_.streams[i];
-      const std::vector<PageId>& table = sequence.pages[i];
-      const int last = stream.is_slot ? 0 : (sequence.first_cell + sequence.rows - 1) / kPageCells;
-      for (int at = stream.is_slot ? 0 : sequence.first_cell / kPageCells; at <= last; ++at) {
-        provide(table.at(at), stream.page_bytes);
-      }
-      if (stream.is_slot && sequence.first_cell == 0 && step.clears_new_slots()) {
-        std::fill_n(pages_[table[0]].data(), stream.page_bytes, 0);
+      for (const PageId page : sequence.written_pages(plan_, i)) {
+        provide(page, stream.page_bytes);
+        if (stream.is_slot && step.starts_anew(sequence))
+          std::fill_n(pages_[page].data(), stream.page_bytes, 0);
       }
     }
   }

@@ -27,7 +27,7 @@ class Arena {
 
   void begin(const Step& step, std::span<float> result);
   Matrix operator[](ValueId value) const;
-  // Before each op, for Step::saved.
+  // Copies the inputs of a recurrent op to Step::saved. Call it before each op.
   void save_inputs(const Op& op);
 
  private:
@@ -51,7 +51,7 @@ class PageStore final : public PageMemory {
   void write_page(PageId page, Bytes bytes) override;
   void discard_page(PageId page) noexcept override;
 
-  // One head's keys, and then its values. The back end chooses the order within each.
+  // Where one head's keys start in a page; its values follow. The back end chooses their order.
   uint8_t* head(PageId page, const CacheShape& shape, int head) const {
     return pages_[page].data() + shape.page_offset + head * shape.head_page_bytes();
   }

@@ -48,22 +48,6 @@ void keep_best_groups(const Route& op, std::vector<float>& ranks) {
   }
 }
 
-}  // namespace
-
-void add_low_rank_row(const LowRank& term, float scale, int row, std::span<float> out) {
-  std::vector<uint8_t> buffer;
-  std::vector<float> shares(term.up.columns());
-  term.up.format->decode(term.up.read_rows(row, 1, buffer), shares);
-  std::vector<float> down(out.size());
-  std::vector<float> sums(out.size());
-  for (size_t k = 0; k < shares.size(); ++k) {
-    term.down.format->decode(term.down.read_rows(int(k), 1, buffer), down);
-    const float share = shares[k] * scale;
-    for (size_t i = 0; i < sums.size(); ++i) sums[i] += share * down[i];
-  }
-  for (size_t i = 0; i < sums.size(); ++i) out[i] += sums[i];
-}
-
 void gather_row(const Gather& op, const TokenInput& input, std::span<float> out) {
   if (!op.row_of && input.embedding != nullptr) {
     std::copy_n(input.embedding, out.size(), out.begin());
@@ -95,18 +79,45 @@ void rearrange_row(const Rearrange& op, std::span<const Matrix> inputs, int row,
   }
 }
 
+}  // namespace
+
+void add_low_rank_row(const LowRank& term, float scale, int row, std::span<float> out) {
+  std::vector<uint8_t> buffer;
+  std::vector<float> shares(term.up.columns());
+  term.up.format->decode(term.up.read_rows(row, 1, buffer), shares);
+  std::vector<float> down(out.size());
+  std::vector<float> sums(out.size());
+  for (size_t k = 0; k < shares.size(); ++k) {
+    term.down.format->decode(term.down.read_rows(int(k), 1, buffer), down);
+    const float share = shares[k] * scale;
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += share * down[i];
+  }
+  for (size_t i = 0; i < sums.size(); ++i) out[i] += sums[i];
+}
+
+void make_host_row(const OpKind& kind, const Step& step, std::span<const Matrix> inputs, int row,
+                   std::span<float> out) {
+  if (const auto* op = std::get_if<Gather>(&kind)) return gather_row(*op, step.tokens[row], out);
+  if (const auto* op = std::get_if<HostInput>(&kind)) return op->fill(step.tokens[row], out);
+  if (const auto* op = std::get_if<Rearrange>(&kind))
+    return rearrange_row(*op, inputs, row, out.data());
+  if (const auto* op = std::get_if<Route>(&kind)) return route_row(*op, inputs[0][row], out);
+  PUNA_ASSERT(std::holds_alternative<SelectOutputs>(kind));
+  std::copy_n(inputs[0].row(step.outputs[row]), out.size(), out.begin());
+}
+
 void route_row(const Route& op, std::span<const float> logits, std::span<float> out) {
   const std::vector<float> scores = expert_scores(op, logits);
   std::vector<float> ranks = scores;
   for (size_t i = 0; i < op.bias.size(); ++i) ranks[i] += op.bias[i];
   if (!std::all_of(ranks.begin(), ranks.end(), [](float rank) { return std::isfinite(rank); })) {
-    // There is no order to choose by, and the fault must reach the logits.
+    // A NaN or an infinity gives no ranking. NaN weights carry the fault to the logits.
     std::fill(std::fill_n(out.begin(), op.used, 0.0F), out.end(), NAN);
     return;
   }
   if (op.groups_used < op.groups) keep_best_groups(op, ranks);
   const std::vector<int> chosen = best_of(ranks, op.used);
-  float total = 1e-20F;  // every sigmoid may be 0
+  float total = 1e-20F;  // not 0, since every sigmoid may be
   for (const int expert : chosen) total += scores[expert];
   for (int slot = 0; slot < op.used; ++slot) {
     const int expert = chosen[slot];

@@ -5,15 +5,19 @@
 // Ops that only copy or choose, and so have no vector form. Each makes one row.
 namespace puna {
 
-// Adds `scale` times a row of the term's product to `out`. Only its own arithmetic sets the bits.
+// Adds `scale` times a row of `up` times `down` to `out`, with the same bits on every CPU.
 void add_low_rank_row(const LowRank& term, float scale, int row, std::span<float> out);
 
-void gather_row(const Gather& op, const TokenInput& input, std::span<float> out);
-void rearrange_row(const Rearrange& op, std::span<const Matrix> inputs, int row, float* out);
+template <class T>
+concept HostOp =
+    std::is_constructible_v<std::variant<Gather, HostInput, SelectOutputs, Rearrange, Route>, T>;
+// `kind` must be a HostOp.
+void make_host_row(const OpKind& kind, const Step& step, std::span<const Matrix> inputs, int row,
+                   std::span<float> out);
 void route_row(const Route& op, std::span<const float> logits, std::span<float> out);
 
-// The two ends of an IndexTopK. `scores` has one for each whole block up to the token's `cell`, but
-// is not read while they all fit the list.
+// The first and last stages of an IndexTopK; the back end scores the blocks in between. `scores`
+// has one for each whole block up to `cell`, and is not read if all blocks fit the list.
 void store_index_keys(const IndexTopK& op, const PageStore& pages, const SequenceRows& sequence,
                       const Matrix& keys);
 void choose_blocks(const IndexTopK& op, int cell, const float* scores, std::span<float> out);

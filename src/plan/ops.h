@@ -16,7 +16,7 @@ namespace puna {
 
 // What the host knows about one row of a step.
 struct TokenInput {
-  static constexpr int kLookBack = 64;  // an op reads no more of `earlier` than its last so many
+  static constexpr int kLookBack = 64;  // ops read at most this many tokens of `earlier`
 
   Token token = 0;
   int position = 0;
@@ -25,17 +25,17 @@ struct TokenInput {
   const float* embedding = nullptr;     // given in place of the token, which is then 0
   std::span<const Token> earlier = {};  // the sequence's tokens before this one
   std::span<const float> adapter_scales = {};  // one for each of Plan::adapters; none for all 0
-  const float* carried = nullptr;  // in a part of a plan, the values that earlier ops have left
+  const float* carried = nullptr;  // in a split plan, the values that earlier parts computed
 };
 
-// What an adapter adds to a matrix: `up` times `down`, both of a float type.
+// What a LoRA adapter adds to a matrix: `up` times `down`, both of a float type.
 struct LowRank {
   int adapter = 0;
   Tensor up;    // [rows, rank]
   Tensor down;  // [rank, columns]
   float factor = 1;
 
-  // At 0 the term is left out, so the token gets the bits of the matrix alone.
+  // At a scale of 0 the term is skipped, so the token gets the bits of the base model.
   float scale_for(const TokenInput& token) const {
     return token.adapter_scales.empty() ? 0 : token.adapter_scales[adapter] * factor;
   }
@@ -44,9 +44,9 @@ struct LowRank {
 // (): a row of the table for each token.
 struct Gather {
   Tensor table;
-  // Without it, the row is the token's own, and an embedding may stand in for it.
+  // Chooses the row. If empty, the token id does, and TokenInput::embedding may replace the row.
   std::function<int(const TokenInput&)> row_of = {};
-  float scale = 1;  // of a row from the table
+  float scale = 1;  // multiplies each row of the table
   std::vector<LowRank> terms = {};
 };
 
@@ -116,7 +116,7 @@ struct GroupSum {
 struct Weights {
   Tensor matrix;
   std::vector<float> bias = {};  // may be empty
-  // Each adds up(scale * down(x)), in order, before the bias.
+  // Each term adds up(scale * down(x)), in order, before the bias.
   std::vector<LowRank> terms = {};
 };
 
@@ -127,7 +127,7 @@ struct Linear {
   Function activation = Function::silu;
 };
 
-// (logits): the numbers of the best `used` experts, best first, and then their weights.
+// (logits): MoE routing. The ids of the best `used` experts, best first, and then their weights.
 struct Route {
   int used = 0;
   bool sigmoid = false;          // in place of a softmax over all experts
@@ -136,7 +136,7 @@ struct Route {
   int groups = 1;
   int groups_used = 1;
   int group_top = 1;
-  bool normalise = false;  // the chosen scores, to a sum of 1
+  bool normalise = false;  // scales the chosen scores to a sum of 1
   float scale = 1;
   std::vector<float> expert_scales = {};
 };
@@ -152,16 +152,16 @@ struct ExpertLinear {
 // (x, weights): the sum of the slots of `x`, each times its weight, in order.
 struct Combine {};
 
-// Which two columns of a head turn together: neighbours, or one from each half.
+// Which two columns of a head RoPE rotates together: neighbours, or one from each half (NeoX).
 enum class RopeStyle { pairs, halves };
 
-// (x, angles): turns the first columns of each head. `angles` holds the cosines, then the sines.
+// (x, angles): applies RoPE to the first columns of each head. `angles` is cosines, then sines.
 struct Rope {
   int head_width = 0;
   RopeStyle style = RopeStyle::pairs;
 };
 
-// (keys, values): stores each token in its cell. It has no output.
+// (keys, values): stores each token in its cell of the KV cache. It has no output.
 struct CacheWrite {
   int cache = 0;
 };
@@ -195,10 +195,11 @@ struct Attend {
   Sees sees = Sees::earlier;
   float soft_cap = 0;  // scores become cap * tanh(score / cap)
   // Each of these is empty, or has an entry for each query head.
-  std::vector<float> slopes = {};  // a score loses this much for each cell of distance
-  std::vector<std::vector<float>> distance_biases = {};  // by key minus query; the ends extend
-  std::vector<float> sinks = {};                         // one more score, which has no value
-  int block_cells = 0;                                   // with a list of blocks
+  std::vector<float> slopes = {};  // ALiBi: a score loses this for each cell of distance
+  // By key position minus query position, clamped.
+  std::vector<std::vector<float>> distance_biases = {};
+  std::vector<float> sinks = {};  // attention sinks: one more score, with no value
+  int block_cells = 0;            // cells in a block, if the op has a list of blocks
 };
 
 // (x): each column times its taps, over this token and earlier ones that are `dilation` apart.
@@ -216,8 +217,8 @@ struct CausalConv {
 // A head has one decay, or one for each column of the key.
 struct Scan {
   int heads = 0;
-  int key_heads = 0;            // queries and keys may have fewer heads,
-  bool keys_alternate = false;  // which the heads take in turn, not in runs
+  int key_heads = 0;            // queries and keys may have fewer heads
+  bool keys_alternate = false;  // head h uses key head h % key_heads
   bool reads_first = false;     // out uses S as it was before this token
   // The recorder sets these.
   int key_width = 0;

@@ -9,10 +9,6 @@ namespace {
 
 constexpr size_t kLineFloats = 16;
 
-ValueId owner_of(const Plan& plan, ValueId value) {
-  return plan.values[value].owner == kNoValue ? value : plan.values[value].owner;
-}
-
 }  // namespace
 
 void select_outputs_early(Plan& plan, Entry& entry) {
@@ -23,7 +19,7 @@ void select_outputs_early(Plan& plan, Entry& entry) {
   std::vector<Op> selections;
   std::map<ValueId, ValueId> selected;
   const auto narrow = [&](ValueId& value) {
-    if (plan.values[owner_of(plan, value)].rows == Rows::outputs) return;
+    if (plan.values[plan.owner_of(value)].rows == Rows::outputs) return;
     const auto [found, is_new] = selected.emplace(value, ValueId(plan.values.size()));
     if (is_new) {
       plan.values.push_back({.width = plan.values[value].width, .rows = Rows::outputs});
@@ -42,7 +38,7 @@ void select_outputs_early(Plan& plan, Entry& entry) {
 void assign_buffers(Plan& plan, const Entry& entry) {
   std::vector<size_t> last_use(plan.values.size(), SIZE_MAX);
   for (size_t i = 0; i < entry.ops.size(); ++i) {
-    for (const ValueId input : entry.ops[i].inputs) last_use[owner_of(plan, input)] = i;
+    for (const ValueId input : entry.ops[i].inputs) last_use[plan.owner_of(input)] = i;
   }
   const auto room_for = [&](ValueId value) {
     return round_up<size_t>(plan.values[value].width, kLineFloats);

@@ -4,7 +4,7 @@
 
 namespace puna {
 
-// After the last op that needs every token, goes on with only the rows whose output is wanted.
+// Makes the ops after the last one that needs every token compute only the wanted rows.
 void select_outputs_early(Plan& plan, Entry& entry);
 
 // Places each value in the arena, reusing the room of values that are no longer needed.

@@ -40,8 +40,8 @@ enum class Rows { tokens, outputs };
 
 struct ValueLayout {
   int width = 0;
-  // A slice is columns of its owner, from `offset` on. Any other value is at `offset` in its row of
-  // the arena.
+  // A slice is a view of its owner's columns from `offset` on. Any other value lies at `offset` in
+  // its row of the arena, a step's working memory.
   ValueId owner = kNoValue;
   size_t offset = 0;
   Rows rows = Rows::tokens;
@@ -52,18 +52,18 @@ struct CacheFormats {
   const Format* values = &kF16;
 };
 
-// One layer's keys and values.
+// One layer's KV cache. With GQA, `heads` counts the KV heads.
 struct CacheShape {
   int heads = 0;
   int key_width = 0;  // of one head
   int value_width = 0;
-  int window = 0;  // how many cells a token sees, its own included; 0 for all
+  int window = 0;  // sliding window: the cells that a token sees, with its own; 0 for all
   // The recorder sets these.
   CacheFormats formats = {};
   int stream = 0;
   size_t page_offset = 0;
 
-  // Zeros fill the last block of each, and the last vector of a value.
+  // Keys and values are padded with zeros to whole quantization blocks and vectors.
   int padded_key_width() const { return round_up(key_width, formats.keys->block_weights); }
   int padded_value_width() const {
     return round_up(value_width, formats.values->is_integer() ? 32 : 16);
@@ -73,19 +73,19 @@ struct CacheShape {
   size_t head_page_bytes() const { return kPageCells * (key_bytes() + value_bytes()); }
 };
 
-// The ways into a plan. They share weights and caches.
+// The entry points of a plan. They share weights and KV caches.
 enum class Role {
   main,     // tokens to logits, or to hidden states
   encoder,  // computes the prefix that the main entry then attends to; it has no result
   head,     // from a pooled embedding to the final one, or to a score; it keeps no state
-  // From a token, and the state that its sequence's slot starts with, to a guess at the next
-  // token's logits and then the next such state. It leaves the slot alone.
+  // The MTP head: from a token and the hidden state at the start of its sequence's slot, to logits
+  // for a draft token and then the next hidden state. It does not change the slot.
   draft,
-  replay,  // the main entry's ops that change a slot, on inputs that a step has saved
+  replay,  // reruns the recurrent ops on Step::saved, for the draft tokens that were accepted
 };
 
-// A part of a plan has an entry for each run of its ops. The first run of an entry keeps its role,
-// and each later one adds this to it.
+// In a split plan (runtime/split), a part has an entry for each run of consecutive ops. The first
+// run keeps the entry's role, and each later one adds kNamedRoles; named_role takes that off.
 inline constexpr int kNamedRoles = int(Role::replay) + 1;
 constexpr Role named_role(Role role) { return Role(int(role) % kNamedRoles); }
 
@@ -94,15 +94,15 @@ struct Entry {
   ValueId result = kNoValue;  // written to the caller's buffer, not to the arena
   int embedding_width = 0;    // of an embedding that stands in for a token
   int vocabulary = 0;
-  bool is_bidirectional = false;  // so a sequence cannot be computed in chunks
+  bool is_bidirectional = false;  // if so, a sequence cannot be computed in chunks
 };
 
-// One whose terms are in a plan.
+// A LoRA adapter whose LowRank terms are in a plan.
 struct AttachedAdapter {
   std::string path;
   Digest digest = {};                 // of its weights and settings
-  float scale = 1;                    // for a sequence that chooses none
-  std::shared_ptr<const void> files;  // that its terms lie in
+  float scale = 1;                    // the default, for a sequence that gives no scales
+  std::shared_ptr<const void> files;  // keeps the mappings behind its terms open
 };
 
 struct Plan {
@@ -110,28 +110,33 @@ struct Plan {
   std::vector<ValueLayout> values;
   std::vector<CacheShape> caches;
   std::vector<StreamShape> streams;
-  int slot_stream = -1;     // the one that holds recurrent state
+  int slot_stream = -1;     // the stream that holds recurrent state, if there is any
   size_t arena_stride = 0;  // floats for each token
-  // A sequence that grows past this many tokens is computed anew, as TokenInput::is_long; 0 for
-  // never.
+  // For LongRoPE: a sequence that grows past this many tokens is computed anew, with
+  // TokenInput::is_long set. 0 for never.
   int long_after = 0;
   std::vector<AttachedAdapter> adapters;
 
   bool is_long(size_t tokens) const { return long_after > 0 && tokens > size_t(long_after); }
+  // The value that `value` is a slice of, or else `value` itself.
+  ValueId owner_of(ValueId value) const {
+    return values[value].owner == kNoValue ? value : values[value].owner;
+  }
   int result_width(Role role = Role::main) const;
   // The ops of the main entry, which in a part of a plan may be several entries.
   std::vector<const Op*> main_ops() const;
   std::vector<const Weights*> linear_weights() const;
   // The matrices of routed experts, without those that repeat an earlier matrix.
   std::unordered_set<const Tensor*> routed_matrices() const;
-  // For each matrix that an earlier one is the same as, that one.
+  // Maps each matrix that is used again, as in shared layers, to its first use.
   std::map<const Tensor*, const Tensor*> repeated_matrices() const;
-  // `chosen`, which it checks, or if that is empty, the adapters' own.
+  // Checks and returns `chosen` or, if that is empty, the adapters' default scales.
   std::vector<float> adapter_scales(std::span<const float> chosen = {}) const;
 };
 
 // Whether a row of the op's output needs only that row of its inputs.
 bool is_row_local(const OpKind& kind);
+// Whether the op updates recurrent state.
 bool changes_slot(const OpKind& kind);
 
 }  // namespace puna

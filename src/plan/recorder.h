@@ -14,7 +14,7 @@ struct Value {
   ValueId id = kNoValue;
 
   int width() const;
-  Value columns(int first, int count) const;  // costs nothing
+  Value columns(int first, int count) const;  // a view, so nothing is copied
 };
 
 // A linear op that is not yet recorded, so that `x += ...` can become its residual.
@@ -27,7 +27,7 @@ struct Projection {
 
 struct PlanOptions {
   CacheFormats cache = {};
-  bool wants_draft_entry = false;  // which costs each prompt a little, if the model has one
+  bool wants_draft_entry = false;  // records the MTP head, if any, which slows prefill a little
 };
 
 class Recorder {
@@ -45,7 +45,7 @@ class Recorder {
   void add_index_keys(IndexTopK& op);
   void set_long_after(int tokens) { plan_.long_after = tokens; }
 
-  // Ends an entry point: the ops since the last one. Its values cannot be used in the next.
+  // Makes an entry point of the ops recorded since the last one. Later ops cannot use its values.
   void end_entry(Role role, Value result = {});
   Plan finish() &&;
 

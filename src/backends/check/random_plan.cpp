@@ -116,7 +116,7 @@ Weights RandomPlan::weights(const Format& format, int rows, int columns) {
   return result;
 }
 
-// Its values are not exact as halves.
+// The scale makes values that F16 cannot hold exactly.
 Value RandomPlan::input(int width, float magnitude) {
   return recorder_.gather({matrix(kF16, kVocabulary, width, magnitude), {}, 0.99F});
 }
@@ -132,14 +132,12 @@ KernelCheck RandomPlan::run(Value result, const Schedule& schedule, double toler
                       [&] { return between(0, kVocabulary - 1); });
     }
   }
-  const auto expected =
-      results_of(*make_reference_backend(plan, candidate_.pool), plan, texts, schedule);
+  const auto expected = results_of(*make_reference_backend(plan, pool_), plan, texts, schedule);
   const auto on_device = [&](const LoadOptions& options, const Schedule& steps) {
-    return results_of(*candidate_.device.make_backend(plan, candidate_.pool, options), plan, texts,
-                      steps);
+    return results_of(*device_.make_backend(plan, pool_, options), plan, texts, steps);
   };
-  const auto actual = on_device(candidate_.options, schedule);
-  if (candidate_.is_exact()) {
+  const auto actual = on_device(options_, schedule);
+  if (is_exact()) {
     const auto is_finite = [](float value) { return std::isfinite(value); };
     return {.passed = std::ranges::all_of(expected, is_finite) && have_same_bits(actual, expected)};
   }

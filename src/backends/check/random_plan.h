@@ -8,27 +8,19 @@
 
 namespace puna {
 
-// A device under test.
-struct Candidate {
-  const Device& device;
-  ThreadPool& pool;
-  LoadOptions options = {};
-
-  // Whether the results must have the reference's bits. If not, they must be near them, and keep
-  // their bits when each sequence is computed alone and in one step.
-  bool is_exact() const { return !device.is_gpu(); }
-};
-
-// A random plan, run on the reference and on a candidate.
+// Builds a plan with random weights, and compares a device with the reference on it.
 class RandomPlan {
  public:
   // For each step, how many tokens each sequence adds.
   using Schedule = std::vector<std::vector<int>>;
   static constexpr int kAdapters = 2;
 
-  RandomPlan(const Candidate& candidate, uint64_t seed, CacheFormats formats = {})
-      : candidate_(candidate), random_(seed), recorder_({formats}) {}
+  RandomPlan(const Device& device, ThreadPool& pool, uint64_t seed, LoadOptions options = {})
+      : device_(device), pool_(pool), options_(std::move(options)), random_(seed) {}
 
+  // Whether the results must have the reference's bits. If not, they must be near them, and keep
+  // their bits when each sequence is computed alone and in one step.
+  bool is_exact() const { return !device_.is_gpu(); }
   Recorder& recorder() { return recorder_; }
   int between(int lowest, int highest) { return lowest + int(random_() % (highest - lowest + 1)); }
 
@@ -36,15 +28,17 @@ class RandomPlan {
   std::vector<float> vector(int size) { return matrix(kF32, 1, size, 2).decode(); }
   Weights weights(const Format& format, int rows, int columns);
   Value input(int width, float magnitude = 2);
-  // Large ones find faults in a softmax, but also magnify the rounding of an inexact candidate.
-  Value queries(int width) { return input(width, candidate_.is_exact() ? 16 : 2); }
+  // Large queries find faults in a softmax, but would magnify a GPU's rounding.
+  Value queries(int width) { return input(width, is_exact() ? 16 : 2); }
 
-  // `tolerance` is a share of a result's size plus the median size, for an inexact candidate. The
-  // check has no name yet.
+  // `tolerance` is a GPU's allowed error, relative to a result's size plus the median size. The
+  // caller names the check.
   KernelCheck run(Value result, const Schedule& schedule, double tolerance);
 
  private:
-  const Candidate& candidate_;
+  const Device& device_;
+  ThreadPool& pool_;
+  LoadOptions options_;
   std::mt19937_64 random_;
   std::deque<std::vector<uint8_t>> storage_;
   Recorder recorder_;

@@ -10,28 +10,27 @@ namespace {
 
 using Schedule = RandomPlan::Schedule;
 
-// What a GPU may be off by, where it only adds in another order, and where it rounds to halves.
+// A GPU's tolerance where it only sums in another order, and where it also rounds to F16.
 constexpr double kReordered = 5e-5;
 constexpr double kHalved = 1e-2;
 
-// More than one slab or stretch, and a last one and a last panel that are not full.
+// The matrix spans several of the CPU's slabs and the GPU's k-blocks. The last of those, and the
+// last panel, are not full.
 KernelCheck check_linear(const Format& format, int least_width, Schedule schedule,
-                         const Candidate& candidate, uint64_t seed) {
-  RandomPlan plan(candidate, seed);
+                         RandomPlan& plan) {
   const int width = round_up(least_width + plan.between(1, 188), format.block_weights);
   const int rows = plan.between(33, 63);
   const Value x = plan.input(width);
   Value y = linear(x, {plan.matrix(format, rows, width, 0.25)});
   const bool is_halved = !format.is_integer() && &format != &kF32;
-  // In halves, the other matrix would hide small faults of a GPU.
+  // On a GPU the gate is F32, since F16's rounding would hide small faults.
   y += gated_linear(x, plan.weights(format, rows, width),
-                    plan.weights(candidate.is_exact() ? kF16 : kF32, rows, width));
+                    plan.weights(plan.is_exact() ? kF16 : kF32, rows, width));
   schedule.push_back({plan.between(33, 60)});
   return plan.run(y, schedule, is_halved ? kHalved : 4 * kReordered);
 }
 
-KernelCheck check_adapters(const Candidate& candidate, uint64_t seed) {
-  RandomPlan plan(candidate, seed);
+KernelCheck check_adapters(RandomPlan& plan) {
   const int rows = plan.between(1, 70);
   const auto adapted = [&] {
     Weights weights = plan.weights(kQ8_0, rows, 96);
@@ -51,8 +50,7 @@ KernelCheck check_adapters(const Candidate& candidate, uint64_t seed) {
   return plan.run(concat({y, routed}), {{1}, {11}}, kReordered);
 }
 
-KernelCheck check_routing(const Candidate& candidate, uint64_t seed) {
-  RandomPlan plan(candidate, seed);
+KernelCheck check_routing(RandomPlan& plan) {
   const int experts = 5 * plan.between(8, 120);
   const Value logits = plan.input(experts);
   const Routing plain = route(logits, {.used = 7, .normalise = true});
@@ -64,8 +62,7 @@ KernelCheck check_routing(const Candidate& candidate, uint64_t seed) {
 }
 
 // Rows that several blocks of a GPU share.
-KernelCheck check_wide_rows(const Candidate& candidate, uint64_t seed) {
-  RandomPlan plan(candidate, seed);
+KernelCheck check_wide_rows(RandomPlan& plan) {
   const int width = 128 * plan.between(17, 22);
   const Value x = plan.input(width);
   const Value projected = linear(x * x, {plan.matrix(kQ4_0, 5, width, 0.25)});
@@ -74,8 +71,7 @@ KernelCheck check_wide_rows(const Candidate& candidate, uint64_t seed) {
                   {{1}, {2}, {1, 3}}, kReordered);
 }
 
-KernelCheck check_experts(const Candidate& candidate, uint64_t seed) {
-  RandomPlan plan(candidate, seed);
+KernelCheck check_experts(RandomPlan& plan) {
   const int rows = plan.between(1, 40);
   std::vector<Linear> experts;
   std::vector<Weights> groups;
@@ -90,8 +86,7 @@ KernelCheck check_experts(const Candidate& candidate, uint64_t seed) {
                   {{1}, {2}, {30}}, kHalved);
 }
 
-KernelCheck check_rows(const Candidate& candidate, uint64_t seed) {
-  RandomPlan plan(candidate, seed);
+KernelCheck check_rows(RandomPlan& plan) {
   const int head_width = 2 * plan.between(1, 70);
   const Value x = plan.input(3 * head_width, 16);
   const Value angles = plan.input(2 * plan.between(1, head_width / 2));
@@ -115,8 +110,7 @@ KernelCheck check_rows(const Candidate& candidate, uint64_t seed) {
   return plan.run(concat(results), {{1}, {20}}, kReordered);
 }
 
-KernelCheck check_recurrence(const Candidate& candidate, uint64_t seed) {
-  RandomPlan plan(candidate, seed);
+KernelCheck check_recurrence(RandomPlan& plan) {
   const int key_width = plan.between(2, 20);
   const Value queries = plan.input(2 * key_width);
   const Value keys = norm(plan.input(2 * key_width), {Norm::Kind::l2, key_width, 1e-6F});
@@ -133,8 +127,7 @@ KernelCheck check_recurrence(const Candidate& candidate, uint64_t seed) {
   return plan.run(concat({delta, decay}), {{1, 9}, {1, 1, 2}, {7, 3, 1}}, kReordered);
 }
 
-KernelCheck check_score_options(Attend::Sees sees, const Candidate& candidate, uint64_t seed) {
-  RandomPlan plan(candidate, seed);
+KernelCheck check_score_options(Attend::Sees sees, RandomPlan& plan) {
   const int cache = plan.recorder().add_cache({1, 6, 5});
   const Value keys = plan.input(6);
   cache_write(cache, keys, plan.input(5));
@@ -145,9 +138,8 @@ KernelCheck check_score_options(Attend::Sees sees, const Candidate& candidate, u
 }
 
 // Several sequences that cross pages and segments, in chunks and a token at a time.
-KernelCheck check_attention(CacheShape shape, int group, int window, const Candidate& candidate,
-                            uint64_t seed) {
-  RandomPlan plan(candidate, seed, shape.formats);
+KernelCheck check_attention(CacheShape shape, int group, int window, RandomPlan& plan) {
+  plan.recorder() = Recorder({shape.formats});
   shape.window = window;
   const int cache = plan.recorder().add_cache(shape);
   const Value keys = plan.input(shape.heads * shape.key_width);
@@ -161,9 +153,8 @@ KernelCheck check_attention(CacheShape shape, int group, int window, const Candi
   return plan.run(mixed, schedule, kHalved);
 }
 
-// As most models decode: on a GPU, several blocks merge a row's pages and round it for a matrix.
-KernelCheck check_usual_layer(const Candidate& candidate, uint64_t seed) {
-  RandomPlan plan(candidate, seed);
+// The usual decode step: on a GPU, several blocks merge a row's pages and quantize it for a matmul.
+KernelCheck check_usual_layer(RandomPlan& plan) {
   const int cache = plan.recorder().add_cache({2, 128, 128});
   const Value keys = plan.input(256);
   cache_write(cache, keys, plan.input(256));
@@ -171,10 +162,9 @@ KernelCheck check_usual_layer(const Candidate& candidate, uint64_t seed) {
   return plan.run(linear(mixed, {plan.matrix(kF32, 5, 1024, 0.25)}), {{66}, {1}, {1, 2}}, kHalved);
 }
 
-// Tokens repeat, so blocks tie. The lists are compared too.
-KernelCheck check_sparse_attention(int block_cells, CacheFormats formats,
-                                   const Candidate& candidate, uint64_t seed) {
-  RandomPlan plan(candidate, seed, formats);
+// Tokens repeat, so the scores of blocks tie. The lists of chosen blocks are compared too.
+KernelCheck check_sparse_attention(int block_cells, CacheFormats formats, RandomPlan& plan) {
+  plan.recorder() = Recorder({formats});
   const int index_width = plan.between(1, 20);
   const Value index_queries = plan.input(plan.between(1, 6) * index_width);
   const Value index_key = plan.input(index_width);
@@ -191,24 +181,25 @@ KernelCheck check_sparse_attention(int block_cells, CacheFormats formats,
                   {{plan.between(200, 250), 1, 63}, {1, 2, 1}, {320, 5}, {1}, {1, 1, 1}}, kHalved);
 }
 
-// For a CPU, every tile size.
-Schedule linear_schedule(const Candidate& candidate) {
-  if (!candidate.is_exact()) return {{1}, {7}, {12}};
+// Steps of several sizes: for the CPU, one for each tile size.
+Schedule linear_schedule(const Device& device) {
+  if (device.is_gpu()) return {{1}, {7}, {12}};
   Schedule schedule;
   for (int tokens = 1; tokens <= 13; ++tokens) schedule.push_back({tokens});
   return schedule;
 }
 
-void check_all(const Candidate& candidate, uint64_t seed, Depth depth,
+void check_all(const Device& device, ThreadPool& pool, uint64_t seed, Depth depth,
                std::vector<KernelCheck>& checks) {
   std::mt19937_64 seeds(seed);
   const auto add = [&](std::string name, auto check, const auto&... arguments) {
-    checks.emplace_back(check(arguments..., candidate, seeds())).name = std::move(name);
+    RandomPlan plan(device, pool, seeds());
+    checks.emplace_back(check(arguments..., plan)).name = std::move(name);
   };
   const auto odd = [&](int highest) { return 1 + int(seeds() % highest); };
   for (const Format* format : supported_formats()) {
     add(fmt::format("linear {}", format->name), check_linear, *format, 512,
-        linear_schedule(candidate));
+        linear_schedule(device));
   }
   add("linear, long rows", check_linear, kQ4_K, 4500, Schedule{{1}});
   add("adapters", check_adapters);
@@ -253,9 +244,9 @@ std::vector<KernelCheck> check_kernels(const Device& device, ThreadPool& pool, u
                                        Depth depth) {
   std::vector<KernelCheck> checks;
   for (const auto& [name, passed] : device.check_primitives(seed)) checks.push_back({name, passed});
-  check_all({device, pool}, seed, depth, checks);
-  if (const Candidate unpacked{device, pool, {.budget = 0}}; unpacked.is_exact()) {
-    checks.emplace_back(check_linear(kQ4_K, 512, linear_schedule(unpacked), unpacked, seed)).name =
+  check_all(device, pool, seed, depth, checks);
+  if (RandomPlan unpacked(device, pool, seed, {.budget = 0}); unpacked.is_exact()) {
+    checks.emplace_back(check_linear(kQ4_K, 512, linear_schedule(device), unpacked)).name =
         "linear from the file";
   }
   return checks;

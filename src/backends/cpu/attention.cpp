@@ -9,11 +9,11 @@
 namespace puna::cpu {
 namespace {
 
-// Enough rows to pay for bringing a segment in from memory.
+// Query rows in a block: enough to pay for reading a segment of the KV cache from memory.
 constexpr int kBlockRows = 96;
-// With fewer blocks than this for each thread, threads take segments instead.
+// With fewer query blocks than this for each thread, threads take segments instead (split-K).
 constexpr size_t kBlocksToBalance = 8;
-// An index scores this many tokens while a page is in L1, and gives a thread this many pages.
+// IndexTopK scores this many tokens while a page is in L1, and gives a thread this many pages.
 constexpr int kIndexRows = 32;
 constexpr int kIndexPages = 8;
 

@@ -4,7 +4,6 @@
 
 #include "backends/cpu/attention.h"
 #include "backends/cpu/linear.h"
-#include "base/error.h"
 #include "base/numbers.h"
 #include "base/portable_math.h"
 #include "plan/host_ops.h"
@@ -12,13 +11,10 @@
 namespace puna::cpu {
 namespace {
 
-bool is_light(const Op& op) {
-  return is_row_local(op.kind) && !std::holds_alternative<Linear>(op.kind) &&
-         !std::holds_alternative<ExpertLinear>(op.kind);
-}
+bool is_light(const Op& op) { return is_row_local(op.kind) && linears_of(op).empty(); }
 
-// The first ops that need no barrier between them: a run of light ops, which a thread takes a row
-// through, or linear ops that only read the same input.
+// The next job: the first ops that need no barrier between them. That is a run of light (per-row)
+// ops, or linear ops with the same input.
 std::span<const Op> first_job(std::span<const Op> ops) {
   const auto is_plain_linear = [](const Op& op) {
     return std::holds_alternative<Linear>(op.kind) && op.inputs.size() == 1;
@@ -92,6 +88,7 @@ class CpuBackend final : public Backend {
 
  private:
   struct RowTask {
+    const OpKind& kind;
     int row;
     std::span<const Matrix> inputs;
     std::span<float> out;
@@ -100,19 +97,13 @@ class CpuBackend final : public Backend {
   };
 
   void make_row(const Gather& op, const RowTask& task) {
-    gather_row(op, step_->tokens[task.row], task.out);
-    // The system maps a row's neighbours with it, which would soon make a second copy resident.
+    make_host_row(task.kind, *step_, {}, task.row, task.out);
+    // Reading a row maps its neighbours too, so a table that is also packed would be resident
+    // twice.
     if (task.row % 4 == 0 && linear_.weights().has_host_copy_of(op.table)) {
       release_file_pages(op.table.bytes);
     }
   }
-  void make_row(const HostInput& op, const RowTask& task) {
-    op.fill(step_->tokens[task.row], task.out);
-  }
-  void make_row(const Rearrange& op, const RowTask& task) {
-    rearrange_row(op, task.inputs, task.row, task.out.data());
-  }
-  void make_row(const Route& op, const RowTask& task) { route_row(op, task.in(0), task.out); }
   void make_row(const Norm& op, const RowTask& task) {
     kernels_.norm(op, task.in(0), task.out.data());
   }
@@ -131,13 +122,9 @@ class CpuBackend final : public Backend {
     kernels_.map(op.function, task.in(0), b, task.out.data());
   }
 
-  void make_row(const SelectOutputs& /*op*/, const RowTask& task) {
-    std::copy_n(task.inputs[0].row(step_->outputs[task.row]), task.out.size(), task.out.begin());
-  }
-
-  template <class HeavyOp>
-  void make_row(const HeavyOp& /*op*/, const RowTask& /*task*/) {
-    PUNA_ASSERT(!"an op with a job of its own is among light ones");
+  // The host ops. No op with a job of its own gets here.
+  void make_row(const auto& /*op*/, const RowTask& task) {
+    make_host_row(task.kind, *step_, task.inputs, task.row, task.out);
   }
 
   // A single row stays on this thread, with no barrier.
@@ -146,7 +133,7 @@ class CpuBackend final : public Backend {
     pool_.run(out_.rows, [&](int row, int /*thread*/) {
       std::span<const Matrix> inputs = in_;
       for (const Op& op : job_) {
-        const RowTask task{row, inputs.first(op.inputs.size()), arena_[op.output][row]};
+        const RowTask task{op.kind, row, inputs.first(op.inputs.size()), arena_[op.output][row]};
         std::visit([&](const auto& kind) { this->make_row(kind, task); }, op.kind);
         inputs = inputs.subspan(op.inputs.size());
       }
@@ -207,7 +194,7 @@ class CpuBackend final : public Backend {
   PageStore pages_;
   LinearRunner linear_;
   AttentionRunner attention_;
-  // Of the job that is running: its ops, all their inputs, and the first one's output.
+  // The job that is running: its ops, all their inputs, and the output of the first.
   const Step* step_ = nullptr;
   std::span<const Op> job_;
   std::vector<Matrix> in_;

@@ -1,5 +1,3 @@
-#include "backends/cpu/device.h"
-
 #include <algorithm>
 
 #include "backends/cpu/cpu.h"

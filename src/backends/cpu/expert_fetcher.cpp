@@ -5,11 +5,11 @@
 namespace puna::cpu {
 namespace {
 
-// Asking for an expert that is in the page cache costs a fifth as much as using it. So one is taken
-// to be there still until the process has read this much since its last use.
+// Prefetching an expert that is already in the page cache costs a fifth as much as using it. So an
+// expert counts as cached until the process has read this much from disk since its last use.
 constexpr uint64_t kReadsThatMayEvict = uint64_t{32} << 20;
 
-// Nothing for a matrix that is made from a small part of a larger tensor.
+// The bytes to prefetch. None for a packed matrix, or one made from a small part of a large tensor.
 Bytes range_to_fetch(const PanelMatrix& matrix) {
   const Tensor& source = *matrix.source;
   const bool is_wanted =
@@ -71,7 +71,7 @@ size_t ExpertFetcher::wave_end(size_t first, size_t limit) const {
   return end;
 }
 
-// Much of a read's time is the system's work in starting it, so the threads share that.
+// Much of a read's time goes to the system call that starts it, so the threads share the calls.
 void ExpertFetcher::fetch_before(size_t end) {
   if (fetched_ >= end) return;
   const uint64_t read = disk_.bytes_read();

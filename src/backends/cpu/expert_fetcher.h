@@ -13,8 +13,8 @@ struct Disk {
   std::function<uint64_t()> bytes_read = bytes_read_from_disk;
 };
 
-// Asks the disk for routed experts that stay in their file, ahead of their use. A fault would read
-// them a piece at a time, each with as much again of its neighbours, while the thread waits.
+// Prefetches the routed experts that stay in their file, once the router has chosen them. Page
+// faults would read them piece by piece, with useless read-ahead, while the thread waits.
 class ExpertFetcher {
  public:
   // A wave of experts is computed while the next one arrives. A prompt needs all of a layer's, and
@@ -32,11 +32,11 @@ class ExpertFetcher {
   struct Expert {
     std::vector<Bytes> ranges;
     uint64_t bytes = 0;
-    std::optional<uint64_t> read_before_use = {};  // by the process, as of its last use
+    std::optional<uint64_t> read_before_use = {};  // Disk::bytes_read at its last use
   };
   struct Bank {
     std::vector<Expert> experts;
-    Bank* next = nullptr;  // with the same choices
+    Bank* next = nullptr;  // the layer's next bank, which has the same routing
     bool is_first = true;
   };
 
@@ -46,8 +46,8 @@ class ExpertFetcher {
   ThreadPool& pool_;
   Disk disk_;
   std::unordered_map<const ExpertLinear*, Bank> banks_;
-  std::vector<Expert*> queue_;  // of the layer that is running
-  size_t used_ = 0;             // these count its entries
+  std::vector<Expert*> queue_;  // the chosen experts of the running layer
+  size_t used_ = 0;             // this and `fetched_` count entries of `queue_`
   size_t fetched_ = 0;
   std::vector<Bytes> requests_;
 };

@@ -31,7 +31,7 @@ std::vector<Isa> available_isas() {
   // These also check that the system saves the registers. Every CPU with AVX2 has F16C.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return isas;
   isas.push_back({"avx2", &avx2::kKernels});
-  // Clang 14 has no name for this one.
+  // Clang 14's __builtin_cpu_supports does not know AVX-VNNI.
   unsigned leaf[4] = {};
   __get_cpuid_count(7, 1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
   if ((leaf[0] & bit_AVXVNNI) != 0) isas.push_back({"avxvnni", &avxvnni::kKernels});

@@ -12,7 +12,7 @@ struct Isa {
   const Kernels* kernels = nullptr;  // null for "scalar", which is the reference back end
 };
 
-// Those that this CPU can run, from the slowest to the fastest.
+// The instruction sets that this CPU has, from the slowest to the fastest.
 std::vector<Isa> available_isas();
 
 // The fastest, or the one that PUNA_ISA names.

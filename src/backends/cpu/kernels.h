@@ -9,8 +9,8 @@ namespace puna::cpu {
 // is summed across lanes.
 inline constexpr int kPanelRows = 32;
 
-// A linear op's input as a family wants it. Columns come in slabs, small enough that a panel's part
-// stays in L1, and a slab holds its part of every token.
+// A linear op's input, converted for a kernel family. Its columns are cut into slabs, small enough
+// that a panel's part of one stays in L1. A slab holds those columns of every token.
 struct Activations {
   uint8_t* data = nullptr;
   size_t slab_stride = 0;
@@ -22,18 +22,18 @@ struct Family {
   int slab_columns;
   size_t slab_token_bytes;
   size_t (*panel_bytes)(int columns);
-  // Leaves the other rows of the panel as they are.
+  // Packs `rows` rows of a file into a panel from `first_row` on, and leaves its other rows alone.
   void (*pack)(const Format& format, const uint8_t* source, int first_row, int rows, int columns,
                uint8_t* panel);
-  // Writes the first token of `out`.
+  // Converts one row of activations, quantizing it if need be, into the first token of `out`.
   void (*prepare)(const float* row, int columns, Activations out);
-  // Writes sums[tokens][kPanelRows], and prefetches what follows in memory. Or it prefetches
-  // `next`: quantized keys' next page, or the rows of a file that will be packed next.
+  // Writes sums[tokens][kPanelRows]. It prefetches `next` (the next page of quantized keys, or the
+  // file rows to pack next) or, if that is null, what follows the panel.
   void (*multiply)(const uint8_t* panel, int columns, Activations x, float* sums,
                    const uint8_t* next);
 };
 
-// The rest of a linear op, for one panel. The gate's sums, the biases and the residual may be null.
+// What follows the matmul, for one panel. The gate's sums, the biases and the residual may be null.
 struct Epilogue {
   struct Term {
     const float* sums = nullptr;
@@ -58,7 +58,7 @@ struct CachedHead {
   uint8_t* values(int page) const { return keys(page) + kPageCells * shape.key_bytes(); }
 };
 
-// The queries of consecutive tokens that read one cached head. Its rows are (token, query head).
+// The queries of consecutive tokens that share one KV head (GQA). Its rows are (token, query head).
 struct QueryBlock {
   CachedHead cached;
   const Attend* op = nullptr;

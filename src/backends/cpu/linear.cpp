@@ -13,7 +13,7 @@ namespace {
 // the weights again.
 constexpr size_t kBlockBytes = size_t{512} << 10;
 constexpr size_t kFewestBlockRows = 48;
-// Fewer rows than this are prepared faster than other threads could be told to.
+// Rows for each work item when inputs are quantized; fewer are not worth waking a thread for.
 constexpr int kRowsToShare = 4;
 
 Matrix rows_from(const Matrix& matrix, int first, int count) {
@@ -85,7 +85,7 @@ void LinearRunner::run_panel(const Product& product, int panel, int thread) {
     Epilogue::Term term{out, factor.weights->matrix.factor,
                         bias.empty() ? nullptr : &bias[first_column]};
     if (factor.terms.empty()) return term;
-    // The matrix's factor is not the adapters'.
+    // The matrix's factor must not scale the LoRA terms, so it is applied first.
     if (const float own = std::exchange(term.factor, 1); own != 1) {
       for (float& sum : std::span(out, sum_count)) sum *= own;
     }
@@ -174,7 +174,8 @@ void LinearRunner::run(const ExpertLinear& op, const Matrix& x, const Matrix& ch
       }
     }
   };
-  // Where each expert's rows begin, until they are filled.
+  // A counting sort by expert: `ends` holds each expert's start, and its end once the rows are
+  // placed.
   std::vector<int> ends(op.experts.size() + 1);
   for_each_slot([&](int /*row*/, int /*slot*/, int expert) { ++ends[expert + 1]; });
   std::partial_sum(ends.begin(), ends.end(), ends.begin());

@@ -34,7 +34,7 @@ class LinearRunner {
     int first_row;
     int rows;
     Matrix residual = {};
-    Matrix out = {};  // without it, the rows go to `destinations_`
+    Matrix out = {};  // if null, the rows go to `destinations_`
   };
   struct Input {
     const Family* family;
@@ -63,18 +63,18 @@ class LinearRunner {
   LowRankRunner low_rank_;
   std::vector<Workspace> workspaces_;
   Scratch input_memory_;
-  // Of the job that is running.
+  // The job that is running.
   int columns_ = 0;
   std::vector<const float*> sources_;
-  std::vector<const TokenInput*> tokens_;  // of the sources
+  std::vector<const TokenInput*> tokens_;  // one for each source
   std::vector<float*> destinations_;
-  std::vector<Input> inputs_;  // the sources as each family wants them
+  std::vector<Input> inputs_;  // the sources, converted for each kernel family
   size_t input_bytes_ = 0;
   uint8_t* input_data_ = nullptr;
   std::vector<Product> products_;
-  std::vector<int> item_ends_;          // of each product
+  std::vector<int> item_ends_;          // where each product's work items end
   std::vector<int> chosen_;             // the experts that have a token
-  std::vector<size_t> first_products_;  // of each of those, and then the end
+  std::vector<size_t> first_products_;  // each chosen expert's first product, and then the end
 };
 
 }  // namespace puna::cpu

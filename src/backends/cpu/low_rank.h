@@ -4,8 +4,7 @@
 
 namespace puna::cpu {
 
-// The adapters' part of a linear job. Each term takes all the rows that use it together, wherever
-// they lie, and no others.
+// Computes the LoRA terms of a linear job. Each term is batched over just the rows that use it.
 class LowRankRunner {
  public:
   // Some of `uses_`.
@@ -22,9 +21,9 @@ class LowRankRunner {
   // A token and an input for each of the job's rows. They must last as long as the job.
   void begin(std::span<const TokenInput* const> tokens, std::span<const float* const> sources);
   Range add(const Weights& weights, int first_row, int rows);
-  // Takes the rows of all that was added down to their ranks.
+  // Runs the down projection of every term that was added.
   void project();
-  // To sums[rows][kPanelRows], for the rows that `add` was given.
+  // Adds the up projection to sums[rows][kPanelRows], for the rows that `add` was given.
   void add_to_panel(Range range, int panel, float* sums, int thread);
 
  private:
@@ -54,7 +53,7 @@ class LowRankRunner {
   ThreadPool& pool_;
   std::vector<Workspace> workspaces_;
   Scratch projected_memory_;
-  // Of the job that is running.
+  // The job that is running.
   std::span<const TokenInput* const> tokens_;
   std::span<const float* const> sources_;
   std::vector<Use> uses_;

@@ -3,8 +3,8 @@
 
 #include <arm_neon.h>
 
-// Only one instruction is beyond the base set, and the header spells it out, so nothing is switched
-// on.
+// The dot product is the only instruction beyond Arm's base set, and neon.h writes it in assembly,
+// so this file needs no target options.
 #define PUNA_ISA neon
 #include "backends/cpu/vector/neon.h"
 

@@ -9,7 +9,8 @@
 namespace puna::cpu {
 namespace {
 
-// Each is large enough to make its system calls cheap, and is all of the file that a thread holds.
+// A job is large enough to make its system calls cheap, and bounds the file pages that a thread
+// holds.
 constexpr size_t kPackingJobBytes = size_t{2} << 20;
 
 struct PackingJob {
@@ -85,12 +86,12 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
     resident.push_back(&matrix);
   };
   const auto wanted = matrices_to_pack(plan, options.budget);
-  std::unordered_map<std::string, int> namesakes;
+  std::unordered_map<std::string, int> uses_of_key;
   for (const Weights* weights : plan.linear_weights()) {
     PanelMatrix& matrix = add(weights->matrix);
     std::string identity =
         fmt::format("{}{} ", identity_of(weights->matrix), fmt::ptr(matrix.family));
-    identity += std::to_string(namesakes[identity]++);
+    identity += std::to_string(uses_of_key[identity]++);
     by_identity_[identity] = &matrix;
     if (shared != nullptr && shared->by_identity_.contains(identity)) {
       matrix.packed = shared->by_identity_.at(identity)->packed;
@@ -120,7 +121,7 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
     pool.run(int(std::min(wave, jobs.size() - first)),
              [&](int job, int /*thread*/) { jobs[first + job].run(); });
   }
-  // The system maps the neighbours of each page that is read, and some of those were done already.
+  // Reading a file page maps its neighbours too, some of which a job had already released.
   for (const PanelMatrix* matrix : resident) {
     if (!matrix->source->mapped) continue;
     release_file_pages(matrix->source->bytes);

@@ -40,10 +40,10 @@ struct StepData {
   Pointer<const int> tables;  // where each starts in `pages`, by sequence and stream
   Pointer<const Pointer<uint8_t>> pages;
   Pointer<const float> adapter_scales;  // by token
-  Pointer<float> scratch;               // for what grows with the sequences
+  Pointer<float> scratch;               // working memory that grows with the context
 };
 
-// Rows and slots that go to one expert.
+// A batch of (row, slot) pairs that go to one expert.
 struct ExpertBatch {
   int expert;
   int count;
@@ -51,7 +51,7 @@ struct ExpertBatch {
 
 inline constexpr int kNarrowTokens = 8;
 inline constexpr int kWideTokens = 32;
-// A sum is cut into this many segments of whole stretches, which are then added in order.
+// A sum is cut into this many segments of whole k-blocks, which are then added in order.
 inline constexpr int kSegments = 8;
 inline constexpr int kMatmulThreads = kSegments * kWarp;
 
@@ -72,17 +72,17 @@ struct MatmulArguments {
   Matrix matrices[kMostMatrices];
   Address activations;
   Address grid;
-  int stretches;
+  int k_blocks;
   int chunks;  // of a padded row of activations
   int batches;
-  bool splits;  // a block's warps take the segments of a few rows, not whole rows of their own
+  bool splits;  // split-K: a block's warps share the segments of a few rows
   // For experts.
   Pointer<const ExpertBatch> experts;
   Pointer<const int> pairs;  // for each place in a batch, row * slots + slot
   int slots;
 };
 
-// Of a cached key or value, as in weights/quant/small_blocks.h.
+// The format of a cached key or value, as in weights/quant/small_blocks.h.
 struct CellFormat {
   int bits;  // 16 for floats
   bool is_bfloat;
@@ -115,7 +115,7 @@ struct AttentionArguments {
   Values queries;
   Values blocks;
   Values out;
-  int group;  // query heads for each cached one
+  int group;  // GQA: query heads for each KV head
   Attend::Sees sees;
   float scale;
   float soft_cap;
@@ -124,7 +124,7 @@ struct AttentionArguments {
   Pointer<const float> distance_biases;
   int bias_reach;
   int block_cells;
-  bool splits;  // each page's part goes to the step's scratch, for a MergePages
+  bool splits;  // split-K: each page's partial result goes to scratch, for MergePages
 };
 
 inline constexpr int kScanThreads = 8 * kWarp;

@@ -10,7 +10,7 @@ Address Constants::find(const void* owner, int tag, size_t size,
   if (const auto found = places_.find({owner, tag}); found != places_.end()) return found->second;
   size = round_up<size_t>(size, 16);
   if (size > room_) {
-    // Slabs grow with their sum, so that there are few and little is left over.
+    // Each slab is an eighth of the total so far, so there are few and little is wasted.
     const size_t slab = allocated_bytes(std::max({size, bytes_ / 8, size_t{1} << 16})) / 16 * 16;
     if (queue_ != nullptr) slabs_.emplace_back(gpu_, *queue_, slab, "norms, biases and adapters");
     bytes_ += room_ = slab;

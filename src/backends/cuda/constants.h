@@ -21,7 +21,7 @@ class Constants {
       queue_->upload(address, made.data(), count * sizeof(T));
     })};
   }
-  // Null if it is empty.
+  // Returns a null pointer if `values` is empty.
   Pointer<const float> floats(const std::vector<float>& values) {
     return table<float>(&values, 0, values.size(), [&] { return values; });
   }
@@ -35,7 +35,7 @@ class Constants {
   Queue* queue_;
   std::map<std::pair<const void*, int>, Address> places_;
   std::vector<Buffer> slabs_;
-  size_t room_ = 0;  // at the start of the last slab
+  size_t room_ = 0;  // free bytes at the start of the last slab
   uint64_t bytes_ = 0;
 };
 

@@ -11,11 +11,13 @@ namespace {
 
 constexpr size_t kMostGraphs = 128;
 constexpr size_t kMostPinnedBytes = size_t{64} << 20;
-// With few rows, attention gives each page a block of its own, if there is room for their parts.
+// With at most this many rows, attention gives each page its own block (split-K), if there is room
+// for the partial results.
 constexpr int kMostSplitRows = 64;
 size_t room_for_parts(const Gpu& gpu) { return std::bit_floor(gpu.memory / 64); }
 
-// The count that a graph is recorded for. There are few, and none is much larger than needed.
+// Rounds a count up to the size that a CUDA graph is recorded for, so that few graphs serve all
+// steps.
 int bucket_of(int count) {
   if (count <= kWideTokens) return count == 0 ? 0 : int(std::bit_ceil(unsigned(count)));
   return round_up(count, std::max<int>(kWideTokens, int(std::bit_floor(unsigned(count))) / 8));
@@ -53,7 +55,7 @@ class CudaBackend final : public Backend {
         queue_(open_queue(gpu)),
         constants_(gpu, queue_.get()),
         pages_(plan, gpu, *queue_) {
-    // This sends the constants, so that a plan that cannot run fails now.
+    // Lowering uploads the constants, so a plan that cannot run fails at load.
     for (const auto& [role, entry] : plan.entries) lower({role, 1, 1, 1});
   }
 
@@ -118,14 +120,15 @@ class CudaBackend final : public Backend {
     const std::array sizes = lower(shape).sizes;
     for (size_t i = 0; i < kAreas; ++i) {
       if (sizes[i] <= areas_[i].size()) continue;
-      graphs_.clear();  // they hold its address
+      graphs_.clear();  // the graphs hold the area's old address
       replace(areas_[i], sizes[i]);
     }
     auto graph = queue_->record(lower(shape).launches);
     return *(graphs_[shape] = std::move(graph));
   }
 
-  // By way of pinned memory, threads share the copying that the driver would do on one.
+  // Downloads into pinned memory, so that threads can share the copy that the driver would do on
+  // one.
   void download_result(std::span<float> result, int rows) {
     const size_t size = result.size_bytes();
     auto* pinned = static_cast<float*>(
@@ -176,7 +179,7 @@ uint64_t working_bytes(const Plan& plan, const Gpu& gpu, int tokens, int context
   std::array<size_t, kAreas> sizes = {};
   size_t scratch = 0;
   for (const auto& [role, entry] : plan.entries) {
-    // Only guesses are saved or replayed, and a step has few.
+    // Only steps that verify draft tokens are saved or replayed, and those are small.
     const int few = std::min(rows, kMostSplitRows);
     const int most = named_role(role) == Role::replay ? few : rows;
     for (const StepShape shape : {StepShape{role, most, most, 1}, {role, few, few, 1, true}}) {

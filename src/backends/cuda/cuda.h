@@ -4,8 +4,9 @@
 
 namespace puna::cuda {
 
-// The parts of the CUDA device (device.cpp) that have files of their own. plan/device.h documents
-// them.
+GpuList find_gpus();
+
+// The rest is for the CUDA device in device.cpp. plan/device.h documents each function.
 std::unique_ptr<Backend> make_backend(const Plan& plan, const Gpu& gpu, ThreadPool& pool,
                                       std::shared_ptr<WeightStore> store);
 uint64_t working_bytes(const Plan& plan, const Gpu& gpu, int tokens, int context_size);

@@ -1,5 +1,3 @@
-#include "backends/cuda/device.h"
-
 #include <fmt/core.h>
 
 #include "backends/cuda/cuda.h"

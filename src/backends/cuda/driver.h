@@ -44,21 +44,21 @@ Launch make_launch(Kernel kernel, int blocks, int threads, const Arguments& argu
   return {kernel, layout, blocks, threads, {bytes, bytes + sizeof arguments}};
 }
 
-// Launches that run one after another, in the queue that recorded them.
+// A CUDA graph: launches that run in order, on the queue that recorded them.
 class Graph {
  public:
   virtual ~Graph() = default;
   virtual void start() = 0;
 };
 
-// Work for one GPU, done in order. One thread uses it at a time.
+// A CUDA stream: work for one GPU, done in order. One thread uses it at a time.
 class Queue {
  public:
   virtual ~Queue() = default;
 
   virtual Address allocate(size_t size) = 0;  // 0 if there is no room
   virtual void release(Address address) noexcept = 0;
-  // These two are done with the host's memory when they return.
+  // `upload` and `download` are done with the host's memory when they return.
   virtual void upload(Address to, const void* from, size_t size) = 0;
   virtual void download(void* to, Address from, size_t size) = 0;
   // Host memory that the GPU writes faster, until the next call. Null if there is no room.

@@ -9,7 +9,7 @@ namespace puna::cuda {
 
 inline constexpr int kWarp = 32;
 
-// In a GPU's memory. It is a number, so that no host pointer can take its place.
+// An address in a GPU's memory. It is a number, so that no host pointer can take its place.
 using Address = uintptr_t;
 
 template <class T>

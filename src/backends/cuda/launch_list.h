@@ -11,18 +11,18 @@ namespace puna::cuda {
 class LaunchList {
  public:
   struct Traits {
-    int threads = 0;  // that the op could keep busy in one row
+    int threads = 0;  // how many threads the op can keep busy on one row
     bool meets_other_rows = false;
-    // Blocks can share a row of an op that makes this a column at a time,
+    // The output, if its columns are independent, so that several blocks can share a row.
     Values makes = {};
-    // and go on with an op that needs only their own columns of it.
+    // The input, if each block needs only the columns of it that it made itself.
     Values follows = {};
   };
 
   LaunchList(Pointer<const StepData> step, int multiprocessors)
       : program_{.step = step}, multiprocessors_(multiprocessors) {}
 
-  // Of the row ops that are added next.
+  // Sets the rows of the row ops that are added next.
   void set_rows(int domain, int rows);
 
   template <class Op>

@@ -102,7 +102,7 @@ Values Lowering::view(ValueId value) {
   return {arena + layout.offset, layout.width, uint32_t(plan_.arena_stride)};
 }
 
-// The same for every row.
+// A constant row, with a stride of 0 so that every row reads it.
 Values Lowering::constant(const std::vector<float>& values) {
   return {{resources_.constants.floats(values).address}, int(values.size())};
 }
@@ -191,7 +191,7 @@ void Lowering::add(const CacheWrite& op) {
 void Lowering::add(const IndexTopK& op) {
   list_.add(row::StoreIndexKey{{in_[1], out_, op, op.page_blocks()}}, {op.key_width});
   const row::Index index{in_[0], out_, op, op.page_blocks()};
-  // Its scores are not among the values, so no op can follow it.
+  // The scores go to scratch memory, so no op can share this launch after it.
   list_.add(row::ScoreBlocks{index}, {.threads = op.count > kWarp ? kManyThreads : kWarp,
                                       .meets_other_rows = true,
                                       .makes = {.width = 1}});
@@ -221,7 +221,7 @@ void Lowering::add(const Attend& op) {
       .bias_reach = int(bias_count / 2),
       .block_cells = op.block_cells,
       .splits = shape_.splits_attention};
-  // Blocks take items in turn. Pages are all alike, but with whole tiles more blocks even out.
+  // Blocks loop over work items. Pages are equal work, but whole tiles need more blocks to balance.
   const int blocks = resources_.multiprocessors * (arguments.splits ? 2 : 8);
   list_.add(make_launch(Kernel::attention, blocks, kAttentionThreads, arguments));
   if (!arguments.splits) return;

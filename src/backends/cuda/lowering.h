@@ -9,7 +9,7 @@
 
 namespace puna::cuda {
 
-// All that one graph is for. The counts are the most that it takes.
+// What a CUDA graph is recorded for. The counts are upper bounds.
 struct StepShape {
   Role role = Role::main;
   int tokens = 0;
@@ -21,8 +21,8 @@ struct StepShape {
   auto operator<=>(const StepShape&) const = default;
 };
 
-// A step's working memory. That of `step` starts with its StepData, and then has the rows that the
-// host makes.
+// The buffers of a step's working memory. `step` holds the StepData, and then the input rows that
+// the host computes.
 enum class Area { step, arena, result, saved, activations, gates, sorting };
 inline constexpr size_t kAreas = 7;
 inline constexpr size_t kInputsAt = 256;
@@ -40,7 +40,8 @@ struct Resources {
   std::array<Address, kAreas> areas = {};
 };
 
-// An entry as launches. They are good only if each area is as large as `sizes` says.
+// Turns an entry into kernel launches. They are valid only if each area is as large as `sizes`
+// says.
 class Lowering {
  public:
   Lowering(const Resources& resources, const StepShape& shape);
@@ -49,7 +50,7 @@ class Lowering {
   std::array<size_t, kAreas> sizes = {};
 
  private:
-  // The input of a matmul, as it has been or will be rounded.
+  // The input of a matmul, which `prepare` quantizes or rounds to F16.
   struct Operand {
     Values x;
     Values choices = {};
@@ -58,7 +59,7 @@ class Lowering {
     int columns = 0;
     int batch_tokens = 0;
     int batches = 0;
-    std::optional<bool> is_integer = {};  // once it is rounded
+    std::optional<bool> is_integer = {};  // set once the input is prepared
   };
   struct Product {
     Bank bank;
@@ -110,7 +111,7 @@ class Lowering {
   int input_width_ = 0;
   int saved_columns_ = 0;
   std::tuple<ValueId, int, int, int> sorted_ = {};  // what the sorting area holds
-  // The op at hand, and those after it.
+  // The op being lowered, and those after it.
   std::span<const Op> rest_;
   std::vector<Values> in_;
   Values out_;

@@ -50,7 +50,7 @@ void Lowering::add_linear(Operand operand, Function activation) {
   const bool has_gate = banks.size() > 1;
   std::vector<Product> products = {{std::move(banks[0]), out_, has_gate ? Values() : residual}};
   if (has_gate) products.push_back({std::move(banks[1]), matrix_in(Area::gates, out_.width)});
-  // Those that only read the same input, as queries, keys and values do, share its rounding.
+  // Linear ops with the same input, such as queries, keys and values, share its quantization.
   while (rest_.size() > 1 && is_plain_linear(rest_[0]) && is_plain_linear(rest_[1]) &&
          rest_[0].inputs == rest_[1].inputs) {
     rest_ = rest_.subspan(1);
@@ -131,20 +131,20 @@ void Lowering::multiply(Operand& operand, std::span<const Product> products) {
   prepare(operand, first->matrix.format->is_integer());
   const bool is_wide = operand.batch_tokens == kWideTokens;
   const int warp_rows = is_wide ? 2 * kTileRows : kTileRows;
-  const int stretches = stretches_of(first->matrix);
+  const int k_blocks = k_blocks_of(first->matrix);
   int64_t whole_blocks = 0;
   for (const Product& product : products) {
     whole_blocks += divide_up(product.bank[0]->matrix.rows(), kSegments * warp_rows);
   }
-  // Splitting sums makes work for more warps. Decoding always needs that, to keep memory busy.
+  // Split-K makes work for more warps. Decode always needs it, to keep memory busy.
   const bool splits = is_wide ? whole_blocks * operand.batches < resources_.multiprocessors
-                              : stretches > kSegments / 4;
+                              : k_blocks > kSegments / 4;
   MatmulArguments arguments{
       .step = step(),
       .domain = domain_,
       .activations = resources_.areas[size_t(Area::activations)],
       .grid = resources_.banks != nullptr ? resources_.banks->at(first).grid : 0,
-      .stretches = stretches,
+      .k_blocks = k_blocks,
       .chunks = round_up(operand.columns, kPaddedColumns) / 32,
       .batches = operand.batches,
       .splits = splits,

@@ -15,11 +15,9 @@ void Pages::begin(const Step& step) {
     for (size_t i = 0; i < plan_.streams.size(); ++i) {
       const StreamShape& stream = plan_.streams[i];
       if (stream.page_bytes == 0) continue;
-      const int first = stream.is_slot ? 0 : sequence.first_cell / kPageCells;
-      const int last = stream.is_slot ? 0 : (sequence.first_cell + sequence.rows - 1) / kPageCells;
-      for (int at = first; at <= last; ++at) provide(sequence.pages[i].at(at), stream.page_bytes);
-      if (stream.is_slot && sequence.first_cell == 0 && step.clears_new_slots()) {
-        queue_.clear(address_of(sequence.pages[i][0]), stream.page_bytes);
+      for (const PageId page : sequence.written_pages(plan_, i)) {
+        const Address address = provide(page, stream.page_bytes);
+        if (stream.is_slot && step.starts_anew(sequence)) queue_.clear(address, stream.page_bytes);
       }
     }
   }

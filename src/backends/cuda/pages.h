@@ -12,7 +12,7 @@ class Pages final : public PageMemory {
 
   // Gives memory to each page that the step writes, and clears the slots of new sequences.
   void begin(const Step& step);
-  // 0 for one that has no memory.
+  // Returns 0 for a page that has no memory.
   Address address_of(PageId page) const;
 
   void copy_page(PageId from, PageId to) override;

@@ -6,7 +6,7 @@
 namespace puna::cuda::row {
 
 inline constexpr int kMostThreads = 512;
-// Of floats that a block shares. It limits the sizes below.
+// The floats of shared memory that a block has, which limit the sizes below.
 inline constexpr int kSharedFloats = 4096;
 inline constexpr int kMostExperts = kSharedFloats / 4;
 inline constexpr int kMostRanks = kSharedFloats;

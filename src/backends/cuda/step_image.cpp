@@ -24,11 +24,7 @@ void StepImage::add_inputs(const Plan& plan, const Step& step, ThreadPool& pool)
     float* next = reinterpret_cast<float*>(bytes_.data() + kInputsAt) + row * width;
     for (const Op* op : inputs) {
       const std::span out(next, plan.values[op->output].width);
-      if (const auto* gather = std::get_if<Gather>(&op->kind)) {
-        gather_row(*gather, step.tokens[row], out);
-      } else {
-        std::get<HostInput>(op->kind).fill(step.tokens[row], out);
-      }
+      make_host_row(op->kind, step, {}, row, out);
       next += out.size();
     }
   });

@@ -13,7 +13,7 @@ class StepImage {
 
   const StepData& data() const { return data_; }
   size_t size() const { return bytes_.size(); }
-  // For when it lies at `address`. Once, after `make`.
+  // The bytes to upload to `address`, with their pointers relocated. Call it once after `make`.
   const uint8_t* bytes_for(Address address, Address scratch);
 
  private:

@@ -19,10 +19,11 @@ enum class Storage {
   grid,    // the indices of each run, and its signs
   halves,
   float8,
-  half_pairs,  // a half, and another for what that lacks
+  half_pairs,  // F32 as two F16s: the value, and its rounding error
 };
 
-// Of one stretch of a tile: each lane's words of codes, and then each quad's words of scales.
+// A k-block is the columns of a tile that a warp loads at once. It holds each lane's words of
+// codes, and then each quad's words of scales.
 struct TileLayout {
   Storage storage = Storage::halves;
   int chunks = 2;
@@ -76,7 +77,7 @@ struct TileLayout {
   }
   constexpr int scale_words() const { return (multiple_at(chunks * chunk_groups, 0, 0) + 31) / 32; }
 
-  constexpr int stretch_words() const { return kWarp * code_words() + kWarp / 4 * scale_words(); }
+  constexpr int k_block_words() const { return kWarp * code_words() + kWarp / 4 * scale_words(); }
 };
 
 // Where word `index` of an owner's `count` lies. They go in fours, so that loads are wide.
@@ -108,7 +109,7 @@ constexpr TileLayout layout_of(const Coding& coding) {
   return layout;
 }
 
-// Those of coding::kAll come first.
+// The layouts of coding::kAll come first.
 inline constexpr int kHalvesLayout = int(coding::kAll.size());
 inline constexpr int kFloat8Layout = kHalvesLayout + 1;
 inline constexpr int kHalfPairsLayout = kHalvesLayout + 2;

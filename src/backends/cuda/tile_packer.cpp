@@ -9,10 +9,10 @@ namespace {
 
 constexpr int kQuads = kWarp / 4;
 
-// One stretch of a tile, by lane and by quad.
-class StretchWriter {
+// One k-block of a tile, by lane and by quad.
+class KBlockWriter {
  public:
-  explicit StretchWriter(const TileLayout& layout) : layout_(layout) {}
+  explicit KBlockWriter(const TileLayout& layout) : layout_(layout) {}
 
   void add_block(const Block& block, int index, int row) {
     const int first_chunk = index * layout_.block_chunks;
@@ -151,12 +151,12 @@ int layout_index(const Format& format) {
   return &format == &kF32 ? kHalfPairsLayout : &format == &kF8_E4M3 ? kFloat8Layout : kHalvesLayout;
 }
 
-int stretches_of(const Tensor& matrix) {
+int k_blocks_of(const Tensor& matrix) {
   return divide_up(matrix.columns(), 32 * kLayouts[layout_index(*matrix.format)].chunks);
 }
 
 size_t tile_words(const Tensor& matrix) {
-  return size_t(stretches_of(matrix)) * kLayouts[layout_index(*matrix.format)].stretch_words();
+  return size_t(k_blocks_of(matrix)) * kLayouts[layout_index(*matrix.format)].k_block_words();
 }
 
 bool has_factors(const Tensor& matrix) {
@@ -167,9 +167,9 @@ void pack_tile(const Tensor& matrix, int first_row, uint32_t* words, float* fact
   const Format& format = *matrix.format;
   const TileLayout& layout = kLayouts[layout_index(format)];
   const int rows = std::clamp(matrix.rows() - first_row, 0, kTileRows);
-  const int stretches = stretches_of(matrix);
+  const int k_blocks = k_blocks_of(matrix);
   const size_t columns = size_t{32} * layout.chunks;
-  const size_t padded = columns * stretches;
+  const size_t padded = columns * k_blocks;
   std::vector<uint8_t> buffer;
   const uint8_t* bytes = rows > 0 ? matrix.read_rows(first_row, rows, buffer) : nullptr;
   std::fill_n(factors, rows, matrix.factor);
@@ -177,9 +177,9 @@ void pack_tile(const Tensor& matrix, int first_row, uint32_t* words, float* fact
       format.is_integer() ? std::vector<Half>() : halves_of(matrix, bytes, rows, padded, factors);
 
   Block block{};
-  for (int stretch = 0; stretch < stretches; ++stretch, words += layout.stretch_words()) {
-    StretchWriter writer(layout);
-    const size_t first = stretch * columns;
+  for (int k_block = 0; k_block < k_blocks; ++k_block, words += layout.k_block_words()) {
+    KBlockWriter writer(layout);
+    const size_t first = k_block * columns;
     const size_t end = std::min<size_t>(first + columns, matrix.columns());
     for (int row = 0; row < rows; ++row) {
       for (size_t at = first; format.is_integer() && at < end; at += format.block_weights) {

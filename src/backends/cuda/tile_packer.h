@@ -5,11 +5,11 @@
 
 namespace puna::cuda {
 
-// Its place in kLayouts.
+// The index of the format's layout in kLayouts.
 int layout_index(const Format& format);
-int stretches_of(const Tensor& matrix);
+int k_blocks_of(const Tensor& matrix);
 size_t tile_words(const Tensor& matrix);
-// Whether its rows may need a factor other than 1.
+// Whether the matrix's rows may need a factor other than 1.
 bool has_factors(const Tensor& matrix);
 
 // Writes the 16 rows from `first_row` on, with zeros past the last, and the factor of each that

@@ -12,7 +12,7 @@ namespace puna::cuda {
 namespace {
 
 constexpr size_t kAlignment = 256;
-// Of tiles that are packed on the host before they are sent.
+// The bytes of tiles that the host packs before each upload.
 constexpr size_t kWaveBytes = size_t{16} << 20;
 
 // A bank's tiles, then its rows' factors, then its grid.
@@ -36,17 +36,17 @@ struct Extent {
   size_t size;
 };
 
-// Each of a plan's banks, with what it goes by in any plan of its checkpoint.
-std::vector<std::pair<std::string, Bank>> named_banks(const Plan& plan) {
+// A plan's banks, each with a key that is the same in every plan of the checkpoint.
+std::vector<std::pair<std::string, Bank>> keyed_banks(const Plan& plan) {
   std::vector<std::pair<std::string, Bank>> all;
-  std::map<std::string, int> namesakes;
+  std::map<std::string, int> uses_of_key;
   for (const auto& [role, entry] : plan.entries) {
     for (const Op& op : entry.ops) {
       for (Bank& bank : banks_of(op)) {
         std::string name = identity_of(bank.front()->matrix) + identity_of(bank.back()->matrix) +
                            std::to_string(bank.size());
         // Two matrices can be made from the same bytes in different ways.
-        if (bank[0]->matrix.make_rows) name += fmt::format(" {}", namesakes[name]++);
+        if (bank[0]->matrix.make_rows) name += fmt::format(" {}", uses_of_key[name]++);
         all.emplace_back(std::move(name), std::move(bank));
       }
     }
@@ -54,9 +54,9 @@ std::vector<std::pair<std::string, Bank>> named_banks(const Plan& plan) {
   return all;
 }
 
-uint64_t bytes_beside(const std::map<std::string, PackedBank>& present, const Plan& plan) {
+uint64_t bytes_not_in(const std::map<std::string, PackedBank>& present, const Plan& plan) {
   std::map<std::string, uint64_t> sizes;
-  for (const auto& [name, bank] : named_banks(plan)) {
+  for (const auto& [name, bank] : keyed_banks(plan)) {
     if (!present.contains(name)) sizes[name] = packed_bytes(bank);
   }
   uint64_t bytes = 0;
@@ -68,11 +68,11 @@ uint64_t bytes_beside(const std::map<std::string, PackedBank>& present, const Pl
 
 uint64_t packed_bytes(const Bank& bank) { return round_up(Extent(bank).size, kAlignment); }
 
-uint64_t packed_bytes(const Plan& plan) { return bytes_beside({}, plan); }
+uint64_t packed_bytes(const Plan& plan) { return bytes_not_in({}, plan); }
 
 uint64_t WeightStore::missing_bytes(const Plan& plan) const {
   const std::lock_guard lock(mutex_);
-  return bytes_beside(by_identity_, plan);
+  return bytes_not_in(by_identity_, plan);
 }
 
 PackedBank WeightStore::upload(const Bank& bank, Address address, ThreadPool& pool) {
@@ -123,11 +123,11 @@ PackedBank WeightStore::upload(const Bank& bank, Address address, ThreadPool& po
 PackedBanks WeightStore::load(const Plan& plan, ThreadPool& pool,
                               const std::function<void(double)>& progress) {
   const std::lock_guard lock(mutex_);
-  Buffer buffer(gpu_, *queue_, bytes_beside(by_identity_, plan), "weights");
+  Buffer buffer(gpu_, *queue_, bytes_not_in(by_identity_, plan), "weights");
   std::map<std::string, PackedBank> known = by_identity_;
   PackedBanks banks;
   size_t used = 0;
-  for (const auto& [name, bank] : named_banks(plan)) {
+  for (const auto& [name, bank] : keyed_banks(plan)) {
     if (!known.contains(name)) {
       if (progress) progress(double(used) / double(buffer.size()));
       known[name] = upload(bank, buffer.address() + used, pool);

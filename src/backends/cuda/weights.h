@@ -9,7 +9,7 @@
 namespace puna::cuda {
 
 uint64_t packed_bytes(const Bank& bank);
-// With each matrix once, however often it is used.
+// Counts each matrix once, however often the plan uses it.
 uint64_t packed_bytes(const Plan& plan);
 
 struct PackedBank {
@@ -17,7 +17,7 @@ struct PackedBank {
   Pointer<const float> factors = {};
   Address grid = 0;
 };
-// By the first of each bank.
+// Keyed by each bank's first matrix.
 using PackedBanks = std::map<const Weights*, PackedBank>;
 
 // Matrices on a GPU, for any number of plans of one checkpoint. Any thread may use it.
@@ -25,7 +25,7 @@ class WeightStore final : public DeviceWeights {
  public:
   explicit WeightStore(const Gpu& gpu) : gpu_(gpu), queue_(open_queue(gpu)) {}
 
-  // Loads those that are not there yet. `progress` may be empty, and may throw.
+  // Uploads the matrices that are not there yet. `progress` may be empty, and may throw.
   PackedBanks load(const Plan& plan, ThreadPool& pool, const std::function<void(double)>& progress);
   uint64_t missing_bytes(const Plan& plan) const override;
 

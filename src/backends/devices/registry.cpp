@@ -1,7 +1,7 @@
 #include "backends/devices/registry.h"
 
-#include "backends/cpu/device.h"
-#include "backends/cuda/device.h"
+#include "backends/cpu/cpu.h"
+#include "backends/cuda/cuda.h"
 
 namespace puna {
 

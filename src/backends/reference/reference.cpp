@@ -47,7 +47,7 @@ struct LinearInput {
 
   Matrix floats;
   std::vector<reference::QuantizedRow> quantized;
-  // By term and row. A row that does not use the term has nothing.
+  // Each LoRA term's down projection of each row; empty for a row that does not use the term.
   std::map<const LowRank*, std::vector<std::vector<float>>> projected;
 };
 
@@ -92,6 +92,7 @@ class ReferenceBackend final : public Backend {
     pages_.begin(step);
     for (const Op& op : plan_.entries.at(step.role).ops) {
       if (step.is_cancelled()) return false;
+      kind_ = &op.kind;
       arena_.save_inputs(op);
       in_.clear();
       for (const ValueId input : op.inputs) in_.push_back(arena_[input]);
@@ -113,22 +114,12 @@ class ReferenceBackend final : public Backend {
     for (int row = 0; row < out_.rows; ++row) make_row(op, row, out_[row]);
   }
 
-  void make_row(const Gather& op, int row, std::span<float> out) {
-    gather_row(op, step_->tokens[row], out);
-  }
-  void make_row(const HostInput& op, int row, std::span<float> out) {
-    op.fill(step_->tokens[row], out);
-  }
-  void make_row(const Rearrange& op, int row, std::span<float> out) {
-    rearrange_row(op, in_, row, out.data());
-  }
-  void make_row(const Route& op, int row, std::span<float> out) { route_row(op, in_[0][row], out); }
-  void make_row(const Norm& op, int row, std::span<float> out) {
-    reference::norm(op, in_[0][row], out.data());
+  void make_row(const HostOp auto& /*op*/, int row, std::span<float> out) {
+    make_host_row(*kind_, *step_, in_, row, out);
   }
 
-  void make_row(const SelectOutputs& /*op*/, int row, std::span<float> out) {
-    std::copy_n(in_[0].row(step_->outputs[row]), out.size(), out.begin());
+  void make_row(const Norm& op, int row, std::span<float> out) {
+    reference::norm(op, in_[0][row], out.data());
   }
 
   void make_row(const Map& op, int row, std::span<float> out) {
@@ -297,11 +288,12 @@ class ReferenceBackend final : public Backend {
   ThreadPool& pool_;
   Arena arena_;
   PageStore pages_;
-  // Of the op that is running.
+  // The op that is running.
   const Step* step_ = nullptr;
+  const OpKind* kind_ = nullptr;
   std::vector<Matrix> in_;
   Matrix out_;
-  std::vector<const TokenInput*> tokens_;  // of its rows
+  std::vector<const TokenInput*> tokens_;  // one for each row of `out_`
 };
 
 }  // namespace

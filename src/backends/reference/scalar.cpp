@@ -15,17 +15,6 @@ using namespace arithmetic;
 
 namespace {
 
-struct OneLane {
-  using Floats = float;
-
-  static float splat(float x) { return x; }
-  static float fma(float a, float b, float c) { return std::fma(a, b, c); }
-  static float sqrt(float x) { return std::sqrt(x); }
-  static float power_of_two(float low_bits) {
-    return std::bit_cast<float>((std::bit_cast<uint32_t>(low_bits) + 127) << 23);
-  }
-};
-
 float exp(float x) { return apply(Function::exp, x); }
 
 float adjust_score(const Attend& op, int head, int offset, float score) {
@@ -37,9 +26,7 @@ float adjust_score(const Attend& op, int head, int offset, float score) {
 
 }  // namespace
 
-float apply(Function function, float a, float b) {
-  return Functions<OneLane>::apply(function, a, b);
-}
+float apply(Function function, float a, float b) { return ScalarFunctions::apply(function, a, b); }
 
 float sum(Row x) {
   std::array<float, kLanes> lanes{};
@@ -134,7 +121,7 @@ float dot(const Coding& coding, std::span<const Block> weights, const QuantizedR
 
 namespace {
 
-// A query meets cached keys as an activation meets weights.
+// For quantized keys, the query is quantized as activations are for quantized weights.
 class ScaledQuery {
  public:
   ScaledQuery(Row query, float scale, const Format& keys)

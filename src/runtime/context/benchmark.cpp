@@ -72,18 +72,18 @@ class RandomFeeder {
 
   Context& context_;
   std::vector<Sequence> sequences_;
-  std::vector<Sequence> saved_;  // where the state cannot simply go back
+  std::vector<Sequence> saved_;  // copies, for state that cannot be rewound
   std::mt19937 random_{1};
 };
 
 // Each step reads the weights once, and each generated token reads its sequence's cache.
-double bytes_read(const Footprint& needs, const Workload& work) {
-  const auto batch = int64_t{needs.batch_size};
+double bytes_read(const Footprint& footprint, const Workload& work) {
+  const auto batch = int64_t{footprint.batch_size};
   const auto weights_for = [&](int64_t tokens) {
     return double(divide_up(tokens, batch)) *
-           double(tokens > 1 ? needs.weights : needs.weights_per_token);
+           double(tokens > 1 ? footprint.weights : footprint.weights_per_token);
   };
-  Footprint decoding = needs;
+  Footprint decoding = footprint;
   decoding.batch_size = 1;
   const auto cache = double(decoding.cache(work.depth + work.generated / 2));
   return weights_for(int64_t{work.prompt} * work.parallel) +

@@ -17,13 +17,14 @@ struct Measurement {
   std::vector<double> rates;  // tokens per second in each run, all sequences together
   double mean = 0;
   double deviation = 0;
-  double bytes_per_second = 0;  // the least that the steps must have read, at the mean rate
+  double bytes_per_second = 0;  // the least memory traffic that the mean rate implies
 };
 
 // Feeds random tokens and computes every one, after one run to warm up.
 Measurement measure(Context& context, const Workload& workload, int runs);
 
-// In bytes per second, on the context's threads. 0 without vector kernels.
+// The memory bandwidth of the context's device, in bytes per second. 0 if it has several devices,
+// or no vector kernels.
 double measure_bandwidth(Context& context);
 
 }  // namespace puna

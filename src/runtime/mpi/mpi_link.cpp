@@ -16,20 +16,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-enum Tag { kData, kSignOfLife, kClosing };
+enum Tag { kData, kHeartbeat, kClosing };
 
-constexpr auto kSignEvery = 1s;
+constexpr auto kHeartbeatPeriod = 1s;
 constexpr auto kLongestSilence = 10s;
 
 // MPI's own waits spin, so this polls, and sleeps in between for a small share of the time that it
-// has waited. A thread of its own keeps transfers and signs of life going while the rank computes.
+// has waited. A thread of its own keeps transfers and heartbeats going while the rank computes.
 // MPI ends the job on any error of its own.
 class MpiLink final : public Link {
  public:
   explicit MpiLink(LossHandler on_loss) : on_loss_(on_loss) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
-    background_ = std::thread([this] { keep_going(); });
+    background_ = std::thread([this] { poll_in_background(); });
   }
   MpiLink(const MpiLink&) = delete;
   MpiLink& operator=(const MpiLink&) = delete;
@@ -130,17 +130,17 @@ class MpiLink final : public Link {
     }
   }
 
-  void keep_going() {
+  void poll_in_background() {
     for (Lock lock(mutex_); !is_over_;) {
       const Clock::time_point start = Clock::now();
-      if (!is_closing_ && start - last_sent_ > kSignEvery) post({}, kSignOfLife);
+      if (!is_closing_ && start - last_sent_ > kHeartbeatPeriod) post({}, kHeartbeat);
       poll();
       if (silence_ > kLongestSilence && !other_has_closed_) {
         on_loss_(previous(), int(kLongestSilence.count()));
       }
       wake_.wait_for(lock, is_transferring() ? 1ms : 20ms);
       // Time for which this process was stopped, as the whole job is by Ctrl-Z, does not count.
-      silence_ += std::min<Clock::duration>(Clock::now() - start, kSignEvery);
+      silence_ += std::min<Clock::duration>(Clock::now() - start, kHeartbeatPeriod);
     }
   }
 

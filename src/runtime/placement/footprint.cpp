@@ -13,7 +13,7 @@ namespace puna {
 namespace {
 
 constexpr int kLargestDefaultBatch = 512;
-constexpr int kSmallestDefaultBatch = 128;  // that still runs the kernels at full speed
+constexpr int kSmallestDefaultBatch = 128;  // the smallest that runs the kernels at full speed
 // The program, its libraries and a vocabulary.
 constexpr uint64_t kProgramBytes = uint64_t{32} << 20;
 // Unless -c asks for more, weights stay packed for as long as this many tokens fit beside them.
@@ -24,7 +24,7 @@ uint64_t bytes_of(const Linear& op) {
 }
 
 std::map<int, double> cell_costs(const Plan& plan) {
-  constexpr double kFloatCost = 4;  // of a product in attention, beside one of integer weights
+  constexpr double kFloatCost = 4;  // a product in attention, relative to one of integer weights
   std::map<int, double> costs;
   double products = 1;
   for (const Op* op : plan.main_ops()) {
@@ -46,7 +46,7 @@ bool may_use_gpu(const ContextOptions& options) {
                                     : !chosen_gpus(options.devices).empty();
 }
 
-// A step's values should stay small beside the weights.
+// Halves the batch until a step's activations are small beside the weights.
 int default_batch_size(uint64_t weights, uint64_t token_bytes) {
   int size = kLargestDefaultBatch;
   while (size > kSmallestDefaultBatch && size * token_bytes > weights / 16) size /= 2;
@@ -99,17 +99,17 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
     fail("-c is {}, but this model has positions for only {} tokens", options.context_size,
          model.position_limit);
   }
-  Footprint needs{
+  Footprint result{
       .model = &model,
       .plan = &plan,
       .context_size = options.context_size > 0 ? options.context_size : model.context_length,
       .streams = plan.streams,
       .cell_costs = cell_costs(plan)};
-  needs.held_tokens = needs.context_size * (model.has_encoder() ? 2 : 1);
+  result.held_tokens = result.context_size * (model.has_encoder() ? 2 : 1);
   const Device& cpu = cpu_device();
-  needs.weights = cpu.weight_bytes(plan);
-  needs.weights_per_token = cpu.bank_bytes(plan.linear_weights());
-  for (const Tensor* matrix : plan.routed_matrices()) needs.experts += matrix->size();
+  result.weights = cpu.weight_bytes(plan);
+  result.weights_per_token = cpu.bank_bytes(plan.linear_weights());
+  for (const Tensor* matrix : plan.routed_matrices()) result.experts += matrix->size();
   bool takes_whole_texts = false;
   uint64_t result_width = 0;
   for (const auto& [role, entry] : plan.entries) {
@@ -120,58 +120,60 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
     for (const Op& op : entry.ops) {
       const auto* linear = std::get_if<Linear>(&op.kind);
       if (linear != nullptr && named_role(role) != Role::main)
-        needs.weights_per_token -= bytes_of(*linear);
+        result.weights_per_token -= bytes_of(*linear);
     }
   }
   for (const Op* op : plan.main_ops()) {
     const auto* bank = std::get_if<ExpertLinear>(&op->kind);
     if (bank == nullptr) continue;
-    needs.weights_per_token -= (bank->experts.size() - bank->slots) * bytes_of(bank->experts[0]);
+    result.weights_per_token -= (bank->experts.size() - bank->slots) * bytes_of(bank->experts[0]);
   }
   // A step of no tokens takes only the adapters' memory.
-  needs.adapters = cpu.working_bytes(plan, 0, 0);
-  const uint64_t token_bytes = cpu.working_bytes(plan, 1, 0) - needs.adapters;
-  // The shorter the steps, the sooner all of a cluster has work.
-  needs.batch_size = options.batch_size > 0       ? options.batch_size
-                     : options.cluster != nullptr ? kSmallestDefaultBatch
-                     : model.purpose == Purpose::embedding || may_use_gpu(options)
-                         ? kLargestDefaultBatch
-                         : default_batch_size(needs.weights, token_bytes);
-  const uint64_t step_tokens = takes_whole_texts ? std::max(needs.batch_size, needs.context_size)
-                                                 : std::min(needs.batch_size, needs.context_size);
-  needs.step_tokens = int(step_tokens);
+  result.adapters = cpu.working_bytes(plan, 0, 0);
+  const uint64_t token_bytes = cpu.working_bytes(plan, 1, 0) - result.adapters;
+  // Short steps fill the pipeline of ranks sooner.
+  result.batch_size = options.batch_size > 0       ? options.batch_size
+                      : options.cluster != nullptr ? kSmallestDefaultBatch
+                      : model.purpose == Purpose::embedding || may_use_gpu(options)
+                          ? kLargestDefaultBatch
+                          : default_batch_size(result.weights, token_bytes);
+  const uint64_t step_tokens = takes_whole_texts ? std::max(result.batch_size, result.context_size)
+                                                 : std::min(result.batch_size, result.context_size);
+  result.step_tokens = int(step_tokens);
   const uint64_t results = model.purpose == Purpose::embedding
                                ? step_tokens
                                : std::min<uint64_t>(step_tokens, kWidestDraftStep);
   const uint64_t saved = plan.slot_stream < 0 ? 0 : plan.entries.at(Role::replay).embedding_width;
-  needs.working = kProgramBytes + needs.adapters + step_tokens * token_bytes +
-                  results * (result_width + saved) * sizeof(float);
-  return needs;
+  result.working = kProgramBytes + result.adapters + step_tokens * token_bytes +
+                   results * (result_width + saved) * sizeof(float);
+  return result;
 }
 
 namespace {
 
-Budget divide_host_memory(const Footprint& needs, const ContextOptions& options) {
+Budget divide_host_memory(const Footprint& footprint, const ContextOptions& options) {
   const uint64_t limit = options.memory > 0 ? options.memory : cpu_device().usable_memory();
-  if (limit < needs.working + needs.cache(1)) {
+  if (limit < footprint.working + footprint.cache(1)) {
     fail(
         "this model needs at least {} of memory, but the limit is {}; raise --memory, or lower -b "
         "or -c",
-        format_bytes(needs.working + needs.cache(1)), format_bytes(limit));
+        format_bytes(footprint.working + footprint.cache(1)), format_bytes(limit));
   }
-  const uint64_t spare = limit - needs.working;
-  const int tokens =
-      options.context_size > 0 ? options.context_size : std::min(needs.context_size, kUsualTokens);
-  const auto expected = int64_t(std::clamp<size_t>(options.expected_tokens, 1, needs.held_tokens));
-  const int64_t hoped = std::min<int64_t>(expected + tokens, needs.held_tokens);
-  const uint64_t for_cache =
-      std::max(std::min(needs.cache(expected), spare), std::min(needs.cache(hoped), spare / 2));
+  const uint64_t spare = limit - footprint.working;
+  const int tokens = options.context_size > 0 ? options.context_size
+                                              : std::min(footprint.context_size, kUsualTokens);
+  const auto expected =
+      int64_t(std::clamp<size_t>(options.expected_tokens, 1, footprint.held_tokens));
+  const int64_t with_headroom = std::min<int64_t>(expected + tokens, footprint.held_tokens);
+  const uint64_t for_cache = std::max(std::min(footprint.cache(expected), spare),
+                                      std::min(footprint.cache(with_headroom), spare / 2));
   // Experts are packed only if all of them fit.
-  const uint64_t wanted = needs.weights - (needs.weights > spare - for_cache ? needs.experts : 0);
+  const uint64_t wanted =
+      footprint.weights - (footprint.weights > spare - for_cache ? footprint.experts : 0);
   const uint64_t packed = options.weights == nullptr ? std::min(wanted, spare - for_cache)
                           : options.weights->is_whole
-                              ? needs.weights
-                              : std::min(needs.weights, options.weights->bytes);
+                              ? footprint.weights
+                              : std::min(footprint.weights, options.weights->bytes);
   if (packed > spare) {
     fail(
         "the memory limit of {} leaves no room beside the weights; raise it, or lower the batch "
@@ -184,9 +186,9 @@ Budget divide_host_memory(const Footprint& needs, const ContextOptions& options)
 
 }  // namespace
 
-Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
-  if (options.cluster != nullptr) return options.cluster->divide_memory(needs, options);
-  const std::shared_ptr<const Placement> placement = place(needs, options);
+Budget divide_memory(const Footprint& footprint, const ContextOptions& options) {
+  if (options.cluster != nullptr) return options.cluster->divide_memory(footprint, options);
+  const std::shared_ptr<const Placement> placement = place(footprint, options);
   Budget budget = divide_host_memory(placement->host, options);
   budget.placement = placement;
   if (!placement->uses_gpu()) return budget;
@@ -194,7 +196,8 @@ Budget divide_memory(const Footprint& needs, const ContextOptions& options) {
       std::min(placement->pool_limit, options.cache_limit > 0 ? options.cache_limit : UINT64_MAX);
   for (size_t i = 0; i < placement->parts.size(); ++i) {
     if (placement->parts[i].device->is_gpu()) continue;
-    pool = std::min(pool, split::largest_pool(*needs.plan, placement->plan_of(i), budget.cache));
+    pool =
+        std::min(pool, split::largest_pool(*footprint.plan, placement->plan_of(i), budget.cache));
   }
   budget.cache = pool;
   return budget;

@@ -24,55 +24,57 @@ struct ContextOptions {
   int context_size = 0;  // of each sequence
   int batch_size = 0;    // tokens in a step
   uint64_t memory = 0;
-  size_t expected_tokens = 0;  // that the cache is known to need, before any weight is packed
-  uint64_t cache_limit = 0;    // in bytes, where it is to be less than the memory allows
-  bool fits_context_to_cache = false;      // so that no sequence can run out of memory alone
-  const SharedWeights* weights = nullptr;  // which must outlive the context
-  Cluster* cluster = nullptr;              // the same; without one, this process computes alone
+  // Tokens that the KV cache must hold, even if fewer weights are packed.
+  size_t expected_tokens = 0;
+  uint64_t cache_limit = 0;                // a cap on the KV cache, in bytes
+  bool fits_context_to_cache = false;      // shortens the context to what the KV cache can hold
+  const SharedWeights* weights = nullptr;  // must outlive the context
+  Cluster* cluster = nullptr;              // likewise; null to compute alone
   DeviceChoice devices = {};
   // Made earlier for this plan and these options. It is used unless the GPUs' room has changed.
   std::shared_ptr<const Placement> placement = {};
 };
 
-// The memory that a model needs, known before any weight is read.
+// The memory that a model needs on the CPU, in bytes, known before any weight is read.
 struct Footprint {
   const RecordedModel* model = nullptr;
   const Plan* plan = nullptr;  // the model's, or a part of it
   int context_size = 0;
   int batch_size = 0;
-  int step_tokens = 0;   // the most, which for an encoder is a whole text
-  uint64_t weights = 0;  // of the matrices; the embedding table stays in its file
-  uint64_t working = 0;
-  uint64_t adapters = 0;           // of `working`, since they always stay in memory
-  uint64_t weights_per_token = 0;  // less the experts that a token does not use
+  int step_tokens = 0;             // the most tokens in a step; for an encoder, a whole text
+  uint64_t weights = 0;            // the matrices; the embedding table stays in its file
+  uint64_t working = 0;            // the program, the adapters, and the activations of a step
+  uint64_t adapters = 0;           // the part of `working` that is LoRA adapters
+  uint64_t weights_per_token = 0;  // the bytes that decoding reads for one token
   std::vector<StreamShape> streams = {};
-  int held_tokens = 0;  // in a full sequence, an encoder's included
+  int held_tokens = 0;  // the tokens in a full sequence, an encoder's included
 
-  // For each window, 0 for none: what a cell in view costs a token, where the weights cost 1.
+  // By sliding window (0 for none): the time that attending to one cell takes, as a share of the
+  // time that a token's matrix products take.
   std::map<int, double> cell_costs = {};
-  uint64_t experts = 0;  // of `weights`: those that a router chooses among
+  uint64_t experts = 0;  // the part of `weights` that is routed experts
 
-  // The most that one sequence holds.
+  // The most KV cache that one sequence of this many tokens holds.
   uint64_t cache(int64_t tokens) const;
-  // The longest sequence, up to the context size, that fits a pool of this size.
+  // The longest sequence, up to the context size, that fits a KV cache of this size.
   int longest_sequence(uint64_t pool_bytes) const;
-  // A pool in which nothing falls out of a window, with this many recurrent states.
+  // A KV cache that keeps all of `tokens`, even behind a window, and `slots` recurrent states.
   uint64_t pool(int64_t tokens, int64_t slots) const;
-  // A guess at the time that a prompt's token takes at this depth, where the first takes 1.
+  // Estimates a prefill token's time at this depth, relative to the first token's.
   double token_cost(int depth) const;
   uint64_t total() const { return weights + working + cache(held_tokens); }
 };
 Footprint footprint(const RecordedModel& model, const ContextOptions& options);
-// Of a part of the model's plan.
+// The footprint of a part of the model's plan.
 Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextOptions& options);
 
-// How a memory limit is shared out.
+// How memory is divided, in bytes. `limit` and `packed_weights` are of the host.
 struct Budget {
   uint64_t limit = 0;
   uint64_t packed_weights = 0;
   uint64_t cache = 0;
   std::shared_ptr<const Placement> placement = {};  // never null in the result of divide_memory
 };
-Budget divide_memory(const Footprint& needs, const ContextOptions& options);
+Budget divide_memory(const Footprint& footprint, const ContextOptions& options);
 
 }  // namespace puna

@@ -10,8 +10,8 @@ uint64_t cost_at(std::span<const LayerCost> costs, int layer, int cpu_expert_lay
   return costs[layer].shared + (layer < cpu_expert_layers ? 0 : costs[layer].experts);
 }
 
-// The layers from `first` on, over these GPUs.
-struct Attempt {
+// Ways to spread the layers from `first` on over the GPUs.
+struct GpuLayers {
   std::span<const LayerCost> costs;
   std::span<const uint64_t> rooms;
   int first;
@@ -75,12 +75,12 @@ uint64_t Assignment::cost_of(int gpu, std::span<const LayerCost> costs) const {
 std::optional<Assignment> fit_layers(std::span<const LayerCost> costs,
                                      std::span<const uint64_t> rooms, const DeviceChoice& choice) {
   const auto count = int(costs.size());
-  Attempt attempt{costs, rooms, count - std::min(count, choice.layers.value_or(count)),
-                  std::min(choice.cpu_expert_layers, count - 1)};
-  while (attempt.first < count) {
-    auto result = choice.shares.empty() ? attempt.balanced() : attempt.shared_as(choice.shares);
+  GpuLayers on_gpus{costs, rooms, count - std::min(count, choice.layers.value_or(count)),
+                    std::min(choice.cpu_expert_layers, count - 1)};
+  while (on_gpus.first < count) {
+    auto result = choice.shares.empty() ? on_gpus.balanced() : on_gpus.shared_as(choice.shares);
     if (result || choice.layers) return result;
-    ++(attempt.cpu_expert_layers < count - 1 ? attempt.cpu_expert_layers : attempt.first);
+    ++(on_gpus.cpu_expert_layers < count - 1 ? on_gpus.cpu_expert_layers : on_gpus.first);
   }
   return std::nullopt;
 }

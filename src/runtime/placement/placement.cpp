@@ -25,7 +25,7 @@ std::vector<uint64_t> rooms_of(const std::vector<const Device*>& gpus, const Dev
   return rooms;
 }
 
-// The most that a part's pages take of a GPU for each byte of the whole plan's.
+// The most bytes that a part's pages take on a GPU, for each byte of the whole plan's pages.
 double cache_share(const Device& gpu, const Plan& whole, const Plan& part) {
   double share = 0;
   for (size_t i = 0; i < whole.streams.size(); ++i) {
@@ -38,14 +38,17 @@ double cache_share(const Device& gpu, const Plan& whole, const Plan& part) {
 
 class Placer {
  public:
-  Placer(const Footprint& needs, const ContextOptions& options)
-      : needs_(needs), options_(options), plan_(*needs.plan), layers_(split::find_layers(plan_)) {}
+  Placer(const Footprint& footprint, const ContextOptions& options)
+      : footprint_(footprint),
+        options_(options),
+        plan_(*footprint.plan),
+        layers_(split::find_layers(plan_)) {}
 
-  // With room for a cache of so many tokens. The estimate for a layer leaves some things out, so
-  // each result is checked, and a GPU that is over is given less.
+  // Places the layers, leaving room for a KV cache of `tokens`. A layer's cost is only an estimate,
+  // so each result is checked, and a GPU that is overfull is offered less on the next try.
   std::optional<Placement> fit(const std::vector<const Device*>& gpus, int64_t tokens,
                                const DeviceChoice& choice) const {
-    const uint64_t cache = needs_.cache(tokens);
+    const uint64_t cache = footprint_.cache(tokens);
     const std::vector<LayerCost> costs = layer_costs(*gpus[0], cache);
     const std::vector<uint64_t> rooms = rooms_of(gpus, choice);
     std::vector<uint64_t> for_layers = rooms;
@@ -67,6 +70,7 @@ class Placer {
     return std::nullopt;
   }
 
+  // Keeps each layer on the device that already has its weights.
   Placement follow(const SharedWeights& shared) const {
     const Placement& earlier = *shared.placement;
     Assignment assignment = earlier.assignment;
@@ -82,7 +86,8 @@ class Placer {
       uint64_t room = part.device->usable_memory() + loaded;
       if (options_.devices.memory > 0)
         room = std::min(room, same->weights + same->working + same->cache);
-      if (const uint64_t lacking = size_part(placement, i, room, needs_.cache(1)); lacking > 0) {
+      if (const uint64_t lacking = size_part(placement, i, room, footprint_.cache(1));
+          lacking > 0) {
         fail<OutOfMemory>(
             "{} lacks {} for this context; lower its batch size, or load the model with "
             "fewer GPU layers",
@@ -110,7 +115,7 @@ class Placer {
   }
 
   Placement cut(const std::vector<const Device*>& gpus, const Assignment& assignment) const {
-    Placement placement{.host = needs_,
+    Placement placement{.host = footprint_,
                         .parts = {},
                         .gpus = gpus,
                         .assignment = assignment,
@@ -150,10 +155,11 @@ class Placer {
       const Plan& plan = placement.plan_of(i);
       if (part.device->is_gpu()) {
         part.weights = part.device->weight_bytes(plan);
-        part.working = part.device->working_bytes(plan, needs_.step_tokens, needs_.held_tokens);
+        part.working =
+            part.device->working_bytes(plan, footprint_.step_tokens, footprint_.held_tokens);
         continue;
       }
-      const Footprint own = footprint(*needs_.model, plan, options_);
+      const Footprint own = footprint(*footprint_.model, plan, options_);
       host.weights = own.weights;
       host.experts = own.experts;
       host.streams = own.streams;
@@ -161,7 +167,8 @@ class Placer {
     return placement;
   }
 
-  // Gives the rest of `room` to the cache, and tells what is lacking for a pool of `least_pool`.
+  // Gives what is left of `room` to the KV cache. Returns the bytes lacking for one of
+  // `least_pool`.
   uint64_t size_part(Placement& placement, size_t index, uint64_t room, uint64_t least_pool) const {
     Placement::Part& part = placement.parts[index];
     const double share = cache_share(*part.device, plan_, placement.plan_of(index));
@@ -173,29 +180,29 @@ class Placer {
     return 0;
   }
 
-  const Footprint& needs_;
+  const Footprint& footprint_;
   const ContextOptions& options_;
   const Plan& plan_;
   split::Layers layers_;
 };
 
-Placement place_anew(const Footprint& needs, const ContextOptions& options) {
+Placement place_anew(const Footprint& footprint, const ContextOptions& options) {
   const DeviceChoice& choice = options.devices;
   const std::vector<const Device*> gpus = chosen_gpus(choice);
   if (gpus.empty()) {
     const bool is_asked_for = choice.kind == DeviceChoice::Kind::cpu || choice.layers == 0;
-    return {.host = needs, .why_cpu = is_asked_for ? "" : why_no_gpu()};
+    return {.host = footprint, .why_cpu = is_asked_for ? "" : why_no_gpu()};
   }
-  const Placer placer(needs, options);
-  // One GPU is faster than several, and the others are then not even woken.
+  const Placer placer(footprint, options);
+  // One GPU is faster than several, and the drivers of the others then need not start.
   if (gpus.size() > 1 && choice.kind == DeviceChoice::Kind::automatic && choice.shares.empty()) {
     DeviceChoice whole = choice;
     whole.layers = choice.layers.value_or(DeviceChoice::kAllLayers);
-    if (auto alone = placer.fit({gpus[0]}, needs.held_tokens, whole)) return std::move(*alone);
+    if (auto alone = placer.fit({gpus[0]}, footprint.held_tokens, whole)) return std::move(*alone);
   }
-  const int64_t usual = options.context_size > 0 ? needs.held_tokens : kUsualGpuTokens;
+  const int64_t usual = options.context_size > 0 ? footprint.held_tokens : kUsualGpuTokens;
   const int64_t tokens = std::min<int64_t>(
-      usual + int64_t(std::min<size_t>(options.expected_tokens, INT32_MAX)), needs.held_tokens);
+      usual + int64_t(std::min<size_t>(options.expected_tokens, INT32_MAX)), footprint.held_tokens);
   if (auto placement =
           placer.fit(gpus, choice.layers && options.context_size == 0 ? 1 : tokens, choice))
     return std::move(*placement);
@@ -208,12 +215,12 @@ Placement place_anew(const Footprint& needs, const ContextOptions& options) {
     const std::string cache =
         options.context_size == 0
             ? ""
-            : fmt::format(", and the cache of -c {}", format_bytes(needs.cache(tokens)));
+            : fmt::format(", and the cache of -c {}", format_bytes(footprint.cache(tokens)));
     fail<OutOfMemory>(
         "those layers do not fit {} (all take {}{}); lower -ngl{}{}, or leave it out to fit as "
         "many as can",
-        free, format_bytes(bytes_on(*gpus[0], needs)), cache, cache.empty() ? "" : " or -c",
-        needs.experts > 0 ? ", add --cpu-moe" : "");
+        free, format_bytes(bytes_on(*gpus[0], footprint)), cache, cache.empty() ? "" : " or -c",
+        footprint.experts > 0 ? ", add --cpu-moe" : "");
   }
   if (choice.needs_gpu()) {
     fail<OutOfMemory>(
@@ -221,8 +228,10 @@ Placement place_anew(const Footprint& needs, const ContextOptions& options) {
         "cpu",
         free);
   }
-  return {
-      .host = needs, .why_cpu = "no part of the model fits " + free, .gpus = gpus, .rooms = rooms};
+  return {.host = footprint,
+          .why_cpu = "no part of the model fits " + free,
+          .gpus = gpus,
+          .rooms = rooms};
 }
 
 std::string layer_range(const Placement& placement, const Placement::Part& part) {
@@ -237,20 +246,20 @@ std::string layer_range(const Placement& placement, const Placement::Part& part)
 
 }  // namespace
 
-std::shared_ptr<const Placement> place(const Footprint& needs, const ContextOptions& options) {
+std::shared_ptr<const Placement> place(const Footprint& footprint, const ContextOptions& options) {
   const std::shared_ptr<const Placement>& known = options.placement;
-  if (known != nullptr && known->host.plan == needs.plan &&
+  if (known != nullptr && known->host.plan == footprint.plan &&
       known->rooms == rooms_of(known->gpus, options.devices))
     return known;
-  return std::make_shared<Placement>(options.weights == nullptr ? place_anew(needs, options)
+  return std::make_shared<Placement>(options.weights == nullptr ? place_anew(footprint, options)
                                      : options.weights->placement->uses_gpu()
-                                         ? Placer(needs, options).follow(*options.weights)
-                                         : Placement{needs});
+                                         ? Placer(footprint, options).follow(*options.weights)
+                                         : Placement{footprint});
 }
 
-uint64_t bytes_on(const Device& device, const Footprint& needs) {
-  return device.weight_bytes(*needs.plan) +
-         device.working_bytes(*needs.plan, needs.step_tokens, needs.held_tokens);
+uint64_t bytes_on(const Device& device, const Footprint& footprint) {
+  return device.weight_bytes(*footprint.plan) +
+         device.working_bytes(*footprint.plan, footprint.step_tokens, footprint.held_tokens);
 }
 
 std::vector<std::string> describe(const Placement& placement) {

@@ -38,7 +38,7 @@ struct Placement {
 
 // Chooses a device for each layer, and reads no weight. With shared weights, the plan follows their
 // placement.
-std::shared_ptr<const Placement> place(const Footprint& needs, const ContextOptions& options);
+std::shared_ptr<const Placement> place(const Footprint& footprint, const ContextOptions& options);
 
 // Whether a GPU's memory limits the KV cache, and not the host's.
 inline bool is_bound_by_gpu(const Budget& budget) {
@@ -48,7 +48,7 @@ inline constexpr const char* kRoomOnGpu =
     "put fewer layers there with -ngl, or choose smaller types with -ctk and -ctv";
 
 // The memory that the whole plan takes on a device, without its KV cache.
-uint64_t bytes_on(const Device& device, const Footprint& needs);
+uint64_t bytes_on(const Device& device, const Footprint& footprint);
 
 // For the user: a line for each device, on what it holds. None if the CPU runs it all, as expected.
 std::vector<std::string> describe(const Placement& placement);

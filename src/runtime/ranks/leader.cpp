@@ -35,7 +35,8 @@ void require_leaders_options(const std::vector<Json>& reports) {
 
 }  // namespace
 
-std::vector<int> share_out(std::span<const uint64_t> weights, std::span<const double> proportions) {
+std::vector<int> assign_layers(std::span<const uint64_t> weights,
+                               std::span<const double> proportions) {
   const double scale = std::accumulate(weights.begin(), weights.end(), 0.0) /
                        std::accumulate(proportions.begin(), proportions.end(), 0.0);
   std::vector<int> ranks;
@@ -61,17 +62,17 @@ Leader::Leader(Link& link, Machine machine, std::vector<int> proportions, Note n
   const std::vector<Json> reports = member_.ask({{"task", "greet"}});
   require_same(reports, "version", "version", "the ranks run different versions of Puna");
   for (const Json& report : reports) {
-    const auto is_beside = [&](const Json& other) { return other["host"] == report["host"]; };
-    sharers_.push_back(int(std::ranges::count_if(reports, is_beside)));
-    places_.push_back(int(std::count_if(reports.data(), &report, is_beside)));
+    const auto is_on_same_host = [&](const Json& other) { return other["host"] == report["host"]; };
+    ranks_on_host_.push_back(int(std::ranges::count_if(reports, is_on_same_host)));
+    local_ranks_.push_back(int(std::count_if(reports.data(), &report, is_on_same_host)));
     is_bound_.push_back(report.at("is_bound"));
   }
 }
 
 void Leader::open(const std::function<RankModel()>& open_own) {
   PUNA_ASSERT(ranks_of_layers_.empty());
-  const std::vector<Json> reports =
-      member_.ask({{"task", "open"}, {"sharers", sharers_}, {"places", places_}}, open_own);
+  const std::vector<Json> reports = member_.ask(
+      {{"task", "open"}, {"sharers", ranks_on_host_}, {"places", local_ranks_}}, open_own);
   require_same(reports, "files", "path", "the ranks' model files differ in their contents");
   require_same(reports, "settings", "settings", "the ranks' options or adapters differ");
   require_leaders_options(reports);
@@ -97,7 +98,7 @@ void Leader::open(const std::function<RankModel()>& open_own) {
   } else {
     std::ranges::fill(weights, 1);  // so that --split can count layers
   }
-  ranks_of_layers_ = share_out(weights, shares);
+  ranks_of_layers_ = assign_layers(weights, shares);
   std::vector<int> with_head = ranks_of_layers_;
   with_head.push_back(0);
   member_.ask({{"task", "cut"}, {"ranks_of_layers", with_head}, {"gpu_shares", gpu_shares}});
@@ -118,11 +119,11 @@ Json Leader::order_for(const char* task, const ContextOptions& options) const {
           {"first_held_back", options.devices.held_back}};
 }
 
-Budget Leader::divide_memory(const Footprint& needs, const ContextOptions& options) {
+Budget Leader::divide_memory(const Footprint& whole, const ContextOptions& options) {
   const std::shared_ptr<void> turn = take_turn();
-  Budget all{.packed_weights = needs.weights,
+  Budget all{.packed_weights = whole.weights,
              .cache = options.cache_limit > 0 ? options.cache_limit : UINT64_MAX,
-             .placement = std::make_shared<Placement>(Placement{needs})};
+             .placement = std::make_shared<Placement>(Placement{whole})};
   for (const Json& report : member_.ask(order_for("budget", options))) {
     all.limit += report.at("limit").get<uint64_t>();
     all.packed_weights -= std::min(all.packed_weights, report.at("unpacked").get<uint64_t>());

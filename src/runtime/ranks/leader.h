@@ -13,19 +13,19 @@ class Leader final : public Cluster {
  public:
   using Note = std::function<void(std::string_view)>;
 
-  // `proportions` has one for each rank, or none to go by their memory. `note` is told what went
-  // where.
+  // `proportions` has each rank's share of the layers, or is empty to go by their memory. `note`
+  // gets the lines that tell the user what went where.
   Leader(Link& link, Machine machine, std::vector<int> proportions, Note note);
 
-  // Each of the others opens its own copy meanwhile. It is for one model only.
+  // Opens the model on all ranks at once, each from its own copy. Call it only once.
   void open(const std::function<RankModel()>& open_own);
 
   int usual_threads() const override { return member_.threads(); }
-  Budget divide_memory(const Footprint& needs, const ContextOptions& options) override;
+  Budget divide_memory(const Footprint& whole, const ContextOptions& options) override;
   std::unique_ptr<Backend> load(const ContextOptions& options, ThreadPool& pool) override;
 
  private:
-  // A server may load the model on one thread while it still unloads it on another.
+  // Holds the link until the result is dropped, since a server may load while it still unloads.
   std::shared_ptr<void> take_turn();
   nlohmann::json order_for(const char* task, const ContextOptions& options) const;
   std::string layers_of(int rank) const;
@@ -34,14 +34,15 @@ class Leader final : public Cluster {
   Member member_;
   std::vector<int> proportions_;
   Note note_;
-  std::vector<int> sharers_;  // for each rank, how many are on its host
-  std::vector<int> places_;   // among those
+  std::vector<int> ranks_on_host_;  // for each rank, how many share its host
+  std::vector<int> local_ranks_;    // each rank's number among those on its host
   std::vector<bool> is_bound_;
   std::vector<int> ranks_of_layers_;
   std::binary_semaphore is_free_{1};
 };
 
 // For each layer its rank, so that their weights are as near as can be to these proportions.
-std::vector<int> share_out(std::span<const uint64_t> weights, std::span<const double> proportions);
+std::vector<int> assign_layers(std::span<const uint64_t> weights,
+                               std::span<const double> proportions);
 
 }  // namespace puna::ranks

@@ -15,17 +15,17 @@ class Link {
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
-  // It does not wait. The message is not empty.
+  // Returns without waiting. The message must not be empty.
   virtual void send(Message message) = 0;
-  // Empty once the rank before has closed its link.
+  // Waits for a message. Returns an empty one once the rank before has closed its link.
   virtual Message receive() = 0;
 };
 
-// It is called, on any thread, when a rank has given no sign of life. It does not return.
+// Called, on any thread, when a rank has sent no heartbeat for `seconds`. It must not return.
 using LossHandler = void (*)(int rank, int seconds);
 
 }  // namespace puna::ranks
 
-// What the plug-in exports, which is all that needs MPI. Null if MPI cannot be used by two threads.
+// The only export of the MPI plug-in. Returns null if MPI cannot be used by two threads.
 extern "C" [[gnu::visibility("default")]] puna::ranks::Link* puna_open_mpi_link(
     puna::ranks::LossHandler on_loss);

@@ -30,14 +30,14 @@ std::string settings_of(const RecordedModel& model) {
   return text;
 }
 
-// Ranks on one host deal out its GPUs. It gives what those that this rank gets go by.
-std::string deal_gpus(DeviceChoice& choice, int place, int sharers) {
+// Divides a host's GPUs among its ranks. Returns a digest of this rank's, or nothing for none.
+std::string assign_gpus(DeviceChoice& choice, int local_rank, int ranks_on_host) {
   const std::vector<const Device*> gpus = chosen_gpus(choice);
   if (gpus.empty()) return "";
-  const int hands = choice.shares.empty() ? std::min(sharers, int(gpus.size())) : 1;
+  const int groups = choice.shares.empty() ? std::min(ranks_on_host, int(gpus.size())) : 1;
   Digest digest = {};
   choice.gpus.clear();
-  for (size_t i = place % hands; i < gpus.size(); i += hands) {
+  for (size_t i = local_rank % groups; i < gpus.size(); i += groups) {
     choice.gpus.push_back(gpus[i]->name());
     digest = digest_of(gpus[i]->identity() + gpus[i]->name(), digest);
   }
@@ -47,11 +47,12 @@ std::string deal_gpus(DeviceChoice& choice, int place, int sharers) {
 }  // namespace
 
 Json Member::describe(const Json& order) {
-  const int sharers = order.at("sharers").at(link_.rank());
+  const int ranks_on_host = order.at("sharers").at(link_.rank());
   ContextOptions& own = model_.options;
-  if (own.memory == 0) own.memory = usable_memory() / sharers;
-  threads_ = std::max(1, usable_cpus() / (machine_.is_bound ? 1 : sharers));
-  const std::string gpus = deal_gpus(own.devices, order.at("places").at(link_.rank()), sharers);
+  if (own.memory == 0) own.memory = usable_memory() / ranks_on_host;
+  threads_ = std::max(1, usable_cpus() / (machine_.is_bound ? 1 : ranks_on_host));
+  const std::string gpus =
+      assign_gpus(own.devices, order.at("places").at(link_.rank()), ranks_on_host);
   return {{"path", model_.path},
           {"files", to_hex(model_.files)},
           {"settings", settings_of(model_.recorded)},
@@ -70,10 +71,10 @@ Json Member::budget(const Json& order) {
   }
   if (link_.rank() == 0) options_.devices.held_back = order.at("first_held_back");
   const Plan& part = cut_.parts[link_.rank()].plan;
-  const Footprint needs = footprint(model_.recorded, part, options_);
-  budget_ = divide_memory(needs, options_);
+  const Footprint own = footprint(model_.recorded, part, options_);
+  budget_ = divide_memory(own, options_);
   return {{"limit", budget_.limit},
-          {"weights", needs.weights},
+          {"weights", own.weights},
           {"unpacked", budget_.placement->host.weights - budget_.packed_weights},
           {"devices", puna::describe(*budget_.placement)},
           {"pool", split::largest_pool(model_.recorded.plan, part, budget_.cache)}};
@@ -93,8 +94,8 @@ Json Member::load(const Json& order, ThreadPool* pool) {
   return report;
 }
 
-Json Member::obey(const Json& order, const std::function<RankModel()>& open,
-                  ThreadPool* pool) noexcept {
+Json Member::execute(const Json& order, const std::function<RankModel()>& open,
+                     ThreadPool* pool) noexcept {
   Json report = Json::object();
   try {
     const std::string task = order.at("task");
@@ -121,7 +122,7 @@ Json Member::obey(const Json& order, const std::function<RankModel()>& open,
   return report;
 }
 
-// An order goes on before it is carried out, so that all ranks work on it at once.
+// An order is forwarded before it is carried out, so that all ranks work on it at once.
 void Member::follow(const std::function<RankModel()>& open) {
   const bool is_last = link_.rank() + 1 == link_.size();
   Json report;
@@ -129,7 +130,7 @@ void Member::follow(const std::function<RankModel()>& open) {
     const Reader reader(message);
     if (reader.kind() == Kind::order) {
       if (!is_last) link_.send(message);
-      report = obey(json_of(reader), open, nullptr);
+      report = execute(json_of(reader), open, nullptr);
     } else if (reader.kind() == Kind::reports) {
       Json reports = json_of(reader);
       reports.push_back(report);
@@ -146,7 +147,7 @@ void Member::follow(const std::function<RankModel()>& open) {
 std::vector<Json> Member::ask(const Json& order, const std::function<RankModel()>& open,
                               ThreadPool* pool) {
   link_.send(message_of(Kind::order, order));
-  link_.send(message_of(Kind::reports, Json::array({obey(order, open, pool)})));
+  link_.send(message_of(Kind::reports, Json::array({execute(order, open, pool)})));
   Message message = link_.receive();
   std::vector<Json> reports = json_of(Reader(message));
   for (size_t rank = 0; rank < reports.size(); ++rank) {

@@ -8,13 +8,13 @@
 
 namespace puna::ranks {
 
-// What a rank makes of its own command line and files.
+// The model as one rank opens it, from its own command line and files.
 struct RankModel {
   RecordedModel recorded;
   std::string path;
   Digest files = {};
   ContextOptions options = {};
-  // Options that were given, of those that rank 0 decides for all, each with its value.
+  // This rank's options, with their values, among those that rank 0 decides for all.
   std::vector<std::string> joint_options = {};
   std::shared_ptr<const void> keeps_open = {};
 };
@@ -22,20 +22,20 @@ struct RankModel {
 struct Machine {
   std::string version;
   std::string host;
-  bool is_bound = false;  // to some of its CPUs, which it then need not share with other ranks
+  bool is_bound = false;  // MPI pinned the rank to CPUs of its own
 };
 
-// Every rank has one, which carries out the orders of rank 0 as they set up a model.
+// Runs on every rank, and carries out rank 0's orders to open, split and load a model.
 class Member {
  public:
   Member(Link& link, Machine machine) : link_(link), machine_(std::move(machine)) {}
 
-  // The life of a rank other than 0. An order that fails is reported to rank 0, but an error in a
-  // step leaves this function, since the rank's pages can no longer be trusted.
+  // The main loop of a rank other than 0. A failed order is reported to rank 0. An error in a step
+  // is thrown, since the rank's KV cache can no longer be trusted.
   void follow(const std::function<RankModel()>& open);
 
-  // The rest is for rank 0.
-  // The reports of all ranks, its own first. It throws the first error among them.
+  // For rank 0, like the functions below: sends an order to all ranks, and returns their reports,
+  // its own first. Throws the first error among them.
   std::vector<nlohmann::json> ask(const nlohmann::json& order,
                                   const std::function<RankModel()>& open = {},
                                   ThreadPool* pool = nullptr);
@@ -44,8 +44,8 @@ class Member {
   std::unique_ptr<Stage> take_stage() { return std::move(stage_); }
 
  private:
-  nlohmann::json obey(const nlohmann::json& order, const std::function<RankModel()>& open,
-                      ThreadPool* pool) noexcept;
+  nlohmann::json execute(const nlohmann::json& order, const std::function<RankModel()>& open,
+                         ThreadPool* pool) noexcept;
   nlohmann::json describe(const nlohmann::json& order);
   nlohmann::json budget(const nlohmann::json& order);
   nlohmann::json load(const nlohmann::json& order, ThreadPool* pool);
@@ -55,7 +55,7 @@ class Member {
   RankModel model_;
   int threads_ = 0;
   split::Cut cut_;
-  ContextOptions options_;  // of the latest budget
+  ContextOptions options_;  // those that `budget_` was made for
   Budget budget_;
   std::unique_ptr<ThreadPool> pool_;
   std::unique_ptr<Stage> stage_;

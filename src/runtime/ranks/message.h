@@ -8,8 +8,8 @@
 // What goes round the ring. Each field is a run of numbers as they lie in memory.
 namespace puna::ranks {
 
-// A message's first field. The first two must keep their form, for versions to tell each other
-// apart.
+// A message's first field. `order` and `reports` must never change their form, since ranks of
+// different versions use them to find that out.
 enum class Kind : int32_t { order, reports, step, assign, copy, discard, read, write, unload };
 
 class Writer {
@@ -21,7 +21,7 @@ class Writer {
     (store_unaligned(grow(sizeof fields), fields), ...);
     return *this;
   }
-  // Zeros, for the caller to fill before it puts anything else.
+  // Adds `count` zeros, which the caller must fill before it puts anything else.
   template <class T>
   std::span<T> put_room(size_t count) {
     put(uint64_t{count});
@@ -44,7 +44,7 @@ class Writer {
   Message message_;
 };
 
-// Its spans lie in the message.
+// Reads what a Writer put. The spans that it returns point into the message.
 class Reader {
  public:
   explicit Reader(Message& message) : rest_(message), kind_(get<Kind>()) {}
@@ -71,8 +71,7 @@ class Reader {
   Kind kind_;
 };
 
-// The inputs that a step saves stay on the rank that will replay them, so a replayed token names
-// only its row of them.
+// Step::saved stays on the rank that will replay it, so a replayed token is sent as a row number.
 struct SavedRows {
   float* first = nullptr;
   size_t width = 0;
@@ -80,10 +79,10 @@ struct SavedRows {
 
 void put_step(Writer& writer, const Step& step, const SavedRows& saved);
 
-// It refers to the reader's message.
+// A step read from a message, which must outlive it.
 class ReceivedStep {
  public:
-  // `saved_rows` gives the place for a step that saves this many, or with 0, that of the last one.
+  // `saved_rows` returns room for that many saved rows or, given 0, the rows saved last.
   ReceivedStep(Reader& reader, const std::function<SavedRows(size_t rows)>& saved_rows);
   ReceivedStep(const ReceivedStep&) = delete;
   ReceivedStep& operator=(const ReceivedStep&) = delete;

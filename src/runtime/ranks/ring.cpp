@@ -5,8 +5,8 @@
 namespace puna::ranks {
 namespace {
 
-// A step's message is the number of its next run, the step, and the result of the run before.
-// Empty if the step was cancelled.
+// Computes run `index` if it is this rank's, and returns the message for the next rank: the index
+// of the next run, the step, and the result. Returns an empty one if the step was cancelled.
 Message run_into_message(Stage& stage, size_t index, const Step& step, const SavedRows& saved,
                          const float* carried) {
   const split::Run& run = stage.cut.runs.at(step.role)[index];
@@ -80,7 +80,7 @@ class RingBackend final : public Backend, PageMemory {
     std::ranges::copy(reader.get_all<uint8_t>(), out.begin());
     own_->part.read_page(page, out);
   }
-  // It waits, so that pages from the disk do not pile up before a slow link.
+  // Waits for the ranks, so that pages from the disk cache do not pile up before a slow link.
   void write_page(PageId page, Bytes bytes) override {
     link_.send(Writer(Kind::write).put(page).put_all(bytes).take());
     complete_all();
@@ -93,7 +93,7 @@ class RingBackend final : public Backend, PageMemory {
   }
 
  private:
-  struct StartedStep {
+  struct StepInFlight {
     std::span<float> result;
     bool is_complete = false;
     std::exception_ptr failure = {};
@@ -103,12 +103,12 @@ class RingBackend final : public Backend, PageMemory {
     try {
       link_.send(Writer(kind).put(page).take());
     } catch (const std::bad_alloc&) {
-      // They free it when it is replaced.
+      // The other ranks then free the memory when the page or the model is replaced.
     }
   }
 
-  void complete(StartedStep& started) const {
-    if (std::exchange(started.is_complete, true)) return;
+  void complete(StepInFlight& step) const {
+    if (std::exchange(step.is_complete, true)) return;
     try {
       Message message = link_.receive();
       Reader reader(message);
@@ -117,24 +117,24 @@ class RingBackend final : public Backend, PageMemory {
       const std::span<const float> carried = reader.get_all<float>();
       const std::vector<split::Run>& runs = own_->cut.runs.at(received.step.role);
       if (index == runs.size()) {
-        std::ranges::copy(carried, started.result.begin());
+        std::ranges::copy(carried, step.result.begin());
       } else {
         PUNA_ASSERT(index + 1 == runs.size() && runs[index].part == 0);
-        own_->part.run(runs[index], received.step, carried.data(), started.result);
+        own_->part.run(runs[index], received.step, carried.data(), step.result);
       }
     } catch (...) {
-      started.failure = std::current_exception();
+      step.failure = std::current_exception();
     }
   }
 
   void complete_all() const {
-    for (StartedStep& started : steps_) complete(started);
+    for (StepInFlight& step : steps_) complete(step);
   }
 
   std::shared_ptr<void> turn_;
   std::unique_ptr<Stage> own_;
   Link& link_;
-  mutable std::deque<StartedStep> steps_;  // that have not been finished, the oldest first
+  mutable std::deque<StepInFlight> steps_;  // oldest first
   SavedRows saved_;
 };
 

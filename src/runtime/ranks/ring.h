@@ -3,8 +3,8 @@
 #include "runtime/ranks/message.h"
 #include "runtime/split/part.h"
 
-// A step starts on rank 0, visits each other rank in turn, and ends on rank 0, which has the output
-// head. All else that touches pages takes the same way, so each rank sees all in one order.
+// Pipeline parallelism. A step starts on rank 0, visits each other rank in turn, and ends on rank
+// 0, which has the output head. Page operations go the same way, so all ranks see one order.
 namespace puna::ranks {
 
 // A rank's loaded part. The cut must outlive it.
@@ -27,7 +27,7 @@ class Stage {
   Scratch saved_;
 };
 
-// Rank 0's view of them all. When it goes, they unload, and then it drops `turn`.
+// The back end that rank 0 runs. Destroying it unloads all ranks, and then releases `turn`.
 std::unique_ptr<Backend> make_ring_backend(std::unique_ptr<Stage> own, Link& link,
                                            std::shared_ptr<void> turn);
 

@@ -57,7 +57,7 @@ class EntryCutter {
         if (named_role(role) != Role::main || !changes_slot(op.kind)) continue;
         for (const ValueId input : op.inputs) next.saved_at += whole_.values[input].width;
       }
-      next.carried_width = hand_on(alive_at(at));
+      next.carried_width = pack_result(alive_at(at));
       assign_buffers(*part_, *run_);
     }
     return runs;
@@ -79,7 +79,7 @@ class EntryCutter {
     run_->ops.push_back(std::move(op));
   }
 
-  // What the run has not made itself, it takes in when it first needs it.
+  // A value's id in the part. A value from outside the run gets an input op at its first use.
   ValueId own_id(ValueId value) {
     if (own_ids_.contains(value)) return own_ids_[value];
     ValueLayout layout = whole_.values[value];
@@ -95,7 +95,7 @@ class EntryCutter {
     return own_ids_[value];
   }
 
-  // A slice travels by itself, unless its owner does.
+  // The values that are live across `cut`. A slice is left out if its owner is there.
   std::vector<ValueId> alive_at(size_t cut) const {
     std::vector<ValueId> alive;
     for (const auto& [value, last] : last_used_at_) {
@@ -109,8 +109,8 @@ class EntryCutter {
     return alive;
   }
 
-  // Makes them the run's result, side by side, and returns its width.
-  int hand_on(const std::vector<ValueId>& alive) {
+  // Makes the live values the run's result, side by side, and returns its width.
+  int pack_result(const std::vector<ValueId>& alive) {
     Op join{Rearrange{}};
     std::map<ValueId, int> columns;
     int width = 0;
@@ -138,11 +138,11 @@ class EntryCutter {
   std::map<ValueId, const Op*> host_inputs_;
   std::map<ValueId, size_t> made_at_;
   std::map<ValueId, size_t> last_used_at_;
-  // Of the run that is being copied.
+  // The run that is being copied.
   Plan* part_ = nullptr;
   Entry* run_ = nullptr;
   std::map<ValueId, ValueId> own_ids_;
-  std::map<ValueId, int> carried_;  // the first column of each
+  std::map<ValueId, int> carried_;  // each live value's first column in TokenInput::carried
 };
 
 }  // namespace

@@ -2,34 +2,35 @@
 
 #include "runtime/split/layers.h"
 
-// A plan as several smaller ones, which together give its bits. They need no op of their own: each
-// run of ops is an entry that reads the values alive before it from TokenInput::carried, and whose
-// result is the values alive after it.
+// Splits a plan into parts, for several devices or ranks, which together give the same bits. Each
+// run of consecutive ops becomes an entry of its part, which reads the values that are live before
+// it from TokenInput::carried, and whose result is the values that are live after it.
 namespace puna::split {
 
-// Bytes of a whole page that a part holds: one cache, one op's index keys or one op's state.
+// The bytes of an unsplit page that a part holds: one layer's KV cache, index keys or state.
 struct Share {
   size_t whole_offset = 0;
   size_t own_offset = 0;
   size_t size = 0;
-  bool is_plain = false;  // so every back end keeps it as the reference does
-  bool is_source = true;  // of several parts that hold a cache, just one is read
+  bool is_plain = false;  // has the portable layout on every back end
+  bool is_source = true;  // if several parts hold a KV cache, only one is read
 };
 
 struct PartPlan {
-  Plan plan;  // with the whole plan's streams, each of only its own shares
+  Plan plan;  // has the whole plan's streams, cut down to its own shares
   std::vector<std::vector<Share>> shares = {};  // by stream
 };
 
 // Consecutive ops of one entry, in one part.
 struct Run {
-  // Whether its rows are a step's tokens, or the wanted ones, or change from those to these.
+  // The rows that the run computes: all tokens, the wanted outputs, or first one and then the
+  // other.
   enum class Stage { tokens, selection, outputs };
 
   int part = 0;
-  Role role = Role::main;  // in that part
+  Role role = Role::main;  // of the run's entry in its part
   Stage stage = Stage::tokens;
-  int carried_width = 0;  // that it reads for each row
+  int carried_width = 0;  // the columns that it reads from the run before
   size_t saved_at = 0;    // its first column of Step::saved
 };
 
@@ -38,13 +39,13 @@ struct Cut {
   std::map<Role, std::vector<Run>> runs = {};  // in order; the last gives the entry's result
 };
 
-// `owners` has a part for each op, which some ops do not heed: a HostInput runs wherever it is
-// used, a CacheWrite wherever its cache is attended to, a SelectOutputs with the op before it, and
-// a replayed op where its state is. It reads no weight, and the result does not refer to `plan`.
-// A part of a cut by layers may be cut again.
+// `owners` gives each op a part, with exceptions: a HostInput runs wherever it is used, a
+// CacheWrite wherever its cache is attended to, a SelectOutputs with the op before it, and a
+// replayed op where its state is. No weight is read, and the result does not refer to `plan`. A
+// part of a split by layers may be split again.
 Cut cut_plan(const Plan& plan, const OpNumbers& owners, int parts);
 
-// The most that a pool of the whole plan's pages may hold, if the part has `room` for its shares.
+// The largest KV cache of the whole plan for which the part's shares fit in `room`.
 uint64_t largest_pool(const Plan& whole, const Plan& part, uint64_t room);
 
 }  // namespace puna::split

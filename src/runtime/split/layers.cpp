@@ -7,7 +7,7 @@
 namespace puna::split {
 namespace {
 
-// Such as "blk.3" or "decoder.block.3": its matrix's name up to the first number, if it has one.
+// The name of the op's matrix up to its first number, such as "blk.3"; empty if there is none.
 std::string_view layer_name(const Op& op) {
   if (linears_of(op).empty()) return {};
   const std::string_view name = linears_of(op)[0].weights.matrix.name;
@@ -22,7 +22,7 @@ bool has_layers(Role role) {
 }
 
 std::map<std::string_view, int> number_layers(const Plan& plan) {
-  // The main entry also fills the cache of a draft head.
+  // The MTP head's layer does not count, though the main entry fills its KV cache.
   std::set<std::string_view> others = {""};
   for (const auto& [role, entry] : plan.entries) {
     if (has_layers(role)) continue;
@@ -40,7 +40,7 @@ std::map<std::string_view, int> number_layers(const Plan& plan) {
   return numbers;
 }
 
-// The columns that would have to travel, for a cut before each op.
+// For each op, the columns that a split just before it would have to pass on.
 std::vector<int64_t> alive_before(const Plan& plan, const Entry& entry) {
   std::map<ValueId, size_t> made_at;
   std::map<ValueId, size_t> last_used_at;
@@ -50,11 +50,10 @@ std::vector<int64_t> alive_before(const Plan& plan, const Entry& entry) {
   }
   std::vector<int64_t> alive(entry.ops.size() + 1);
   for (const auto& [value, last] : last_used_at) {
-    const ValueLayout& layout = plan.values[value];
-    const auto made = made_at.find(layout.owner == kNoValue ? value : layout.owner);
+    const auto made = made_at.find(plan.owner_of(value));
     if (made == made_at.end()) continue;
-    alive[made->second + 1] += layout.width;
-    alive[last + 1] -= layout.width;
+    alive[made->second + 1] += plan.values[value].width;
+    alive[last + 1] -= plan.values[value].width;
   }
   std::partial_sum(alive.begin(), alive.end(), alive.begin());
   return alive;

@@ -11,15 +11,16 @@ using OpNumbers = std::map<Role, std::vector<int>>;
 // layers that share their matrices count as one.
 struct Layers {
   int count = 0;
-  // `count` stands for all that follows the layers: the output head, and the entries after main.
+  // Each op's layer. `count` stands for the output head, and for the entries that have no layers.
   OpNumbers of_ops = {};
-  std::vector<uint64_t> weights = {};  // in bytes, from 0 to `count`
+  std::vector<uint64_t> weights = {};  // each layer's bytes, and then the output head's
 
   // For each op, the owner of its layer.
   OpNumbers owners(std::span<const int> of_layers) const;
 };
 
-// By the names of the matrices. A layer ends where the least is alive before the next one's first.
+// Finds the layers by their matrices' names. Between two layers' matrices, the boundary falls where
+// the fewest columns are live.
 Layers find_layers(const Plan& plan);
 
 }  // namespace puna::split

@@ -34,11 +34,7 @@ bool Part::run(const Run& run, const Step& step, const float* carried, std::span
 void Part::note_pages(const SequenceRows& sequence) {
   for (size_t i = 0; i < plan_.shares.size(); ++i) {
     if (plan_.shares[i].empty()) continue;
-    const bool is_slot = plan_.plan.streams[i].is_slot;
-    const int last = is_slot ? 0 : (sequence.first_cell + sequence.rows - 1) / kPageCells;
-    for (int at = is_slot ? 0 : sequence.first_cell / kPageCells; at <= last; ++at) {
-      pages_.at(sequence.pages[i][at]).is_here = true;
-    }
+    for (const PageId page : sequence.written_pages(plan_.plan, i)) pages_.at(page).is_here = true;
   }
 }
 
@@ -57,7 +53,7 @@ void Part::copy_page(PageId from, PageId to) {
 
 void Part::read_page(PageId page, std::span<uint8_t> out) const {
   const auto [stream, is_here] = pages_.at(page);
-  // A short read, as of a draft head's state, should not cost all of a slot.
+  // A short read, as of an MTP head's state, should not cost all of a slot.
   std::vector<Share> wanted;
   size_t size = 0;
   for (const Share& share : plan_.shares[stream]) {

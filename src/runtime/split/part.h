@@ -9,13 +9,13 @@ namespace puna::split {
 // whole plan's portable layout, of which it reads and writes only its shares.
 class Part final : public PageMemory {
  public:
-  // `plan` is that of `backend`, and must outlive it.
+  // `plan` is the one that `backend` runs, and must outlive the part.
   Part(const PartPlan& plan, std::unique_ptr<Backend> backend)
       : plan_(plan), backend_(std::move(backend)) {}
 
   // How many numbers the run gives for this step.
   size_t result_size(const Run& run, const Step& step) const;
-  // `carried` is the result of the run before. False if the step was cancelled.
+  // `carried` is the result of the run before. Returns false if the step was cancelled.
   bool run(const Run& run, const Step& step, const float* carried, std::span<float> result);
 
   void assign_page(PageId page, int stream) override;
@@ -27,7 +27,7 @@ class Part final : public PageMemory {
  private:
   struct Page {
     int stream = 0;
-    bool is_here = false;  // which it is not if only other parts' ops have used it
+    bool is_here = false;  // false if only other parts' ops have used the page
   };
 
   void note_pages(const SequenceRows& sequence);

@@ -9,8 +9,8 @@ namespace {
 // The parts that need what a CacheWrite stores.
 using Readers = std::map<const Op*, std::set<int>>;
 
-// The layers of an encoder take turns with one cache, so each reads only the write before it. Any
-// other Attend reads what each entry has left.
+// An encoder's layers reuse one KV cache, so each reads only the latest write before it. Any other
+// Attend reads the last write of each entry.
 Readers find_readers(const Plan& plan, const OpNumbers& owners,
                      std::map<int, std::vector<const Op*>>& last_writes) {
   Readers readers;
@@ -35,8 +35,8 @@ Readers find_readers(const Plan& plan, const OpNumbers& owners,
 }
 
 std::vector<PlacedOp> place_ops(const Entry& entry, std::span<const int> owners, Readers& readers) {
-  // A write waits for the first Attend of each other part that needs it, so it costs no extra run.
-  std::map<std::pair<int, int>, const Op*> put_off;  // by cache and part
+  // A CacheWrite for another part is deferred to its first Attend, so that it adds no run.
+  std::map<std::pair<int, int>, const Op*> deferred;  // by cache and part
   const auto attends_later = [&](size_t from, int cache, int part) {
     for (size_t i = from; i < entry.ops.size(); ++i) {
       const auto* attend = std::get_if<Attend>(&entry.ops[i].kind);
@@ -52,13 +52,13 @@ std::vector<PlacedOp> place_ops(const Entry& entry, std::span<const int> owners,
       if (readers[&op].empty()) readers[&op] = {owner};
       for (const int part : readers[&op]) {
         if (part != owner && attends_later(i, write->cache, part)) {
-          put_off[{write->cache, part}] = &op;
+          deferred[{write->cache, part}] = &op;
         } else {
           placed.push_back({&op, part});
         }
       }
     } else if (const auto* attend = std::get_if<Attend>(&op.kind)) {
-      if (const auto due = put_off.extract({attend->cache, owner})) {
+      if (const auto due = deferred.extract({attend->cache, owner})) {
         placed.push_back({due.mapped(), owner});
       }
       placed.push_back({&op, owner});
@@ -68,7 +68,7 @@ std::vector<PlacedOp> place_ops(const Entry& entry, std::span<const int> owners,
       placed.push_back({&op, owner});
     }
   }
-  // If this is a part that is cut again, only its first run is handed what it was.
+  // When a part is split again, only its first run can read the values that were carried in.
   for (const Op& op : entry.ops) {
     const auto* input = std::get_if<HostInput>(&op.kind);
     if (input == nullptr || input->fill.target<CarriedColumns>() == nullptr) continue;
@@ -77,7 +77,7 @@ std::vector<PlacedOp> place_ops(const Entry& entry, std::span<const int> owners,
   return placed;
 }
 
-// They do not depend on each other, so each part has one run of them.
+// Puts each replayed op with its state. The ops are independent, so each part gets one run.
 void replay_with_states(Schedule& schedule) {
   std::vector<PlacedOp>& replayed = schedule.entries.at(Role::replay);
   auto next = replayed.begin();

@@ -6,7 +6,7 @@
 
 namespace puna::split {
 
-// The HostInput of a run, for one of the values that it is handed.
+// The HostInput by which a run reads one value from TokenInput::carried.
 struct CarriedColumns {
   int first = 0;
 

@@ -7,7 +7,7 @@
 namespace puna::split {
 namespace {
 
-// In floats. Each state reaches to the next, and the last to the end of the slot.
+// Where each recurrent op's state starts in the slot, in floats, and then the slot's end.
 std::set<size_t> state_starts(const Plan& plan) {
   if (plan.slot_stream < 0) return {};
   std::set<size_t> starts = {plan.streams[plan.slot_stream].page_bytes / sizeof(float)};

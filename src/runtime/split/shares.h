@@ -4,8 +4,8 @@
 
 namespace puna::split {
 
-// Lays out a part's pages with only the caches, index keys and state that its ops use, and points
-// the ops there. They come with the whole plan's numbers. `sources` is that of a Schedule.
+// Lays out a part's pages with only the KV caches, index keys and state that its ops use, and
+// renumbers the ops to match. `sources` is Schedule::sources.
 void keep_own_shares(const Plan& whole, const std::map<int, int>& sources, int number,
                      PartPlan& part);
 

@@ -14,10 +14,10 @@ constexpr int kLeastTokens = 2048;
 constexpr int kKeptTokens = 32768;
 constexpr int kTokensForSlot = 2048;
 
-struct Need {
+struct Demand {
   Footprint footprint;
   uint64_t least;
-  uint64_t extra;  // that it could use
+  uint64_t extra;  // more memory that the model could use for KV cache
 };
 
 uint64_t pool_bytes(const Footprint& footprint, int64_t tokens, int parallel) {
@@ -28,26 +28,28 @@ bool has_fixed_pool(const ServedModel& model, const PoolOptions& options) {
   return options.kv_tokens > 0 && model.ability() == Ability::completion;
 }
 
-Need need_of(const ServedModel& model, const Footprint& needs, const PoolOptions& options) {
-  uint64_t least = needs.cache(std::min(needs.held_tokens, kLeastTokens));
-  uint64_t most = needs.cache(needs.held_tokens) + needs.cache(int64_t{4} * needs.batch_size);
+Demand demand_of(const ServedModel& model, const Footprint& footprint, const PoolOptions& options) {
+  uint64_t least = footprint.cache(std::min(footprint.held_tokens, kLeastTokens));
+  uint64_t most =
+      footprint.cache(footprint.held_tokens) + footprint.cache(int64_t{4} * footprint.batch_size);
   if (has_fixed_pool(model, options)) {
-    least = most = pool_bytes(needs, options.kv_tokens, options.parallel);
+    least = most = pool_bytes(footprint, options.kv_tokens, options.parallel);
   } else if (model.ability() == Ability::completion) {
-    most = needs.cache(needs.held_tokens) * options.parallel +
-           pool_bytes(needs, kKeptTokens, options.parallel);
+    most = footprint.cache(footprint.held_tokens) * options.parallel +
+           pool_bytes(footprint, kKeptTokens, options.parallel);
   }
-  return {needs, needs.weights + needs.working + least, most - least};
+  return {footprint, footprint.weights + footprint.working + least, most - least};
 }
 
-uint64_t share_of(const Need& own, std::span<const Need> all, uint64_t limit) {
+// A model's least memory, and its share of what is left once the others that fit have theirs.
+uint64_t share_of(const Demand& own, std::span<const Demand> all, uint64_t limit) {
   if (own.least >= limit) return limit;
   uint64_t spare = limit - own.least;
   uint64_t wanted = own.extra;
-  std::vector<const Need*> others;
-  for (const Need& need : all) others.push_back(&need);
-  std::ranges::sort(others, {}, &Need::least);
-  for (const Need* other : others) {
+  std::vector<const Demand*> others;
+  for (const Demand& demand : all) others.push_back(&demand);
+  std::ranges::sort(others, {}, &Demand::least);
+  for (const Demand* other : others) {
     if (other == &own || other->least > spare) continue;
     spare -= other->least;
     wanted += other->extra;
@@ -57,53 +59,53 @@ uint64_t share_of(const Need& own, std::span<const Need> all, uint64_t limit) {
                           : uint64_t(double(spare) / double(wanted) * double(own.extra)));
 }
 
-// One model may take all that is free when it loads. Several divide it as they do the host's
-// memory.
-std::vector<uint64_t> gpu_shares(std::vector<Need> needs, const DeviceChoice& devices) {
-  std::vector<uint64_t> shares(needs.size(), devices.memory);
+// Each model's share of GPU memory. A single model may take all that is free when it loads.
+std::vector<uint64_t> gpu_shares(std::vector<Demand> demands, const DeviceChoice& devices) {
+  std::vector<uint64_t> shares(demands.size(), devices.memory);
   const std::vector<const Device*> gpus = chosen_gpus(devices);
-  if (needs.size() == 1 || gpus.empty()) return shares;
-  for (Need& need : needs) {
+  if (demands.size() == 1 || gpus.empty()) return shares;
+  for (Demand& demand : demands) {
     // Each GPU needs room to work in, and whole layers do not fill it.
-    const Footprint& own = need.footprint;
+    const Footprint& own = demand.footprint;
     const uint64_t whole = bytes_on(*gpus[0], own);
-    need.least = whole +
-                 (gpus.size() - 1) * (whole - std::min(whole, own.weights - own.weights / 8)) +
-                 devices.held_back + 2 * own.cache(std::min(own.held_tokens, 2 * kLeastTokens));
+    demand.least = whole +
+                   (gpus.size() - 1) * (whole - std::min(whole, own.weights - own.weights / 8)) +
+                   devices.held_back + 2 * own.cache(std::min(own.held_tokens, 2 * kLeastTokens));
   }
-  for (size_t i = 0; i < needs.size(); ++i) shares[i] = share_of(needs[i], needs, devices.memory);
+  for (size_t i = 0; i < demands.size(); ++i)
+    shares[i] = share_of(demands[i], demands, devices.memory);
   return shares;
 }
 
 // All but the model's share of host memory, which depends on where the models' layers go.
-ContextOptions options_for(const ServedModel& model, const Footprint& needs, uint64_t gpu_share,
+ContextOptions options_for(const ServedModel& model, const Footprint& footprint, uint64_t gpu_share,
                            const PoolOptions& options) {
   ContextOptions context = options.context;
   context.devices.memory = gpu_share;
   context.fits_context_to_cache = true;
   if (has_fixed_pool(model, options)) {
     context.expected_tokens = options.kv_tokens;
-    context.cache_limit = pool_bytes(needs, options.kv_tokens, options.parallel);
+    context.cache_limit = pool_bytes(footprint, options.kv_tokens, options.parallel);
   }
   return context;
 }
 
-void size_model(ServedModel& model, const Footprint& needs, const PoolOptions& options) {
+void size_model(ServedModel& model, const Footprint& footprint, const PoolOptions& options) {
   const bool is_fixed = has_fixed_pool(model, options);
-  const Budget budget = divide_memory(needs, model.context);
+  const Budget budget = divide_memory(footprint, model.context);
   model.context.placement = budget.placement;  // for each time that the model loads
   model.pool_bytes = budget.cache;
-  model.host_bytes = needs.working + budget.packed_weights;
-  if (is_fixed && model.pool_bytes < needs.pool(options.kv_tokens, 1)) {
+  model.host_bytes = footprint.working + budget.packed_weights;
+  if (is_fixed && model.pool_bytes < footprint.pool(options.kv_tokens, 1)) {
     const bool is_gpu = is_bound_by_gpu(budget);
     fail("--kv-tokens {} needs {}, but the {} leaves it {}; lower it, {}", options.kv_tokens,
-         format_bytes(needs.pool(options.kv_tokens, 1)), is_gpu ? "GPU" : "memory limit",
+         format_bytes(footprint.pool(options.kv_tokens, 1)), is_gpu ? "GPU" : "memory limit",
          format_bytes(model.pool_bytes), is_gpu ? kRoomOnGpu : "or raise --memory");
   }
-  model.context_size = needs.longest_sequence(model.pool_bytes);
+  model.context_size = footprint.longest_sequence(model.pool_bytes);
   const uint64_t kept = is_fixed
                             ? model.pool_bytes
-                            : std::min(model.pool_bytes / 2, pool_bytes(needs, kKeptTokens, 0));
+                            : std::min(model.pool_bytes / 2, pool_bytes(footprint, kKeptTokens, 0));
   model.batching = {options.parallel,
                     options.paces_prompts,
                     {.kept_bytes = kept, .disk = options.disk},
@@ -113,26 +115,26 @@ void size_model(ServedModel& model, const Footprint& needs, const PoolOptions& o
 }  // namespace
 
 void plan_memory(std::span<const std::unique_ptr<ServedModel>> models, const PoolOptions& options) {
-  std::vector<Need> needs;
+  std::vector<Demand> demands;
   for (const auto& model : models) {
     with_context(model->source, [&] {
-      needs.push_back(need_of(*model, footprint(model->recorded, options.context), options));
+      demands.push_back(demand_of(*model, footprint(model->recorded, options.context), options));
     });
   }
-  const std::vector<uint64_t> on_gpus = gpu_shares(needs, options.context.devices);
-  std::vector<Need> on_host = needs;
+  const std::vector<uint64_t> on_gpus = gpu_shares(demands, options.context.devices);
+  std::vector<Demand> on_host = demands;
   for (size_t i = 0; i < models.size(); ++i) {
     ServedModel& model = *models[i];
-    model.context = options_for(model, needs[i].footprint, on_gpus[i], options);
+    model.context = options_for(model, demands[i].footprint, on_gpus[i], options);
     if (models.size() == 1) break;
     // Among several, a model takes of the host only what its share of the GPUs leaves there.
     with_context(model.source,
-                 [&] { model.context.placement = place(needs[i].footprint, model.context); });
-    on_host[i] = need_of(model, model.context.placement->host, options);
+                 [&] { model.context.placement = place(demands[i].footprint, model.context); });
+    on_host[i] = demand_of(model, model.context.placement->host, options);
   }
   for (size_t i = 0; i < models.size(); ++i) {
     models[i]->context.memory = share_of(on_host[i], on_host, options.context.memory);
-    with_context(models[i]->source, [&] { size_model(*models[i], needs[i].footprint, options); });
+    with_context(models[i]->source, [&] { size_model(*models[i], demands[i].footprint, options); });
   }
 }
 

@@ -196,8 +196,8 @@ TEST(Ranks, OfAnotherVersionAreNamed) {
 
 TEST(Ranks, LayersFollowTheProportions) {
   const std::vector<uint64_t> weights = {10, 10, 10, 10, 40};
-  EXPECT_THAT(share_out(weights, std::array{1.0, 1.0}), ElementsAre(0, 0, 0, 0, 1));
-  EXPECT_THAT(share_out(weights, std::array{1.0, 0.0, 3.0}), ElementsAre(0, 0, 2, 2, 2));
+  EXPECT_THAT(assign_layers(weights, std::array{1.0, 1.0}), ElementsAre(0, 0, 0, 0, 1));
+  EXPECT_THAT(assign_layers(weights, std::array{1.0, 0.0, 3.0}), ElementsAre(0, 0, 2, 2, 2));
 }
 
 }  // namespace

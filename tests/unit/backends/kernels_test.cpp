@@ -5,7 +5,7 @@
 #include <random>
 
 #include "backends/check/self_test.h"
-#include "backends/cpu/device.h"
+#include "backends/cpu/cpu.h"
 #include "backends/cpu/kernels.h"
 #include "backends/one_sequence.h"
 #include "backends/reference/reference.h"

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "backends/check/self_test.h"
-#include "backends/cuda/device.h"
+#include "backends/cuda/cuda.h"
 #include "backends/cuda/tile_packer.h"
 #include "backends/one_sequence.h"
 #include "backends/reference/reference.h"

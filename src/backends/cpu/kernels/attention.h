@@ -10,7 +10,7 @@ namespace puna::cpu::PUNA_ISA {
 inline constexpr int kQueryTileRows = 6;
 static_assert(kSegmentCells == kFloatSlab, "a row of scores is the left side of a product");
 
-// Here and below, a range counts cells from the start of a segment. So does `own_cell`.
+// In this file, ranges and `own_cell` count cells from the start of a segment.
 inline void adjust_scores(const Attend& op, int head, int own_cell, CellRange visible,
                           float* scores) {
   if (op.soft_cap > 0 || !op.slopes.empty()) {
@@ -143,7 +143,7 @@ class QueryTile {
           std::fill(scores + found[i - 1].end, scores + found[i].begin, score);
         }
       };
-      fill_gaps(0);  // some were not scored
+      fill_gaps(0);  // zeroes the cells outside the chosen blocks
       adjust_scores(*block_.op, block_.head_of(first_row_ + r), own_cell, span, scores);
       fill_gaps(-INFINITY);
       softmax(scores, span, partials_ + r * stride_ + value_width_);
@@ -152,7 +152,7 @@ class QueryTile {
   }
 
  private:
-  // Scaled, and with zeros up to a whole chunk.
+  // Copies columns of a query, scaled, and padded with zeros to a whole chunk.
   void load_query(int tile_row, int column, int depth, float* out) const {
     const int row = first_row_ + tile_row;
     const float* query = block_.queries.row(row / block_.heads) +
@@ -168,7 +168,7 @@ class QueryTile {
     return format == &kF16 ? score_floats<Half>(cells) : score_floats<BFloat>(cells);
   }
 
-  // The next keys, or the first values.
+  // What to prefetch after a page of keys: the next keys, or else the first values.
   const uint8_t* read_after_keys(int page, CellRange cells) const {
     return (page + 1) * kPageCells < cells.end
                ? block_.cached.keys(first_page_ + page + 1)
@@ -203,7 +203,7 @@ class QueryTile {
     }
   }
 
-  // The keys are weights, and the queries their activations.
+  // Scores quantized keys with the matmul kernel: the keys as weights, the queries as activations.
   void score_integers(const Family& own, CellRange cells) {
     const CacheShape& shape = block_.cached.shape;
     const int width = shape.padded_key_width();
@@ -271,7 +271,7 @@ class QueryTile {
     }
   }
 
-  // The next values, the next segment's keys, or the next head's first keys.
+  // What to prefetch after a page of values: more values, or the next segment's or head's keys.
   const uint8_t* read_after_values(int page, bool segment_goes_on) const {
     const CachedHead& cached = block_.cached;
     if (segment_goes_on) return cached.values(page + 1);
@@ -290,7 +290,7 @@ class QueryTile {
   size_t value_bytes_;
   size_t stride_;
   float* partials_;
-  int sharers_;  // of the prefetch: the first tile brings the segment in for the others
+  int sharers_;  // tiles that share the prefetch; the first brings the segment in
 };
 
 inline void attend_segment(const QueryBlock& block, int segment, float* partials,

@@ -4,7 +4,7 @@
 #include "backends/cpu/kernels/transpose.h"
 
 // What Format::unpack does for one block, done for the same block of a vector of rows. Weights that
-// stay in their file are packed at every use, so this has to keep up with memory. src/quant
+// stay in their file are packed at every use, so this has to keep up with memory. weights/quant
 // describes the layouts.
 namespace puna::cpu::PUNA_ISA {
 
@@ -39,7 +39,7 @@ struct FileBlock {
   CodeField low = {};
   CodeField high = {};
   int scale_at = 0;      // the minimum follows it
-  int multiples_at = 0;  // of a piece that holds them
+  int multiples_at = 0;  // the start of a piece that holds the multiples
 };
 
 template <Coding kCoding>
@@ -59,7 +59,7 @@ constexpr FileBlock file_block() {
   if (kCoding == coding::kTQ2_0) return {{0, 2, 32}, {}, 64};
   if (kCoding == coding::kNVFP4) return {{4, 4, 8}};
   if (kCoding == coding::kIQ4_XS) return {{8, 4, 16}};
-  return {};  // on a grid
+  return {};  // a format on a grid; see file_grids.h
 }
 
 // In the lowest byte of each lane: multiple `index` of the scales and then of the minimums, or in

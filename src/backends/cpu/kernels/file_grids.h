@@ -13,7 +13,7 @@ class FileGrid {
     from.read(kIsIq1M ? 0 : 2, kBytes, words_);
   }
 
-  // In the low half.
+  // The block's scale, in the low 16 bits of each lane.
   PUNA_INLINE U32 scale() const {
     if constexpr (!kIsIq1M) return start_[0];
     return bits(396, 4) | bits(412, 4) << 4 | bits(428, 4) << 8 | bits(444, 4) << 12;
@@ -32,7 +32,7 @@ class FileGrid {
     return bits(8 * i, 8);
   }
 
-  // Those of a run of eight weights.
+  // The signs of a run of eight weights.
   PUNA_INLINE U32 signs(int run) const {
     if constexpr (kIsIq2S || kIsIq3S) return bits((kIsIq2S ? 256 : 576) + 8 * run, 8);
     const U32 seven = bits(kIsIq2Xs ? 16 * run + 9 : xxs_word(run / 4) + run % 4 * 7, 7);
@@ -57,7 +57,7 @@ class FileGrid {
   static constexpr bool kIsIq2S = kCoding == coding::kIQ2_S;
   static constexpr bool kIsIq3Xxs = kCoding == coding::kIQ3_XXS;
   static constexpr bool kIsIq3S = kCoding == coding::kIQ3_S;
-  // Less a scale at the start.
+  // A block's size, without a scale at its start.
   static constexpr int kBytes = kIsIq1S     ? 48
                                 : kIsIq1M   ? 56
                                 : kIsIq2Xxs ? 64

@@ -11,8 +11,8 @@ size_t float_panel_bytes(int columns) {
   return size_t(columns) * kPanelRows * sizeof(Element);
 }
 
-// Packs a cache line of every row at a time, while the rows that follow arrive in order. Returns
-// how many columns that made.
+// Packs a cache line of every row at a time, and prefetches the rows that follow. Returns how many
+// columns it packed.
 template <class Element>
 size_t pack_whole_lines(const uint8_t* source, size_t row_bytes, Element* packed) {
   constexpr int kLineColumns = kCacheLine / sizeof(Element);

@@ -11,7 +11,7 @@ inline constexpr int kSlabChunks = kIntegerSlab / kChunk;
 enum class Method {
   // With a byte dot product.
   bytes,
-  centred_bytes,  // where it is signed, and the levels too high for that
+  centred_bytes,  // if the instruction takes signed bytes, and levels are too high for those
   // With products that are summed in pairs, to 16 bits.
   pairs,    // a whole group adds up there. The sums may wrap on the way, but they end in range
   widened,  // each pair goes on to 32 bits
@@ -59,7 +59,7 @@ template <Dot kDot>
 struct ActivationChunk {
   static_assert(!kDot.is_corrected || kDot.group == kChunk);
 
-  // When flipped, each code's mask for its level follows them.
+  // With Method::flipped, the codes are followed by the masks that invert their levels.
   int8_t codes[kDot.method == Method::flipped ? 2 * kChunk : kChunk];
   float scale;
   int32_t correction;

@@ -7,7 +7,8 @@
 // A few tokens unpack the weights as they go. Many unpack each slab into L1 once, and share it.
 namespace puna::cpu::PUNA_ISA {
 
-// With few registers, only the simplest codings are cheap enough to unpack in two tiles.
+// The most tokens for which a tile reads packed weights directly. With few registers, only the
+// simplest codings are cheap enough to unpack once for each of two tiles.
 constexpr int most_packed_tokens(const Coding& coding) {
   const bool is_simple = coding.block == kChunk && coding.bits != 5;
   return kRegisters == 32 || is_simple ? 8 : 4;
@@ -128,14 +129,14 @@ PUNA_INLINE void integer_tiles(const Slab& slab, const Tiling& tiling, IntegerTi
   }
 }
 
-// One token waits for memory, which is fastest when it is read in order and asked for not too
-// early. So its tile takes all of the panel's rows.
+// Decode is bound by memory, which is fastest when read in order and not prefetched too early. So
+// the tile for one token takes all of the panel's rows.
 template <Coding kCoding>
 void multiply_one_token(const uint8_t* panel, int columns, Activations x, float* sums,
                         const uint8_t* next) {
   using Layout = PanelBlock<kCoding>;
   using Packed = PackedSlab<kCoding, kPanelVectors>;
-  // The first is as measured on Zen 5, and the others on Zen 3.
+  // The prefetch distance: measured on Zen 5 for AVX-512, and on Zen 3 for the rest.
   const size_t ahead = kWidth == 16          ? integer_panel_bytes<kCoding>(kIntegerSlab)
                        : Layout::kChunks > 1 ? 2048
                                              : 1024;
@@ -161,7 +162,7 @@ void multiply_integers(const uint8_t* panel, int columns, Activations x, float* 
   }
   const bool unpack = !kIsPlain || x.tokens > most_packed_tokens(kCoding);
   const Tiling tiling(x.tokens, unpack ? Unpacked::kMostTokens : Packed::kMostTokens);
-  // What comes next arrives during the whole of a slab's work.
+  // The prefetch of the next slab is spread over all of this slab's work.
   const size_t prefetch_step =
       divide_up<size_t>(kSlabBytes, kSlabChunks * tiling.tiles * kPanelRows / kTileWidth);
 

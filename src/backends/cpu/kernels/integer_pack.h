@@ -211,7 +211,7 @@ PUNA_INLINE void pack_grid_rows(FileRows from, int row, uint8_t* __restrict out)
   pack_grid<kCoding>(pairs, signs, out + Layout::kCodesAt + 4 * row);
 }
 
-// The rows that follow arrive meanwhile, in order.
+// Prefetches the rows that follow while it packs these.
 template <Coding kCoding>
 void pack_whole_panel(const uint8_t* source, size_t row_bytes, size_t block_bytes, uint8_t* panel) {
   constexpr size_t kVectorBytes = PanelBlock<kCoding>::kBytes / kPanelVectors;

@@ -18,7 +18,7 @@ PUNA_INLINE I32 levels_of(U32 codes) {
                                                      : levels;
 }
 
-// As they lie in the panel.
+// The weights as they are packed in the panel.
 template <Coding kCoding, int kItsVectors = kTileVectors>
 struct PackedSlab {
   static constexpr int kVectors = kItsVectors;
@@ -46,7 +46,8 @@ struct PackedSlab {
   }
 };
 
-// With a byte for each level and a float for each factor. Many codings share its tiles.
+// The weights unpacked to a byte for each level and a float for each factor, so that many codings
+// can share one tile kernel.
 template <Dot kItsDot>
 struct UnpackedSlab {
   static constexpr Dot kDot = kItsDot;

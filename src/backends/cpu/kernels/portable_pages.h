@@ -15,7 +15,7 @@ void unpack_key(const uint8_t* block, size_t row, uint8_t* out) {
   std::copy_n(block + 2 * row, 2, out);
   if (kCoding.has_minimum) {
     std::copy_n(block + From::kMinimumAt + 2 * row, 2, out + To::kOffsetAt);
-    out[To::kOffsetAt + 1] ^= 0x80;  // a format adds what a panel takes off
+    out[To::kOffsetAt + 1] ^= 0x80;  // a format adds its minimum, and a panel subtracts it
   }
   for (int i = 0; i < kChunk; ++i) {
     int code = 0;

@@ -80,7 +80,7 @@ void scan_columns(const ScanHead& head, int first, F32* state) {
 
 inline constexpr int kScanVectors = 4;
 
-// How many columns lie together, of the `left` that a head still has.
+// How many of a head's remaining `left` columns are stored together.
 inline int scan_group(int left) {
   return left > (kScanVectors - 1) * kWidth ? kScanVectors * kWidth : kWidth;
 }

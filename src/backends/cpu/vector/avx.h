@@ -53,8 +53,8 @@ PUNA_INLINE F32 load(const BFloat* from) {
   return F32(U32(_mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))))
              << 16);
 }
-// Its bits make a half that is 256 times too small. Only in a NaN does the sum carry to the top of
-// the exponent.
+// E4M3 bits, moved into an F16, give a value 256 times too small. Only for a NaN does the sum carry
+// to the top of the exponent.
 PUNA_INLINE F32 load(const Float8* from) {
   using Words = uint16_t __attribute__((vector_size(16)));
   const Words bits = Words(_mm_cvtepi8_epi16(_mm_loadu_si64(from))) << 7 & 0xBF80;

@@ -5,7 +5,7 @@
 // The row ops that come before and after a matmul: routing, rounding its input, and adapters.
 namespace puna::cuda::row {
 
-// How many are better than this one. Ties go to the lowest index.
+// How many scores are higher than that at `index`. Ties go to the lowest index.
 PUNA_DEVICE int rank_of(const float* scores, int count, int index) {
   int better = 0;
   for (int i = 0; i < count; ++i) {
@@ -44,17 +44,18 @@ PUNA_DEVICE void apply(const Route& op, const Task& task) {
   float highest = -INFINITY;
   for (int i = lane_index(); i < experts; i += kWarp) highest = most(highest, logits[i]);
   highest = most_over<kWarp>(highest);
-  const float all = warp_sum(experts, [&](int i) { return Scalar::exp(logits[i] - highest); });
+  const float all =
+      warp_sum(experts, [&](int i) { return ScalarFunctions::exp(logits[i] - highest); });
   for_each_index(experts, [&](int i) {
-    scores[i] = op.sigmoid ? Scalar::apply(Function::sigmoid, logits[i], 0)
-                           : Scalar::exp(logits[i] - highest) / all;
+    scores[i] = op.sigmoid ? ScalarFunctions::apply(Function::sigmoid, logits[i], 0)
+                           : ScalarFunctions::exp(logits[i] - highest) / all;
     ranks[i] = op.bias ? scores[i] + at(op.bias)[i] : scores[i];
   });
   barrier();
   const float faults = warp_sum(experts, [&](int i) { return is_finite(ranks[i]) ? 0.0F : 1.0F; });
   barrier();
   if (faults > 0) {
-    // There is no order to choose by, and the fault must reach the logits.
+    // A NaN or an infinity gives no ranking. NaN weights carry the fault to the logits.
     for_each_index(2 * used, [&](int i) { out[i] = i < used ? 0 : NAN; });
     return;
   }
@@ -62,7 +63,7 @@ PUNA_DEVICE void apply(const Route& op, const Task& task) {
   for_each_index(experts, [&](int i) { chosen[rank_of(ranks, experts, i)] = float(i); });
   barrier();
   for_each_index(used, [&](int slot) {
-    float total = 1e-20F;  // every sigmoid may be 0
+    float total = 1e-20F;  // not 0, since every sigmoid may be
     for (int i = 0; i < used; ++i) total += scores[int(chosen[i])];
     const int expert = int(out[slot] = chosen[slot]);
     out[used + slot] = scores[expert] / (op.normalise ? total : 1) * op.scale *

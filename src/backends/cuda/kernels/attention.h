@@ -45,7 +45,7 @@ class Attention {
   struct Slab {
     Words<4> runs[kPageCells][kRuns];
 
-    // Rows have their runs in different orders, so that a square's lie in different banks.
+    // An XOR swizzle, so that the rows of an 8 by 8 square lie in different banks.
     PUNA_DEVICE Words<4>* operator()(int row, int run) { return &runs[row][run ^ (row & 7)]; }
   };
   struct Slabs {
@@ -54,7 +54,7 @@ class Attention {
     Slab values;
   };
 
-  // A lane has two: its quad's, and the one 8 further on.
+  // Each lane has two queries: its quad's, and the one 8 further on.
   struct Query {
     int row;
     int head;
@@ -74,7 +74,7 @@ class Attention {
         first_column_(first_column),
         cells_{visible(query(0).row).begin, visible(query(queries - 1).row).end} {}
 
-  // One past the last stands for the last.
+  // An index past the last query repeats the last.
   PUNA_DEVICE Query query(int index) const {
     const int place = first_query_ + least(index, queries_ - 1);
     return {span_.first_row + place / args_.group, head_ * args_.group + place % args_.group,
@@ -94,7 +94,7 @@ class Attention {
       float run[8];
       PUNA_UNROLL
       for (int j = 0; j < 8; ++j) run[j] = first + j < width ? from[first + j] * args_.scale : 0;
-      // A query meets quantized keys as an activation meets weights.
+      // For quantized keys, the query is quantized as activations are for quantized weights.
       if (args_.cache.keys.bits < 16) {
         const float scale = quantize_run(run);
         PUNA_UNROLL
@@ -183,7 +183,7 @@ class Attention {
   }
 
   PUNA_DEVICE float adjusted(float score, int head, int offset) const {
-    if (args_.soft_cap > 0) score = args_.soft_cap * Scalar::tanh(score / args_.soft_cap);
+    if (args_.soft_cap > 0) score = args_.soft_cap * ScalarFunctions::tanh(score / args_.soft_cap);
     if (args_.slopes) score = fmaf(-at(args_.slopes)[head], fabsf(float(offset)), score);
     if (!args_.distance_biases) return score;
     const int reach = args_.bias_reach;
@@ -243,7 +243,7 @@ class Attention {
     }
   }
 
-  // With `splits`, only that page.
+  // With `splits`, attends only to `only_page`.
   PUNA_DEVICE void attend(int only_page) {
     const int first_page =
         args_.splits ? most(only_page, cells_.first_page()) : cells_.first_page();
@@ -300,10 +300,10 @@ class Attention {
   Slabs& slabs_;
   const Span span_;
   const int head_;
-  const int first_query_;  // of the run's, which go by token and then by head
+  const int first_query_;  // in the run, counted by token and then by head
   const int queries_;
   const int first_column_;
-  const Cells cells_;  // that any of them sees
+  const Cells cells_;  // the cells that any of the queries sees
 };
 
 }  // namespace puna::cuda

@@ -42,7 +42,7 @@ PUNA_DEVICE T from_lane(T value, int lane) {
   return std::bit_cast<T>(shuffle(std::bit_cast<uint32_t>(value), lane));
 }
 
-// Over each run of kLanes lanes, all of which get the result.
+// Reduces each run of kLanes lanes, all of which get the result.
 template <int kLanes, class T, class Join>
 PUNA_DEVICE T reduce(T value, Join join) {
   PUNA_UNROLL
@@ -60,21 +60,7 @@ PUNA_DEVICE T most_over(T value) {
   return reduce<kLanes>(value, [](T a, T b) { return most(a, b); });
 }
 
-// nvcc lets kernels call what is constexpr.
-template <class F>
-struct OneLane {
-  using Floats = F;
-
-  static constexpr F splat(F x) { return x; }
-  static constexpr F fma(F a, F b, F c) { return __builtin_fmaf(a, b, c); }
-  static constexpr F sqrt(F x) { return __builtin_sqrtf(x); }
-  static constexpr F power_of_two(F low_bits) {
-    return std::bit_cast<F>((std::bit_cast<uint32_t>(low_bits) + 127) << 23);
-  }
-};
-using Scalar = Functions<OneLane<float>>;
-
-// Of the chunk that a quad holds. Compared as bits, so that a NaN is the largest.
+// The largest magnitude in a quad's chunk. Compared as bits, so that a NaN is the largest.
 PUNA_DEVICE float largest_magnitude(const float (&run)[8]) {
   uint32_t largest = 0;
   PUNA_UNROLL

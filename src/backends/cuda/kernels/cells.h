@@ -39,7 +39,7 @@ PUNA_DEVICE void encode_block(const CellFormat& format, float x, uint8_t* out) {
   if (lane < 4) codes[lane - 4] = uint8_t(fifth_bits >> 8 * lane);
 }
 
-// By a whole warp. `value_at` gives each column.
+// A whole warp calls this. `value_at` gives each column.
 template <class ValueAt>
 PUNA_DEVICE void encode_cell(const CellFormat& format, int width, uint8_t* out, ValueAt value_at) {
   for (int first = 0; first < width; first += kWarp) {

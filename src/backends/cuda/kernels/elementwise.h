@@ -20,7 +20,7 @@ PUNA_DEVICE void apply(const Scatter& op, const Task& task) {
 PUNA_DEVICE void apply(const Map& op, const Task& task) {
   task.fill(op.out, [&](int i) {
     const float b = op.b.data ? task[op.b][op.b.width > 1 ? i : 0] : 0;
-    float value = Scalar::apply(op.function, task[op.a][i], b);
+    float value = ScalarFunctions::apply(op.function, task[op.a][i], b);
     if (op.times.data) value *= task[op.times][i];
     return op.plus.data ? value + task[op.plus][i] : value;
   });
@@ -63,7 +63,7 @@ PUNA_DEVICE void apply(const Norm& op, const Task& task) {
     const float* gain = of_group(op.gain);
     const float* bias = of_group(op.bias);
     fill_strided<8>(task[op.out] + start, thread, op.group, threads, [&](int i) {
-      // Minus zero is what adds nothing.
+      // Adding -0 changes no value, not even -0.
       return (x[i] - mean) * scale * (gain != nullptr ? gain[i] : 1) +
              (bias != nullptr ? bias[i] : -0.0F);
     });

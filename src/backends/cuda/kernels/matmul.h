@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "backends/cuda/kernels/stretch.h"
+#include "backends/cuda/kernels/k_block.h"
 
 namespace puna::cuda {
 
@@ -22,21 +22,21 @@ struct Matmul {
   static constexpr int kOctets = kTokens / 8;
   static constexpr int kChunks = kLayout.chunks;
   static constexpr int kGroups = kLayout.chunk_groups;
-  static constexpr int kStretchWords = kLayout.stretch_words();
+  static constexpr int kKBlockWords = kLayout.k_block_words();
   static constexpr bool kHasMinimum = kLayout.has_minimum;
   static constexpr bool kHasPairs = kLayout.storage == Storage::half_pairs;
-  // Decoding is as fast as there are bytes on their way, so a warp asks for some 4 kB ahead.
-  static constexpr int kAhead = divide_up(1024, kTiles* kStretchWords);
+  // Decode speed depends on the bytes in flight, so a warp prefetches some 4 kB ahead.
+  static constexpr int kAhead = divide_up(1024, kTiles* kKBlockWords);
 
   using Sums = float[kTiles][kOctets][4];
 
-  // Whose activations a lane reads. Those past the last token read that one's, which costs nothing.
+  // The token whose activations a lane reads. Lanes past the last token read the last.
   struct Reader {
     int lane;
     int member;
   };
 
-  PUNA_DEVICE static void add_chunk(const Stretch<kLayoutIndex> (&weights)[kTiles], int chunk,
+  PUNA_DEVICE static void add_chunk(const KBlock<kLayoutIndex> (&weights)[kTiles], int chunk,
                                     const CodeChunk* activations, Reader reader, Address grid,
                                     Sums& sums) {
     // A sum that starts from these bits is its float plus kOffset, with no conversion.
@@ -74,7 +74,7 @@ struct Matmul {
     }
   }
 
-  PUNA_DEVICE static void add_chunk(const Stretch<kLayoutIndex> (&weights)[kTiles], int chunk,
+  PUNA_DEVICE static void add_chunk(const KBlock<kLayoutIndex> (&weights)[kTiles], int chunk,
                                     const HalfChunk* activations, Reader reader, Address /*grid*/,
                                     Sums& sums) {
     PUNA_UNROLL
@@ -105,12 +105,12 @@ struct Matmul {
     }
   }
 
-  PUNA_DEVICE static void add_stretch(const Arguments& args, const uint32_t* words,
+  PUNA_DEVICE static void add_k_block(const Arguments& args, const uint32_t* words,
                                       const Chunk* activations, Reader reader, Sums& sums) {
-    Stretch<kLayoutIndex> weights[kTiles];
+    KBlock<kLayoutIndex> weights[kTiles];
     PUNA_UNROLL
     for (int tile = 0; tile < kTiles; ++tile) {
-      weights[tile].load(words + size_t(tile) * args.stretches * kStretchWords);
+      weights[tile].load(words + size_t(tile) * args.k_blocks * kKBlockWords);
     }
     PUNA_UNROLL
     for (int chunk = 0; chunk < kChunks; ++chunk) {
@@ -140,7 +140,7 @@ struct Matmul {
     const auto plain_count = [&] {
       return least(kTokens, at(args.step)->rows[args.domain] - batch * kTokens);
     };
-    // One narrow batch is never empty, so it asks for its weights before it learns its size.
+    // A single narrow batch is never empty, so its weights are prefetched before its size is read.
     ExpertBatch own = {0, 1};
     if (args.experts) {
       own = at(args.experts)[batch];
@@ -155,18 +155,18 @@ struct Matmul {
     const int first_row = (args.splits ? block : block * kSegments + warp) * kRows;
     const size_t first_tile =
         (size_t(own.expert) * round_up(matrix.rows, kPaddedRows) + first_row) / kTileRows;
-    const int length = divide_up(args.stretches, kSegments);
+    const int length = divide_up(args.k_blocks, kSegments);
     const int begin = args.splits ? warp * length : 0;
     const int end = first_row >= matrix.rows ? 0
-                    : args.splits            ? least(begin + length, args.stretches)
-                                             : args.stretches;
-    const uint32_t* tiles = at(matrix.tiles) + first_tile * args.stretches * kStretchWords;
+                    : args.splits            ? least(begin + length, args.k_blocks)
+                                             : args.k_blocks;
+    const uint32_t* tiles = at(matrix.tiles) + first_tile * args.k_blocks * kKBlockWords;
     const Chunk* activations =
         at(Pointer<const Chunk>{args.activations}) + size_t(batch) * args.chunks * kOctets;
-    const auto ask_for = [&](int stretch, int count) {
-      for (int tile = 0; tile < kTiles && stretch < end; ++tile) {
-        prefetch(tiles + (size_t(tile) * args.stretches + stretch) * kStretchWords,
-                 least(count, end - stretch) * kStretchWords);
+    const auto ask_for = [&](int k_block, int count) {
+      for (int tile = 0; tile < kTiles && k_block < end; ++tile) {
+        prefetch(tiles + (size_t(tile) * args.k_blocks + k_block) * kKBlockWords,
+                 least(count, end - k_block) * kKBlockWords);
       }
     };
     ask_for(begin, kAhead);
@@ -176,10 +176,10 @@ struct Matmul {
                                            least(member, (own.count - 1) / 2)};
     for (int first = begin; first < end; first += length) {
       Sums sums = {};
-      for (int stretch = first; stretch < least(first + length, end); ++stretch) {
-        ask_for(stretch + kAhead, 1);
-        add_stretch(args, tiles + size_t(stretch) * kStretchWords,
-                    activations + stretch * kChunks * kOctets, reader, sums);
+      for (int k_block = first; k_block < least(first + length, end); ++k_block) {
+        ask_for(k_block + kAhead, 1);
+        add_k_block(args, tiles + size_t(k_block) * kKBlockWords,
+                    activations + k_block * kChunks * kOctets, reader, sums);
       }
       PUNA_UNROLL
       for (int i = 0; i < kTiles * kOctets * 4; ++i) {
@@ -192,7 +192,7 @@ struct Matmul {
     }
     barrier();
 
-    const int segments = args.splits ? divide_up(args.stretches, length) : 1;
+    const int segments = args.splits ? divide_up(args.k_blocks, length) : 1;
     for (int i = args.splits ? thread_index() : lane_index(); i < own.count * kRows;
          i += args.splits ? kThreads : kWarp) {
       const int token = i / kRows;

@@ -87,7 +87,7 @@ PUNA_DEVICE uint32_t shared_address(const void* address) {
   return uint32_t(__cvta_generic_to_shared(address));
 }
 
-// To shared memory. It is there once the same thread has waited.
+// Starts a copy to shared memory. The data is there once the same thread has waited for it.
 PUNA_DEVICE void start_copy(Words<4>* to, const Words<4>* from) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)

@@ -20,7 +20,7 @@ PUNA_DEVICE void fill_strided(float* out, int first, int end, int stride, Make m
   }
 }
 
-// What a block is to do an op on. There is a barrier between ops.
+// A block's row, and its share of the columns. There is a barrier between ops.
 struct Task {
   const StepData& step;
   int domain;
@@ -31,7 +31,7 @@ struct Task {
 
   PUNA_DEVICE float* operator[](const Values& values) const { return row_of(values, row); }
 
-  // Of the block's columns. Two ops of one width get the same, in whole chunks.
+  // The block's first column. Ops of one width get the same columns, in whole chunks.
   PUNA_DEVICE int begin(int width) const { return least(width, part * length(width)); }
   PUNA_DEVICE int end(int width) const { return least(width, (part + 1) * length(width)); }
   PUNA_DEVICE int length(int width) const {
@@ -51,7 +51,7 @@ PUNA_DEVICE void for_each_index(int count, Body body) {
   for (int i = thread_index(); i < count; i += thread_count()) body(i);
 }
 
-// Over a warp, which all gets the result.
+// Sums over a warp, all lanes of which get the result.
 template <class Term>
 PUNA_DEVICE float warp_sum(int count, Term term) {
   float sum = 0;

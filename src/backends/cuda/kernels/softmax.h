@@ -53,7 +53,7 @@ struct Softmax {
   PUNA_DEVICE float finish(float sum) const { return sum / total + 0.0F; }
 };
 
-// A page's Softmax, and then its sums.
+// Where a page's partial result lies in scratch: its Softmax, and then its sums.
 PUNA_DEVICE float* page_part(const StepData& step, int row, int heads, int head, int page,
                              int value_width) {
   return at(step.scratch) +

@@ -5,10 +5,10 @@
 
 namespace puna::cuda {
 
-// A lane's share of one stretch of a tile. Callers unroll their loops, so that every index here is
+// A lane's share of one k-block of a tile. Callers unroll their loops, so that every index here is
 // a constant and the words stay in registers.
 template <int kLayoutIndex>
-class Stretch {
+class KBlock {
  public:
   static constexpr TileLayout kLayout = kLayouts[kLayoutIndex];
   PUNA_DEVICE void load(const uint32_t* words) {
@@ -35,7 +35,7 @@ class Stretch {
     return values;
   }
 
-  // One of a chunk's two halves. For pairs, parts 2 and 3 are what those lack.
+  // Half `part` of a chunk, as F16s. For half_pairs, parts 2 and 3 are the rounding errors.
   PUNA_DEVICE Words<4> halves(int chunk, int part) const {
     Words<4> values;
     PUNA_UNROLL
@@ -110,7 +110,7 @@ class Stretch {
                << place.code_shift;
     }
     if (kOwn.zero == 0) return codes;
-    // By way of 128, no byte borrows from the next.
+    // Adding 128 first keeps any byte from borrowing from the next.
     return (codes * kOwn.step + (128 - kOwn.zero) * kEachByte) ^ 128 * kEachByte;
   }
 
