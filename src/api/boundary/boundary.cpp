@@ -11,10 +11,10 @@ namespace {
 
 constexpr size_t kLargestStruct = 4096;
 
-// It is fixed, so that it can tell of a failed allocation.
+// A fixed array, so that reporting a failed allocation needs none.
 thread_local char last_message[4096] = "";
 
-puna_status told(puna_status status, const char* message) {
+puna_status set_error(puna_status status, const char* message) {
   std::snprintf(last_message, sizeof last_message, "%s", message);
   return status;
 }
@@ -27,21 +27,21 @@ puna_status status_of_exception() {
   try {
     throw;
   } catch (const Failure& error) {
-    return told(error.status, error.what());
+    return set_error(error.status, error.what());
   } catch (const OutOfMemory& error) {
-    return told(PUNA_NO_MEMORY, error.what());
+    return set_error(PUNA_NO_MEMORY, error.what());
   } catch (const NoRoom& error) {
-    return told(PUNA_NO_ROOM, error.what());
+    return set_error(PUNA_NO_ROOM, error.what());
   } catch (const Unsupported& error) {
-    return told(PUNA_UNSUPPORTED, error.what());
+    return set_error(PUNA_UNSUPPORTED, error.what());
   } catch (const Error& error) {
-    return told(PUNA_ERROR, error.what());
+    return set_error(PUNA_ERROR, error.what());
   } catch (const std::bad_alloc&) {
-    return told(PUNA_NO_MEMORY, "out of memory");
+    return set_error(PUNA_NO_MEMORY, "out of memory");
   } catch (const std::system_error& error) {
-    return told(PUNA_ERROR, error.what());
+    return set_error(PUNA_ERROR, error.what());
   } catch (const std::exception& error) {
-    return told(PUNA_INTERNAL, error.what());
+    return set_error(PUNA_INTERNAL, error.what());
   }
 }
 

@@ -13,7 +13,7 @@
 // What every C function does at its edge: checks, statuses, handles and callbacks.
 namespace puna::abi {
 
-// It is no Error, so that nothing on its way out changes it.
+// Carries a status to the caller. It is not an Error, so no handler on the way rewraps it.
 struct Failure : std::runtime_error {
   Failure(puna_status code, const std::string& message)
       : std::runtime_error(message), status(code) {}
@@ -22,9 +22,10 @@ struct Failure : std::runtime_error {
 };
 
 const char* last_error();
-// In a catch block: sets this thread's message.
+// Call it in a catch block. It also sets this thread's last_error.
 puna_status status_of_exception();
 
+// Runs the body of a C function, and turns any exception into a status.
 template <class Body>
 puna_status guarded(const Body& body) {
   try {
@@ -98,7 +99,7 @@ T& cleared(T* out, const char* name) {
   return *out;
 }
 
-// The bytes are left to the caller.
+// Its bytes are not initialised, but for a NUL after the last.
 puna_buffer new_buffer(size_t size);
 
 template <class Range>
@@ -115,7 +116,7 @@ T& emptied(T* out, const char* name) {
   return required(out, name) = T{};
 }
 
-// What a handle that takes one call at a time points to.
+// The base of the state of each handle that takes one call at a time.
 struct Exclusive {
   Exclusive() = default;
   Exclusive(const Exclusive& /*other*/) {}
@@ -124,7 +125,7 @@ struct Exclusive {
   std::atomic<bool> is_busy = false;
 };
 
-// A call's hold on such a handle's state, which stays alive even if a callback frees the handle.
+// Marks such a handle busy for one call, and keeps its state alive if a callback frees the handle.
 template <class Handle>
 class Use {
  public:

@@ -48,31 +48,31 @@ hub::Events events(const puna_hub_options& options) {
     }
     return 0;
   };
-  struct Told {
+  struct Report {
     std::string stage = "Connecting";
     double fraction = 0;
     Clock::time_point time = Clock::now();
   };
-  const auto last = std::make_shared<Told>();
-  const auto tell = [&options, last] {
+  const auto last = std::make_shared<Report>();
+  const auto report = [&options, last] {
     last->time = Clock::now();
     abi::call_back(options.progress, options.progress_data, last->stage.c_str(), last->fraction);
   };
   return {.progress =
-              [last, tell](const hub::Progress& progress) {
+              [last, report](const hub::Progress& progress) {
                 *last = {progress.file,
                          progress.total == 0 ? 1 : double(progress.done) / double(progress.total)};
-                tell();
+                report();
               },
           .notice =
               [&options, log](std::string_view line) {
                 abi::call_back(+log, &options, std::string(line).c_str());
               },
           .pulse =
-              [last, tell] {
+              [last, report] {
                 if (seconds_since(last->time) < 0.5) return;
                 if (last->fraction == 1) *last = {};
-                tell();
+                report();
               }};
 }
 

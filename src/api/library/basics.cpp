@@ -37,7 +37,7 @@ void log_line(int level, std::string_view line) {
         },
         level, std::string(line).c_str());
   } catch (const std::exception&) {
-    // There is nowhere else to tell of it.
+    // A failure of the log has nowhere to be reported.
   }
 }
 

@@ -6,7 +6,7 @@
 namespace puna::api {
 
 struct GrammarState : abi::Exclusive {
-  std::shared_ptr<const Model> model;  // which has the matcher's trie
+  std::shared_ptr<const Model> model;  // keeps the matcher's token trie alive
   Matcher matcher;
 
   void take(Token token) {

@@ -4,7 +4,7 @@
 
 namespace puna::api {
 
-// Through the caller's callback. A line that cannot be delivered fails nothing.
+// Both log through the callback of puna_set_log, and ignore a failure of it.
 void inform(std::string_view line);
 void warn(std::string_view line);
 

@@ -113,7 +113,7 @@ class Request final : public abi::Exclusive {
     } else {
       translator_ = kind == PUNA_CHAT ? openai::read_chat_completion(api_)
                                       : openai::read_text_completion(api_);
-      completion_.reset(new serving::Completion(api_.start(translator_->request)));
+      completion_ = api_.start(translator_->request);
     }
   }
 

@@ -96,7 +96,10 @@ void read_request(const Line& line, serving::ApiRequest& api) {
     fail("lines run in any order, so none may set the adapters of others; give each its `lora`");
   }
   serving::Fields(json, "").only("stream", false);
-  if (url == "/api/chat" || url == "/api/generate") json["stream"] = false;
+  // These two stream unless they are told not to.
+  const serving::Route* route = serving::find_route("POST", url);
+  if (route && (route->path == "/api/chat" || route->path == "/api/generate"))
+    json["stream"] = false;
   api.url = url;
   api.set_body(std::move(json));
 }
@@ -136,40 +139,23 @@ class Workers {
   using Answer = std::function<OrderedJson(size_t, const std::shared_ptr<std::atomic<bool>>&)>;
 
   Workers(const std::vector<size_t>& todo, size_t count, const Answer& answer_line)
-      : cancels_(std::min(count, todo.size())) {
-    for (auto& cancel : cancels_) {
-      threads_.push_back(std::async(std::launch::async, [this, &todo, &cancel, answer_line] {
-        for (size_t i = 0; (i = next_++) < todo.size() && renew(cancel);) {
-          results.send({todo[i], answer_line(todo[i], cancel)});
+      : cancels_(std::make_shared<std::vector<std::atomic<bool>>>(todo.size())) {
+    while (threads_.size() < std::min(count, todo.size())) {
+      threads_.push_back(std::async(std::launch::async, [this, &todo, answer_line] {
+        for (size_t i = 0; (i = next_++) < todo.size() && !(*cancels_)[i];) {
+          results.send({todo[i], answer_line(todo[i], {cancels_, &(*cancels_)[i]})});
         }
       }));
     }
   }
-  Workers(const Workers&) = delete;
-  Workers& operator=(const Workers&) = delete;
-
-  ~Workers() {
-    const std::lock_guard lock(mutex_);
-    is_stopping_ = true;
-    for (const auto& cancel : cancels_) {
-      if (cancel) *cancel = true;
-    }
-  }
+  ~Workers() { std::fill(cancels_->rbegin(), cancels_->rend(), true); }
 
   Channel<std::pair<size_t, OrderedJson>> results;
 
  private:
-  // Each line gets a new flag, since a request that fails sets its own. False once stopping.
-  bool renew(std::shared_ptr<std::atomic<bool>>& cancel) {
-    const std::lock_guard lock(mutex_);
-    cancel = std::make_shared<std::atomic<bool>>();
-    return !is_stopping_;
-  }
-
   std::atomic<size_t> next_ = 0;
-  std::mutex mutex_;
-  bool is_stopping_ = false;
-  std::vector<std::shared_ptr<std::atomic<bool>>> cancels_;
+  // One for each line, since a request that fails sets its own.
+  std::shared_ptr<std::vector<std::atomic<bool>>> cancels_;
   std::vector<std::future<void>> threads_;  // last, so that they are joined before the rest goes
 };
 

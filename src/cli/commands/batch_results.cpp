@@ -39,8 +39,7 @@ void BatchResults::read_earlier(const std::vector<std::string>& ids) {
     if (!has_failed && request == requests.end()) {
       fail(
           "{} is not the result of one of these requests with this model and these options; give "
-          "another -o, or "
-          "delete that file",
+          "another -o, or delete that file",
           name);
     }
     if (lines.eof()) return;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "base/json.h"
 
@@ -11,7 +10,7 @@ namespace puna::cli {
 // the end they are put in the order of their requests.
 class BatchResults {
  public:
-  // Keeps the successes that the file already has. It refuses a file with anything else to lose.
+  // Keeps the successes that the file already has. Refuses a file that holds other content.
   BatchResults(const Path& path, const std::vector<std::string>& ids);
 
   bool has(size_t request) const { return places_.contains(request); }

@@ -145,7 +145,6 @@ OrderedJson delta_json(const ReplyPart& piece) {
 }
 
 OrderedJson stream(ApiRequest& api, const CompletionRequest& request, Completion& completion) {
-  api.begin_stream();
   int index = -1;
   std::optional<Kind> open;
   const auto close_block = [&] {
@@ -173,8 +172,7 @@ OrderedJson stream(ApiRequest& api, const CompletionRequest& request, Completion
   api.send_event({{"type", "message_delta"},
                   {"delta", ending_of(request, completion.replies()[0])},
                   {"usage", usage_of(completion.usage())}});
-  api.send_event({{"type", "message_stop"}});
-  return nullptr;
+  return {{"type", "message_stop"}};
 }
 
 }  // namespace
@@ -188,11 +186,12 @@ OrderedJson messages(ApiRequest& api) {
   fields.get("max_tokens");
   read_max_tokens(fields, request, {"max_tokens"}, 0);
   request.set_chat(read_chat(fields));
-  const bool streams = fields.flag("stream").value_or(false);
+  api.read_stream();
 
-  Completion completion = api.start(request);
-  if (streams) return stream(api, request, completion);
-  const Event& reply = api.whole_replies(completion)[0];
+  const auto completion = api.start(request);
+  if (api.streams) return stream(api, request, *completion);
+  while (api.next_event(*completion)) continue;
+  const Event& reply = completion->replies()[0];
   OrderedJson message = message_json(request, reply.usage);
   message.update(ending_of(request, reply));
   OrderedJson& blocks = message["content"];

@@ -37,23 +37,20 @@ const ServedModel& ApiRequest::model(std::optional<Ability> ability) {
   return found;
 }
 
-Completion ApiRequest::start(const CompletionRequest& request) {
+std::unique_ptr<Completion> ApiRequest::start(const CompletionRequest& request) {
   fields().end();
   warnings.insert(warnings.end(), request.warnings.begin(), request.warnings.end());
-  return {*this, request};
+  auto completion = std::make_unique<Completion>(*this, request);
+  if (streams && stream != nullptr) stream->begin();
+  return completion;
 }
 
 std::optional<Event> ApiRequest::next_event(Completion& completion) const {
   while (!completion.is_finished()) {
     if (std::optional<Event> event = completion.next(kPingInterval)) return event;
-    if (stream != nullptr) stream->ping();
+    if (streams) stream->ping();
   }
   return std::nullopt;
-}
-
-const std::vector<Event>& ApiRequest::whole_replies(Completion& completion) const {
-  while (next_event(completion)) continue;
-  return completion.replies();
 }
 
 OrderedJson ApiRequest::with_warnings(OrderedJson json) {
@@ -62,9 +59,8 @@ OrderedJson ApiRequest::with_warnings(OrderedJson json) {
   return json;
 }
 
-void ApiRequest::begin_stream() const {
-  PUNA_ASSERT(stream != nullptr);
-  stream->begin();
+void ApiRequest::send_event(OrderedJson event) {
+  if (streams) stream->send(with_warnings(std::move(event)));
 }
 
 }  // namespace puna::serving

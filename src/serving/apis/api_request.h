@@ -12,7 +12,7 @@ class EventStream {
 
   virtual void begin() = 0;
   virtual void send(OrderedJson event) = 0;
-  // Shows proxies and clients that a silent stream is alive. Does nothing before `begin`.
+  // Shows proxies and clients that a silent stream is alive.
   virtual void ping() = 0;
 };
 
@@ -29,20 +29,23 @@ class ApiRequest : public RequestContext {
   const ServedModel& model(std::optional<Ability> ability);
   CompletionRequest new_completion() { return {*this, model(Ability::completion)}; }
 
-  // Refuses any field that nothing has read, and starts the request.
-  Completion start(const CompletionRequest& request);
-  // Waits for the next event, and keeps the stream alive meanwhile. Empty after the last.
+  // Reads `stream` into `streams`.
+  void read_stream(bool by_default = false) {
+    streams = fields().flag("stream").value_or(by_default);
+  }
+  // Refuses any field that nothing has read, starts the request, and then begins the stream.
+  std::unique_ptr<Completion> start(const CompletionRequest& request);
+  // Waits for the next event, and keeps the stream open meanwhile. Empty after the last.
   std::optional<Event> next_event(Completion& completion) const;
-  // Waits for all the events, and returns each choice's reply.
-  const std::vector<Event>& whole_replies(Completion& completion) const;
   // Moves the warnings so far into a response, or into an event of a stream.
   OrderedJson with_warnings(OrderedJson json);
-  void begin_stream() const;
-  void send_event(OrderedJson event) { stream->send(with_warnings(std::move(event))); }
+  // Does nothing unless the response is streamed.
+  void send_event(OrderedJson event);
 
   std::string url;
   bool is_from_anthropic_client = false;
-  EventStream* stream = nullptr;      // null if the caller takes only whole responses
+  bool streams = false;
+  EventStream* stream = nullptr;      // null unless the request came by HTTP
   std::vector<std::string> warnings;  // about what cannot be honoured in full
 
  private:

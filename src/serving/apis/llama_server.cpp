@@ -38,37 +38,34 @@ class Translator {
     request.constrain(read_constraint(fields));
     options.choices = std::max(fields.integer("n_cmpl", 1, kMostChoicesOfPrompt).value_or(1),
                                fields.integer("n", 1, kMostChoicesOfPrompt).value_or(1));
-    after_sampling_ = fields.flag("post_sampling_probs").value_or(false);
+    const bool after_sampling = fields.flag("post_sampling_probs").value_or(false);
     if (const auto count = fields.integer("n_probs", 0, kMostAlternatives); count > 0) {
-      options.scores = {.alternatives = *count, .after_sampling = after_sampling_};
+      options.scores = {.alternatives = *count, .after_sampling = after_sampling};
     }
     options.find_cut = LineLimits{fields.integer("n_indent", 0).value_or(0),
                                   fields.number("t_max_predict_ms", -1, 1e12).value_or(0) / 1000};
-    streams_ = fields.flag("stream").value_or(false);
-    if (!streams_) request.max_logprobs = kMostLogprobs;
+    api.read_stream();
+    if (!api_.streams) request.max_logprobs = kMostLogprobs;
     returns_tokens_ = fields.flag("return_tokens").value_or(false);
     times_each_token_ = fields.flag("timings_per_token").value_or(false);
     chosen_fields_ = fields.texts("response_fields").value_or(chosen_fields_);
   }
 
   OrderedJson answer() {
-    Completion completion = api_.start(request);
-    if (!streams_) {
-      OrderedJson all;
-      for (const Event& reply : api_.whole_replies(completion))
-        all.push_back(last_json(reply, reply));
-      return std::move(all.size() == 1 ? all[0] : all);
-    }
-    api_.begin_stream();
-    while (const std::optional<Event> event = api_.next_event(completion)) {
+    const auto completion = api_.start(request);
+    while (const std::optional<Event> event = api_.next_event(*completion)) {
+      if (!api_.streams) continue;
       OrderedJson part = part_json(*event);
       if (times_each_token_) part["timings"] = timings_json(event->usage);
       api_.send_event(std::move(part));
       if (!event->finish) continue;
       api_.send_event(last_json({.choice = event->choice, .usage = event->usage},
-                                completion.replies()[event->choice]));
+                                completion->replies()[event->choice]));
     }
-    return nullptr;
+    if (api_.streams) return nullptr;
+    OrderedJson all;
+    for (const Event& reply : completion->replies()) all.push_back(last_json(reply, reply));
+    return std::move(all.size() == 1 ? all[0] : all);
   }
 
   CompletionRequest request;
@@ -78,14 +75,14 @@ class Translator {
     OrderedJson part = {
         {"index", event.choice},
         {"content", event.text()},
-        {"tokens", streams_ || returns_tokens_ ? event.tokens : std::vector<Token>()},
+        {"tokens", api_.streams || returns_tokens_ ? event.tokens : std::vector<Token>()},
         {"stop", false},
         {"id_slot", -1},
         {"tokens_predicted", event.usage.reply_tokens},
         {"tokens_evaluated", event.usage.prompt_tokens}};
     if (request.options.scores) {
-      part["completion_probabilities"] =
-          scores_json(request.model.tokenizer, event.scores, after_sampling_);
+      part["completion_probabilities"] = scores_json(request.model.tokenizer, event.scores,
+                                                     request.options.scores->after_sampling);
     }
     return part;
   }
@@ -122,8 +119,6 @@ class Translator {
   }
 
   ApiRequest& api_;
-  bool streams_;
-  bool after_sampling_;
   bool returns_tokens_;
   bool times_each_token_;
   std::vector<std::string> chosen_fields_;

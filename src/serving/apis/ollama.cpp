@@ -67,11 +67,9 @@ void read_messages(Fields& fields, ChatRequest& chat) {
 class Translator {
  public:
   Translator(ApiRequest& api, CompletionRequest& request, bool is_chat)
-      : api_(api),
-        request_(request),
-        is_chat_(is_chat),
-        streams_(api.fields().flag("stream").value_or(true)),
-        unloads_(read_unload(api.fields())) {
+      : api_(api), request_(request), is_chat_(is_chat) {
+    api.read_stream(true);
+    unloads_ = read_unload(api.fields());
     read_options(api.fields(), request);
   }
 
@@ -89,18 +87,18 @@ class Translator {
   }
 
   OrderedJson generate(bool gives_context) {
-    Completion completion = api_.start(request_);
+    const auto completion = api_.start(request_);
     const double load_seconds = seconds_since(start_);
-    if (streams_) api_.begin_stream();
-    while (const std::optional<Event> event = api_.next_event(completion)) {
+    while (const std::optional<Event> event = api_.next_event(*completion)) {
+      if (!api_.streams) continue;
       const bool has_text =
           !event->text().empty() || !event->text(ReplyPart::Kind::reasoning).empty();
-      if (streams_ && (has_text || !event->scores.empty())) api_.send_event(line_of(*event));
+      if (has_text || !event->scores.empty()) api_.send_event(line_of(*event));
     }
-    const Event& reply = completion.replies()[0];
-    OrderedJson last = line_of(streams_ ? Event() : reply);
+    const Event& reply = completion->replies()[0];
+    OrderedJson last = line_of(api_.streams ? Event() : reply);
     add_calls(reply, last);
-    if (streams_ && last.contains("message") && last["message"].contains("tool_calls")) {
+    if (api_.streams && last.contains("message") && last["message"].contains("tool_calls")) {
       api_.send_event(std::exchange(last, line_of({})));
     }
     last.update({{"done", true},
@@ -117,9 +115,7 @@ class Translator {
       for (const Token token : reply.tokens) last["context"].push_back(token);
     }
     if (unloads_) api_.catalog.unload(request_.model);
-    if (!streams_) return last;
-    api_.send_event(std::move(last));
-    return nullptr;
+    return last;
   }
 
  private:
@@ -153,7 +149,6 @@ class Translator {
   ApiRequest& api_;
   CompletionRequest& request_;
   bool is_chat_;
-  bool streams_;
   bool unloads_;
   Clock::time_point start_ = Clock::now();
 };

@@ -20,29 +20,26 @@ class CompletionTranslator {
   // The chunks that an event adds to the response. Unless it streams, only the last adds one.
   std::vector<Chunk> write(const Completion& completion, const Event& event);
   // Runs the request as a route's Handler does.
-  OrderedJson answer(ApiRequest& api);
+  OrderedJson answer();
 
   CompletionRequest request;
 
  protected:
-  explicit CompletionTranslator(ApiRequest& api) : request(api.new_completion()) {}
+  explicit CompletionTranslator(ApiRequest& api) : request(api.new_completion()), api_(api) {}
 
   // Reads whether and how to stream, and names the response.
-  void read_response_options(Fields& fields, const char* id_prefix, const char* object,
-                             size_t max_logprobs);
+  void read_response_options(const char* id_prefix, const char* object, size_t max_logprobs);
   // A chunk with one item of `choices`, which `event` has brought.
   Chunk chunk_of(const Event& event, Chunk choice) const;
 
   // One item of `choices`, for a whole reply.
-  virtual Chunk whole_choice(const Event& reply) = 0;
+  virtual Chunk write_choice(const Event& reply) = 0;
   // `reply` is the choice's events so far, with `event`.
   virtual std::vector<Chunk> stream_chunks(const Event& event, const Event& reply) = 0;
 
+  ApiRequest& api_;
   OrderedJson envelope_;  // what every chunk repeats
-  bool streams_ = false;
   bool ends_with_usage_ = false;
-
- private:
   bool times_each_token_ = false;
 };
 

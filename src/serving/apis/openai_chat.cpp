@@ -60,9 +60,9 @@ class ChatTranslator final : public CompletionTranslator {
  public:
   explicit ChatTranslator(ApiRequest& api) : CompletionTranslator(api) {
     read_chat_options(api.fields(), request);
-    read_response_options(api.fields(), "chatcmpl-", "chat.completion", kMostLogprobs);
-    if (streams_) envelope_["object"] = "chat.completion.chunk";
-    if (streams_ && ends_with_usage_) envelope_["usage"] = nullptr;
+    read_response_options("chatcmpl-", "chat.completion", kMostLogprobs);
+    if (api.streams) envelope_["object"] = "chat.completion.chunk";
+    if (api.streams && ends_with_usage_) envelope_["usage"] = nullptr;
   }
 
  private:
@@ -81,7 +81,7 @@ class ChatTranslator final : public CompletionTranslator {
             event.text()};
   }
 
-  Chunk whole_choice(const Event& reply) override {
+  Chunk write_choice(const Event& reply) override {
     return choice_of(reply, reply, "message", message_json(reply));
   }
 
@@ -138,7 +138,7 @@ std::unique_ptr<CompletionTranslator> read_chat_completion(ApiRequest& api) {
   return translator;
 }
 
-OrderedJson chat(ApiRequest& api) { return read_chat_completion(api)->answer(api); }
+OrderedJson chat(ApiRequest& api) { return read_chat_completion(api)->answer(); }
 
 OrderedJson apply_template(ApiRequest& api) {
   const ChatTranslator translator(api);

@@ -10,67 +10,9 @@ namespace {
 // A logprob takes less room here than in the other APIs, and evaluations ask for many.
 constexpr size_t kMostTextLogprobs = 8'000'000;
 
-// Writes one item of `choices`, either whole or event by event.
-class ChoiceWriter {
- public:
-  ChoiceWriter(const CompletionRequest& request, std::span<const Token> prompt, std::string text,
-               bool echoes)
-      : request_(request), prompt_(prompt), prompt_text_(std::move(text)), echoes_(echoes) {}
-
-  Chunk write(const Event& event) {
-    const bool is_first = !std::exchange(has_begun_, true);
-    const std::string text = (is_first && echoes_ ? prompt_text_ : "") + event.text();
-    OrderedJson choice = {{"index", event.choice},
-                          {"text", text},
-                          {"logprobs", nullptr},
-                          {"finish_reason", finish_reason(event)}};
-    if (!request_.options.scores) return {std::move(choice), text};
-    logprobs_ = OrderedJson::object();
-    for (const char* key : {"tokens", "token_logprobs", "top_logprobs", "text_offset"}) {
-      logprobs_[key] = OrderedJson::array();
-    }
-    if (is_first && echoes_) add_token(prompt_[0], nullptr, nullptr);
-    for (const ScoredToken& score : event.prompt_scores) add_score(score);
-    if (is_first) offset_ = characters(prompt_text_);
-    for (const ScoredToken& score : event.scores) add_score(score);
-    choice["logprobs"] = std::move(logprobs_);
-    return {std::move(choice), text};
-  }
-
- private:
-  static int64_t characters(std::string_view text) {
-    return std::ranges::count_if(text, [](uint8_t byte) { return (byte & 0xC0) != 0x80; });
-  }
-
-  void add_token(Token token, OrderedJson logprob, OrderedJson top) {
-    const Tokenizer& tokenizer = request_.model.tokenizer;
-    const std::string_view piece = tokenizer.piece(token);
-    logprobs_["tokens"].push_back(token_text(tokenizer, token));
-    logprobs_["token_logprobs"].push_back(std::move(logprob));
-    logprobs_["top_logprobs"].push_back(std::move(top));
-    logprobs_["text_offset"].push_back(offset_);
-    const bool is_shown =
-        !tokenizer.is_control(token) || prompt_text_.find(piece) != std::string::npos;
-    offset_ += is_shown ? characters(piece) : 0;
-  }
-
-  void add_score(const ScoredToken& score) {
-    OrderedJson top = OrderedJson::object();
-    for (const TokenScore& other : score.likeliest) {
-      top.emplace(token_text(request_.model.tokenizer, other.token), other.logprob);
-    }
-    top.emplace(token_text(request_.model.tokenizer, score.token), score.logprob);
-    add_token(score.token, score.logprob, std::move(top));
-  }
-
-  const CompletionRequest& request_;
-  std::span<const Token> prompt_;
-  std::string prompt_text_;
-  bool echoes_;
-  bool has_begun_ = false;
-  int64_t offset_ = 0;
-  OrderedJson logprobs_;
-};
+size_t count_characters(std::string_view text) {
+  return std::ranges::count_if(text, [](uint8_t byte) { return (byte & 0xC0) != 0x80; });
+}
 
 // Returns the text of each prompt.
 std::vector<std::string> read_prompts(Fields& fields, CompletionRequest& request, bool echoes) {
@@ -98,44 +40,83 @@ class TextTranslator final : public CompletionTranslator {
     Fields& fields = api.fields();
     read_sampling(fields, request);
     read_max_tokens(fields, request, {"max_tokens", "n_predict"});
-    const int choices = request.options.choices =
-        fields.integer("n", 1, kMostChoicesOfPrompt).value_or(1);
-    if (fields.integer("best_of", 1) != 1) fields.only("best_of", choices);
-    const bool echoes = fields.flag("echo").value_or(false);
+    request.options.choices = fields.integer("n", 1, kMostChoicesOfPrompt).value_or(1);
+    if (fields.integer("best_of", 1) != 1) fields.only("best_of", request.options.choices);
+    echoes_ = fields.flag("echo").value_or(false);
     if (const auto alternatives = fields.integer("logprobs", 0, kMostAlternatives)) {
-      request.options.scores = {*alternatives, echoes};
+      request.options.scores = {*alternatives, echoes_};
     }
     fields.only("n_probs", 0);
     request.constrain(read_constraint(fields));
-    const std::vector<std::string> texts = read_prompts(fields, request, echoes);
-    read_response_options(fields, "cmpl-", "text_completion", kMostTextLogprobs);
+    prompt_texts_ = read_prompts(fields, request, echoes_);
+    read_response_options("cmpl-", "text_completion", kMostTextLogprobs);
     accept_openai_bookkeeping(fields);
-    writer_for_ = [this, texts, choices, echoes](int choice) {
-      return ChoiceWriter(request, request.prompts[choice / choices], texts[choice / choices],
-                          echoes);
-    };
   }
 
  private:
-  Chunk whole_choice(const Event& reply) override { return writer_for_(reply.choice).write(reply); }
-
-  std::vector<Chunk> stream_chunks(const Event& event, const Event& /*reply*/) override {
-    if (!writers_.contains(event.choice)) writers_.emplace(event.choice, writer_for_(event.choice));
-    return {chunk_of(event, writers_.at(event.choice).write(event))};
+  Chunk write_choice(const Event& event) override {
+    const size_t prompt = event.choice / request.options.choices;
+    const bool is_first = offsets_.emplace(event.choice, 0).second;
+    const std::string text = (is_first && echoes_ ? prompt_texts_[prompt] : "") + event.text();
+    return {
+        {{"index", event.choice},
+         {"text", text},
+         {"logprobs", request.options.scores ? logprobs_json(event, prompt, is_first) : nullptr},
+         {"finish_reason", finish_reason(event)}},
+        text};
   }
 
-  std::function<ChoiceWriter(int choice)> writer_for_;
-  std::map<int, ChoiceWriter> writers_;
+  std::vector<Chunk> stream_chunks(const Event& event, const Event& /*reply*/) override {
+    return {chunk_of(event, write_choice(event))};
+  }
+
+  // Four lists, each with an item for each token.
+  OrderedJson logprobs_json(const Event& event, size_t prompt, bool is_first) {
+    const Tokenizer& tokenizer = request.model.tokenizer;
+    const std::string& prompt_text = prompt_texts_[prompt];
+    size_t& offset = offsets_[event.choice];
+    OrderedJson lists;
+    for (const char* key : {"tokens", "token_logprobs", "top_logprobs", "text_offset"}) {
+      lists[key] = OrderedJson::array();
+    }
+    const auto add_token = [&](Token token, OrderedJson logprob, OrderedJson top) {
+      const std::string_view piece = tokenizer.piece(token);
+      lists["tokens"].push_back(token_text(tokenizer, token));
+      lists["token_logprobs"].push_back(std::move(logprob));
+      lists["top_logprobs"].push_back(std::move(top));
+      lists["text_offset"].push_back(offset);
+      const bool is_shown =
+          !tokenizer.is_control(token) || prompt_text.find(piece) != std::string::npos;
+      offset += is_shown ? count_characters(piece) : 0;
+    };
+    const auto add_score = [&](const ScoredToken& score) {
+      OrderedJson top = OrderedJson::object();
+      for (const TokenScore& other : score.likeliest) {
+        top.emplace(token_text(tokenizer, other.token), other.logprob);
+      }
+      top.emplace(token_text(tokenizer, score.token), score.logprob);
+      add_token(score.token, score.logprob, std::move(top));
+    };
+    if (is_first && echoes_) add_token(request.prompts[prompt][0], nullptr, nullptr);
+    std::ranges::for_each(event.prompt_scores, add_score);
+    if (is_first) offset = count_characters(prompt_text);
+    std::ranges::for_each(event.scores, add_score);
+    return lists;
+  }
+
+  bool echoes_;
+  std::vector<std::string> prompt_texts_;
+  std::map<int, size_t> offsets_;  // text_offset so far, for each choice that has had an event
 };
 
 }  // namespace
 
-void CompletionTranslator::read_response_options(Fields& fields, const char* id_prefix,
-                                                 const char* object, size_t max_logprobs) {
-  streams_ = fields.flag("stream").value_or(false);
-  ends_with_usage_ = read_stream_options(fields);
-  times_each_token_ = fields.flag("timings_per_token").value_or(false);
-  if (!streams_) request.max_logprobs = max_logprobs;
+void CompletionTranslator::read_response_options(const char* id_prefix, const char* object,
+                                                 size_t max_logprobs) {
+  api_.read_stream();
+  ends_with_usage_ = read_stream_options(api_.fields());
+  times_each_token_ = api_.fields().flag("timings_per_token").value_or(false);
+  if (!api_.streams) request.max_logprobs = max_logprobs;
   envelope_ = {{"id", random_id(id_prefix)},
                {"object", object},
                {"created", std::time(nullptr)},
@@ -153,13 +134,13 @@ Chunk CompletionTranslator::chunk_of(const Event& event, Chunk choice) const {
 
 std::vector<Chunk> CompletionTranslator::write(const Completion& completion, const Event& event) {
   std::vector<Chunk> chunks;
-  if (streams_) chunks = stream_chunks(event, completion.replies()[event.choice]);
-  if (!completion.is_finished() || (streams_ && !ends_with_usage_)) return chunks;
+  if (api_.streams) chunks = stream_chunks(event, completion.replies()[event.choice]);
+  if (!completion.is_finished() || (api_.streams && !ends_with_usage_)) return chunks;
   Chunk& last = chunks.emplace_back(Chunk{envelope_});
   last.json["usage"] = usage_json(completion.usage());
-  if (streams_) return chunks;
+  if (api_.streams) return chunks;
   for (const Event& reply : completion.replies()) {
-    Chunk choice = whole_choice(reply);
+    Chunk choice = write_choice(reply);
     last.json["choices"].push_back(std::move(choice.json));
     if (reply.choice == 0) last.text = std::move(choice.text);
   }
@@ -167,13 +148,12 @@ std::vector<Chunk> CompletionTranslator::write(const Completion& completion, con
   return chunks;
 }
 
-OrderedJson CompletionTranslator::answer(ApiRequest& api) {
-  Completion completion = api.start(request);
-  if (streams_) api.begin_stream();
-  while (const std::optional<Event> event = api.next_event(completion)) {
-    for (Chunk& chunk : write(completion, *event)) {
-      if (!streams_) return std::move(chunk.json);
-      api.send_event(std::move(chunk.json));
+OrderedJson CompletionTranslator::answer() {
+  const auto completion = api_.start(request);
+  while (const std::optional<Event> event = api_.next_event(*completion)) {
+    for (Chunk& chunk : write(*completion, *event)) {
+      if (!api_.streams) return std::move(chunk.json);
+      api_.send_event(std::move(chunk.json));
     }
   }
   return nullptr;
@@ -183,6 +163,6 @@ std::unique_ptr<CompletionTranslator> read_text_completion(ApiRequest& api) {
   return std::make_unique<TextTranslator>(api);
 }
 
-OrderedJson completions(ApiRequest& api) { return TextTranslator(api).answer(api); }
+OrderedJson completions(ApiRequest& api) { return TextTranslator(api).answer(); }
 
 }  // namespace puna::serving::openai

@@ -95,8 +95,7 @@ ChatRequest read_conversation(Fields& fields) {
 // Builds the response. When streaming, it also sends each change to it as an event.
 class ResponseWriter {
  public:
-  ResponseWriter(ApiRequest& api, const CompletionRequest& request, bool streams)
-      : api_(api), request_(request), streams_(streams) {
+  ResponseWriter(ApiRequest& api, const CompletionRequest& request) : api_(api), request_(request) {
     const std::optional<int>& most = request.options.max_tokens;
     response_ = {{"id", random_id("resp_")},
                  {"object", "response"},
@@ -120,7 +119,6 @@ class ResponseWriter {
                             "tools", "text", "reasoning"}) {
       if (const OrderedJson* given = api.fields().find(key)) response_[key] = *given;
     }
-    if (streams) api.begin_stream();
     send("created", {{"response", response_}});
     send("in_progress", {{"response", response_}});
   }
@@ -156,12 +154,12 @@ class ResponseWriter {
                           {"output_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}},
                           {"total_tokens", usage.prompt_tokens + usage.reply_tokens}};
     send(status, {{"response", response_}});
-    return streams_ ? nullptr : std::move(response_);
+    return api_.streams ? nullptr : std::move(response_);
   }
 
  private:
   void send(const std::string& type, const OrderedJson& fields) {
-    if (!streams_) return;
+    if (!api_.streams) return;
     OrderedJson event = {{"type", "response." + type}};
     event.update(fields);
     api_.send_event(std::move(event));
@@ -225,7 +223,6 @@ class ResponseWriter {
 
   ApiRequest& api_;
   const CompletionRequest& request_;
-  bool streams_;
   OrderedJson response_;
   // The output item that is being written.
   std::optional<Kind> kind_;
@@ -248,16 +245,16 @@ OrderedJson responses(ApiRequest& api) {
     request.options.scores = {alternatives};
   }
   request.set_chat(read_conversation(fields));
-  const bool streams = fields.flag("stream").value_or(false);
+  api.read_stream();
   read_stream_options(fields);
   accept_openai_bookkeeping(fields);
   fields.accept({"max_tool_calls"});  // it limits built-in tools, and Puna has none
   fields.only("background", false);
 
-  Completion completion = api.start(request);
-  ResponseWriter writer(api, request, streams);
-  while (const std::optional<Event> event = api.next_event(completion)) writer.add(*event);
-  return writer.finish(completion.replies()[0]);
+  const auto completion = api.start(request);
+  ResponseWriter writer(api, request);
+  while (const std::optional<Event> event = api.next_event(*completion)) writer.add(*event);
+  return writer.finish(completion->replies()[0]);
 }
 
 OrderedJson count_response_tokens(ApiRequest& api) {

@@ -6,7 +6,7 @@
 namespace puna::serving {
 
 // Translates an API's JSON to a typed request, runs that, and returns the response in the API's
-// JSON. If it has streamed the response, it returns null.
+// JSON. When streaming, it returns the last event, or null if it has sent them all.
 using Handler = OrderedJson(ApiRequest& api);
 
 struct Route {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -29,16 +30,13 @@ struct HttpResponse {
   std::string type = "application/json";
   std::string body = {};
   std::vector<std::pair<std::string, std::string>> headers = {};
+  bool streams = false;  // the body follows by Responder::write
 };
 
-// Takes a whole response by `send`, or a stream by `begin` and `write`. None waits for the client.
-class Responder {
- public:
-  virtual ~Responder() = default;
-
-  virtual void send(HttpResponse response) = 0;
-  virtual void begin(HttpResponse head) = 0;
-  virtual void write(std::string bytes) = 0;
+// Where the router sends a response. Neither function waits for the client.
+struct Responder {
+  std::function<void(HttpResponse)> send;
+  std::function<void(std::string)> write;
 };
 
 // The chat page, with a policy that lets only its own scripts run, and reach only this server.

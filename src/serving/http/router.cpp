@@ -29,15 +29,15 @@ std::string logged_name(const HttpRequest& request) {
 // Frames a route's events: lines of JSON for Ollama, and server-sent events for the other APIs.
 class HttpEventStream final : public EventStream {
  public:
-  HttpEventStream(Responder& responder, Dialect dialect, HttpResponse head)
+  HttpEventStream(const Responder& responder, Dialect dialect, HttpResponse head)
       : responder_(responder), dialect_(dialect), head_(std::move(head)) {}
 
-  bool has_begun() const { return has_begun_; }
+  bool has_begun() const { return head_.streams; }
 
   void begin() override {
     head_.type = dialect_ == Dialect::ollama ? "application/x-ndjson" : "text/event-stream";
-    responder_.begin(head_);
-    has_begun_ = true;
+    head_.streams = true;
+    responder_.send(head_);
   }
 
   void send(OrderedJson event) override {
@@ -50,14 +50,13 @@ class HttpEventStream final : public EventStream {
   }
 
   void ping() override {
-    if (has_begun_ && dialect_ != Dialect::ollama) responder_.write(": ping\n\n");
+    if (dialect_ != Dialect::ollama) responder_.write(": ping\n\n");
   }
 
  private:
-  Responder& responder_;
+  const Responder& responder_;
   Dialect dialect_;
   HttpResponse head_;
-  bool has_begun_ = false;
   int events_ = 0;
 };
 
@@ -71,7 +70,8 @@ OrderedJson error_event(Dialect dialect, const ApiError& error) {
 }
 
 // Empty if the route has streamed its response.
-std::optional<HttpResponse> run_route(const Route& route, HttpRequest& request, ApiRequest& api) {
+std::optional<HttpResponse> run_route(const Route& route, HttpRequest& request, ApiRequest& api,
+                                      const HttpEventStream& stream) {
   if (route.path == "/") return chat_page(200);
   if (route.path == "/metrics") {
     return HttpResponse{.type = "text/plain; version=0.0.4", .body = llama::metrics(api.catalog)};
@@ -81,59 +81,49 @@ std::optional<HttpResponse> run_route(const Route& route, HttpRequest& request, 
   if (route.method == "POST") {
     api.set_body(parse_ordered_json(std::exchange(request.body, {}), "the body"));
   }
-  const OrderedJson json = api.with_warnings(route.handler(api));
-  return json.is_null() ? std::nullopt : std::optional(HttpResponse{.body = to_text(json)});
+  OrderedJson json = route.handler(api);
+  if (!stream.has_begun()) return HttpResponse{.body = to_text(api.with_warnings(std::move(json)))};
+  if (!json.is_null()) api.send_event(std::move(json));
+  return std::nullopt;
 }
 
 }  // namespace
 
-Router::Router(Catalog& catalog, const GateOptions& gate, Log log)
-    : catalog_(catalog), gate_(gate), log_(std::move(log)) {}
-
-std::optional<HttpResponse> Router::answer_from_header(const HttpRequest& head) const {
-  gate_.check_site(head);
-  if (head.method == "OPTIONS" && head.header("origin")) return HttpResponse{204, ""};
-  if (is_health_check(head)) {
-    if (is_loading) return error_response(Dialect::llama, ApiError(503, "Loading model"));
-    return HttpResponse{.body = R"({"status":"ok"})"};
-  }
-  gate_.check_key(head);
-  require_route(method_of(head), head.target);
-  if (head.header("content-encoding").value_or("identity") == "identity") return std::nullopt;
-  throw ApiError(415, "a Content-Encoding is not supported; send the body as it is");
-}
-
-HttpResponse Router::sent_at_once(const HttpRequest& head, HttpResponse response) const {
-  if (response.status >= 400 && !is_health_check(head)) {
-    log_(fmt::format("{} {}", logged_name(head), response.status));
-  }
-  return gate_.with_headers(head, std::move(response));
-}
-
 std::optional<HttpResponse> Router::screen(const HttpRequest& head) const {
   try {
-    std::optional<HttpResponse> response = answer_from_header(head);
-    return response ? std::optional(sent_at_once(head, std::move(*response))) : std::nullopt;
+    gate_.check_site(head);
+    if (head.method == "OPTIONS" && head.header("origin"))
+      return gate_.with_headers(head, {204, ""});
+    if (is_health_check(head)) {
+      return gate_.with_headers(head, is_loading
+                                          ? error_response(Dialect::llama, {503, "Loading model"})
+                                          : HttpResponse{.body = R"({"status":"ok"})"});
+    }
+    gate_.check_key(head);
+    require_route(method_of(head), head.target);
+    if (head.header("content-encoding").value_or("identity") == "identity") return std::nullopt;
+    return refuse(head, {415, "a Content-Encoding is not supported; send the body as it is"});
   } catch (const ApiError& error) {
     return refuse(head, error);
   }
 }
 
 HttpResponse Router::refuse(const HttpRequest& head, const ApiError& error) const {
+  if (!is_health_check(head)) log_(fmt::format("{} {}", logged_name(head), error.status));
   // A browser cannot send a key until the page has asked for it, and it shows a 401's body.
   const bool is_browser = head.header("accept").value_or("").find("text/html") != std::string::npos;
   if (error.status == 401 && path_of(head.target) == "/" && is_browser) {
-    return sent_at_once(head, chat_page(401));
+    return gate_.with_headers(head, chat_page(401));
   }
   const Dialect dialect = head.header("anthropic-version")
                               ? Dialect::anthropic
                               : dialect_of(method_of(head), head.target);
   HttpResponse response = error_response(dialect, error);
   if (error.status == 405) response.headers.emplace_back("Allow", allowed_methods(head.target));
-  return sent_at_once(head, std::move(response));
+  return gate_.with_headers(head, std::move(response));
 }
 
-void Router::handle(HttpRequest& request, Responder& responder) const {
+void Router::handle(HttpRequest& request, const Responder& responder) const {
   const Clock::time_point start = Clock::now();
   const Route& route = require_route(method_of(request), request.target);
   HttpEventStream stream(responder, route.dialect,
@@ -142,7 +132,7 @@ void Router::handle(HttpRequest& request, Responder& responder) const {
   api.stream = &stream;
   int status = 200;
   try {
-    if (std::optional<HttpResponse> response = run_route(route, request, api)) {
+    if (std::optional<HttpResponse> response = run_route(route, request, api, stream)) {
       responder.send(gate_.with_headers(request, std::move(*response)));
     } else if (route.dialect == Dialect::openai) {
       responder.write("data: [DONE]\n\n");

@@ -9,21 +9,19 @@ namespace puna::serving {
 // Takes each request through the gate to its route. It logs the outcome, but never the content.
 class Router {
  public:
-  Router(Catalog& catalog, const GateOptions& gate, Log log);
+  Router(Catalog& catalog, const GateOptions& gate, Log log)
+      : catalog_(catalog), gate_(gate), log_(std::move(log)) {}
 
   // Answers a request from its header alone, if its body should not be read. It is quick.
   std::optional<HttpResponse> screen(const HttpRequest& head) const;
   // The response to a request that cannot go to its route.
   HttpResponse refuse(const HttpRequest& head, const ApiError& error) const;
   // Answers a request that `screen` has let through. It waits for the model, and does not throw.
-  void handle(HttpRequest& request, Responder& responder) const;
+  void handle(HttpRequest& request, const Responder& responder) const;
 
   std::atomic<bool> is_loading = false;  // makes the health check answer 503
 
  private:
-  std::optional<HttpResponse> answer_from_header(const HttpRequest& head) const;
-  HttpResponse sent_at_once(const HttpRequest& head, HttpResponse response) const;
-
   Catalog& catalog_;
   Gate gate_;
   Log log_;
