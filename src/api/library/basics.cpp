@@ -1,6 +1,5 @@
 
 #include <mutex>
-#include <sstream>
 
 #include "api/boundary/boundary.h"
 #include "api/library/log.h"
@@ -41,13 +40,6 @@ void log_line(int level, std::string_view line) {
   }
 }
 
-std::vector<std::string> template_names() {
-  std::vector<std::string> names;
-  std::istringstream list(built_in_template_names());
-  for (std::string name; std::getline(list >> std::ws, name, ',');) names.push_back(name);
-  return names;
-}
-
 }  // namespace
 
 void api::inform(std::string_view line) { log_line(PUNA_LOG_INFO, line); }
@@ -81,6 +73,6 @@ puna_status puna_system_info(puna_buffer* json) {
                                   {"devices", devices},
                                   {"threads", usable_cpus()},
                                   {"memory", usable_memory()},
-                                  {"chat_templates", template_names()}}));
+                                  {"chat_templates", built_in_template_names()}}));
   });
 }

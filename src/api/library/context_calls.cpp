@@ -58,7 +58,7 @@ steps::Positions range_of(int first, int last) {
   return {abi::in_range(first, 0, INT32_MAX, "first"), abi::in_range(last, 0, INT32_MAX, "last")};
 }
 
-// It allocates nothing, so all of them change.
+// Allocates nothing, so it cannot fail with only some of the sequences replaced.
 void replace(steps::SequenceMap& sequences, steps::SequenceMap changed) {
   while (!changed.empty()) {
     auto held = changed.extract(changed.begin());

@@ -7,7 +7,7 @@ using namespace puna;
 
 namespace {
 
-// The program may change its directory while the model is loaded.
+// Absolute, since the program may change its directory while the model is loaded.
 Path lasting_path(const char* path) {
   return std::filesystem::absolute(abi::required_text(path, "path"));
 }

@@ -39,8 +39,7 @@ class Offers {
         add(CLI::detail::to_lower(std::string(format->name)));
     }
     if (option.check_lname("chat-template")) {
-      for (const std::string& name : CLI::detail::split(built_in_template_names(), ','))
-        add(CLI::detail::trim_copy(name));
+      for (const std::string& name : built_in_template_names()) add(name);
     }
     for (const std::string& choice : CLI::detail::split(type, '|')) {
       if (choice == "MODEL") {

@@ -201,9 +201,9 @@ std::optional<BuiltInTemplate> find_built_in_template(std::string_view name) {
   return BuiltInTemplate{source_of(*format), end_of_turn(*format)};
 }
 
-std::string built_in_template_names() {
-  std::string names;
-  for (const Format& format : kFormats) names.append(names.empty() ? "" : ", ").append(format.name);
+std::vector<std::string> built_in_template_names() {
+  std::vector<std::string> names;
+  for (const Format& format : kFormats) names.emplace_back(format.name);
   return names;
 }
 

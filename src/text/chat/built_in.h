@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // Chat formats by name, for models whose files carry no template.
 
@@ -15,7 +16,7 @@ struct BuiltInTemplate {
 
 std::optional<BuiltInTemplate> find_built_in_template(std::string_view name);
 
-// Every name that `find_built_in_template` knows, joined with commas.
-std::string built_in_template_names();
+// Every name that `find_built_in_template` knows.
+std::vector<std::string> built_in_template_names();
 
 }  // namespace puna

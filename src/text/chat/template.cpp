@@ -1,5 +1,7 @@
 #include "text/chat/template.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -195,7 +197,7 @@ ChatTemplate ChatTemplate::built_in(std::string_view name, const std::string& bo
   const std::optional<BuiltInTemplate> found = find_built_in_template(name);
   if (!found) {
     fail("there is no built-in chat template {}; the names are {}", quote(name),
-         built_in_template_names());
+         fmt::join(built_in_template_names(), ", "));
   }
   ChatTemplate result(fmt::format("the chat template {}", name));
   result.source_ = found->source;

@@ -247,10 +247,8 @@ TEST(BuiltInTemplate, GivesItsFormat) {
   EXPECT_EQ(ChatTemplate::built_in("rwkv-world", "").end_of_turn(), "\n\n");
   EXPECT_EQ(ChatTemplate::built_in("chatml", "").end_of_turn(), "<|im_end|>");
 
-  std::string names = built_in_template_names();
-  std::erase(names, ',');
-  std::istringstream list(names);
-  for (std::string name; list >> name;) EXPECT_THAT(of(name.c_str()), HasSubstr("«c»")) << name;
+  for (const std::string& name : built_in_template_names())
+    EXPECT_THAT(of(name.c_str()), HasSubstr("«c»")) << name;
 }
 
 TEST(BuiltInTemplate, IsNamedByTheFileOrTheUserAndNeverGuessed) {
