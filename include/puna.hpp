@@ -126,8 +126,8 @@ class Request : public Handle<puna_request, puna_request_free> {
 
   // Gives none at the end, or when the time is up; `has_ended` tells which.
   std::optional<Event> next() { return wait(-1); }
-  std::optional<Event> next(std::chrono::milliseconds patience) {
-    return wait(int32_t(std::clamp<int64_t>(patience.count(), 0, INT32_MAX)));
+  std::optional<Event> next(std::chrono::milliseconds timeout) {
+    return wait(int32_t(std::clamp<int64_t>(timeout.count(), 0, INT32_MAX)));
   }
   bool has_ended() const { return has_ended_; }
   // From any thread. Reading then throws an Error with PUNA_CANCELLED.

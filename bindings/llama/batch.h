@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "edge.h"
+#include "boundary.h"
 
 namespace puna::llama {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "edge.h"
+#include "boundary.h"
 
 namespace puna::llama {
 

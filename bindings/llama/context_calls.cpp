@@ -20,6 +20,19 @@ void log_speed(const char* stage, double time_ms, int64_t tokens) {
 
 }  // namespace
 
+LLAMA_GETTER(llama_n_ctx, 0, params.n_ctx)
+LLAMA_GETTER(llama_n_batch, 0, params.n_batch)
+LLAMA_GETTER(llama_n_ubatch, 0, params.n_ubatch)
+LLAMA_GETTER(llama_n_seq_max, 0, params.n_seq_max)
+LLAMA_GETTER(llama_n_ctx_seq, 0, sequence_size)
+LLAMA_GETTER(llama_get_model, nullptr, model.get())
+LLAMA_GETTER(llama_pooling_type, kUsualPooling, params.pooling_type)
+LLAMA_GETTER(llama_n_threads, 0, params.n_threads)
+LLAMA_GETTER(llama_n_threads_batch, 0, params.n_threads_batch)
+LLAMA_GETTER(llama_get_causal_attn, false, is_causal)
+LLAMA_GETTER(llama_get_logits, nullptr, results(llama_context::kLogits).values)
+LLAMA_GETTER(llama_get_embeddings, nullptr, results(llama_context::kEmbeddings).values)
+
 llama_context_params llama_context_default_params() {
   return {.n_ctx = 512,
           .n_batch = 2048,
@@ -52,47 +65,11 @@ llama_context* llama_init_from_model(llama_model* model, llama_context_params pa
 
 void llama_free(llama_context* context) { delete context; }
 
-uint32_t llama_n_ctx(const llama_context* context) {
-  return guarded(0, [&] { return own(context).params.n_ctx; });
-}
-
-uint32_t llama_n_batch(const llama_context* context) {
-  return guarded(0, [&] { return own(context).params.n_batch; });
-}
-
-uint32_t llama_n_ubatch(const llama_context* context) {
-  return guarded(0, [&] { return own(context).params.n_ubatch; });
-}
-
-uint32_t llama_n_seq_max(const llama_context* context) {
-  return guarded(0, [&] { return own(context).params.n_seq_max; });
-}
-
-uint32_t llama_n_ctx_seq(const llama_context* context) {
-  return guarded(0, [&] { return own(context).sequence_size; });
-}
-
 // As in llama.cpp for a model whose recurrent state cannot go back.
 uint32_t llama_n_rs_seq(const llama_context* /*context*/) { return 0; }
 
 // Only draft models that Puna does not load are paired.
 llama_context* llama_get_ctx_other(llama_context* /*context*/) { return nullptr; }
-
-const llama_model* llama_get_model(const llama_context* context) {
-  return guarded(nullptr, [&] { return own(context).model.get(); });
-}
-
-enum llama_pooling_type llama_pooling_type(const llama_context* context) {
-  return guarded(kUsualPooling, [&] { return own(context).params.pooling_type; });
-}
-
-int32_t llama_n_threads(llama_context* context) {
-  return guarded(0, [&] { return own(context).params.n_threads; });
-}
-
-int32_t llama_n_threads_batch(llama_context* context) {
-  return guarded(0, [&] { return own(context).params.n_threads_batch; });
-}
 
 void llama_set_n_threads(llama_context* context, int32_t for_one_token, int32_t for_batches) {
   guarded([&] {
@@ -103,10 +80,6 @@ void llama_set_n_threads(llama_context* context, int32_t for_one_token, int32_t 
 
 void llama_set_embeddings(llama_context* context, bool gives_them) {
   guarded([&] { own(context).set_embeddings(gives_them); });
-}
-
-bool llama_get_causal_attn(const llama_context* context) {
-  return guarded(false, [&] { return own(context).is_causal; });
 }
 
 // It cannot fail, so batches do until it is set back.
@@ -137,16 +110,8 @@ int32_t llama_set_adapters_lora(llama_context* context, llama_adapter_lora** ada
   });
 }
 
-float* llama_get_logits(llama_context* context) {
-  return guarded(nullptr, [&] { return own(context).results(llama_context::kLogits).values; });
-}
-
 float* llama_get_logits_ith(llama_context* context, int32_t index) {
   return guarded(nullptr, [&] { return own(context).row(llama_context::kLogits, index); });
-}
-
-float* llama_get_embeddings(llama_context* context) {
-  return guarded(nullptr, [&] { return own(context).results(llama_context::kEmbeddings).values; });
 }
 
 float* llama_get_embeddings_ith(llama_context* context, int32_t index) {

@@ -56,10 +56,10 @@ enum llama_vocab_type : int32_t {
 };
 enum llama_rope_type : int32_t {
   kNoRope = -1,
-  kRopeOfNeighbours = 0,
-  kRopeOfHalves = 2,
-  kRopeInSections = 8,
-  kRopeInterleaved = 40
+  kRopeNorm = 0,
+  kRopeNeox = 2,
+  kRopeMrope = 8,
+  kRopeImrope = 40
 };
 enum llama_token_attr : int32_t {
   kUnknownToken = 1,

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "edge.h"
+#include "boundary.h"
 
 namespace puna::llama {
 

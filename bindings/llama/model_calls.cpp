@@ -9,10 +9,10 @@ namespace {
 // As llama.cpp reports them. The rest of Puna's architectures turn halves.
 constexpr std::string_view kWithoutRope[] = {"bloom",      "gpt2",      "mpt", "refact",   "rwkv6",
                                              "rwkv6qwen2", "starcoder", "t5",  "t5encoder"};
-constexpr std::string_view kTurningNeighbours[] = {
+constexpr std::string_view kWithNormRope[] = {
     "baichuan",      "chatglm",    "deepseek", "deepseek2",   "glm4",     "granite",
     "granitehybrid", "granitemoe", "llama",    "llama-embed", "mistral3", "olmo"};
-constexpr std::string_view kInterleaving[] = {"qwen35", "qwen35moe", "qwen4exp"};
+constexpr std::string_view kWithImrope[] = {"qwen35", "qwen35moe", "qwen4exp"};
 
 const LoadedModel& own(const llama_model* model) { return *required(model, "the model").loaded; }
 
@@ -26,6 +26,14 @@ const char* text_at(const std::vector<std::string>* texts, int64_t index) {
 }
 
 }  // namespace
+
+LLAMA_GETTER(llama_model_n_embd_inp, 0, info.embedding_width)
+LLAMA_GETTER(llama_model_n_layer_nextn, 0, size("nextn_predict_layers", 0))
+LLAMA_GETTER(llama_model_n_head, 0, size("attention.head_count", 0))
+LLAMA_GETTER(llama_model_n_swa, 0, info.window)
+LLAMA_GETTER(llama_model_size, 0, info.file_bytes)
+LLAMA_GETTER(llama_model_n_params, 0, info.parameters)
+LLAMA_GETTER(llama_model_decoder_start_token, kNoToken, info.decoder_start)
 
 const llama_vocab* llama_model_get_vocab(const llama_model* model) {
   return guarded(nullptr, [&] { return required(model, "the model").vocabulary.get(); });
@@ -41,10 +49,6 @@ int32_t llama_model_n_embd(const llama_model* model) {
       0, [&] { return own(model).size("embedding_length", own(model).info.embedding_width); });
 }
 
-int32_t llama_model_n_embd_inp(const llama_model* model) {
-  return guarded(0, [&] { return own(model).info.embedding_width; });
-}
-
 int32_t llama_model_n_embd_out(const llama_model* model) {
   return guarded(
       0, [&] { return own(model).size("embedding_length_out", llama_model_n_embd(model)); });
@@ -54,38 +58,18 @@ int32_t llama_model_n_layer(const llama_model* model) {
   return guarded(0, [&] { return own(model).info.layers - llama_model_n_layer_nextn(model); });
 }
 
-int32_t llama_model_n_layer_nextn(const llama_model* model) {
-  return guarded(0, [&] { return own(model).size("nextn_predict_layers", 0); });
-}
-
-int32_t llama_model_n_head(const llama_model* model) {
-  return guarded(0, [&] { return own(model).size("attention.head_count", 0); });
-}
-
 int32_t llama_model_n_head_kv(const llama_model* model) {
   return guarded(
       0, [&] { return own(model).size("attention.head_count_kv", llama_model_n_head(model)); });
-}
-
-int32_t llama_model_n_swa(const llama_model* model) {
-  return guarded(0, [&] { return own(model).info.window; });
-}
-
-uint64_t llama_model_size(const llama_model* model) {
-  return guarded(0, [&] { return own(model).info.file_bytes; });
-}
-
-uint64_t llama_model_n_params(const llama_model* model) {
-  return guarded(0, [&] { return own(model).info.parameters; });
 }
 
 llama_rope_type llama_model_rope_type(const llama_model* model) {
   return guarded(kNoRope, [&] {
     const std::string& name = own(model).architecture;
     if (std::ranges::count(kWithoutRope, name) > 0) return kNoRope;
-    if (std::ranges::count(kInterleaving, name) > 0) return kRopeInterleaved;
-    if (own(model).setting("rope.dimension_sections", 0) > 0) return kRopeInSections;
-    return std::ranges::count(kTurningNeighbours, name) > 0 ? kRopeOfNeighbours : kRopeOfHalves;
+    if (std::ranges::count(kWithImrope, name) > 0) return kRopeImrope;
+    if (own(model).setting("rope.dimension_sections", 0) > 0) return kRopeMrope;
+    return std::ranges::count(kWithNormRope, name) > 0 ? kRopeNorm : kRopeNeox;
   });
 }
 
@@ -114,10 +98,6 @@ bool llama_model_has_encoder(const llama_model* model) {
 
 bool llama_model_has_decoder(const llama_model* model) {
   return guarded(false, [&] { return own(model).architecture != "t5encoder"; });
-}
-
-llama_token llama_model_decoder_start_token(const llama_model* model) {
-  return guarded(kNoToken, [&] { return own(model).info.decoder_start; });
 }
 
 bool llama_model_is_recurrent(const llama_model* model) {

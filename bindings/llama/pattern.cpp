@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "edge.h"
+#include "boundary.h"
 
 namespace puna::llama {
 namespace {

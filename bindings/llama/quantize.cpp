@@ -2,7 +2,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "edge.h"
+#include "boundary.h"
 #include "pattern.h"
 #include "type_names.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "edge.h"
+#include "boundary.h"
 
 // The numbers, and the names that are shown, are llama.cpp's.
 namespace puna::llama {

@@ -1,5 +1,5 @@
 // docs/user/libllama.md lists these. To switch off what is not supported is no failure.
-#include "edge.h"
+#include "boundary.h"
 
 using namespace puna::llama;
 

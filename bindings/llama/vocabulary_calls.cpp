@@ -28,9 +28,23 @@ std::string_view without_spaces(std::string_view piece, int32_t most) {
 
 }  // namespace
 
-enum llama_vocab_type llama_vocab_type(const llama_vocab* vocabulary) {
-  return guarded(kNoVocabulary, [&] { return own(vocabulary).type; });
-}
+LLAMA_GETTER(llama_vocab_type, kNoVocabulary, type)
+LLAMA_GETTER(llama_vocab_bos, kNoToken, bos)
+LLAMA_GETTER(llama_vocab_eos, kNoToken, eos)
+LLAMA_GETTER(llama_vocab_eot, kNoToken, end_of_turn)
+LLAMA_GETTER(llama_vocab_sep, kNoToken, separator)
+LLAMA_GETTER(llama_vocab_nl, kNoToken, newline())
+LLAMA_GETTER(llama_vocab_pad, kNoToken, padding)
+LLAMA_GETTER(llama_vocab_mask, kNoToken, mask)
+LLAMA_GETTER(llama_vocab_fim_pre, kNoToken, infill_prefix)
+LLAMA_GETTER(llama_vocab_fim_suf, kNoToken, infill_suffix)
+LLAMA_GETTER(llama_vocab_fim_mid, kNoToken, infill_middle)
+LLAMA_GETTER(llama_vocab_fim_pad, kNoToken, infill_pad)
+LLAMA_GETTER(llama_vocab_fim_rep, kNoToken, infill_repo)
+LLAMA_GETTER(llama_vocab_fim_sep, kNoToken, infill_separator)
+LLAMA_GETTER(llama_vocab_get_add_bos, false, adds_bos)
+LLAMA_GETTER(llama_vocab_get_add_eos, false, adds_eos)
+LLAMA_GETTER(llama_vocab_get_add_sep, false, adds_separator)
 
 int32_t llama_vocab_n_tokens(const llama_vocab* vocabulary) {
   return guarded(0, [&] { return own(vocabulary).model->info.vocabulary; });
@@ -56,70 +70,6 @@ bool llama_vocab_is_control(const llama_vocab* vocabulary, llama_token token) {
 bool llama_vocab_is_eog(const llama_vocab* vocabulary, llama_token token) {
   return guarded(false,
                  [&] { return token != kNoToken && own(vocabulary).piece(token).ends_reply; });
-}
-
-llama_token llama_vocab_bos(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).bos; });
-}
-
-llama_token llama_vocab_eos(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).eos; });
-}
-
-llama_token llama_vocab_eot(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).end_of_turn; });
-}
-
-llama_token llama_vocab_sep(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).separator; });
-}
-
-llama_token llama_vocab_nl(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).newline(); });
-}
-
-llama_token llama_vocab_pad(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).padding; });
-}
-
-llama_token llama_vocab_mask(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).mask; });
-}
-
-llama_token llama_vocab_fim_pre(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).infill_prefix; });
-}
-
-llama_token llama_vocab_fim_suf(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).infill_suffix; });
-}
-
-llama_token llama_vocab_fim_mid(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).infill_middle; });
-}
-
-llama_token llama_vocab_fim_pad(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).infill_pad; });
-}
-
-llama_token llama_vocab_fim_rep(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).infill_repo; });
-}
-
-llama_token llama_vocab_fim_sep(const llama_vocab* vocabulary) {
-  return guarded(kNoToken, [&] { return own(vocabulary).infill_separator; });
-}
-
-bool llama_vocab_get_add_bos(const llama_vocab* vocabulary) {
-  return guarded(false, [&] { return own(vocabulary).adds_bos; });
-}
-
-bool llama_vocab_get_add_eos(const llama_vocab* vocabulary) {
-  return guarded(false, [&] { return own(vocabulary).adds_eos; });
-}
-
-bool llama_vocab_get_add_sep(const llama_vocab* vocabulary) {
-  return guarded(false, [&] { return own(vocabulary).adds_separator; });
 }
 
 const llama_token* llama_vocab_get_suppress_tokens(const llama_vocab* vocabulary, int32_t* count) {

@@ -31,10 +31,10 @@ class Channel {
   }
 
   // Empty if nothing came in time.
-  std::optional<T> receive(Clock::duration patience) {
+  std::optional<T> receive(Clock::duration timeout) {
     std::unique_lock lock(mutex_);
     const auto has_value = [&] { return is_broken_ || !values_.empty(); };
-    if (!has_value() && (patience.count() == 0 || !arrived_.wait_for(lock, patience, has_value))) {
+    if (!has_value() && (timeout.count() == 0 || !arrived_.wait_for(lock, timeout, has_value))) {
       return std::nullopt;
     }
     if (is_broken_) throw std::bad_alloc();

@@ -32,9 +32,19 @@ std::string read_text(std::FILE* stream, std::string_view name, size_t max_bytes
 }
 
 std::string read_text(const Path& path, size_t max_bytes) {
-  const OpenFile stream = open_file(path, OpenMode::read);
-  if (!stream) fail("cannot open {}: {}", path.string(), system_reason());
-  return read_text(stream.get(), path.string(), max_bytes);
+  return read_text(open_or_fail(path, OpenMode::read).get(), path.string(), max_bytes);
+}
+
+OpenFile open_or_fail(const Path& path, OpenMode mode) {
+  OpenFile file = open_file(path, mode);
+  if (!file) fail("cannot open {}: {}", path.string(), system_reason());
+  return file;
+}
+
+void write_file(const Path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
 }
 
 bool is_present(const Path& path) {

@@ -16,6 +16,9 @@ void strip_byte_order_mark(std::string& text, std::string_view name);
 std::string read_text(const Path& path, size_t max_bytes = kMaxTextBytes);
 std::string read_text(std::FILE* stream, std::string_view name, size_t max_bytes = kMaxTextBytes);
 
+OpenFile open_or_fail(const Path& path, OpenMode mode);
+// Replaces a file as AtomicFile does.
+void write_file(const Path& path, std::string_view bytes);
 // Whether anything has that name, even a broken link, which reading will then report.
 bool is_present(const Path& path);
 // Removes a file if it can.
@@ -26,8 +29,6 @@ void discard_file(const Path& path);
 class AtomicFile {
  public:
   explicit AtomicFile(const Path& path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
   void write(std::string_view bytes);

@@ -17,7 +17,7 @@ inline constexpr PageId kNoPage = -1;  // in place of one that has fallen behind
 struct StreamShape {
   size_t page_bytes = 0;
   int window = 0;
-  bool is_slot = false;
+  bool is_state = false;
 };
 
 // The contents of pages, wherever a back end keeps them.

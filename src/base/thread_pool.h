@@ -10,8 +10,6 @@ namespace puna {
 class ThreadPool {
  public:
   explicit ThreadPool(int threads);
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
   int size() const;

@@ -25,9 +25,9 @@ struct SequenceRows {
 
   // The pages of a stream that these rows write to.
   std::span<const PageId> written_pages(const Plan& plan, size_t stream) const {
-    const bool is_slot = plan.streams[stream].is_slot;
-    const int first = is_slot ? 0 : first_cell / kPageCells;
-    const int last = is_slot ? 0 : (first_cell + rows - 1) / kPageCells;
+    const bool is_state = plan.streams[stream].is_state;
+    const int first = is_state ? 0 : first_cell / kPageCells;
+    const int last = is_state ? 0 : (first_cell + rows - 1) / kPageCells;
     PUNA_ASSERT(stream < pages.size() && last < std::ssize(pages[stream]));
     return std::span(pages[stream]).subspan(first, last + 1 - first);
   }

@@ -49,7 +49,7 @@ void PageStore::begin(const Step& step) {
       const StreamShape& stream = plan_.streams[i];
       for (const PageId page : sequence.written_pages(plan_, i)) {
         provide(page, stream.page_bytes);
-        if (stream.is_slot && step.starts_anew(sequence))
+        if (stream.is_state && step.starts_anew(sequence))
           std::fill_n(pages_[page].data(), stream.page_bytes, 0);
       }
     }

@@ -96,13 +96,13 @@ Value Recorder::embedding_input(int width) {
                     }});
 }
 
-int Recorder::stream_for(int window, bool is_slot) {
+int Recorder::stream_for(int window, bool is_state) {
   size_t i = 0;
   while (i < plan_.streams.size() &&
-         (plan_.streams[i].window != window || plan_.streams[i].is_slot != is_slot)) {
+         (plan_.streams[i].window != window || plan_.streams[i].is_state != is_state)) {
     ++i;
   }
-  if (i == plan_.streams.size()) plan_.streams.push_back({0, window, is_slot});
+  if (i == plan_.streams.size()) plan_.streams.push_back({0, window, is_state});
   return int(i);
 }
 

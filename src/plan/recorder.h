@@ -54,7 +54,7 @@ class Recorder {
   const Plan& plan() const { return plan_; }
 
  private:
-  int stream_for(int window, bool is_slot);
+  int stream_for(int window, bool is_state);
   void record_replay();
 
   PlanOptions options_;

@@ -104,7 +104,7 @@ class Context(Handle):
         """
         width = self._model_info.embedding_width
         batch = make_batch(width, tokens, embeddings, sequence, positions, wanted, types)
-        with self._turn:
+        with self._lock:
             self._compute(lib.puna_decode, batch)
             pointer = self._pointer  # which owns the results
             lib.puna_get_results(pointer, results := self._results)
@@ -115,7 +115,7 @@ class Context(Handle):
         if Traits.ENCODER not in self._model_info.traits:
             raise InvalidError("this model has no encoder beside a decoder; use decode")
         batch = make_batch(0, tokens, None, sequence, None, "last", None)
-        with self._turn:
+        with self._lock:
             self._compute(lib.puna_encode, batch)
 
     def _compute(self, step: Callable[..., object], batch: c.Batch) -> None:
@@ -127,13 +127,8 @@ class Context(Handle):
 
     def pooled(self, sequence: SupportsIndex = 0) -> Floats:
         """Its embedding or its raw scores, from the last batch. It is not normalised."""
-        with self._turn:
-            lib.puna_get_pooled(self._pointer, _one(sequence), values := Buffer())
+        self._call(lib.puna_get_pooled, _one(sequence), values := Buffer())
         return copied(values.data, np.float32, values.size // 4)
-
-    def _call(self, function: Callable[..., object], *arguments: object) -> None:
-        with self._turn:
-            function(self._pointer, *arguments)
 
     def remove(self, sequence: int | None, start: int = 0, stop: int | None = None) -> None:
         """Removes the positions from `start` up to `stop`, from one sequence or, with None, all."""
@@ -166,14 +161,14 @@ class Context(Handle):
         )
 
     def sequence(self, sequence: int = 0) -> SequenceInfo:
-        with self._turn:
+        with self._lock:
             pointer = self._pointer  # which owns the lists
             lib.puna_sequence_get_info(pointer, _one(sequence), info := c.SequenceInfo())
             return SequenceInfo(info.tokens[: info.count], info.positions[: info.count])
 
     @property
     def info(self) -> ContextInfo:
-        with self._turn:
+        with self._lock:
             pointer = self._pointer  # which owns the list
             lib.puna_context_get_info(pointer, info := c.ContextInfo())
             values = {field.name: getattr(info, field.name) for field in fields(ContextInfo)}
@@ -184,7 +179,7 @@ class Context(Handle):
     def save_state(self, sequence: int | None = None) -> bytearray:
         """One sequence or, with None, the whole cache. The last results are no part of it."""
         which, size = _one_or_all(sequence), ctypes.c_size_t()
-        with self._turn:
+        with self._lock:
             lib.puna_state_save(self._pointer, which, None, 0, size)
             state = bytearray(size.value)
             view = np.frombuffer(state, np.uint8)

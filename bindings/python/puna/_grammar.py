@@ -54,25 +54,23 @@ class Grammar(Handle):
     def copy(self) -> Grammar:
         """Another, at the same place in its text."""
         pointer = Pointer("grammar")
-        with self._turn:
-            lib.puna_grammar_clone(self._pointer, pointer)
-        return self._twin(pointer)
+        self._call(lib.puna_grammar_clone, pointer)
+        return self._clone_with(pointer)
 
     __copy__ = copy
 
     def mask(self) -> NDArray[np.bool_]:
         """A flag for each logit. An end token's is set exactly when the text so far matches."""
         words, count = ctypes.c_void_p(), ctypes.c_size_t()
-        with self._turn:
+        with self._lock:
             pointer = self._pointer  # which owns the words
             lib.puna_grammar_mask(pointer, words, count)
             bits = copied(words.value, np.uint8, 4 * count.value)
         return np.unpackbits(bits, count=self._vocabulary, bitorder="little").view(np.bool_)
 
     def accept(self, token_or_text: SupportsIndex | str | bytes) -> None:
-        with self._turn:
-            if isinstance(token_or_text, str | bytes):
-                text = utf8(token_or_text)
-                lib.puna_grammar_accept_text(self._pointer, text, len(text))
-            else:
-                lib.puna_grammar_accept(self._pointer, whole(token_or_text, "token"))
+        if isinstance(token_or_text, str | bytes):
+            text = utf8(token_or_text)
+            self._call(lib.puna_grammar_accept_text, text, len(text))
+        else:
+            self._call(lib.puna_grammar_accept, whole(token_or_text, "token"))

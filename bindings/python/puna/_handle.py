@@ -40,7 +40,7 @@ class Handle:
         self._owned: Pointer | None = pointer
         self._is_inherited = False
         # Threads take turns, where the library takes one call at a time or lends its memory.
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         _handles[id(self)] = self
 
     @property
@@ -52,11 +52,16 @@ class Handle:
             fail(ClosedError(f"the {name} was made before a fork; make another in this process"))
         fail(self._closed_error())
 
-    def _twin(self, pointer: Pointer) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        Handle.__init__(twin, pointer)
-        return twin
+    def _call(self, function: Callable[..., object], *arguments: object) -> Self:
+        with self._lock:
+            function(self._pointer, *arguments)
+        return self
+
+    def _clone_with(self, pointer: Pointer) -> Self:
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self))
+        Handle.__init__(clone, pointer)
+        return clone
 
     def _closed_error(self) -> Error:
         return ClosedError(f"the {type(self).__name__.lower()} is closed")
@@ -88,10 +93,10 @@ def _living() -> list[Handle]:
 
 def _disown() -> None:
     for handle in _living():
-        handle._owned, handle._is_inherited, handle._turn = None, True, threading.RLock()
+        handle._owned, handle._is_inherited, handle._lock = None, True, threading.RLock()
 
 
-def _come_to_rest() -> None:
+def _shut_down() -> None:
     """No thread may compute or call back while the interpreter and the library are taken down."""
     exiting.set()
     handles = _living()
@@ -99,10 +104,10 @@ def _come_to_rest() -> None:
         handle.close()
     end_workers()
     for handle in handles:
-        if handle._turn.acquire(timeout=1):
-            handle._turn.release()
+        if handle._lock.acquire(timeout=1):
+            handle._lock.release()
     lib.puna_set_log(None, None)
 
 
 os.register_at_fork(after_in_child=_disown)
-atexit.register(_come_to_rest)
+atexit.register(_shut_down)

@@ -60,7 +60,7 @@ def resolve(
     path = Buffer()
     try:
         # A stalled download calls nothing back, and can be resumed, so exit need not wait for it.
-        Worker(lambda: _resolver()(encoded, options, path), patience=1).call()
+        Worker(lambda: _resolver()(encoded, options, path), exit_timeout=1).call()
     finally:
         line.write("")
     return Path(os.fsdecode(path.read()))

@@ -88,7 +88,7 @@ class Model(Requests, ModelHandle):
         self._own_engine = None
 
     def _engine(self) -> Engine:
-        with self._turn:
+        with self._lock:
             engine = self._own_engine
             if engine is None or self._owned is None:
                 engine = self._own_engine = Engine(self)

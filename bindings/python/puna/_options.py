@@ -1,7 +1,5 @@
 """The options that engines, contexts and estimates have in common."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Iterable, Mapping
 from ctypes import c_void_p

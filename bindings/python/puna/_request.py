@@ -56,7 +56,7 @@ class Request(Handle):
         milliseconds = int(WAIT_SECONDS * 1000) if is_main else -1
         event = self._event
         try:
-            with self._turn:
+            with self._lock:
                 while not self._has_ended:
                     status = lib.puna_request_next(self._pointer, milliseconds, event)
                     if status == _END:

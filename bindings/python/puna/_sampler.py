@@ -103,17 +103,12 @@ class Sampler(Handle):
     def copy(self) -> Sampler:
         """Another, with the same steps and history."""
         pointer = Pointer("sampler")
-        with self._turn:
+        with self._lock:
             pointer.kept += self._pointer.kept
             lib.puna_sampler_clone(self._pointer, pointer)
-        return self._twin(pointer)
+        return self._clone_with(pointer)
 
     __copy__ = copy
-
-    def _call(self, function: Callable[..., object], *arguments: object) -> Self:
-        with self._turn:
-            function(self._pointer, *arguments)
-        return self
 
     def add(self, **fields: Unpack[SamplerFields]) -> Self:
         """Appends the steps that these switch on, in their usual order or in that of `samplers`."""
@@ -133,7 +128,7 @@ class Sampler(Handle):
     def add_custom(self, step: CustomStep) -> Self:
         """`step(candidates, history)` edits the candidates in place, or returns others."""
         callback = _callback(step)
-        with self._turn:
+        with self._lock:
             self._pointer.kept.append(callback)
             return self._call(lib.puna_sampler_add_custom, callback, None)
 
@@ -143,7 +138,7 @@ class Sampler(Handle):
         return self._call(lib.puna_sampler_start, address(tokens), len(tokens))
 
     def _run_steps(self, run: Callable[[], object]) -> None:
-        with self._turn:
+        with self._lock:
             if self._pointer.kept:
                 Worker(run).call(waits_for_end=True)
             else:

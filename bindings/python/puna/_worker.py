@@ -20,18 +20,18 @@ _UNWIND_SECONDS = 0.25
 
 
 class Worker(threading.Thread):
-    """`stop` hastens the work's end. At exit, Python waits `patience` seconds for that."""
+    """`stop` hastens the work's end. At exit, Python waits `exit_timeout` seconds for that."""
 
     def __init__(
         self,
         work: Callable[[], object],
         stop: Callable[[], object] = lambda: None,
-        patience: float | None = None,
+        exit_timeout: float | None = None,
     ) -> None:
         super().__init__(name="puna", daemon=True)
         self._work = [work]
-        self._hasten = stop
-        self.patience = patience
+        self._interrupt = stop
+        self.exit_timeout = exit_timeout
         self._is_cancelled = False
         self._failures: list[BaseException] = []
         self._jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
@@ -47,7 +47,7 @@ class Worker(threading.Thread):
     def cancel(self) -> None:
         self._is_cancelled = True
         self._done_jobs.put(None)
-        self._hasten()
+        self._interrupt()
 
     def call(self, waits_for_end: bool = False) -> None:
         """Does the work. If that is interrupted, it may unwind after this has raised."""
@@ -97,4 +97,4 @@ def end_workers() -> None:
         worker.cancel()
     start = time.monotonic()
     for worker in workers:
-        worker.join(worker.patience and max(0, start + worker.patience - time.monotonic()))
+        worker.join(worker.exit_timeout and max(0, start + worker.exit_timeout - time.monotonic()))

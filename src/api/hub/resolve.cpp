@@ -68,7 +68,7 @@ hub::Events events(const puna_hub_options& options) {
               [&options, log](std::string_view line) {
                 abi::call_back(+log, &options, std::string(line).c_str());
               },
-          .pulse =
+          .heartbeat =
               [last, report] {
                 if (seconds_since(last->time) < 0.5) return;
                 if (last->fraction == 1) *last = {};

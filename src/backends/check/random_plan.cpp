@@ -33,7 +33,7 @@ class PageAllocator {
       for (int at = 0; at < behind; ++at) {
         if (tables[i][at] != kNoPage) free_[i].push_back(std::exchange(tables[i][at], kNoPage));
       }
-      while (std::ssize(tables[i]) < (stream.is_slot ? 1 : divide_up(cells + added, kPageCells))) {
+      while (std::ssize(tables[i]) < (stream.is_state ? 1 : divide_up(cells + added, kPageCells))) {
         if (free_[i].empty()) memory_.assign_page(free_[i].emplace_back(next_++), int(i));
         tables[i].push_back(free_[i].back());
         free_[i].pop_back();

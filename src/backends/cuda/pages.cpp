@@ -17,7 +17,7 @@ void Pages::begin(const Step& step) {
       if (stream.page_bytes == 0) continue;
       for (const PageId page : sequence.written_pages(plan_, i)) {
         const Address address = provide(page, stream.page_bytes);
-        if (stream.is_slot && step.starts_anew(sequence)) queue_.clear(address, stream.page_bytes);
+        if (stream.is_state && step.starts_anew(sequence)) queue_.clear(address, stream.page_bytes);
       }
     }
   }

@@ -9,8 +9,7 @@ namespace puna::cli {
 LineReader::LineReader(const std::string& file) {
   if (file.empty() || file == "-") return;
   name_ = file;
-  file_ = open_file(file, OpenMode::read);
-  if (!file_) fail("cannot open {}: {}", file, system_reason());
+  file_ = open_or_fail(file, OpenMode::read);
 }
 
 std::vector<std::string> LineReader::read_some() {

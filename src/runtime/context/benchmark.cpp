@@ -42,7 +42,7 @@ class RandomFeeder {
 
   void save() {
     const PagePool& pages = context_.pages();
-    if (sequences_[0].pages().forgets() && pages.held_bytes() < pages.limit() / 4) {
+    if (sequences_[0].pages().drops_history() && pages.held_bytes() < pages.limit() / 4) {
       saved_ = sequences_;
     }
   }

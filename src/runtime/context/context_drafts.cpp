@@ -19,7 +19,7 @@ void Context::verify(std::span<const Feed> feeds, const ResultSink& sink,
   std::vector<PageTables> slots;
   size_t rows = 0;
   for (const Feed& feed : feeds) {
-    slots.push_back(feed.tokens.size() > 1 ? feed.sequence->pages().slot_only()
+    slots.push_back(feed.tokens.size() > 1 ? feed.sequence->pages().state_only()
                                            : PageTables(pages_));
     rows += feed.tokens.size();
   }
@@ -34,7 +34,7 @@ void Context::verify(std::span<const Feed> feeds, const ResultSink& sink,
     if (first_cell + accepted[i] == sequence.size()) continue;
     sequence.take_back(first_cell + accepted[i]);
     if (!has_slot) continue;
-    sequence.restore_slot(slots[i]);
+    sequence.restore_state(slots[i]);
     sequence.append({});
     replay.sequences.push_back(
         {replay.rows(Rows::tokens), accepted[i], first_cell, sequence.pages().tables()});

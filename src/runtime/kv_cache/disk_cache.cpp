@@ -127,7 +127,7 @@ void DiskCache::save(std::span<const Page> pages, const PageMemory& memory) {
     const Page& page = pages[i];
     if (files_.covering(page.key) != nullptr) continue;
     changed_.wait(lock, [&] { return queued_bytes_ < kMostQueuedBytes; });
-    if (Item* shorter = files_.made_needless_by(page.key)) remove(*shorter);
+    if (Item* shorter = files_.superseded_by(page.key)) remove(*shorter);
     const uint64_t size = space_taken(page_file::size_with(page.bytes));
     if (!make_room(size, newest - i)) break;
     const auto contents = std::make_shared<std::vector<uint8_t>>(page.bytes);

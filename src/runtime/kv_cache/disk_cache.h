@@ -21,8 +21,6 @@ class DiskCache {
   using Warn = std::function<void(std::string_view)>;
 
   DiskCache(const Path& folder, uint64_t limit, Warn warn);
-  DiskCache(const DiskCache&) = delete;
-  DiskCache& operator=(const DiskCache&) = delete;
   ~DiskCache();  // ends the writes that are under way
 
   uint64_t bytes() const;

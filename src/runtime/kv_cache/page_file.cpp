@@ -13,7 +13,7 @@ struct Header {
   Magic magic = kMagic;
   uint32_t version = kVersion;
   uint32_t stream = 0;
-  uint32_t is_slot = 0;
+  uint32_t is_state = 0;
   uint32_t cells = 0;
   uint64_t page_bytes = 0;
   Digest before = {};
@@ -26,7 +26,7 @@ static_assert(sizeof(Header) == 320);
 
 Header header_of(const PageKey& key, Bytes page) {
   Header header{.stream = uint32_t(key.stream),
-                .is_slot = key.is_slot,
+                .is_state = key.is_state,
                 .cells = uint32_t(key.tokens.size()),
                 .page_bytes = page.size(),
                 .before = key.before,
@@ -38,7 +38,7 @@ Header header_of(const PageKey& key, Bytes page) {
 }  // namespace
 
 std::string name_of(const PageKey& key) {
-  const std::array<int, 2> kind = {key.stream, key.is_slot};
+  const std::array<int, 2> kind = {key.stream, key.is_state};
   return to_hex(digest_of<Token>(key.tokens, digest_of<int>(kind, key.before))) + ".page";
 }
 
@@ -67,7 +67,7 @@ std::optional<Summary> summarise(const Path& path) {
       file_size(path, ignored) != size_with(header.page_bytes)) {
     return std::nullopt;
   }
-  PageKey key{header.before, int(header.stream), header.is_slot != 0,
+  PageKey key{header.before, int(header.stream), header.is_state != 0,
               std::vector<Token>(header.tokens.begin(), header.tokens.begin() + header.cells)};
   if (name_of(key) != path.filename()) return std::nullopt;
   return Summary{std::move(key), size_with(header.page_bytes), uint64_t(modified_time(path))};

@@ -13,7 +13,7 @@ namespace puna {
 struct PageKey {
   Digest before;  // the model, the owner, and the tokens of all earlier pages
   int stream = 0;
-  bool is_slot = false;  // so it is of use only after exactly these tokens
+  bool is_state = false;  // so it is of use only after exactly these tokens
   std::vector<Token> tokens;
 
   auto operator<=>(const PageKey&) const = default;
@@ -24,7 +24,7 @@ struct PageKey {
     return int(std::ranges::mismatch(tokens, other.tokens).in1 - tokens.begin());
   }
   bool covers(const PageKey& other) const {
-    return is_slot ? *this == other : common_cells(other) == std::ssize(other.tokens);
+    return is_state ? *this == other : common_cells(other) == std::ssize(other.tokens);
   }
 };
 
@@ -48,7 +48,7 @@ class PageIndex {
       const int common =
           std::max(after == items_.end() ? 0 : wanted.common_cells(after->first),
                    after == items_.begin() ? 0 : wanted.common_cells(std::prev(after)->first));
-      if (!wanted.is_slot || items_.contains(wanted)) return common;
+      if (!wanted.is_state || items_.contains(wanted)) return common;
       wanted.tokens.resize(std::min<size_t>(common, wanted.tokens.size() - 1));
     }
     return 0;
@@ -63,7 +63,7 @@ class PageIndex {
     const auto found = items_.lower_bound(wanted);
     return found != items_.end() && found->first.covers(wanted) ? &*found : nullptr;
   }
-  Item* made_needless_by(const PageKey& key) {
+  Item* superseded_by(const PageKey& key) {
     auto found = items_.lower_bound(key);
     return found != items_.begin() && key.covers((--found)->first) ? &*found : nullptr;
   }

@@ -8,7 +8,7 @@
 namespace puna {
 
 size_t pages_for(const StreamShape& stream, int64_t cells) {
-  return stream.is_slot ? std::min<int64_t>(cells, 1) : divide_up<int64_t>(cells, kPageCells);
+  return stream.is_state ? std::min<int64_t>(cells, 1) : divide_up<int64_t>(cells, kPageCells);
 }
 
 size_t first_visible_page(const StreamShape& stream, int next) {
@@ -37,7 +37,7 @@ PageTables& PageTables::operator=(PageTables other) noexcept {
 }
 
 const PageId* PageTables::shared_last_page(size_t stream) const {
-  const bool goes_on = pool_->streams()[stream].is_slot ? cells_ > 0 : cells_ % kPageCells != 0;
+  const bool goes_on = pool_->streams()[stream].is_state ? cells_ > 0 : cells_ % kPageCells != 0;
   return goes_on && pool_->is_shared(tables_[stream].back()) ? &tables_[stream].back() : nullptr;
 }
 
@@ -84,7 +84,7 @@ bool PageTables::can_cut(int cells) const {
   if (cells == 0 || cells >= cells_) return cells <= cells_;
   for (size_t i = 0; i < tables_.size(); ++i) {
     const StreamShape& stream = pool_->streams()[i];
-    if (stream.is_slot || tables_[i][first_visible_page(stream, cells)] == kNoPage) return false;
+    if (stream.is_state || tables_[i][first_visible_page(stream, cells)] == kNoPage) return false;
   }
   return true;
 }
@@ -98,25 +98,26 @@ void PageTables::cut(int cells) {
   }
 }
 
-PageTables PageTables::slot_only() const {
+PageTables PageTables::state_only() const {
   std::vector<std::vector<PageId>> tables(tables_.size());
   for (size_t i = 0; i < tables.size(); ++i) {
-    if (pool_->streams()[i].is_slot) tables[i] = tables_[i];
+    if (pool_->streams()[i].is_state) tables[i] = tables_[i];
   }
   return {*pool_, cells_, std::move(tables)};
 }
 
-void PageTables::restore_slot(PageTables& earlier) noexcept {
+void PageTables::restore_state(PageTables& earlier) noexcept {
   for (size_t i = 0; i < tables_.size(); ++i) {
-    if (pool_->streams()[i].is_slot) std::swap(tables_[i], earlier.tables_[i]);
+    if (pool_->streams()[i].is_state) std::swap(tables_[i], earlier.tables_[i]);
   }
   earlier.cut(0);
 }
 
-bool PageTables::forgets() const {
+bool PageTables::drops_history() const {
   const auto streams = pool_->streams();
-  return std::any_of(streams.begin(), streams.end(),
-                     [](const StreamShape& stream) { return stream.is_slot || stream.window > 0; });
+  return std::any_of(streams.begin(), streams.end(), [](const StreamShape& stream) {
+    return stream.is_state || stream.window > 0;
+  });
 }
 
 }  // namespace puna

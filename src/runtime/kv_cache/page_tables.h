@@ -36,11 +36,11 @@ class PageTables {
   bool can_cut(int cells) const;
   void cut(int cells);
   // Holds the recurrent state as it is now, and no other page.
-  PageTables slot_only() const;
+  PageTables state_only() const;
   // Takes that state back. Before it is written to, `grow` must run, if only by 0.
-  void restore_slot(PageTables& earlier) noexcept;
+  void restore_state(PageTables& earlier) noexcept;
   // Whether a later `cut` may be refused.
-  bool forgets() const;
+  bool drops_history() const;
 
  private:
   // The entry that the next cell would change, if another holder shares it.

@@ -23,7 +23,7 @@ PrefixCache::~PrefixCache() {
 PageKey PrefixCache::key(const Prefix& prefix, size_t stream, size_t page, int cells) const {
   const auto rest = prefix.tokens().first(cells).subspan(page * kPageCells);
   const auto own = rest.first(std::min<size_t>(rest.size(), kPageCells));
-  return {prefix.before(page), int(stream), pool_.streams()[stream].is_slot,
+  return {prefix.before(page), int(stream), pool_.streams()[stream].is_state,
           std::vector<Token>(own.begin(), own.end())};
 }
 
@@ -46,16 +46,16 @@ PrefixCache::Match PrefixCache::match(const Prefix& prefix) const {
     int end = std::min(size, start + kPageCells);
     const std::vector<size_t> earlier_runs = run_starts;
     for (size_t i = 0; i < streams.size(); ++i) {
-      if (streams[i].is_slot) continue;
+      if (streams[i].is_state) continue;
       const int cells = reach(key(prefix, i, page, size));
       end = std::min(end, start + cells);
       if (cells < kPageCells) run_starts[i] = page + 1;
       if (cells < kPageCells && streams[i].window == 0) may_go_on = false;
     }
     if (end == start) continue;
-    if (std::ranges::count(streams, false, &StreamShape::is_slot) > 0) best.attended = end;
+    if (std::ranges::count(streams, false, &StreamShape::is_state) > 0) best.attended = end;
     for (size_t i = 0; i < streams.size(); ++i) {
-      if (streams[i].is_slot) end = start + reach(key(prefix, i, page, end));
+      if (streams[i].is_state) end = start + reach(key(prefix, i, page, end));
     }
     bool sees_all = end > start;
     for (size_t i = 0; i < streams.size(); ++i) {
@@ -74,9 +74,9 @@ std::vector<PrefixCache::Place> PrefixCache::places(const Prefix& prefix, int ce
   std::vector<Place> all;
   for (size_t page = 0; page < pages; ++page) {
     for (size_t i = 0; i < streams.size(); ++i) {
-      if (streams[i].is_slot ? page + 1 == pages
-                             : !only_visible || page >= first_visible_page(streams[i], cells)) {
-        all.push_back({i, streams[i].is_slot ? 0 : page, key(prefix, i, page, cells)});
+      if (streams[i].is_state ? page + 1 == pages
+                              : !only_visible || page >= first_visible_page(streams[i], cells)) {
+        all.push_back({i, streams[i].is_state ? 0 : page, key(prefix, i, page, cells)});
       }
     }
   }
@@ -87,7 +87,7 @@ uint64_t PrefixCache::busy_bytes(const Prefix& prefix, int cells) {
   uint64_t bytes = 0;
   for (const Place& place : places(prefix, cells / kPageCells * kPageCells, true)) {
     const StreamShape& stream = pool_.streams()[place.stream];
-    const auto* item = stream.is_slot || stream.window > 0 ? nullptr : pages_.covering(place.key);
+    const auto* item = stream.is_state || stream.window > 0 ? nullptr : pages_.covering(place.key);
     if (item != nullptr && pool_.is_busy(item->second.value)) bytes += stream.page_bytes;
   }
   return bytes;
@@ -111,7 +111,7 @@ bool PrefixCache::fetch(const Prefix& prefix, int cells, double seconds) {
     bytes.resize(pool_.streams()[needed[i].stream].page_bytes);
     std::optional<PageKey> stored = disk_->read(needed[i].key, bytes);
     if (!stored) return false;
-    free_until([&] { return pool_.held_bytes() + bytes.size() <= pool_.limit(); });
+    evict_until([&] { return pool_.held_bytes() + bytes.size() <= pool_.limit(); });
     const PageId page = pool_.take(needed[i].stream, PagePool::kCache);
     try {
       pool_.memory().write_page(page, bytes);
@@ -143,7 +143,7 @@ void PrefixCache::add(const Digest& root, const Sequence& sequence, bool to_end)
   std::vector<DiskCache::Page> held;
   for (Place& place : all) {
     const PageId page = sequence.pages().tables()[place.stream][place.page];
-    if (page == kNoPage || (place.key.is_slot && !to_end)) continue;
+    if (page == kNoPage || (place.key.is_state && !to_end)) continue;
     if (auto* item = pages_.covering(place.key)) {
       pages_.touch(*item, time_ - held.size());
     } else {
@@ -156,7 +156,7 @@ void PrefixCache::add(const Digest& root, const Sequence& sequence, bool to_end)
 }
 
 void PrefixCache::keep(PageKey key, PageId page, uint64_t time) {
-  if (auto* shorter = pages_.made_needless_by(key)) forget(*shorter);
+  if (auto* shorter = pages_.superseded_by(key)) forget(*shorter);
   pages_.add(std::move(key), page, time);
 }
 
@@ -165,7 +165,7 @@ void PrefixCache::forget(PageIndex<PageId>::Item& item) {
   pages_.erase(item);
 }
 
-bool PrefixCache::free_until(const std::function<bool()>& is_enough) {
+bool PrefixCache::evict_until(const std::function<bool()>& is_enough) {
   // To forget a page that a sequence holds frees nothing, but may spare the sequence a copy. So
   // those go last, and the latest pages of a text before its first.
   for (const bool even_if_busy : {false, true}) {

@@ -49,7 +49,7 @@ class PrefixCache {
   void add(const Digest& root, const Sequence& sequence, bool to_end);
 
   // Forgets pages, the least recently used first, until `is_enough`. False if it never was.
-  bool free_until(const std::function<bool()>& is_enough);
+  bool evict_until(const std::function<bool()>& is_enough);
 
  private:
   struct Place {

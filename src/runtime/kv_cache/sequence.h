@@ -24,7 +24,7 @@ class Sequence {
   void rewind(int size);
   // The same before the windows have slid, but the caller sees to the recurrent state.
   void take_back(int size);
-  void restore_slot(PageTables& earlier) { pages_.restore_slot(earlier); }
+  void restore_state(PageTables& earlier) { pages_.restore_state(earlier); }
 
   int prefix_size = 0;                // how many of the first tokens are an encoder's
   int position_offset = 0;            // of the next token, from its place in the sequence

@@ -77,7 +77,7 @@ int Footprint::longest_sequence(uint64_t pool_bytes) const {
 uint64_t Footprint::pool(int64_t tokens, int64_t slots) const {
   uint64_t bytes = 0;
   for (const StreamShape& stream : streams) {
-    bytes += (stream.is_slot ? slots : pages_for(stream, tokens)) * stream.page_bytes;
+    bytes += (stream.is_state ? slots : pages_for(stream, tokens)) * stream.page_bytes;
   }
   return bytes;
 }

@@ -104,7 +104,7 @@ void PrefixSharing::keep(Job& job, bool to_end) {
 void PrefixSharing::trim() {
   const PagePool& pool = context_.pages();
   const uint64_t most = options_.kept_bytes + context_.footprint().cache(longest_);
-  cache_.free_until([&] { return pool.held_bytes() - pool.busy_bytes() <= most; });
+  cache_.evict_until([&] { return pool.held_bytes() - pool.busy_bytes() <= most; });
 }
 
 }  // namespace puna

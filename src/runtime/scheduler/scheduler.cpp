@@ -203,7 +203,7 @@ bool Scheduler::submit_next_batch() {
       chunk.end = chunk.job->sequence->size() + chunk.tokens;
       chunk.position = chunk.end - feeds.emplace_back(chunk.job->feed(chunk.tokens)).wanted;
     }
-    const bool fits = sharing_.cache().free_until(
+    const bool fits = sharing_.cache().evict_until(
         [&] { return context_.bytes_held_after(feeds, role) <= context_.pages().limit(); });
     if (fits || running_.size() == 1) return submit(std::move(chunks), feeds, role);
     if (context_.steps_in_flight() > 0) return false;
@@ -265,7 +265,7 @@ bool Scheduler::draft_and_verify() {
   const bool may_evict =
       pool.busy_bytes() + (context_.bytes_held_to_verify(feeds) - pool.held_bytes()) <=
       pool.limit() / 2;
-  if (draft_tokens == 0 || !(may_evict ? sharing_.cache().free_until(fits) : fits())) return false;
+  if (draft_tokens == 0 || !(may_evict ? sharing_.cache().evict_until(fits) : fits())) return false;
 
   // A draft token is accepted only if it is the token that was sampled from the row before.
   std::vector<int> accepted(jobs.size());

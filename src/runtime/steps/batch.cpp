@@ -101,8 +101,9 @@ class Decoding {
     PositionedSequence& held =
         sequences_.try_emplace(id, PositionedSequence{Sequence(context_.pages())}).first->second;
     Sequence& sequence = held.sequence;
-    Member& member = members_.emplace_back(Member{
-        id, held, part.rows, sequence.size(), held.positions.size(), sequence.pages().slot_only()});
+    Member& member =
+        members_.emplace_back(Member{id, held, part.rows, sequence.size(), held.positions.size(),
+                                     sequence.pages().state_only()});
     const bool starts_anew = options_.role == Role::encoder;
     const bool changes_length_class =
         sequence.size() > 0 &&
@@ -213,7 +214,7 @@ class Decoding {
       return;
     }
     member.held.sequence.take_back(member.size);
-    member.held.sequence.restore_slot(member.slot);
+    member.held.sequence.restore_state(member.slot);
     member.held.positions.resize(member.positions);
   }
 

@@ -35,7 +35,7 @@ class Rewrite {
     std::vector<std::vector<PageId>> tables;
     for (const StreamShape& stream : context_.plan().streams) {
       const auto index = int(tables.size());
-      tables.push_back(stream.is_slot ? old_.pages().tables()[index] : table_of(index));
+      tables.push_back(stream.is_state ? old_.pages().tables()[index] : table_of(index));
     }
     std::vector<Token> tokens(cells_);
     for (int cell = 0; cell < cells_; ++cell) tokens[cell] = old_.tokens()[source(cell)];

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
-#include "weights/checkpoint/placement.h"
+#include "weights/checkpoint/tensor_layout.h"
 
 namespace puna {
 

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "weights/checkpoint/cursor.h"
-#include "weights/checkpoint/placement.h"
+#include "weights/checkpoint/tensor_layout.h"
 
 namespace puna {
 namespace {
@@ -175,7 +175,7 @@ GgufFile read_gguf(Bytes file) {
   for (const TensorEntry& entry : entries) {
     end = std::max(end, data_start + entry.offset + entry.size);
   }
-  gguf.tensors = place_tensors(std::move(entries), file, data_start);
+  gguf.tensors = locate_tensors(std::move(entries), file, data_start);
 
   for (const uint64_t next : {end, round_up<uint64_t>(end, alignment)}) {
     if (next < file.size() && has_magic(file.subspan(next), "GGUF")) {

@@ -150,7 +150,7 @@ Tensor interleaved(const Tensor& halves, int head_size) {
   return result;
 }
 
-bool is_rotated(std::string_view name) {
+bool has_rope(std::string_view name) {
   return name.ends_with(".attn_q.weight.loraB") || name.ends_with(".attn_k.weight.loraB");
 }
 
@@ -170,7 +170,7 @@ void take_adapter(Checkpoint& checkpoint, const OldFile& file) {
       fail("tensor {} is quantized; the file is damaged", quote(name));
     const bool is_a = name.back() == 'A';
     Tensor tensor = is_a ? stored.transposed() : stored;
-    if (is_rotated(name)) tensor = interleaved(stored, int(checkpoint.metadata.integer(kHeadSize)));
+    if (has_rope(name)) tensor = interleaved(stored, int(checkpoint.metadata.integer(kHeadSize)));
     tensor.name = name.substr(0, name.size() - 1) + (is_a ? "_a" : "_b");
     checkpoint.tensors[tensor.name] = tensor;
   }

@@ -132,7 +132,7 @@ void read_old_blocks(Cursor& cursor, const OldBlock& block, Container container,
         block.name);
   }
   tensor.make_rows = [&block, bytes = tensor.bytes, row_bytes](int first, int count, uint8_t* out) {
-    block.renew(bytes.subspan(first * row_bytes, count * row_bytes), out);
+    block.convert(bytes.subspan(first * row_bytes, count * row_bytes), out);
   };
 }
 

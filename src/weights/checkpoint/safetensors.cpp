@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/numbers.h"
-#include "weights/checkpoint/placement.h"
+#include "weights/checkpoint/tensor_layout.h"
 
 namespace puna {
 namespace {
@@ -68,7 +68,7 @@ Tensors read_safetensors(Bytes file) {
   // The format leaves no byte unclaimed, so a gap means that the offsets are not the data's.
   uint64_t expected = data_start;
   for (const TensorEntry& entry : entries) expected += entry.size;
-  Tensors tensors = place_tensors(std::move(entries), file, data_start);
+  Tensors tensors = locate_tensors(std::move(entries), file, data_start);
   if (expected != file.size()) {
     fail("damaged: expected {} bytes, but it has {}; download it again", expected, file.size());
   }

@@ -11,15 +11,6 @@
 #include "weights/hub/names.h"
 
 namespace puna::hub {
-namespace {
-
-OpenFile open_or_fail(const Path& path, OpenMode mode) {
-  OpenFile file = open_file(path, mode);
-  if (!file) fail("cannot open {}: {}", path.string(), system_reason());
-  return file;
-}
-
-}  // namespace
 
 bool has_contents(const Path& path, const RemoteFile& file) {
   if (!is_regular_file(path) || file_size(path) != file.size) return false;
@@ -49,14 +40,14 @@ bool has_contents(const Path& path, const RemoteFile& file) {
 }
 
 FileLock::FileLock(const Path& path, const std::function<void()>& before_waiting,
-                   const std::function<void()>& pulse) {
+                   const std::function<void()>& heartbeat) {
   create_directories(path.parent_path());
   do {
     file_ = open_or_fail(path, OpenMode::update);
     if (try_lock(file_.get())) continue;
     if (before_waiting) before_waiting();
     while (!try_lock(file_.get())) {
-      if (pulse) pulse();
+      if (heartbeat) heartbeat();
       std::this_thread::sleep_for(std::chrono::milliseconds(50));
     }
     // Some versions of Python's filelock delete the file as they let go.

@@ -19,7 +19,7 @@ class FileLock {
  public:
   // `before_waiting` is called if another process holds it.
   FileLock(const Path& path, const std::function<void()>& before_waiting,
-           const std::function<void()>& pulse = {});
+           const std::function<void()>& heartbeat = {});
 
  private:
   OpenFile file_;

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/text.h"
-#include "weights/hub/names.h"
 
 namespace puna::hub {
 namespace {
@@ -43,7 +42,7 @@ std::string follow(const std::string& base, const std::string& reference) {
 
 struct Transfer {
   const Receiver& receive;
-  const std::function<void()>& pulse;
+  const std::function<void()>& heartbeat;
   Response response;
   size_t ignored_bytes = 0;
   std::exception_ptr error;  // an exception must not cross libcurl
@@ -71,7 +70,7 @@ struct Transfer {
                   curl_off_t /*sent*/) {
     auto& transfer = *static_cast<Transfer*>(self);
     try {
-      if (transfer.pulse && !transfer.error) transfer.pulse();
+      if (transfer.heartbeat && !transfer.error) transfer.heartbeat();
       return 0;
     } catch (...) {
       transfer.error = std::current_exception();
@@ -104,9 +103,9 @@ struct Transfer {
     case CURLE_COULDNT_RESOLVE_PROXY:
     case CURLE_COULDNT_RESOLVE_HOST:
     case CURLE_COULDNT_CONNECT:
-      throw PassingError(fmt::format(
+      throw TransientError(fmt::format(
           "cannot reach {} ({}); check the network, https_proxy and HF_ENDPOINT", origin, reason));
-    default: throw PassingError(fmt::format("the connection to {} failed ({})", origin, reason));
+    default: throw TransientError(fmt::format("the connection to {} failed ({})", origin, reason));
   }
 }
 
@@ -151,9 +150,9 @@ std::string escape_path(std::string_view path) {
   return escaped;
 }
 
-Http::Http(Connection settings, std::function<void()> pulse)
+Http::Http(Connection settings, std::function<void()> heartbeat)
     : settings_(std::move(settings)),
-      pulse_(std::move(pulse)),
+      heartbeat_(std::move(heartbeat)),
       hub_origin_(origin_of(settings_.endpoint)),
       curl_(curl_easy_init(), curl_easy_cleanup) {
   if (hub_origin_.empty()) fail("HF_ENDPOINT is not an address like https://huggingface.co");
@@ -190,7 +189,7 @@ Response Http::get_once(const std::string& url, uint64_t first_byte, const Recei
                                               : nullptr,
       curl_slist_free_all);
   const std::string range = fmt::format("{}-", first_byte);
-  Transfer transfer{.receive = receive, .pulse = pulse_, .response = {.url = url}};
+  Transfer transfer{.receive = receive, .heartbeat = heartbeat_, .response = {.url = url}};
 
   CURL* curl = curl_.get();
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());

@@ -15,9 +15,9 @@
 namespace puna::hub {
 
 // A fault that another try may not meet.
-class PassingError : public Error {
+class TransientError : public Error {
  public:
-  explicit PassingError(const std::string& message, uint64_t wait = 0)
+  explicit TransientError(const std::string& message, uint64_t wait = 0)
       : Error(message), wait_seconds(wait) {}
 
   uint64_t wait_seconds;  // as the server asked
@@ -42,8 +42,8 @@ std::string escape_path(std::string_view path);
 
 class Http {
  public:
-  // `pulse` is as Events::pulse.
-  explicit Http(Connection settings, std::function<void()> pulse = {});
+  // `heartbeat` is as Events::heartbeat.
+  explicit Http(Connection settings, std::function<void()> heartbeat = {});
 
   // Any status is returned, and a fault in the transfer is thrown.
   Response get(std::string url, uint64_t first_byte, const Receiver& receive);
@@ -56,7 +56,7 @@ class Http {
   Response get_once(const std::string& url, uint64_t first_byte, const Receiver& receive);
 
   Connection settings_;
-  std::function<void()> pulse_;
+  std::function<void()> heartbeat_;
   std::string hub_origin_;
   std::unique_ptr<void, void (*)(void*)> curl_;  // kept, so that connections are reused
   bool has_answered_ = false;

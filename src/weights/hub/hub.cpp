@@ -27,17 +27,6 @@ Name checked_name(std::string_view text) {
   return *name;
 }
 
-template <class Body>
-auto using_cache(const Body& body) {
-  try {
-    return body();
-  } catch (const std::filesystem::filesystem_error& error) {
-    const Path& path = error.path2().empty() ? error.path1() : error.path2();
-    fail("cannot use {}: {}; mend that, or set HF_HOME to another folder", path.string(),
-         error.code().message());
-  }
-}
-
 Path entry_path(const Path& snapshot, const Selection& selection) {
   return selection.entry.empty() ? snapshot : snapshot / selection.entry;
 }
@@ -143,7 +132,7 @@ class Download {
         [&] {
           notify(events_, fmt::format("waiting for another process that is downloading {}", name));
         },
-        events_.pulse);
+        events_.heartbeat);
     const Path blob = cache_.blob(file);
     if (file.size >= kSlowToCheckBytes && exists(blob)) notify(events_, "checking " + name);
     if (has_contents(cache_.snapshot(commit_) / name, file)) return;
@@ -260,15 +249,16 @@ void list_repo(const RepoCache& cache, const std::string& repo, std::vector<Loca
 bool is_name(std::string_view text) { return parse_name(text).has_value(); }
 
 Path resolve(std::string_view name, Need need, const Quantizing& quantizing, const Events& events) {
-  return using_cache(
-      [&] { return obtain(checked_name(name), need, /*newest=*/false, quantizing, events); });
+  return using_cache("HF_HOME", [&] {
+    return obtain(checked_name(name), need, /*newest=*/false, quantizing, events);
+  });
 }
 
 Path locate(const std::string& model, Need need, const Quantizing& quantizing,
             const Events& events) {
   std::error_code error;
   const Path path = model;
-  if (exists(symlink_status(path, error))) return path;
+  if (is_present(path)) return path;
   const bool is_mistyped_file =
       path.extension() == ".gguf" && is_directory(path.parent_path(), error);
   if (is_mistyped_file || !is_name(model)) {
@@ -279,13 +269,13 @@ Path locate(const std::string& model, Need need, const Quantizing& quantizing,
 }
 
 Path pull(std::string_view name, const Quantizing& quantizing, const Events& events) {
-  return using_cache([&] {
+  return using_cache("HF_HOME", [&] {
     return obtain(checked_name(name), Need::everything, /*newest=*/true, quantizing, events);
   });
 }
 
 std::vector<LocalModel> list() {
-  return using_cache([] {
+  return using_cache("HF_HOME", [] {
     const Path root = cache_root();
     std::vector<LocalModel> models;
     for (const std::string& repo : cached_repos(root)) list_repo({root, repo}, repo, models);
@@ -297,7 +287,7 @@ std::vector<LocalModel> list() {
 
 uint64_t remove(std::string_view name) {
   const Name model = checked_name(name);
-  const auto published = using_cache([&] { return remove_model(cache_root(), model); });
+  const auto published = using_cache("HF_HOME", [&] { return remove_model(cache_root(), model); });
   const auto quantized = QuantizedCopies(model.repo).remove(model.type);
   if (!published && !quantized) {
     fail("{} is not in the cache; `puna list` shows what is", name);

@@ -23,7 +23,8 @@ struct Progress {
 struct Events {
   std::function<void(const Progress&)> progress;
   std::function<void(std::string_view)> notice;  // one line, with no line end
-  std::function<void()> pulse = {};  // at least each second, while it waits for the hub or a lock
+  std::function<void()> heartbeat =
+      {};  // at least each second, while it waits for the hub or a lock
 };
 
 // How a safetensors repo that is named with a TYPE becomes a GGUF file, which is then kept.

@@ -74,9 +74,7 @@ void write_listing(const Path& path, const Listing& listing) {
     const char* checksum = is_sha256(file.checksum) ? "lfs_sha256" : "blob_id";
     files[name] = {{"size", file.size}, {checksum, file.checksum}};
   }
-  AtomicFile out(path);
-  out.write(Json{{"format_version", kListingVersion}, {"files", std::move(files)}}.dump());
-  out.commit();
+  write_file(path, Json{{"format_version", kListingVersion}, {"files", std::move(files)}}.dump());
 }
 
 std::set<std::string> read_shard_names(const Path& index) {

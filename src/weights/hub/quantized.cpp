@@ -15,17 +15,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Path root() { return own_cache_root() / "quantized" / "v1"; }
+constexpr const char* kCacheVariable = "PUNA_CACHE";
 
-template <class Body>
-auto using_own_cache(const Body& body) {
-  try {
-    return body();
-  } catch (const fs::filesystem_error& error) {
-    fail("cannot use {}: {}; mend that, or set PUNA_CACHE to another folder",
-         error.path1().string(), error.code().message());
-  }
-}
+Path root() { return own_cache_root() / "quantized" / "v1"; }
 
 // The copy, and what a process that was killed left of one.
 bool is_of_type(const Path& path, const std::string& type) {
@@ -38,7 +30,7 @@ QuantizedCopies::QuantizedCopies(const std::string& repo)
     : repo_(repo), folder_(RepoCache(root(), repo).folder()) {}
 
 std::vector<std::string> QuantizedCopies::repos() {
-  return using_own_cache([] { return cached_repos(root()); });
+  return using_cache(kCacheVariable, [] { return cached_repos(root()); });
 }
 
 Path QuantizedCopies::file(const std::string& type, const std::string& commit) const {
@@ -49,7 +41,7 @@ Path QuantizedCopies::lock() const { return root() / ".locks" / (folder_.filenam
 
 std::vector<std::string> QuantizedCopies::types() const {
   std::set<std::string> types;
-  for (const Path& path : using_own_cache([&] { return files_below(folder_); })) {
+  for (const Path& path : using_cache(kCacheVariable, [&] { return files_below(folder_); })) {
     if (path.extension() == ".gguf") types.insert(path.stem());
   }
   return {types.begin(), types.end()};
@@ -63,7 +55,7 @@ std::optional<Path> QuantizedCopies::find(const std::string& type,
 }
 
 std::optional<Path> QuantizedCopies::find_newest(const std::string& type) const {
-  return using_own_cache([&] {
+  return using_cache(kCacheVariable, [&] {
     std::optional<Path> newest;
     for (const Path& revision : children(folder_)) {
       const std::optional<Path> path = find(type, revision.filename());
@@ -73,21 +65,21 @@ std::optional<Path> QuantizedCopies::find_newest(const std::string& type) const 
   });
 }
 
-Path QuantizedCopies::make(const std::string& type, const Path& snapshot, bool mend,
+Path QuantizedCopies::make(const std::string& type, const Path& snapshot, bool repair,
                            const Quantizing& quantizing, const Events& events) const {
   const std::string name = Name{repo_, upper(type)}.text();
   const Path path = file(type, snapshot.filename());
   const auto is_done = [&] {
-    return find(type, snapshot.filename()) && (!mend || quantizing.is_whole(path));
+    return find(type, snapshot.filename()) && (!repair || quantizing.is_whole(path));
   };
   if (is_done()) return path;
-  using_own_cache([&] {
+  using_cache(kCacheVariable, [&] {
     const FileLock held(
         lock(),
         [&] {
           notify(events, fmt::format("waiting for another process that is quantizing {}", repo_));
         },
-        events.pulse);
+        events.heartbeat);
     if (is_done()) return;
     create_directories(path.parent_path());
     for (const Path& left : children(path.parent_path())) {
@@ -100,7 +92,7 @@ Path QuantizedCopies::make(const std::string& type, const Path& snapshot, bool m
 }
 
 std::optional<uint64_t> QuantizedCopies::remove(const std::string& type) const {
-  return using_own_cache([&] {
+  return using_cache(kCacheVariable, [&] {
     std::optional<uint64_t> bytes;
     if (!exists(folder_)) return bytes;
     const FileLock held(lock(), {});

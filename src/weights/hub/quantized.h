@@ -23,9 +23,9 @@ class QuantizedCopies {
   std::optional<Path> find_newest(const std::string& type) const;
 
   // Makes the copy of a snapshot folder, unless it is there or another process is making it. With
-  // `mend`, one that is damaged is made again.
-  Path make(const std::string& type, const Path& snapshot, bool mend, const Quantizing& quantizing,
-            const Events& events) const;
+  // `repair`, one that is damaged is made again.
+  Path make(const std::string& type, const Path& snapshot, bool repair,
+            const Quantizing& quantizing, const Events& events) const;
 
   // Of every revision; with an empty type, of every type. Returns the bytes freed, if there was any
   // file.

@@ -43,8 +43,8 @@ uint64_t seconds_to_wait(const Response& response) {
 }
 
 // Makes `partial` end where the body of `response` begins.
-void line_up(const Response& response, const std::string& name, uint64_t size,
-             PartialFile& partial) {
+void align_with_response(const Response& response, const std::string& name, uint64_t size,
+                         PartialFile& partial) {
   const bool is_range = response.status == 206;
   const std::string range = response.header("Content-Range");
   const auto total =
@@ -53,7 +53,7 @@ void line_up(const Response& response, const std::string& name, uint64_t size,
   const std::optional<uint64_t> first = is_range ? number_after(range, "bytes ") : 0;
   if (first == partial.size()) return;
   partial.clear();
-  if (first != 0) throw PassingError(fmt::format("the wrong part of {} was sent", quote(name)));
+  if (first != 0) throw TransientError(fmt::format("the wrong part of {} was sent", quote(name)));
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ void line_up(const Response& response, const std::string& name, uint64_t size,
 Remote::Remote(std::string repo, Events events)
     : repo_(std::move(repo)),
       events_(std::move(events)),
-      http_(connection_settings(), events_.pulse) {}
+      http_(connection_settings(), events_.heartbeat) {}
 
 std::string Remote::newest_commit() {
   std::string answer;
@@ -134,9 +134,9 @@ void Remote::get_rest(const std::string& url, const std::string& name, uint64_t 
                       PartialFile& partial) {
   if (partial.size() == size) return;
   Progress progress{name, 0, size};
-  bool lined_up = false;
+  bool is_aligned = false;
   const auto receive = [&](const Response& response, std::string_view bytes) {
-    if (!std::exchange(lined_up, true)) line_up(response, name, size, partial);
+    if (!std::exchange(is_aligned, true)) align_with_response(response, name, size, partial);
     if (bytes.size() > size - partial.size()) {
       partial.clear();
       fail_size(name, size);
@@ -148,13 +148,13 @@ void Remote::get_rest(const std::string& url, const std::string& name, uint64_t 
   const Response response = http_.get(url, partial.size(), receive);
   if (response.status == 416) {
     partial.clear();
-    throw PassingError(fmt::format("the server would not resume {}", quote(name)));
+    throw TransientError(fmt::format("the server would not resume {}", quote(name)));
   }
   if (response.status == 404) {
     fail("the hub lists {} in {}, but does not have it; try again later", quote(name), repo_);
   }
   check_status(response);
-  if (partial.size() < size) throw PassingError(fmt::format("{} was cut short", quote(name)));
+  if (partial.size() < size) throw TransientError(fmt::format("{} was cut short", quote(name)));
 }
 
 void Remote::with_retries(const std::function<void()>& attempt, const PartialFile* partial) {
@@ -162,7 +162,7 @@ void Remote::with_retries(const std::function<void()>& attempt, const PartialFil
   for (int retries = 0;; ++retries) {
     try {
       return attempt();
-    } catch (const PassingError& error) {
+    } catch (const TransientError& error) {
       if (partial != nullptr && partial->size() > furthest) {
         furthest = partial->size();
         retries = 0;
@@ -180,7 +180,7 @@ void Remote::with_retries(const std::function<void()>& attempt, const PartialFil
         notify(events_, fmt::format("{}; trying again in {} s", error.what(), seconds));
       }
       for (double left = seconds; left > 0; left -= 0.5) {
-        if (events_.pulse) events_.pulse();
+        if (events_.heartbeat) events_.heartbeat();
         std::this_thread::sleep_for(std::chrono::duration<double>(std::min(left, 0.5)));
       }
     }
@@ -196,8 +196,8 @@ void Remote::check_status(const Response& response) const {
 
   // A store's signed address may have expired, and the next try gets a new one.
   if (status == 408 || status == 429 || status >= 500 || !http_.is_hub(response.url)) {
-    throw PassingError(answer + (status == 429 ? " (too many requests)" : ""),
-                       seconds_to_wait(response));
+    throw TransientError(answer + (status == 429 ? " (too many requests)" : ""),
+                         seconds_to_wait(response));
   }
   if (code == "GatedRepo") fail_gated();
   if (code == "RevisionNotFound") fail("{} has no main branch; name another repo", repo_);

@@ -19,13 +19,6 @@ std::string read_ref(const Path& path) {
   return is_commit(commit) ? commit : "";
 }
 
-void write_file(const Path& path, std::string_view text) {
-  create_directories(path.parent_path());
-  AtomicFile file(path);
-  file.write(text);
-  file.commit();
-}
-
 }  // namespace
 
 std::vector<Path> children(const Path& folder) {
@@ -128,7 +121,9 @@ void RepoCache::link(const std::string& commit, const std::string& name,
 }
 
 void RepoCache::set_main(const std::string& commit) const {
-  if (main_commit() != commit) write_file(folder_ / "refs/main", commit);
+  if (main_commit() == commit) return;
+  create_directories(folder_ / "refs");
+  write_file(folder_ / "refs/main", commit);
 }
 
 }  // namespace puna::hub

@@ -11,10 +11,23 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "weights/hub/listing.h"
 
 namespace puna::hub {
+
+// Runs `body`, and turns a file system's failure into an Error that names the cache's `variable`.
+template <class Body>
+auto using_cache(const char* variable, const Body& body) {
+  try {
+    return body();
+  } catch (const std::filesystem::filesystem_error& error) {
+    const Path& path = error.path2().empty() ? error.path1() : error.path2();
+    fail("cannot use {}: {}; mend that, or set {} to another folder", path.string(),
+         error.code().message(), variable);
+  }
+}
 
 // Sorted, and empty if the folder is missing.
 std::vector<Path> children(const Path& folder);

@@ -8,7 +8,6 @@
 #include "base/os/system.h"
 #include "base/text.h"
 #include "base/user_folders.h"
-#include "weights/hub/names.h"
 
 namespace puna::hub {
 namespace {

@@ -6,6 +6,8 @@
 // Fields that several formats lay out alike.
 namespace puna {
 
+inline constexpr size_t kGridRuns = 32;  // runs of eight weights in a block of IQ1 to IQ3
+
 // The lowest `kBits` of the bytes hold the first `kBytes` codes, the next bits the next, and so on.
 template <int kBits, int kBytes>
 void split_bytes(const uint8_t* __restrict bytes, uint8_t* __restrict codes) {

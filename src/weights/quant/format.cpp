@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace puna {
 namespace {
@@ -111,13 +112,8 @@ std::span<const Format* const> supported_formats() { return kSupported; }
 std::span<const Format* const> cache_formats() { return kForCaches; }
 
 const Format* find_cache_format(std::string_view name) {
-  const auto upper = [](char letter) {
-    return letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter;
-  };
-  for (const Format* format : kForCaches) {
-    if (std::ranges::equal(format->name, name, {}, {}, upper)) return format;
-  }
-  return nullptr;
+  const Format* format = find_format(upper(name));
+  return std::ranges::count(kForCaches, format) > 0 ? format : nullptr;
 }
 
 std::string cache_format_names(std::string_view separator) {

@@ -4,8 +4,6 @@
 namespace puna {
 namespace {
 
-constexpr size_t kGridRuns = 32;
-
 // Makes a run's codes from its indices.
 void look_up(const Grid& grid, Block& block, size_t run, uint8_t signs) {
   const auto entry = [&](size_t at) -> uint64_t { return grid.entries[block.indices[at]]; };

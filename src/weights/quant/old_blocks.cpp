@@ -64,7 +64,7 @@ bool OldBlock::has_sound_scales(std::span<const uint8_t> blocks) const {
   return true;
 }
 
-void OldBlock::renew(std::span<const uint8_t> blocks, uint8_t* out) const {
+void OldBlock::convert(std::span<const uint8_t> blocks, uint8_t* out) const {
   const size_t new_bytes = format->bytes_for(weights);
   for (size_t at = 0; at < blocks.size(); at += bytes, out += new_bytes) {
     if (format->is_integer()) {

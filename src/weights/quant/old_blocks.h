@@ -26,7 +26,7 @@ struct OldBlock {
   bool is_rounded() const { return has_float_scales || !format->is_integer(); }
   // Whether half precision has the range for every scale of these blocks.
   bool has_sound_scales(std::span<const uint8_t> blocks) const;
-  void renew(std::span<const uint8_t> blocks, uint8_t* out) const;
+  void convert(std::span<const uint8_t> blocks, uint8_t* out) const;
 };
 
 // Null if that type was then as it is in GGUF, or did not exist.

@@ -6,8 +6,6 @@
 namespace puna {
 namespace {
 
-constexpr size_t kRuns = 32;
-
 // The inverse of split_bytes, and of add_high_bits.
 template <int kBits, int kBytes, int kFirstBit = 0>
 void join_bytes(const uint8_t* __restrict codes, uint8_t* __restrict bytes) {
@@ -110,7 +108,7 @@ void pack_nibble_multiples(const Block& block, size_t count, uint8_t* bytes) {
 
 void pack_iq1_s(const Block& block, uint8_t* bytes) {
   store_unaligned(bytes, block.scale);
-  for (size_t run = 0; run < kRuns; ++run) {
+  for (size_t run = 0; run < kGridRuns; ++run) {
     const uint32_t index = block.indices[run];
     bytes[2 + run] = uint8_t(index);
     add_bits<uint16_t>(bytes + 34 + run / 4 * 2, (index >> 8 & 7) << run % 4 * 3 |
@@ -120,7 +118,7 @@ void pack_iq1_s(const Block& block, uint8_t* bytes) {
 }
 
 void pack_iq1_m(const Block& block, uint8_t* bytes) {
-  for (size_t run = 0; run < kRuns; ++run) {
+  for (size_t run = 0; run < kGridRuns; ++run) {
     bytes[run] = uint8_t(block.indices[run]);
     bytes[32 + run / 2] |= block.indices[run] >> 8 << run % 2 * 4;
   }
@@ -147,13 +145,13 @@ void pack_iq2_xxs(const Block& block, uint8_t* bytes) {
 
 void pack_iq3_xxs(const Block& block, uint8_t* bytes) {
   store_unaligned(bytes, block.scale);
-  std::copy_n(block.indices.begin(), 2 * kRuns, bytes + 2);
+  std::copy_n(block.indices.begin(), 2 * kGridRuns, bytes + 2);
   for (size_t group = 0; group < 8; ++group) pack_xxs_group(block, group, bytes + 66 + 4 * group);
 }
 
 void pack_iq2_xs(const Block& block, uint8_t* bytes) {
   store_unaligned(bytes, block.scale);
-  for (size_t run = 0; run < kRuns; ++run) {
+  for (size_t run = 0; run < kGridRuns; ++run) {
     add_bits<uint16_t>(bytes + 2 + 2 * run, block.indices[run] | seven_signs(block, run) << 9);
   }
   pack_nibble_multiples(block, 16, bytes + 66);
@@ -161,7 +159,7 @@ void pack_iq2_xs(const Block& block, uint8_t* bytes) {
 
 void pack_iq2_s(const Block& block, uint8_t* bytes) {
   store_unaligned(bytes, block.scale);
-  for (size_t run = 0; run < kRuns; ++run) {
+  for (size_t run = 0; run < kGridRuns; ++run) {
     bytes[2 + run] = uint8_t(block.indices[run]);
     bytes[34 + run] = bit_of_run(block, run, 3);
     bytes[66 + run / 4] |= block.indices[run] >> 8 << run % 4 * 2;
@@ -171,11 +169,11 @@ void pack_iq2_s(const Block& block, uint8_t* bytes) {
 
 void pack_iq3_s(const Block& block, uint8_t* bytes) {
   store_unaligned(bytes, block.scale);
-  for (size_t i = 0; i < 2 * kRuns; ++i) {
+  for (size_t i = 0; i < 2 * kGridRuns; ++i) {
     bytes[2 + i] = uint8_t(block.indices[i]);
     bytes[66 + i / 8] |= block.indices[i] >> 8 << i % 8;
   }
-  for (size_t run = 0; run < kRuns; ++run) bytes[74 + run] = bit_of_run(block, run, 3);
+  for (size_t run = 0; run < kGridRuns; ++run) bytes[74 + run] = bit_of_run(block, run, 3);
   pack_nibble_multiples(block, 8, bytes + 106);
 }
 

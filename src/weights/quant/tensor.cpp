@@ -1,5 +1,7 @@
 #include "weights/quant/tensor.h"
 
+#include <fmt/format.h>
+
 #include <cstring>
 #include <functional>
 #include <numeric>
@@ -9,11 +11,7 @@
 
 namespace puna {
 
-std::string format_shape(const Shape& shape) {
-  std::string text;
-  for (const int64_t size : shape) text += fmt::format("{}{}", text.empty() ? "" : ", ", size);
-  return "[" + text + "]";
-}
+std::string format_shape(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
 uint64_t tensor_bytes(const Format& format, const Shape& shape) {
   constexpr int64_t kMaxWeights = int64_t{1} << 48;

@@ -56,7 +56,7 @@ TEST_P(EveryArchitecture, BatchMatesAndCopiesChangeNoBit) {
   EXPECT_EQ(together[2], alone(other));
 
   first.rewind(35);
-  EXPECT_TRUE(first.size() == 35 || first.pages().forgets());
+  EXPECT_TRUE(first.size() == 35 || first.pages().drops_history());
   const Bits again = decode(crowd, {{&first, other}})[0];
   EXPECT_EQ(again, alone(first.tokens()));
 }

@@ -44,9 +44,9 @@ class FakeMemory final : public PageMemory {
       const StreamShape& stream = pool.streams()[i];
       for (int cell = first; cell < sequence.size(); ++cell) {
         std::vector<uint32_t>& page =
-            pages_[sequence.pages().tables()[i][stream.is_slot ? 0 : cell / kPageCells]];
+            pages_[sequence.pages().tables()[i][stream.is_state ? 0 : cell / kPageCells]];
         page.resize(stream.page_bytes / sizeof(uint32_t));
-        if (stream.is_slot) {
+        if (stream.is_state) {
           page[0] = mix(cell == 0 ? 0 : page[0], sequence.tokens()[cell]);
         } else {
           page[cell % kPageCells] = hashes[cell];
@@ -61,9 +61,9 @@ class FakeMemory final : public PageMemory {
     for (size_t i = 0; i < pool.streams().size() && !hashes.empty(); ++i) {
       const StreamShape& stream = pool.streams()[i];
       const std::vector<PageId>& table = sequence.pages().tables()[i];
-      if (stream.is_slot && pages_.at(table[0])[0] != hashes.back()) return false;
+      if (stream.is_state && pages_.at(table[0])[0] != hashes.back()) return false;
       for (int cell = stream.window > 0 ? std::max(0, sequence.size() - kWindow + 1) : 0;
-           cell < sequence.size() && !stream.is_slot; ++cell) {
+           cell < sequence.size() && !stream.is_state; ++cell) {
         const PageId page = table[cell / kPageCells];
         if (page == kNoPage || pages_.at(page)[cell % kPageCells] != hashes[cell]) return false;
       }

@@ -69,7 +69,7 @@ void run_related_texts(const std::vector<StreamShape>& streams, bool forgets, bo
   const TemporaryFolder folder;
   const Path place = restarts ? folder.path() : Path();
   std::optional<Rig> rig(std::in_place, streams, place);
-  const bool has_slot = streams.back().is_slot;
+  const bool has_slot = streams.back().is_state;
   std::mt19937 random(3);
   std::vector<Text> texts = {{}};
   for (int round = 0; round < 80; ++round) {
@@ -86,7 +86,7 @@ void run_related_texts(const std::vector<StreamShape>& streams, bool forgets, bo
         << round << ": " << cached << " " << best;
     texts.push_back(text);
     if (forgets)
-      rig->cache.free_until([&] { return rig->memory.pool.held_bytes() < 60 * kCellBytes; });
+      rig->cache.evict_until([&] { return rig->memory.pool.held_bytes() < 60 * kCellBytes; });
     if (restarts && round % 5 == 0) rig.emplace(streams, place);
   }
 }
@@ -112,7 +112,7 @@ TEST(PrefixCache, ForgetsTheEndOfTheLeastRecentText) {
   rig.run(counting(256));
   rig.run(counting(256, 1000));
   rig.run(counting(256));
-  rig.cache.free_until([&] { return rig.memory.pool.held_bytes() <= 5 * kCellBytes; });
+  rig.cache.evict_until([&] { return rig.memory.pool.held_bytes() <= 5 * kCellBytes; });
   EXPECT_EQ(rig.resume(counting(256)).size(), 256);
   EXPECT_EQ(rig.resume(counting(256, 1000)).size(), 64);
 }

@@ -26,7 +26,8 @@ void grow_copy_and_rewind_at_random(const std::vector<StreamShape>& streams) {
     } else if (action == 1) {
       const int wanted = int(random() % (chosen.size() + 1));
       chosen.rewind(wanted);
-      ASSERT_TRUE(chosen.size() == wanted || (chosen.size() == 0 && chosen.pages().forgets()));
+      ASSERT_TRUE(chosen.size() == wanted ||
+                  (chosen.size() == 0 && chosen.pages().drops_history()));
     } else {
       const int count = 1 + int(random() % 90);
       std::vector<size_t> demand(streams.size());

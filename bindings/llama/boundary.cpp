@@ -1,4 +1,4 @@
-#include "edge.h"
+#include "boundary.h"
 
 #include <algorithm>
 #include <chrono>

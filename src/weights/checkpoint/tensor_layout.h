@@ -14,7 +14,7 @@ struct TensorEntry {
 };
 
 // Gives each tensor its bytes. It throws if a name repeats, two overlap, or the file is too short.
-Tensors place_tensors(std::vector<TensorEntry> entries, Bytes file, uint64_t data_start);
+Tensors locate_tensors(std::vector<TensorEntry> entries, Bytes file, uint64_t data_start);
 
 [[noreturn]] void fail_cut_short(uint64_t expected, uint64_t actual);
 

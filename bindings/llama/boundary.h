@@ -93,4 +93,14 @@ std::shared_ptr<Handle> made(void (*free)(Handle*), Make* make, Args... args) {
 int32_t copy_text(std::string_view text, char* buffer, size_t capacity);
 double milliseconds();
 
+template <class Result, class Handle>
+Handle parameter_of(Result (*function)(Handle));
+
 }  // namespace puna::llama
+
+// Defines a function of llama.h that takes one handle and returns own(handle).member, or `failure`
+// if that throws. Each file has an `own` for its kind of handle, which refuses NULL.
+#define LLAMA_GETTER(function, failure, member)                                        \
+  auto function(decltype(parameter_of(function)) handle)->decltype(function(handle)) { \
+    return guarded(failure, [&] { return own(handle).member; });                       \
+  }

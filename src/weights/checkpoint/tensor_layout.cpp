@@ -1,4 +1,4 @@
-#include "weights/checkpoint/placement.h"
+#include "weights/checkpoint/tensor_layout.h"
 
 #include <algorithm>
 #include <tuple>
@@ -12,7 +12,7 @@ void fail_cut_short(uint64_t expected, uint64_t actual) {
        expected, actual);
 }
 
-Tensors place_tensors(std::vector<TensorEntry> entries, Bytes file, uint64_t data_start) {
+Tensors locate_tensors(std::vector<TensorEntry> entries, Bytes file, uint64_t data_start) {
   const auto place = [](const TensorEntry& entry) { return std::tuple(entry.offset, entry.size); };
   std::sort(entries.begin(), entries.end(),
             [&](const auto& a, const auto& b) { return place(a) < place(b); });
