@@ -43,18 +43,18 @@ typedef int32_t puna_status;
 enum {
   PUNA_OK = 0,
   PUNA_END = 1,          /* a request has no more events */
-  PUNA_WAITING = 2,      /* it has none yet */
+  PUNA_WAITING = 2,      /* a request had no event before the timeout */
   PUNA_ERROR = -1,       /* a bad argument, file or request */
   PUNA_CANCELLED = -2,   /* by puna_request_cancel, or by a callback's result */
   PUNA_NO_MEMORY = -3,   /* the system refused an allocation */
-  PUNA_NO_ROOM = -4,     /* the context or its cache is full */
-  PUNA_UNSUPPORTED = -5, /* this model's state does not allow it */
+  PUNA_NO_ROOM = -4,     /* the context or its KV cache is full */
+  PUNA_UNSUPPORTED = -5, /* the model's kind of state cannot do this */
   PUNA_BUSY = -6,        /* the handle is in another call */
   PUNA_CALLBACK_THREW = -7,
   PUNA_INTERNAL = -8 /* a damaged model, or a bug in Puna */
 };
 
-/* This thread's last failure, until its next one. Never NULL. */
+/* The message of this thread's last failure, valid until its next one. Never NULL. */
 PUNA_API const char* puna_last_error(void);
 PUNA_API const char* puna_version(void);
 
@@ -70,17 +70,18 @@ PUNA_API puna_status puna_system_info(puna_buffer* json);
 
 enum { PUNA_LOG_INFO = 0, PUNA_LOG_WARNING = 1 };
 typedef void puna_log_callback(void* data, int32_t level, const char* line);
-/* With NULL, as at the start, warnings go to stderr. It waits for a line that is being logged. */
+/* Sends the log to `callback`. With NULL, the default, warnings go to stderr. It returns only after
+ * any line that is being logged is done. */
 PUNA_API void puna_set_log(puna_log_callback* callback, void* data);
 
-/* A result other than 0 from either of these cancels the call. */
+/* Either callback cancels the call by returning a value other than 0. */
 typedef int32_t puna_progress_callback(void* data, const char* stage, double fraction);
 typedef int32_t puna_abort_callback(void* data);
 
 /* ---- Models ---- */
 
 enum {
-  PUNA_WEIGHTS_PACKED = 0, /* read into memory, as far as the limit allows; the rest is mapped */
+  PUNA_WEIGHTS_PACKED = 0, /* copied into memory as far as `memory` allows; the rest is mapped */
   PUNA_WEIGHTS_MAPPED = 1, /* left in the mapped file: the same results, more slowly */
   PUNA_WEIGHTS_NONE = 2    /* for the vocabulary, the template, the metadata and estimates */
 };
@@ -90,19 +91,23 @@ enum { PUNA_ALL = -1 };
 typedef struct puna_model_options {
   size_t size;
   int32_t weights;
-  int32_t threads;                /* that load it */
-  uint64_t memory;                /* for the weights and one context; 0 for what is free */
+  int32_t threads;                /* used while loading */
+  uint64_t memory;                /* bytes for weights and one context; 0 for what is free */
   const char* devices;            /* "cpu", "cuda", or such as "cuda:0,cuda:1"; NULL for the best */
-  const char* chat_template;      /* the name of a built-in one */
-  const char* chat_template_file; /* or a file of Jinja */
+  const char* chat_template;      /* the name of a built-in template */
+  const char* chat_template_file; /* the path of a Jinja template, in place of that name */
   const char* tokenizer_family;   /* as --tokenizer-pre */
   const char* overrides;          /* a JSON object of metadata keys and their new values */
   puna_progress_callback* progress;
   void* progress_data;
-  int32_t gpu_layers;        /* the last so many, or PUNA_ALL; 0 for as many as fit */
-  int32_t cpu_expert_layers; /* the first so many, or PUNA_ALL, keep their experts on the CPU */
-  uint64_t gpu_memory;       /* of all GPUs, for the weights and one context; 0 for what is free */
-  const char* gpu_shares;    /* of the layers, such as "3,1"; NULL to go by free memory */
+  /* How many of the last layers run on GPUs, or PUNA_ALL; 0 for as many as fit. */
+  int32_t gpu_layers;
+  /* How many of the first layers, or PUNA_ALL, keep their MoE experts on the CPU. */
+  int32_t cpu_expert_layers;
+  /* Bytes on all GPUs together, for the weights and one context; 0 for what is free. */
+  uint64_t gpu_memory;
+  /* Each GPU's share of the layers, such as "3,1"; NULL to go by free memory. */
+  const char* gpu_shares;
 } puna_model_options;
 
 /* `path` is a GGUF file (any of its shards) or a Hugging Face folder. puna_hub.h finds one for a
@@ -119,48 +124,48 @@ enum {
   PUNA_MODEL_RANKS = 4,
   PUNA_MODEL_ENCODER = 8, /* its decoder reads an encoder's output */
   PUNA_MODEL_BIDIRECTIONAL = 16,
-  PUNA_MODEL_ATTENDS = 32,   /* it has keys and values */
-  PUNA_MODEL_RECURRENT = 64, /* it has state that cannot go back */
+  PUNA_MODEL_ATTENDS = 32,   /* it has attention, and so a KV cache */
+  PUNA_MODEL_RECURRENT = 64, /* it has recurrent state, which cannot be rewound */
   PUNA_MODEL_SHIFTS = 128,   /* puna_sequence_shift works on it */
-  PUNA_MODEL_ADDS_BOS = 256, /* these three are about raw text */
+  PUNA_MODEL_ADDS_BOS = 256, /* these three tell what puna_tokenize adds to a text */
   PUNA_MODEL_ADDS_END = 512,
   PUNA_MODEL_ADDS_SPACE = 1024
 };
 
-/* The texts last as long as the model. A token that it lacks is -1. A file with no tensors has only
- * what its vocabulary tells. */
+/* The strings last as long as the model. A special token that the model lacks is -1. For a file
+ * with no tensors, only what its vocabulary tells is filled in. */
 typedef struct puna_model_info {
   size_t size;
   const char* architecture;
   const char* chat_template; /* NULL if it has none */
   uint64_t parameters;
   uint64_t file_bytes;
-  uint32_t traits;
+  uint32_t traits;    /* PUNA_MODEL_ flags */
   int32_t vocabulary; /* the width of the logits */
   int32_t embedding_width;
   int32_t layers;
   int32_t context_length;
-  int32_t window; /* of sliding attention, or 0 */
+  int32_t window; /* the size of the sliding attention window, or 0 */
   puna_token bos, eos, decoder_start;
   puna_token infill_prefix, infill_suffix, infill_middle, infill_pad, infill_repo, infill_separator;
 } puna_model_info;
 PUNA_API puna_status puna_model_get_info(const puna_model* model, puna_model_info* info);
 
-/* A GGUF key's value, or one of config.json, as JSON: null if it is absent. With a NULL key, the
- * list of keys. */
+/* Gives the value of a key in the GGUF file or in config.json, as JSON: null if it is absent. With
+ * a NULL key, it gives the list of keys. */
 PUNA_API puna_status puna_model_metadata(const puna_model* model, const char* key,
                                          puna_buffer* json);
 
 /* ---- Text ---- */
 
 enum {
-  PUNA_NO_ENDS = 1, /* add no token at either end */
-  PUNA_SPECIAL = 2  /* the text may spell control tokens; decoding shows them */
+  PUNA_NO_ENDS = 1, /* add no BOS, EOS or other token around the text */
+  PUNA_SPECIAL = 2  /* parse control tokens in the text; show them when detokenizing */
 };
 /* `tokens` gets an array of puna_token. */
 PUNA_API puna_status puna_tokenize(const puna_model* model, const char* text, size_t size,
                                    uint32_t flags, puna_buffer* tokens);
-/* Takes only PUNA_SPECIAL. */
+/* The only flag that it takes is PUNA_SPECIAL. */
 PUNA_API puna_status puna_detokenize(const puna_model* model, const puna_token* tokens,
                                      size_t count, uint32_t flags, puna_buffer* text);
 
@@ -174,18 +179,18 @@ typedef struct puna_token_info {
 PUNA_API puna_status puna_token_get_info(const puna_model* model, puna_token token,
                                          puna_token_info* info);
 
-/* `json` has a chat request's messages, and perhaps its tools, add_generation_prompt and
- * chat_template_kwargs. Either result may be NULL. Use the tokens as the prompt, since in them no
- * message can spell a control token. */
+/* Applies the model's chat template. `json` has a chat request's messages, and perhaps its tools,
+ * add_generation_prompt and chat_template_kwargs. `text` or `tokens` may be NULL. Use the tokens as
+ * the prompt: in them, a control token that a message spells stays plain text. */
 PUNA_API puna_status puna_render_chat(const puna_model* model, const char* json, puna_buffer* text,
                                       puna_buffer* tokens);
-/* The same with no model, for the name of a built-in template or the source of any. */
+/* As puna_render_chat with no model. It takes a built-in template's name, or Jinja source. */
 PUNA_API puna_status puna_render_template(const char* name_or_source, const char* json,
                                           puna_buffer* text);
 
 /* ---- Adapters ---- */
 
-/* LoRA, from a GGUF file or a PEFT folder. It is checked against the model. */
+/* Loads a LoRA adapter from a GGUF file or a PEFT folder, and checks that it fits the model. */
 PUNA_API puna_status puna_adapter_load(const puna_model* model, const char* path,
                                        puna_adapter** adapter);
 PUNA_API void puna_adapter_free(puna_adapter* adapter);
@@ -196,7 +201,7 @@ PUNA_API puna_status puna_adapter_metadata(const puna_adapter* adapter, const ch
 /* ---- What engines and contexts have in common ---- */
 
 enum {
-  PUNA_OUTPUT_USUAL = 0, /* what the model's files say that it is for */
+  PUNA_OUTPUT_USUAL = 0, /* logits or embeddings, as the model's files say */
   PUNA_OUTPUT_LOGITS = 1,
   PUNA_OUTPUT_EMBEDDINGS = 2
 };
@@ -204,20 +209,21 @@ enum {
 typedef struct puna_context_options {
   size_t size;
   int32_t threads;
-  int32_t context_size; /* of each sequence; 0 for the model's own */
-  int32_t batch_size;   /* tokens in one step; a batch may have more */
+  int32_t context_size; /* the most tokens in a sequence; 0 for the model's own limit */
+  int32_t batch_size;   /* tokens computed in one step; a larger batch takes several */
   int32_t output;
   const char* pooling;  /* as --pooling; it implies embeddings */
-  const char* key_type; /* as -ctk and -ctv, such as "q8_0" */
+  const char* key_type; /* KV cache types, as -ctk and -ctv, such as "q8_0" */
   const char* value_type;
   const puna_adapter* const* adapters;
-  const float* adapter_scales; /* NULL for 1 each */
+  const float* adapter_scales; /* NULL for a scale of 1 each */
   size_t adapter_count;
-  /* A context keeps the cells behind a sliding window, so that it can go back any distance. */
+  /* If not 0, the KV cache keeps tokens that have left a sliding window, so that a sequence can be
+   * rewound by any distance. */
   int64_t keeps_windows;
 } puna_context_options;
 
-/* In bytes. The cache is that of one full sequence, and is taken only as it fills. */
+/* In bytes. `cache` is the KV cache of one full sequence, which is allocated only as it fills. */
 typedef struct puna_memory {
   size_t size;
   uint64_t weights, working, cache;
@@ -229,9 +235,9 @@ PUNA_API puna_status puna_model_estimate(const puna_model* model,
 
 typedef struct puna_engine_options {
   size_t size;
-  int32_t parallel;  /* replies at once; 0 for 16 */
-  int32_t kv_tokens; /* the size of their shared cache */
-  const char* draft; /* "ngram" (the default), "mtp" or "none" */
+  int32_t parallel;  /* how many replies are generated at once; 0 for 16 */
+  int32_t kv_tokens; /* the size of their shared KV cache, in tokens */
+  const char* draft; /* speculative decoding: "ngram" (the default), "mtp" or "none" */
   const puna_model* draft_model;
 } puna_engine_options;
 
@@ -240,11 +246,11 @@ PUNA_API puna_status puna_engine_create(const puna_model* model,
                                         const puna_engine_options* options, puna_engine** engine);
 PUNA_API void puna_engine_free(puna_engine* engine);
 
-/* They take the fields of /v1/completions, /v1/chat/completions, /v1/embeddings and /v1/rerank,
- * which docs/user/apis.md lists, and answer as those do. */
+/* The kinds of request. They take the fields of /v1/completions, /v1/chat/completions,
+ * /v1/embeddings and /v1/rerank, which docs/user/apis.md lists, and answer as those routes do. */
 enum { PUNA_GENERATE = 0, PUNA_CHAT = 1, PUNA_EMBED = 2, PUNA_RERANK = 3 };
 
-/* The texts are there so that simple uses need no JSON library. */
+/* `text` and `texts` stand for fields of `json`, so that simple uses need no JSON library. */
 typedef struct puna_request_options {
   size_t size;
   const char* json;         /* an object of fields, such as {"stream": true, "max_tokens": 50} */
@@ -253,28 +259,31 @@ typedef struct puna_request_options {
   size_t text_count;
 } puna_request_options;
 
-/* It starts at once. A field that cannot be honoured is an error from puna_request_next. */
+/* Starts a request, and does not wait for it. If a field cannot be honoured, the error comes from
+ * puna_request_next. */
 PUNA_API puna_status puna_request_start(puna_engine* engine, int32_t kind,
                                         const puna_request_options* options,
                                         puna_request** request);
 
-/* The whole response or, with "stream", a chunk. It lasts until the request's next call. */
+/* The whole response or, with "stream", one chunk. Its pointers last until the next call on the
+ * request. */
 typedef struct puna_event {
   size_t size;
   const char* json;
   const char* text; /* the first choice's new text, without reasoning or tool calls */
   size_t text_size;
-  const float* values; /* a row for each input; or each document's score, or NaN, in their order */
+  /* Embeddings, a row for each input; or each document's score (or NaN), in their order. */
+  const float* values;
   size_t rows, width;
 } puna_event;
 
-/* Waits that long, or for ever if it is negative. Gives PUNA_OK, PUNA_WAITING, PUNA_END, or the
- * request's failure. */
+/* Waits for the next event, for `milliseconds` at most, or with no limit if that is negative.
+ * Returns PUNA_OK, PUNA_WAITING, PUNA_END, or the request's failure. */
 PUNA_API puna_status puna_request_next(puna_request* request, int32_t milliseconds,
                                        puna_event* event);
 /* Any thread may call it at any time, and so may a signal handler. */
 PUNA_API void puna_request_cancel(puna_request* request);
-/* Cancels it, and waits for the engine's current step. */
+/* Cancels the request, and waits for the engine's current step. */
 PUNA_API void puna_request_free(puna_request* request);
 
 /* ---- Steps: one batch at a time ---- */
@@ -284,65 +293,66 @@ PUNA_API puna_status puna_context_create(const puna_model* model,
                                          puna_context** context);
 PUNA_API void puna_context_free(puna_context* context);
 
-/* These two keep the cache. The adapters apply to all tokens from now on. */
+/* Neither of these clears the KV cache. The adapters apply to all tokens from now on. */
 PUNA_API puna_status puna_context_set_threads(puna_context* context, int32_t threads);
 PUNA_API puna_status puna_context_set_adapters(puna_context* context,
                                                const puna_adapter* const* adapters,
                                                const float* scales, size_t count);
-/* It is asked many times in each step. */
+/* The callback is called many times in each step, and can abort the batch. */
 PUNA_API puna_status puna_context_set_abort(puna_context* context, puna_abort_callback* callback,
                                             void* data);
 
-/* A sequence is any number from 0 on. Each array has an entry for each row, and all but one of
- * `tokens` and `embeddings` may be NULL. */
+/* A batch has a row for each token. A sequence id is any number from 0 on. Give `tokens` or
+ * `embeddings`; the other arrays may be NULL. Each has an entry for each row, unless noted. */
 typedef struct puna_batch {
   size_t size;
   size_t rows;
   const puna_token* tokens;
   const float* embeddings;        /* embedding_width numbers for each row */
-  const int32_t* positions;       /* each follows its sequence's last; a first may be any */
-  const int32_t* sequence_counts; /* NULL for one each */
-  const int32_t* sequences;       /* each row's in turn; NULL for sequence 0 */
-  const uint8_t* wanted;          /* whose logits to give; NULL for the last row's */
-  const int32_t* types;           /* which text of a pair a token belongs to */
+  const int32_t* positions;       /* each follows its sequence's last; the first may be any */
+  const int32_t* sequence_counts; /* how many sequences each row is in; NULL for one */
+  const int32_t* sequences;       /* the sequence ids of all rows, joined; NULL for 0 */
+  const uint8_t* wanted;          /* not 0 to get the row's logits; NULL for the last row */
+  const int32_t* types;           /* token type ids: which text of a pair a token is in */
 } puna_batch;
 
-/* Adds each row to its sequences. A row's result is that of the first one that it names. If it
- * fails or is aborted, the cache and the last results are as they were. A model that reads in both
- * directions takes whole texts, and keeps none. */
+/* Computes the batch, and appends each row to its sequences. A row's result is that of the first
+ * sequence that it names. If the call fails or is aborted, the KV cache and the last results stay
+ * as they were. A bidirectional model takes whole texts, and caches nothing. */
 PUNA_API puna_status puna_decode(puna_context* context, const puna_batch* batch);
-/* For PUNA_MODEL_ENCODER: starts each sequence anew, with the text that its decoder will read. */
+/* For PUNA_MODEL_ENCODER: empties each sequence, and encodes the text for its decoder to read. */
 PUNA_API puna_status puna_encode(puna_context* context, const puna_batch* batch);
 
-/* The wanted rows' logits, or every row's hidden state, until the next decode. */
+/* The logits of the wanted rows, or the hidden state of every row. Valid until the next decode. */
 typedef struct puna_results {
   size_t size;
   float* values;
-  const int32_t* batch_rows; /* ascending */
+  const int32_t* batch_rows; /* the batch row of each result, ascending */
   size_t rows, width;
 } puna_results;
 PUNA_API puna_status puna_get_results(puna_context* context, puna_results* results);
-/* One sequence's embedding, or its scores, from its rows in the last batch. It is pooled and taken
- * through the model's head, but not normalised. `floats` gets an array of float. */
+/* Gives a sequence's embedding, or its scores, from its rows in the last batch. It is pooled and
+ * taken through the model's head, but not normalised. `floats` gets an array of float. */
 PUNA_API puna_status puna_get_pooled(puna_context* context, int32_t sequence, puna_buffer* floats);
 
-/* These take the positions from `first` up to, but not including, `last`; INT32_MAX is the end.
- * Where the state cannot follow, as when a recurrent model should go back, they give
- * PUNA_UNSUPPORTED. */
+/* The sequence functions take the positions from `first` up to, but not including, `last`;
+ * INT32_MAX is the end. They return PUNA_UNSUPPORTED for an edit that the model's state does not
+ * allow, such as rewinding a recurrent model. */
 
 /* `sequence` may be PUNA_ALL. */
 PUNA_API puna_status puna_sequence_remove(puna_context* context, int32_t sequence, int32_t first,
                                           int32_t last);
-/* `to` becomes that part of `from`. They share memory for as long as they agree. */
+/* Replaces `to` with that range of `from`. The two share memory until they differ. */
 PUNA_API puna_status puna_sequence_copy(puna_context* context, int32_t from, int32_t to,
                                         int32_t first, int32_t last);
-/* Adds `delta` to the positions, and rotates the keys to match. Their order must stay. */
+/* Adds `delta` to the positions, and reapplies RoPE to the keys. The tokens' order must stay. */
 PUNA_API puna_status puna_sequence_shift(puna_context* context, int32_t sequence, int32_t first,
                                          int32_t last, int32_t delta);
-/* Removes all the others. With PUNA_ALL, it empties the cache, encoders' texts included. */
+/* Removes all other sequences. With PUNA_ALL, it empties the cache, encoders' texts included. */
 PUNA_API puna_status puna_sequence_keep(puna_context* context, int32_t sequence);
 
-/* The arrays last until the context's next call other than a `get`. An embedding's token is -1. */
+/* The arrays last until the context's next call other than a `get`. A row that was given as an
+ * embedding has the token -1. */
 typedef struct puna_sequence_info {
   size_t size;
   size_t count;
@@ -355,24 +365,24 @@ PUNA_API puna_status puna_sequence_get_info(puna_context* context, int32_t seque
 typedef struct puna_context_info {
   size_t size;
   int32_t threads, context_size, batch_size, output;
-  const char* pooling;      /* the first, or NULL for logits; it lasts for ever */
-  const int32_t* sequences; /* those that hold anything, until the context's next call */
+  const char* pooling;      /* the first pooling's name (static), or NULL for logits */
+  const int32_t* sequences; /* ids of non-empty sequences; valid until the context's next call */
   size_t sequence_count;
   uint64_t cache_bytes, cache_limit;
-  /* Since the start. A batch with one row for each sequence counts as decoding. */
+  /* Totals since its creation. A batch with one row for each sequence counts as decoding. */
   uint64_t prompt_tokens, decoded_tokens;
   double prompt_seconds, decode_seconds;
 } puna_context_info;
 PUNA_API puna_status puna_context_get_info(puna_context* context, puna_context_info* info);
 
-/* One sequence's state, or with PUNA_ALL the whole cache. It opens on any CPU and in any later
- * release, but only with the same weights, overrides, cache types and adapters. A sequence may be
- * restored under another number. State is restored whole or not at all. */
+/* Saved state holds one sequence or, with PUNA_ALL, the whole KV cache. It opens on any CPU and in
+ * any later release, but only with the same weights, overrides, cache types and adapters. A
+ * sequence may be restored under another id. State is restored whole or not at all. */
 
 /* With NULL for `data`, it only gives the size. */
 PUNA_API puna_status puna_state_save(puna_context* context, int32_t sequence, void* data,
                                      size_t capacity, size_t* size);
-/* If `used` is not NULL, other bytes may follow the state. */
+/* If `used` is not NULL, it gets the size of the state, and other bytes may follow the state. */
 PUNA_API puna_status puna_state_restore(puna_context* context, int32_t sequence, const void* data,
                                         size_t size, size_t* used);
 /* The file appears whole or not at all. It holds a note of your own, which may be NULL. */
@@ -385,8 +395,8 @@ PUNA_API puna_status puna_state_restore_file(puna_context* context, int32_t sequ
 
 enum { PUNA_GBNF = 0, PUNA_REGEX = 1, PUNA_CHOICES = 2, PUNA_JSON_SCHEMA = 3 };
 
-/* Choices are a JSON list. With triggers, the text is free until one of them, which is then the
- * start of the match. */
+/* For PUNA_CHOICES, `source` is a JSON list of strings. With triggers, the grammar is lazy: the
+ * text is unconstrained until a trigger appears, and must match from the trigger's start. */
 PUNA_API puna_status puna_grammar_create(const puna_model* model, int32_t kind, const char* source,
                                          const char* const* triggers, size_t trigger_count,
                                          puna_grammar** grammar);
@@ -407,13 +417,14 @@ typedef struct puna_candidate {
   float probability;
 } puna_candidate;
 
-/* It may change logits, reorder the candidates, and lower `count`. It should ignore `probability`.
- * A result other than 0 cancels the call. */
+/* A custom sampler step. It may change logits, reorder the candidates, and lower `count`. It should
+ * ignore `probability`. A result other than 0 cancels the call. */
 typedef int32_t puna_sampler_callback(void* data, puna_candidate* candidates, size_t* count,
                                       const puna_token* history, size_t history_size);
 
-/* An empty chain draws from the softmax. Its random numbers depend on the seed and on the length of
- * its history, as a request's do. Only DRY's breakers and "infill" need a model. */
+/* Makes an empty chain, which draws from the softmax. Its random numbers depend on the seed and on
+ * the length of its history, as a request's do. `model` may be NULL, unless DRY's sequence breakers
+ * or "infill" are used. */
 PUNA_API puna_status puna_sampler_create(const puna_model* model, uint64_t seed,
                                          puna_sampler** sampler);
 PUNA_API puna_status puna_sampler_clone(puna_sampler* sampler, puna_sampler** copy);
@@ -425,7 +436,8 @@ PUNA_API puna_status puna_sampler_add(puna_sampler* sampler, const char* json);
 /* A bias of minus infinity bans its token. */
 PUNA_API puna_status puna_sampler_add_biases(puna_sampler* sampler, const puna_token* tokens,
                                              const float* biases, size_t count);
-/* The chain takes a copy, as it stands. Add it first, or earlier steps may leave it no token. */
+/* The chain takes a copy of the grammar in its present state. Add it before other steps, which
+ * might otherwise leave no token that it allows. */
 PUNA_API puna_status puna_sampler_add_grammar(puna_sampler* sampler, puna_grammar* grammar);
 /* `data` must last as long as the chain and its clones. */
 PUNA_API puna_status puna_sampler_add_custom(puna_sampler* sampler, puna_sampler_callback* callback,
@@ -437,9 +449,9 @@ PUNA_API puna_status puna_sampler_start(puna_sampler* sampler, const puna_token*
 /* Runs the steps, draws a token, and accepts it. */
 PUNA_API puna_status puna_sample(puna_sampler* sampler, const float* logits, size_t count,
                                  puna_token* token);
-/* The same, in parts. It leaves the candidates that remain, in any order. If `token` is not NULL,
- * it sets their probabilities and draws one, which it does not accept, though Mirostat learns from
- * it. */
+/* With puna_sampler_accept, does puna_sample in two parts. It runs the steps, and leaves the
+ * remaining candidates in any order. If `token` is not NULL, it also sets their probabilities and
+ * draws one. It does not accept that token, though Mirostat learns from it. */
 PUNA_API puna_status puna_sampler_apply(puna_sampler* sampler, puna_candidate* candidates,
                                         size_t* count, puna_token* token);
 PUNA_API puna_status puna_sampler_accept(puna_sampler* sampler, puna_token token);

@@ -1,6 +1,6 @@
 // Puna for C++17. It wraps puna.h, which documents each call and has the rules for threads.
 //
-// A failure is a puna::Error. What a callback throws ends the call, and comes out of it as itself.
+// A failure is a puna::Error. What a callback throws ends the call, and is rethrown from it.
 // Objects can be moved, and destroyed in any order. `get()` gives their C handle.
 #ifndef PUNA_HPP
 #define PUNA_HPP
@@ -22,7 +22,8 @@ inline namespace v1 {
 inline std::string_view version() { return puna_version(); }
 inline std::string system_info() { return detail::text_from(puna_system_info); }
 
-// With none, warnings go to stderr. The call that logged still takes effect if `log` throws.
+// With an empty `log`, warnings go to stderr. The call that logged takes effect even if `log`
+// throws.
 inline void set_log(Log log) {
   struct Current {
     std::mutex mutex;
@@ -60,7 +61,7 @@ class Model : public Handle<puna_model, puna_model_free> {
   puna_model_info info() const {
     return detail::filled<puna_model_info>(puna_model_get_info, handle_);
   }
-  // JSON. With no key, the list of keys.
+  // Returns the key's value as JSON. With no key, the list of keys.
   std::string metadata(const Text& key = {}) const {
     return detail::text_from(puna_model_metadata, handle_, key.get());
   }
@@ -110,30 +111,30 @@ class Adapter : public Handle<puna_adapter, puna_adapter_free> {
 
 // ---- Requests ----
 
-// It lasts until its request's next call.
+// Its views last until the next call on the request.
 struct Event {
   std::string_view json;
   std::string_view text;
   Matrix<const float> values;
 };
 
-// A range of events, which can be read once. To destroy it is to cancel it.
+// A range of events, which can be read once. Destroying it cancels the request.
 class Request : public Handle<puna_request, puna_request_free> {
  public:
   Request(puna_engine* engine, int32_t kind, const Sized<puna_request_options>& options) {
     detail::call(puna_request_start, engine, kind, &options, &handle_);
   }
 
-  // Gives none at the end, or when the time is up; `has_ended` tells which.
+  // Returns nothing at the end, or after the timeout; `has_ended` tells which.
   std::optional<Event> next() { return wait(-1); }
   std::optional<Event> next(std::chrono::milliseconds timeout) {
     return wait(int32_t(std::clamp<int64_t>(timeout.count(), 0, INT32_MAX)));
   }
   bool has_ended() const { return has_ended_; }
-  // From any thread. Reading then throws an Error with PUNA_CANCELLED.
+  // Any thread may call it. Reading then throws an Error with PUNA_CANCELLED.
   void cancel() const noexcept { puna_request_cancel(handle_); }
 
-  // Each waits for all that is left. The JSON has a line for each event.
+  // These three wait for all remaining events, and join them. The JSON has a line for each event.
   std::string text() {
     std::string all;
     while (const auto event = next()) all += event->text;
@@ -202,7 +203,7 @@ class Engine : public Handle<puna_engine, puna_engine_free> {
     detail::call(puna_engine_create, model.get(), &context, &options, &handle_);
   }
 
-  // A null text leaves the prompt, or all the messages, to the JSON.
+  // With a null text, the JSON gives the prompt, or all the messages.
   [[nodiscard]] Request generate(const Text& prompt, const Text& json = {}) const {
     return start(PUNA_GENERATE, json, prompt, {});
   }
@@ -237,7 +238,7 @@ struct Batch {
   std::vector<int32_t> types;
 };
 
-// They last until the next decode.
+// The values last until the next decode.
 struct Results : Matrix<float> {
   View<int32_t> batch_rows;
 };
@@ -264,7 +265,7 @@ class Context : public Handle<puna_context, puna_context_free> {
     }
     detail::call(puna_context_set_adapters, handle_, handles.data(), scales.data(), scales.size());
   }
-  // A result of true cancels the batch.
+  // If `should_stop` returns true, the batch is cancelled.
   void set_abort(std::function<bool()> should_stop) {
     using Abort = decltype(should_stop);
     const auto ask = [](void* data) {
@@ -335,7 +336,7 @@ class Context : public Handle<puna_context, puna_context_free> {
   void save_file(const Text& path, int32_t sequence = PUNA_ALL, std::string_view note = {}) {
     detail::call(puna_state_save_file, handle_, sequence, path.get(), note.data(), note.size());
   }
-  // Gives the note.
+  // Returns the note that was saved with the state.
   std::string restore_file(const Text& path, int32_t sequence = PUNA_ALL) {
     return detail::text_from(puna_state_restore_file, handle_, sequence, path.get());
   }
@@ -400,7 +401,7 @@ using Candidates = std::vector<puna_candidate>;
 
 class Sampler : public Handle<puna_sampler, puna_sampler_free> {
  public:
-  // It may change logits, and reorder or erase candidates. A chain and its clones share it.
+  // A custom step may change logits, and reorder or erase candidates. A chain's clones share it.
   using Custom = std::function<void(Candidates& candidates, View<Token> history)>;
 
   explicit Sampler(uint64_t seed) { detail::call(puna_sampler_create, nullptr, seed, &handle_); }
@@ -429,7 +430,7 @@ class Sampler : public Handle<puna_sampler, puna_sampler_free> {
     detail::call(puna_sampler_add_grammar, handle_, grammar.get());
   }
   void add_custom(Custom step) {
-    // Its place is made first, so that nothing can fail once the chain points to it.
+    // The list node is allocated first, so that nothing can fail once the chain points to the step.
     std::list<std::shared_ptr<Custom>> added{std::make_shared<Custom>(std::move(step))};
     Custom& owned = *added.front();
     detail::call(puna_sampler_add_custom, handle_, owned ? run_custom : nullptr, &owned);
@@ -444,7 +445,7 @@ class Sampler : public Handle<puna_sampler, puna_sampler_free> {
     detail::call(puna_sample, handle_, logits.data(), logits.size(), &token);
     return token;
   }
-  // The same, in parts. Both of these leave the candidates that remain, and accept no token.
+  // `sample` in parts. Both leave the remaining candidates, and neither accepts a token.
   void apply(Candidates& candidates) { apply(candidates, nullptr); }
   Token draw(Candidates& candidates) {
     Token token = 0;
@@ -468,7 +469,7 @@ class Sampler : public Handle<puna_sampler, puna_sampler_free> {
       Candidates own(candidates, candidates + *count);
       (*static_cast<Custom*>(data))(own, {history, history_size});
       std::copy_n(own.begin(), std::min(own.size(), *count), candidates);
-      *count = own.size();  // the chain refuses a larger one
+      *count = own.size();  // the chain refuses a count that has grown
       return false;
     });
   }

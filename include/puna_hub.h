@@ -11,9 +11,9 @@ extern "C" {
 
 typedef struct puna_hub_options {
   size_t size;
-  int32_t tokenizer_only; /* so no safetensors weights are fetched */
-  int32_t threads;        /* that quantize a safetensors repo which is named with a TYPE */
-  /* Its stage is a file's name, "Connecting", or one of quantizing. It repeats during a wait. */
+  int32_t tokenizer_only; /* if not 0, no safetensors weights are fetched */
+  int32_t threads;        /* for quantizing a safetensors repo that is named with a TYPE */
+  /* `stage` is a file's name, "Connecting", or a stage of quantizing. It repeats during a wait. */
   puna_progress_callback* progress;
   void* progress_data;
   puna_log_callback* log; /* NULL for stderr */

@@ -17,7 +17,7 @@
 #include "puna.h"
 
 namespace puna {
-// It keeps these names apart from the library's own, should both be linked into one program.
+// Keeps these names apart from the library's own, should both be linked into one program.
 inline namespace v1 {
 
 using Token = puna_token;
@@ -43,7 +43,7 @@ struct Sized : Struct {
   Sized(const Struct& fields = {}) : Struct(fields) { this->size = sizeof(Struct); }
 };
 
-// Values that something else owns.
+// A read-only span, which C++17 lacks.
 template <class T>
 class View {
   template <class List>
@@ -112,7 +112,7 @@ class Text {
   std::optional<std::string> text_;
 };
 
-// After a move it is null, and calls on it throw.
+// Owns a C handle. After a move it is null, and calls on it throw.
 template <class Object, void (*kFree)(Object*)>
 class Handle {
  public:

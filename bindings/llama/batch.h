@@ -7,7 +7,7 @@
 
 namespace puna::llama {
 
-// Either kind of llama.cpp's batches, laid out as puna_batch.
+// A llama_batch or a llama_batch_ext, converted to the layout of puna_batch.
 struct Batch {
   // Begins a row. Its sequences may come in any order, and more than once.
   void add_row(std::span<const llama_seq_id> ids, bool is_wanted) {

@@ -31,7 +31,7 @@ void log(ggml_log_level level, const char* source, const char* text) noexcept {
     const Logger own = current_logger();
     own.callback(level, fmt::format("{}: {}\n", source, text).c_str(), own.data);
   } catch (...) {
-    // There is nowhere else to tell of it.
+    // A failure to log has nowhere to be reported.
   }
 }
 

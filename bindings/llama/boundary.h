@@ -31,7 +31,7 @@ template <class... Args>
 }
 
 void check(puna_status status);
-// In a catch block.
+// Logs the exception that is being handled, and returns its status. Call it in a catch block.
 puna_status log_exception(const char* function) noexcept;
 
 // If `body` throws, these log the cause with the caller's name.
@@ -81,7 +81,7 @@ class Buffer : public puna_buffer {
   }
 };
 
-// Calls one of Puna's functions whose last argument receives a handle.
+// Calls one of Puna's functions whose last argument receives a handle, and owns that handle.
 template <class Handle, class Make, class... Args>
 std::shared_ptr<Handle> made(void (*free)(Handle*), Make* make, Args... args) {
   Handle* handle = nullptr;

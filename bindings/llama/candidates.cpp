@@ -19,7 +19,8 @@ void set_probabilities(const Candidates& candidates) {
   const float highest = likeliest(candidates).logit;
   double sum = 0;
   for (Candidate& one : all_of(candidates)) {
-    one.p = one.logit == highest ? 1 : std::exp(one.logit - highest);  // it may be infinite
+    // The highest may be infinite.
+    one.p = one.logit == highest ? 1 : std::exp(one.logit - highest);
     sum += one.p;
   }
   const double scale = 1 / sum;
@@ -28,7 +29,7 @@ void set_probabilities(const Candidates& candidates) {
 
 void keep_likeliest(Candidates& candidates, size_t count) {
   if (!candidates.sorted) {
-    likeliest(candidates);  // NaN has no place in an order
+    likeliest(candidates);  // throws on a NaN, which would break the sort
     sort_front(all_of(candidates), count, kIsLikelier);
   }
   candidates.size = std::min(candidates.size, count);

@@ -19,11 +19,11 @@ inline constexpr auto kIsLikelier = [](const Candidate& a, const Candidate& b) {
   return a.logit > b.logit || (a.logit == b.logit && a.id < b.id);
 };
 
-// The first of them. It throws if a logit is NaN, or if every token is ruled out.
+// The first candidate with the highest logit. It throws on a NaN, or if every token is ruled out.
 Candidate& likeliest(const Candidates& candidates);
 void set_probabilities(const Candidates& candidates);
 void keep_likeliest(Candidates& candidates, size_t count);
-// By their probabilities, with a number in [0, 1).
+// Selects a candidate by the probabilities, given a random number in [0, 1).
 void select(Candidates& candidates, double random);
 
 // Puts the first `count` in order, and leaves the rest behind them.
@@ -36,8 +36,8 @@ void sort_front(std::span<Candidate> list, size_t count, const Before& before) {
   std::sort(list.begin(), middle, before);
 }
 
-// Keeps them in this order until their probabilities add up to enough. It sorts little more than
-// it keeps.
+// Keeps the first candidates in the order `before`, until their probabilities add up to enough. It
+// sorts little more than it keeps.
 template <class Before, class IsEnough>
 void keep_until(Candidates& candidates, size_t least, const Before& before,
                 const IsEnough& is_enough) {
@@ -54,7 +54,7 @@ void keep_until(Candidates& candidates, size_t least, const Before& before,
   }
 }
 
-// Calls change(logit, value) for the tokens that have a value. A whole vocabulary is not searched.
+// Calls change(logit, value) for each token in `values`, with no search if the ids are the indices.
 template <class Value, class Change>
 void change_logits(Candidates& candidates, const std::unordered_map<llama_token, Value>& values,
                    const Change& change) {

@@ -23,7 +23,8 @@ void refuse_unsupported(const llama_context_params& params) {
     fail("samplers in a context are not supported; use llama_sampler_sample");
 }
 
-// llama.cpp allows a context longer than a table of learned positions, until a text passes that.
+// Clamps the context size to a model's table of learned positions. llama.cpp allows a larger size,
+// and fails only when a text passes the table.
 int32_t usable_size(const LoadedModel& model, int32_t asked) {
   if (asked <= model.info.context_length) return asked;
   const puna_context_options options{.size = sizeof options, .context_size = asked};
@@ -90,7 +91,7 @@ void llama_context::settle_pooling() {
   if (!is_own || type == kNoPooling) pooling_name_ = kPoolingNames[type];
 }
 
-// One pool serves both kinds of batch. Threads beyond the usable CPUs would only wait.
+// One pool serves prefill and decode. Threads beyond the usable CPUs would only wait.
 int llama_context::threads() const {
   return std::clamp(std::max(params.n_threads, params.n_threads_batch), 0, this_system().threads);
 }

@@ -16,14 +16,15 @@ struct llama_context {
 
   llama_context(std::shared_ptr<llama_model> owner, const llama_context_params& given);
 
-  // They throw if the model has no weights. After an edit, the last batch cannot be run again.
+  // The Puna context that holds the KV cache now; they throw if the model has no weights. After
+  // `cache_to_edit`, the last batch cannot be run again for its other output.
   puna_context* cache() const;
   puna_context* cache_to_edit();
   puna_sequence_info sequence(llama_seq_id id) const;
   void check_sequence(llama_seq_id id) const;
 
   void process(puna::llama::Batch batch, llama_process_type type);
-  // Of the last batch. They have no rows if it gave no such output.
+  // The results of the last batch, with no rows if it gave no such output.
   puna_results results(Output output);
   float* row(Output output, int32_t index);
   float* pooled(llama_seq_id id);
@@ -33,7 +34,7 @@ struct llama_context {
 
   std::shared_ptr<llama_model> model;
   std::shared_ptr<const puna::llama::LoadedModel> loaded;  // with the context's RoPE settings
-  llama_context_params params;                             // with all defaults settled
+  llama_context_params params;                             // with all defaults resolved
   uint32_t sequence_size = 0;
   bool is_causal;
   llama_memory_i memory{*this};
@@ -52,7 +53,7 @@ struct llama_context {
   int threads() const;
   Output next_output() const;
   std::shared_ptr<puna_context> create(Output output) const;
-  // Moves the cache there, unless `compute` throws.
+  // Calls `compute` on the context for `output`, and moves the KV cache there unless it throws.
   void run_on(Output output, const std::function<void(puna_context*)>& compute);
   void run_again_for(Output output);
 
@@ -60,8 +61,8 @@ struct llama_context {
   std::array<std::shared_ptr<puna_context>, 2> contexts_;
   std::array<bool, 2> has_results_{};
   Output active_ = kLogits;
-  Output preferred_ = kEmbeddings;  // where both are on offer
-  bool offers_both_ = false;        // for the last batch
+  Output preferred_ = kEmbeddings;  // computed first if the caller may ask for both
+  bool offers_both_ = false;        // whether the last batch may be asked for both
   std::optional<puna::llama::Batch> last_batch_;
   std::map<llama_seq_id, std::vector<float>> pooled_;
   Adapters adapters_;

@@ -68,7 +68,7 @@ void llama_free(llama_context* context) { delete context; }
 // As in llama.cpp for a model whose recurrent state cannot go back.
 uint32_t llama_n_rs_seq(const llama_context* /*context*/) { return 0; }
 
-// Only draft models that Puna does not load are paired.
+// llama.cpp pairs contexts only for kinds of draft model that Puna does not load.
 llama_context* llama_get_ctx_other(llama_context* /*context*/) { return nullptr; }
 
 void llama_set_n_threads(llama_context* context, int32_t for_one_token, int32_t for_batches) {
@@ -82,7 +82,7 @@ void llama_set_embeddings(llama_context* context, bool gives_them) {
   guarded([&] { own(context).set_embeddings(gives_them); });
 }
 
-// It cannot fail, so batches do until it is set back.
+// It cannot return an error, so after an unsupported change, batches fail until it is undone.
 void llama_set_causal_attn(llama_context* context, bool is_causal) {
   guarded([&] {
     own(context).is_causal = is_causal;

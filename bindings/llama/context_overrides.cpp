@@ -31,7 +31,7 @@ class RopeChanges {
     if (type == "yarn") {
       find_yarn();
     } else if (params_.yarn_attn_factor >= 0) {
-      // Despite its name, llama.cpp uses it only without YaRN.
+      // Despite its name, llama.cpp uses yarn_attn_factor only without YaRN.
       set("rope.scaling.attn_factor", (magnitude != 0 ? magnitude : 1) * params_.yarn_attn_factor,
           1);
     }

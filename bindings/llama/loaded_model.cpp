@@ -13,7 +13,7 @@ int32_t report_progress(void* data, const char* /*stage*/, double fraction) {
   return params.progress_callback(float(fraction), params.progress_callback_user_data) ? 0 : 1;
 }
 
-// Empty if they are all zero, which leaves the choice to Puna.
+// `tensor_split` as Puna's gpu_shares. Empty if all are zero, which leaves the choice to Puna.
 std::string shares_of(const float* tensor_split) {
   std::string shares;
   bool has_any = false;

@@ -4,7 +4,7 @@
 
 namespace puna::llama {
 
-// One of Puna's models, with what it tells of itself.
+// A puna_model, with its metadata and info.
 struct LoadedModel {
   LoadedModel(const std::string& path, const Overrides& overrides,
               const llama_model_params& params);
@@ -15,7 +15,7 @@ struct LoadedModel {
   double setting(std::string_view name, double usual) const {
     return metadata.number(key(name)).value_or(usual);
   }
-  // A setting that is a whole number. A file with no tensors has had none of its keys checked.
+  // A whole-number setting, clamped, since nothing has checked the keys of a file with no tensors.
   int32_t size(std::string_view name, int32_t usual) const;
 
   std::shared_ptr<puna_model> handle;

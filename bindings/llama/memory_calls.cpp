@@ -4,7 +4,7 @@
 
 using namespace puna::llama;
 
-// A model that keeps nothing has a null memory, on which all of these succeed.
+// A model with no KV cache has a null memory, on which all of these succeed.
 namespace {
 
 llama_pos start_of(llama_pos first) { return std::max(first, 0); }
@@ -17,7 +17,7 @@ bool begins_with(const puna_sequence_info& whole, const puna_sequence_info& part
          std::count(part.tokens, part.tokens + part.count, kNoToken) == 0;
 }
 
-// In a unified cache a copy adds to what `to` holds, and otherwise it takes the place of that.
+// With kv_unified, llama.cpp's copy adds to what `to` holds; otherwise it replaces that.
 void copy(llama_context& context, llama_seq_id from, llama_seq_id to, llama_pos first,
           llama_pos last) {
   context.check_sequence(from);
@@ -75,7 +75,7 @@ bool llama_memory_seq_rm(llama_memory_i* memory, llama_seq_id sequence, llama_po
     const puna_status status =
         puna_sequence_remove(memory->context.cache_to_edit(), sequence < 0 ? PUNA_ALL : sequence,
                              start_of(first), end_of(last));
-    // Callers try it to find out, so this is no error.
+    // Callers try a removal to learn whether it is supported, so a refusal is no error.
     status == PUNA_UNSUPPORTED ? log(kLogDebug, caller, puna_last_error()) : check(status);
     return status == PUNA_OK;
   });
@@ -101,7 +101,7 @@ void llama_memory_seq_add(llama_memory_i* memory, llama_seq_id sequence, llama_p
   guarded([&] { shift(memory->context, sequence, start_of(first), end_of(last), delta); });
 }
 
-// From it, callers tell how far back a sequence can go.
+// Callers use it to learn how far a sequence can be rewound.
 llama_pos llama_memory_seq_pos_min(llama_memory_i* memory, llama_seq_id sequence) {
   if (memory == nullptr) return -1;
   return guarded(-1, [&] {

@@ -33,12 +33,12 @@ class Metadata {
 
   // Any value but a list, as llama.cpp spells it. Null if there is none.
   const char* text(std::string_view key) const;
-  // Of a list, the first. A flag is 0 or 1.
+  // The value as a number: a list gives its first element, and a flag 0 or 1.
   std::optional<double> number(const std::string& key) const;
   // These two are empty if there is no such list.
   std::vector<std::string> texts(const std::string& key) const;
   std::vector<double> numbers(const std::string& key) const;
-  // The short lists of texts.
+  // A list of strings that lives as long as this does. Null for the tokenizer's long lists.
   const std::vector<std::string>* kept_texts(std::string_view key) const;
 
   // These serve the llama_*_meta_* functions.

@@ -7,7 +7,7 @@
 struct llama_adapter_lora {
   llama_adapter_lora(llama_model& for_model, const char* file);
 
-  // Puna ties an adapter to the model that it was loaded for.
+  // Puna ties an adapter to one model, so this loads it again for a variant with other overrides.
   std::shared_ptr<puna_adapter> handle_for(const puna::llama::LoadedModel& loaded) const;
 
   llama_model& model;
@@ -20,20 +20,20 @@ struct llama_adapter_lora {
 struct llama_model : std::enable_shared_from_this<llama_model> {
   llama_model(const char* file, const llama_model_params& given);
 
-  // The same file with more overrides, loaded again if no context is using it so already.
+  // The model with more overrides. It is loaded again, unless a context already uses that variant.
   std::shared_ptr<const puna::llama::LoadedModel> with(puna::llama::Overrides changes);
 
   double start_ms = puna::llama::milliseconds();
   double load_ms = 0;
   std::string path;
   llama_model_params params;
-  std::vector<float> shares;  // which its tensor_split points to
+  std::vector<float> shares;  // params.tensor_split points here
   puna::llama::Overrides overrides;
   std::shared_ptr<const puna::llama::LoadedModel> loaded;
   std::shared_ptr<const llama_vocab> vocabulary;
   std::shared_ptr<llama_model> self;  // until the caller frees it
 
-  std::mutex mutex;  // of these two
+  std::mutex mutex;  // guards the two below
   std::list<llama_adapter_lora> adapters;
   std::map<puna::llama::Overrides, std::weak_ptr<const puna::llama::LoadedModel>> variants;
 };

@@ -6,7 +6,7 @@ using namespace puna::llama;
 
 namespace {
 
-// As llama.cpp reports them. The rest of Puna's architectures turn halves.
+// The RoPE types that llama.cpp reports. All other architectures have NeoX's.
 constexpr std::string_view kWithoutRope[] = {"bloom",      "gpt2",      "mpt", "refact",   "rwkv6",
                                              "rwkv6qwen2", "starcoder", "t5",  "t5encoder"};
 constexpr std::string_view kWithNormRope[] = {

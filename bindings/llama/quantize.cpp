@@ -42,7 +42,7 @@ class Quantizing {
   }
 
  private:
-  // Puna takes the first name that is part of a tensor's, so the longest come first.
+  // Puna uses the first override whose name occurs in a tensor's name, so the longest come first.
   nlohmann::json call(const char* mix, const Types& fixed, bool is_dry) const {
     std::vector<std::pair<std::string, std::string>> entries(fixed.begin(), fixed.end());
     std::ranges::sort(entries, std::greater(),

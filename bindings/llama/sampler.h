@@ -5,8 +5,8 @@
 
 #include "candidates.h"
 
-// The candidates' order, their flags and the stream of random numbers are all visible through
-// llama.cpp's interface. So these work in place on its arrays, and not through Puna's chains.
+// llama.cpp's interface shows the candidates' order, their flags and the stream of random numbers.
+// So these samplers work in place on its arrays, and do not use Puna's chains.
 namespace puna::llama {
 
 class Sampler {

@@ -42,7 +42,8 @@ Owned clone_of(const llama_sampler* sampler) {
   return copy;
 }
 
-// A step is null where one could not be made. To go on without it would drop a constraint.
+// A step is null if its sampler could not be made. The chain then fails, since going on without it
+// would drop a constraint.
 struct Chain : Sampler {
   Chain() : Sampler("chain") {}
 
@@ -89,7 +90,7 @@ Chain& chain_of(const llama_sampler* sampler) {
   return *as_chain(sampler);
 }
 
-// Pointers to the steps of a chain stay valid.
+// Copies in place, so that the caller's pointers to the steps of a chain stay valid.
 void copy_state(const llama_sampler* from, llama_sampler* to) {
   if (from == nullptr || to == nullptr || from == to) return;
   if (from->iface != to->iface ||

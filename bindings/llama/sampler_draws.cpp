@@ -16,7 +16,7 @@ class Drawing : public Copyable<Self> {
   uint32_t seed() const override { return random_.seed(); }
 
  protected:
-  // Only "dist" spends a number on a lone candidate.
+  // As in llama.cpp, only "dist" uses up a random number when one candidate is left.
   const Candidate& draw(Candidates& candidates, bool always_spends = false) {
     set_probabilities(candidates);
     select(candidates, candidates.size > 1 || always_spends ? random_.next<double>() : 0);
@@ -37,7 +37,7 @@ class Mirostat : public Drawing<Mirostat> {
  public:
   struct Zipf {
     int32_t vocabulary;
-    int32_t sample;  // of the likeliest tokens, to fit the exponent to
+    int32_t sample;  // how many of the likeliest tokens the exponent is fitted to
   };
 
   Mirostat(uint32_t given_seed, float target, float rate, std::optional<Zipf> zipf)

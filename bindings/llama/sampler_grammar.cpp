@@ -9,7 +9,7 @@ using namespace puna::llama;
 
 namespace {
 
-// Where the name, text, class, token or comment that begins there ends.
+// The end of the GBNF name, string, class, token or comment that begins at `at`.
 size_t end_of_word(std::string_view source, size_t at) {
   const auto is_in_name = [](uint8_t byte) {
     return std::isalnum(byte) != 0 || byte == '-' || byte == '_';
@@ -46,7 +46,7 @@ struct Triggers {
 
 class Grammar : public Copyable<Grammar> {
  public:
-  // With triggers, even none, the text is free until one of them.
+  // With a list of triggers, even an empty one, the grammar is lazy: it applies from a trigger on.
   Grammar(const llama_vocab& vocabulary, const std::string& source,
           std::optional<Triggers> triggers)
       : Copyable("grammar"),
@@ -69,7 +69,7 @@ class Grammar : public Copyable<Grammar> {
   }
 
   void accept(llama_token token) override {
-    if (std::exchange(has_strayed_, true)) return;  // it stays so, unless all of this succeeds
+    if (std::exchange(has_strayed_, true)) return;  // cleared below, unless this throws
     if (is_waiting_ && std::ranges::count(triggers_->tokens, token) == 0) {
       look_for_pattern(token);
     } else {

@@ -51,7 +51,8 @@ class Penalties : public Copyable<Penalties> {
   float once_;
 };
 
-// Puna's own DRY. Only tokens in the window can lose anything, so it is shown no others.
+// Wraps Puna's DRY sampler. It is given only the tokens in the window, since no others are
+// penalised.
 class Dry : public Copyable<Dry> {
  public:
   Dry(const llama_vocab& vocabulary, int32_t window, const std::string& fields)

@@ -8,7 +8,8 @@ using namespace puna::llama;
 
 namespace {
 
-// Both ask for less than the whole state, or for less copying, and the whole does as well.
+// llama.cpp's two flags ask for part of the state, or for less copying. The whole state serves
+// both.
 constexpr uint32_t kKnownFlags = 3;
 
 // The start of a saved state, as docs/user/library.md has it. The note is the caller's tokens.

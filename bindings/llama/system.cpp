@@ -6,7 +6,7 @@ using namespace puna::llama;
 
 namespace {
 
-// Both start at -1.
+// Both enums start at -1.
 constexpr std::array kFlashAttentionNames = {"auto", "disabled", "enabled"};
 constexpr std::array kLoadModeNames = {"auto", "none", "mmap", "mlock", "mmap+mlock", "dio"};
 

@@ -21,7 +21,7 @@ struct FileType {
   std::string_view shown;
 };
 
-// Each shown name has the prefix, so that both forms of it last for ever.
+// Each name is stored with the prefix, so that both of its forms are static strings.
 #define GUESSED "(guessed) "
 constexpr FileType kUnknownType = {-1, nullptr, GUESSED "unknown, may not work"};
 constexpr FileType kFileTypes[] = {

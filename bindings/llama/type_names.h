@@ -4,7 +4,7 @@
 
 namespace puna::llama {
 
-// As Puna spells them. They throw for a number that means nothing.
+// The names of types, as Puna spells them. They throw for an unknown number.
 const char* name_of(ggml_type type);
 const char* name_of(llama_ftype type);
 

@@ -10,7 +10,7 @@ constexpr std::pair<std::string_view, enum llama_vocab_type> kTypes[] = {
     {"llama", kSentencePiece}, {"gpt2", kBpe},   {"gemma4", kBpe}, {"whitespace", kBpe},
     {"bert", kWordPiece},      {"t5", kUnigram}, {"rwkv", kRwkv}};
 
-// By GGUF's token_type.
+// The llama_token_attr for each of GGUF's token types.
 constexpr int kAttributes[] = {0,          kNormalToken, kUnknownToken, kControlToken,
                                kUserToken, kUnusedToken, kByteToken};
 
@@ -126,7 +126,7 @@ const llama_vocab::Entry& llama_vocab::entry(llama_token token) const {
   return entries_[token];
 }
 
-// The ends are added here, since Puna would add no BOS before one that the text spells.
+// BOS and EOS are added here, since Puna would add no BOS before one that the text spells.
 std::vector<llama_token> llama_vocab::tokenize(std::string_view text, bool adds_ends,
                                                bool special) const {
   Buffer middle;
@@ -138,7 +138,7 @@ std::vector<llama_token> llama_vocab::tokenize(std::string_view text, bool adds_
   return tokens;
 }
 
-// SentencePiece's is the byte, and BPE's is the ordinary token.
+// If two tokens spell a newline, SentencePiece uses the byte token, and BPE the ordinary one.
 llama_token llama_vocab::newline() const {
   std::vector<llama_token> found;
   for (llama_token token = 0; token < std::ssize(pieces_); ++token) {

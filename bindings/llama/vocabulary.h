@@ -17,7 +17,7 @@ struct llama_vocab : std::enable_shared_from_this<llama_vocab> {
       return is_special && !shows_special ? "" : bytes;
     }
   };
-  // As the file has it.
+  // A token as the GGUF file lists it.
   struct Entry {
     std::string text;
     float score;
@@ -46,7 +46,7 @@ struct llama_vocab : std::enable_shared_from_this<llama_vocab> {
 
   std::vector<Piece> pieces_;
   std::map<std::string_view, llama_token> tags_;  // the pieces in brackets
-  std::vector<llama_token> ends_;                 // what goes around a text
+  std::vector<llama_token> ends_;                 // the tokens added around a text, such as BOS
   mutable std::mutex entries_mutex_;
   mutable std::vector<Entry> entries_;  // read when first asked for
 };

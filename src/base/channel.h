@@ -19,7 +19,7 @@ class Channel {
     arrived_.notify_one();
   }
 
-  // For a sender who cannot fail. If there is no memory for the value, it is the reader who does.
+  // For a sender that must not throw. If memory runs out, `receive` throws in its place.
   void send_or_break(T value) noexcept {
     const std::lock_guard lock(mutex_);
     try {

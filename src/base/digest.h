@@ -12,7 +12,7 @@ namespace puna {
 // A fast 128-bit hash, the same in every release. It is no defence against a forger.
 using Digest = std::array<uint64_t, 2>;
 
-// Of `bytes`, coming after all that `before` stands for.
+// Hashes `bytes`, chained to the digest of whatever came `before`.
 Digest digest_of(Bytes bytes, const Digest& before = {});
 
 template <class T>

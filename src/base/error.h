@@ -15,7 +15,7 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// An Error that is the request's fault, where others may be the model's or the machine's.
+// An Error that is the request's fault, rather than the model's or the machine's.
 class Refusal : public Error {
  public:
   using Error::Error;
@@ -27,7 +27,7 @@ class NoRoom : public Error {
   using Error::Error;
 };
 
-// A model's state cannot do what was asked of it.
+// The model's kind of state does not allow an edit, such as rewinding a recurrent model.
 class Unsupported : public Error {
  public:
   using Error::Error;

@@ -32,7 +32,7 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
-  // Brings all that is written to the disk, so that `commit` takes no time.
+  // Waits until all that was written is on the disk, so that `commit` takes no time.
   void flush();
   void commit();
 

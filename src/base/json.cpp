@@ -26,8 +26,8 @@ void check_depth(std::string_view text, std::string_view name) {
   }
 }
 
-// The library's own way takes time with the square of an object's size, and copies its members
-// whenever it grows.
+// Builds an OrderedJson. nlohmann's own builder takes time with the square of an object's size, and
+// copies its members whenever it grows.
 class OrderedBuilder : public nlohmann::json_sax<OrderedJson> {
  public:
   static OrderedJson parse(std::string_view text) {
@@ -97,7 +97,7 @@ auto parse(std::string_view text, std::string_view name) {
   try {
     return Parser::parse(text);
   } catch (const Json::exception& error) {
-    // The library's message begins with a tag, and may end with any amount of the input.
+    // nlohmann's message begins with a tag, and may end with any amount of the input.
     std::string_view reason = error.what();
     reason.remove_prefix(reason.find("] ") + 2);
     fail("{} is not valid JSON: {}", name,

@@ -13,7 +13,7 @@ struct ByteRange {
   bool operator==(const ByteRange&) const = default;
 };
 
-// Text that knows which of its bytes a request wrote. Those never become control tokens.
+// Text that records which bytes came from the request. Those are never parsed as control tokens.
 struct MarkedText {
   std::string bytes;
   std::vector<ByteRange> from_request;  // ascending and disjoint

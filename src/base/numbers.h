@@ -16,7 +16,7 @@ constexpr T round_up(T value, T step) {
   return divide_up(value, step) * step;
 }
 
-// Files promise no alignment.
+// For values in files, which may lie at any address.
 template <class T>
 T load_unaligned(const void* address) {
   T value;

@@ -7,7 +7,7 @@
 
 namespace puna {
 
-// As in a URL. A % that begins no escape stays.
+// Decodes the %XX escapes of a URL. A % that begins no escape stays.
 inline std::string percent_decoded(std::string_view text) {
   std::string plain;
   for (size_t i = 0; i < text.size(); ++i) {

@@ -15,7 +15,7 @@ struct SinCos {
 };
 SinCos sin_cos(double x);
 
-// Rounds to nearest and keeps denormals while it lives, whatever the calling program has chosen.
+// While it lives, floats round to nearest and keep denormals, whatever the host program has set.
 class FloatMode {
  public:
   FloatMode() {

@@ -56,12 +56,12 @@ class Signal {
   std::condition_variable wake_;
 };
 
-// The items of one thread that nobody has taken. Both ends share a word, so one swap takes an item.
+// A thread's unclaimed items. Both ends share a word, so one compare-and-swap claims an item.
 class alignas(128) Range {
  public:
   void assign(int64_t begin, int64_t end) { ends_ = uint64_t(end) << 32 | uint64_t(begin); }
 
-  // -1 when there is none.
+  // Claims the lowest or the highest item. Returns -1 if none is left.
   int take(bool lowest) {
     uint64_t ends = ends_;
     while (true) {
@@ -90,7 +90,7 @@ struct ThreadPool::State {
     for (std::thread& worker : workers) worker.join();
   }
 
-  // The job cannot end, so `task` cannot change, while this thread holds an item of it.
+  // `task` is safe to read here: the job cannot end while this thread holds one of its items.
   void work(int thread) {
     for (size_t i = 0; i < ranges.size(); ++i) {
       Range& range = ranges[(thread + i) % ranges.size()];

@@ -4,9 +4,9 @@
 
 namespace puna {
 
-// Shares numbered items among threads, the caller's included. Each thread works up through its own
-// range and then takes from the top of the others'. A job waits for its items, never for a thread,
-// so a slow, sleeping or displaced thread costs little.
+// A work-stealing parallel for-loop, in which the caller's thread takes part. Each thread works up
+// through its own range of items, and then steals from the top of the others'. A job waits for its
+// items, never for a thread, so a slow or sleeping thread costs little.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads);

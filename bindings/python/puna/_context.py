@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
     from typing_extensions import Unpack
 
-# A batch of no more rows ends too soon for Ctrl-C to be worth a thread.
+# A batch of at most this many rows ends too soon to need a thread for Ctrl-C's sake.
 _FEW_ROWS = 8
-# The abort callback is asked at every op, so it must not need the GIL: this reads "0" or "1".
+# The abort callback runs at every op, so it must not need the GIL. atoi reads a flag, "0" or "1".
 _READ_FLAG = ctypes.CDLL(None).atoi
 
 
@@ -37,7 +37,7 @@ class SequenceInfo:
 
 @dataclass(frozen=True)
 class ContextInfo:
-    """The counts and times are since the start. One row for each sequence counts as decoding."""
+    """Counts and times are totals. A batch with one row for each sequence counts as decoding."""
 
     threads: int
     context_size: int
@@ -65,7 +65,7 @@ def _span(start: int, stop: int | None) -> tuple[int, int]:
 
 
 class Context(Handle):
-    """A cache of sequences, which are numbered from 0. It shares the model's weights."""
+    """A KV cache of sequences, which are numbered from 0. It shares the model's weights."""
 
     def __init__(self, model: ModelHandle, **options: Unpack[ContextOptions]) -> None:
         pointer = Pointer("context")
@@ -126,7 +126,7 @@ class Context(Handle):
             Worker(lambda: step(self._pointer, batch), self.abort).call(waits_for_end=True)
 
     def pooled(self, sequence: SupportsIndex = 0) -> Floats:
-        """Its embedding or its raw scores, from the last batch. It is not normalised."""
+        """The sequence's embedding or raw scores, from the last batch. It is not normalised."""
         self._call(lib.puna_get_pooled, _one(sequence), values := Buffer())
         return copied(values.data, np.float32, values.size // 4)
 
@@ -135,16 +135,16 @@ class Context(Handle):
         self._call(lib.puna_sequence_remove, _one_or_all(sequence), *_span(start, stop))
 
     def copy(self, source: int, target: int, start: int = 0, stop: int | None = None) -> None:
-        """`target` becomes that part of `source`. They share memory for as long as they agree."""
+        """Replaces `target` with that range of `source`. They share memory until they differ."""
         self._call(lib.puna_sequence_copy, _one(source), _one(target), *_span(start, stop))
 
     def shift(self, sequence: int, delta: int, start: int = 0, stop: int | None = None) -> None:
-        """Adds `delta` to those positions, and rotates their keys to match."""
+        """Adds `delta` to those positions, and reapplies RoPE to their keys."""
         delta = whole(delta, "delta", -INT32_MAX)
         self._call(lib.puna_sequence_shift, _one(sequence), *_span(start, stop), delta)
 
     def keep(self, sequence: int) -> None:
-        """Removes all the others."""
+        """Removes all other sequences."""
         self._call(lib.puna_sequence_keep, _one(sequence))
 
     def clear(self) -> None:
@@ -154,7 +154,7 @@ class Context(Handle):
         self._call(lib.puna_context_set_threads, whole(threads, "threads"))
 
     def set_adapters(self, adapters: Adapters) -> None:
-        """They apply to all tokens from now on. The cache stays."""
+        """The adapters apply to all tokens from now on. The KV cache is kept."""
         own = adapter_options(adapters)
         self._call(
             lib.puna_context_set_adapters, own.adapters, own.adapter_scales, own.adapter_count
@@ -177,7 +177,7 @@ class Context(Handle):
         return ContextInfo(**values)
 
     def save_state(self, sequence: int | None = None) -> bytearray:
-        """One sequence or, with None, the whole cache. The last results are no part of it."""
+        """Saves one sequence or, with None, the whole KV cache, but not the last logits."""
         which, size = _one_or_all(sequence), ctypes.c_size_t()
         with self._lock:
             lib.puna_state_save(self._pointer, which, None, 0, size)
@@ -189,7 +189,7 @@ class Context(Handle):
     def restore_state(
         self, state: bytes | bytearray | memoryview, sequence: int | None = None
     ) -> None:
-        """The state of one sequence needs a `sequence`, which may be another."""
+        """Restoring one sequence's state needs `sequence`, which may differ from the saved id."""
         view = np.frombuffer(state, np.uint8)
         self._call(lib.puna_state_restore, _one_or_all(sequence), address(view), len(view), None)
 
@@ -201,7 +201,7 @@ class Context(Handle):
         self._call(lib.puna_state_save_file, _one_or_all(sequence), c_path(path), note, len(note))
 
     def restore_state_file(self, path: StrPath, sequence: int | None = None) -> bytes:
-        """Gives the note that was saved with it."""
+        """Restores a saved file, and returns the note that was saved in it."""
         note = Buffer()
         self._call(lib.puna_state_restore_file, _one_or_all(sequence), c_path(path), note)
         return note.read()

@@ -22,7 +22,7 @@ class NoRoomError(Error):
 
 
 class UnsupportedError(Error):
-    """This model's state does not allow it."""
+    """The model's kind of state does not allow the edit, such as rewinding a recurrent model."""
 
 
 class BusyError(Error):

@@ -18,7 +18,7 @@ from ._values import c_json, c_text, c_texts, copied, utf8, whole
 class Grammar(Handle):
     """Tells which tokens may come next. Give one of `gbnf`, `regex`, `choices` and `schema`.
 
-    With triggers, the text is free until one of them, which is then the start of the match.
+    With triggers, the text is unconstrained until one appears, and must match from its start.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class Grammar(Handle):
         super().__init__(pointer)
 
     def copy(self) -> Grammar:
-        """Another, at the same place in its text."""
+        """An independent copy that has accepted the same text."""
         pointer = Pointer("grammar")
         self._call(lib.puna_grammar_clone, pointer)
         return self._clone_with(pointer)

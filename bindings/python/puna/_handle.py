@@ -25,7 +25,7 @@ class Pointer(c_void_p):
         self.kind = kind
         self._free = getattr(lib, f"puna_{kind}_free")
         self._process = os.getpid()
-        self.kept: list[object] = []  # what the object points to
+        self.kept: list[object] = []  # Python objects that the C object points to
 
     def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
         if getpid() == self._process:
@@ -39,7 +39,7 @@ class Handle:
     def __init__(self, pointer: Pointer) -> None:
         self._owned: Pointer | None = pointer
         self._is_inherited = False
-        # Threads take turns, where the library takes one call at a time or lends its memory.
+        # Serialises threads, where the library takes one call at a time or lends its memory.
         self._lock = threading.RLock()
         _handles[id(self)] = self
 

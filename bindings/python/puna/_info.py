@@ -1,4 +1,4 @@
-"""What a model tells of itself."""
+"""A model's info and metadata."""
 
 import enum
 from collections.abc import Callable, Iterator, Mapping
@@ -75,7 +75,7 @@ class TokenInfo:
 
 @dataclass(frozen=True)
 class Memory:
-    """In bytes. The cache is that of one full sequence, and is taken only as it fills."""
+    """In bytes. `cache` is the KV cache of one full sequence, allocated only as it fills."""
 
     weights: int
     working: int

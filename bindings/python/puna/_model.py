@@ -102,7 +102,7 @@ class Model(Requests, ModelHandle):
         return Metadata(self, lib.puna_model_metadata)
 
     def estimate(self, **options: Unpack[ContextOptions]) -> Memory:
-        """What a context would need. It works with `weights="none"`."""
+        """The memory that a context would need. It works with `weights="none"`."""
         lib.puna_model_estimate(self._pointer, context_options(self, options), needs := c.Memory())
         return Memory(needs.weights, needs.working, needs.cache)
 
@@ -111,7 +111,7 @@ class Model(Requests, ModelHandle):
         lib.puna_model_lock(self._pointer)
 
     def tokenize(self, text: str | bytes, *, ends: bool = True, special: bool = False) -> list[int]:
-        """`ends` adds those that the model wants, such as BOS. `special` reads control tokens."""
+        """`ends` adds BOS and the like, if the model uses them. `special` parses control tokens."""
         data = utf8(text)
         flags = (0 if ends else _NO_ENDS) | (_SPECIAL if special else 0)
         lib.puna_tokenize(self._pointer, data, len(data), flags, tokens := Buffer())

@@ -11,7 +11,7 @@ from ._worker import Progress, Worker, progress_callback
 
 @dataclass(frozen=True)
 class QuantizeReport:
-    """The last two compare the result with its source, and come only after calibration."""
+    """`mean_kld` and `same_top` compare the result with its source; None without calibration."""
 
     files: list[Path]
     bytes: int

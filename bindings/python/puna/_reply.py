@@ -84,7 +84,7 @@ class ReplyBuilder(Generic[Parsed]):
         self._facts: dict[str, Any] = {"warnings": []}
 
     def add(self, line: bytes) -> Chunk | None:
-        """Gives None for an event that brings only figures."""
+        """Returns None for an event that has only usage figures."""
         event = json.loads(line)
         for key in ("usage", "timings", "warnings"):
             if event.get(key):

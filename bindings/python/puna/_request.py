@@ -45,7 +45,7 @@ class Request(Handle):
         return CancelledError("the request was cancelled")
 
     def next(self) -> Event | None:
-        """None at the end. If the wait is interrupted, the request is cancelled."""
+        """The next event, or None at the end. Interrupting the wait cancels the request."""
         if self._queue is not None:
             raise BusyError("the stream is being read with `async for`")
         return self._receive()

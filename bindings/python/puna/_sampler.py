@@ -101,7 +101,7 @@ class Sampler(Handle):
         super().__init__(pointer)
 
     def copy(self) -> Sampler:
-        """Another, with the same steps and history."""
+        """An independent copy, with the same steps and history."""
         pointer = Pointer("sampler")
         with self._lock:
             pointer.kept += self._pointer.kept
@@ -122,7 +122,7 @@ class Sampler(Handle):
         )
 
     def add_grammar(self, grammar: Grammar) -> Self:
-        """It takes a copy. Add it first, or earlier steps may leave it no token."""
+        """Adds a copy of the grammar. Add it first, or earlier steps may leave it no token."""
         return self._call(lib.puna_sampler_add_grammar, pointer_of(copy.copy(grammar), "grammar"))
 
     def add_custom(self, step: CustomStep) -> Self:
@@ -151,7 +151,7 @@ class Sampler(Handle):
         return token.value
 
     def apply(self, logits: ArrayLike | Candidates) -> Candidates:
-        """Only runs the steps, and gives what they leave, in any order."""
+        """Runs the steps with no draw, and returns the remaining candidates in any order."""
         if not isinstance(logits, Candidates):
             row = _row(logits)
             logits = Candidates(np.arange(len(row), dtype=np.int32), row)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class Stream(Generic[Parsed]):
-    """A reply as it is written, for `for` or `async for`. To close or drop it is to cancel it."""
+    """A reply as it is written, for `for` or `async for`. Closing or dropping it cancels it."""
 
     def __init__(self, request: Request, builder: ReplyBuilder[Parsed]) -> None:
         self._request = request
@@ -39,7 +39,7 @@ class Stream(Generic[Parsed]):
         raise StopAsyncIteration
 
     def reply(self) -> Reply[Parsed]:
-        """Waits for the rest, and gives the whole."""
+        """Waits for the remaining chunks, and returns the whole reply."""
         for _ in self:
             pass
         return self._builder.reply()

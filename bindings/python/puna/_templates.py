@@ -19,7 +19,7 @@ Messages: TypeAlias = str | Iterable[Message]
 
 @dataclass(frozen=True)
 class Prompt:
-    """Give the model the tokens, since in them no message can spell a control token."""
+    """Give the model `tokens`: in them, a control token that a message spells stays plain text."""
 
     text: str
     tokens: list[int]

@@ -65,7 +65,7 @@ def c_integers(values: Integers, name: str) -> "array[int]":
 
 
 def address(values: "array[Any] | NDArray[Any]") -> int:
-    """It is valid for as long as the caller keeps the array."""
+    """The address of the array's data, valid for as long as the caller keeps the array."""
     return values.buffer_info()[0] if isinstance(values, array) else values.ctypes.data
 
 

@@ -20,7 +20,7 @@ _UNWIND_SECONDS = 0.25
 
 
 class Worker(threading.Thread):
-    """`stop` hastens the work's end. At exit, Python waits `exit_timeout` seconds for that."""
+    """`stop` asks the work to end. At exit, Python waits `exit_timeout` seconds for that."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class Worker(threading.Thread):
         self._interrupt()
 
     def call(self, waits_for_end: bool = False) -> None:
-        """Does the work. If that is interrupted, it may unwind after this has raised."""
+        """Runs the work. After Ctrl-C, the work may still be ending when this raises."""
         try:
             self.start()
             while job := self._next_job():
@@ -73,7 +73,7 @@ class Worker(threading.Thread):
 
     @staticmethod
     def hand_back(job: Callable[[], object] | None) -> bool:
-        """In a callback: has the caller do the job. Tells whether the call is cancelled."""
+        """From a callback, runs `job` on the caller's thread. Returns True if cancelled."""
         worker = threading.current_thread()
         assert isinstance(worker, Worker)
         if job and not worker._is_cancelled:

@@ -11,7 +11,7 @@ namespace puna {
 
 using Bytes = std::span<const uint8_t>;
 
-// Pages from the system, which commits them only when they are touched.
+// Owns a range of mapped pages, which the system commits only when they are touched.
 class Mapping {
  public:
   // Zeroed memory, in huge pages where it is large enough.
@@ -37,14 +37,14 @@ class Mapping {
   std::span<uint8_t> range_;
 };
 
-// Keeps it resident for as long as it is mapped.
+// Keeps the range out of swap for as long as it is mapped.
 void lock_pages(Bytes range);
 // Starts reading part of a mapped file from the disk, in one request.
 void fetch_file_pages(Bytes range);
 // Takes part of a mapped file out of resident memory. It can still be read.
 void release_file_pages(Bytes range);
 
-// Working memory that grows to the largest size asked of it, and keeps no contents when it does.
+// Working memory that grows to the largest size asked of it. Growing discards its contents.
 class Scratch {
  public:
   template <class T>

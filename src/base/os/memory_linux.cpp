@@ -70,8 +70,9 @@ void lock_pages(Bytes range) {
                     system_reason());
 }
 
-// Linux cuts the advice down to the disk's largest request, which may be as small as 128 KiB. Where
-// it is larger, the first call of each piece does the work, in one request.
+// Linux reads at most the disk's largest request for each call, which may be as little as 128 KiB,
+// so each 128 KiB is asked for. The first call in each MiB asks for all of that MiB, so that a disk
+// with larger requests reads it in one.
 void fetch_file_pages(Bytes range) {
   constexpr size_t kPiece = size_t{1} << 20;
   constexpr size_t kSurePart = size_t{128} << 10;

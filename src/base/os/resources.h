@@ -14,7 +14,7 @@ struct CgroupLimits {
 };
 CgroupLimits read_cgroup_limits(const Path& root = "/");
 
-// What this process may use, by its affinity, its cgroups and the memory that is available now.
+// The CPUs and bytes that this process may use, given its affinity, its cgroups and free memory.
 int usable_cpus();
 uint64_t usable_memory();
 

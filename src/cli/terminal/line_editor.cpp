@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::string_view kFence = R"(""")";
 
-// With these, the terminal marks pasted text, so that its line ends do not send the message.
+// Bracketed paste: the terminal marks pasted text, so that its line ends do not send the message.
 constexpr const char* kMarkPastes = "\033[?2004h";
 constexpr const char* kStopMarkingPastes = "\033[?2004l";
 constexpr std::wstring_view kPasteEnd = L"\033[201~";
@@ -85,7 +85,7 @@ std::optional<std::string> LineEditor::read_line(const char* prompt) {
   prompt_ = prompt;
   const bool marks_pastes = is_terminal(stderr);
   if (marks_pastes) std::fputs(kMarkPastes, stderr);
-  if (!is_terminal(stdin)) std::fputs(prompt, stderr);  // where libedit does not
+  if (!is_terminal(stdin)) std::fputs(prompt, stderr);  // libedit prompts only on a terminal
   int size = 0;
   const char* line = el_gets(editor_, &size);
   interrupted_ = line == nullptr && size < 0 && errno == EINTR;

@@ -16,8 +16,9 @@ class LineEditor {
   LineEditor& operator=(const LineEditor&) = delete;
   ~LineEditor();
 
-  // A message goes on after Alt-Enter or a closing backslash, between lines of """, and through
-  // pasted text. Ctrl-C gives an empty one; the end of input gives none.
+  // Reads a message of one or more lines. It continues after Alt-Enter or a closing backslash,
+  // between lines of """, and through pasted text. Returns "" on Ctrl-C, and nothing at the end of
+  // the input.
   std::optional<std::string> read_message();
 
  private:

@@ -7,12 +7,12 @@
 
 namespace puna::cli {
 
-// The lines of a text of any size, as they arrive, without a byte-order mark or their line ends.
+// Streams the lines of a file or pipe of any size, without their ends or a byte-order mark.
 class LineReader {
  public:
   explicit LineReader(const std::string& file);  // empty or "-" for the standard input
 
-  // Waits for one line, and adds those that came with it. Empty at the end.
+  // Waits for a line, and returns it with all others that have arrived. Empty at the end.
   std::vector<std::string> read_some();
 
  private:

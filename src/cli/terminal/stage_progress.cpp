@@ -16,7 +16,7 @@ class Stages {
  public:
   void operator()(std::string_view stage, double fraction) {
     if (interrupted_) fail("interrupted");
-    // Stages may take turns, so each keeps its own time.
+    // Stages may alternate, so each has its own elapsed time.
     const double seconds = seconds_[std::string(stage)] +=
         seconds_since(std::exchange(last_, Clock::now()));
     if (fraction >= 1) return show_status("");

@@ -11,18 +11,17 @@ namespace puna::cli {
 // Throws if the text cannot be written.
 void print(std::string_view text);
 
-// Running text that is not the result. Whatever is written next starts on a new line.
+// Streams dim text, such as reasoning, to stderr. Any other output then starts on a new line.
 void print_aside(std::string_view text);
 
-// Each writes one line, in place of any status.
+// Each writes one line to stderr, and clears the status line.
 void note(std::string_view text);
 void report_error(std::string_view text);
 
-// A note from any thread. It is dropped if stderr is full, since a server must not wait for its
-// log.
+// As `note`, but dropped if stderr is full, since a server must not wait for its log.
 void log_line(std::string_view text);
 
-// A line that the next one replaces, shown only on a terminal. An empty text clears it.
+// Shows a status line, which the next one replaces, on a terminal only. An empty text clears it.
 void show_status(std::string_view text);
 
 }  // namespace puna::cli

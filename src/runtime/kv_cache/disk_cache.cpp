@@ -7,13 +7,13 @@
 namespace puna {
 namespace {
 
-// Past this, the engine waits for the disk.
+// With more than this queued for writing, `save` waits for the disk.
 constexpr uint64_t kMostQueuedBytes = uint64_t{128} << 20;
 constexpr auto kRestAfterFailure = std::chrono::seconds(30);
 
 uint64_t space_taken(uint64_t file_bytes) { return round_up<uint64_t>(file_bytes, 4096); }
 
-// The pages have a folder of their own, so that the user's may be shared with anything else.
+// The pages get a subfolder, so that the folder which the user gave may hold other things.
 Path make_private_folder(const Path& given) {
   const Path own = given / fmt::format("prefixes-{}", page_file::kVersion);
   std::error_code error;
@@ -115,7 +115,7 @@ bool DiskCache::make_room(uint64_t bytes, uint64_t older_than) {
 void DiskCache::save(std::span<const Page> pages, const PageMemory& memory) {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   std::unique_lock lock(mutex_);
-  // Later pages count as older, so that a text is forgotten from its end.
+  // Later pages count as older, so that a prompt is evicted from its end.
   const uint64_t newest = time_ = std::max<uint64_t>(time_ + pages.size(), now.count());
   for (size_t i = 0; i < pages.size(); ++i) {
     if (Item* item = files_.covering(pages[i].key)) {
@@ -156,7 +156,7 @@ void DiskCache::write_next(std::unique_lock<std::mutex>& lock) {
   }
   Item* item = files_.find(key);
   if (item == nullptr) {
-    discard_file(path_of(key));  // it was forgotten meanwhile
+    discard_file(path_of(key));  // it was evicted meanwhile
   } else if (problem.empty()) {
     item->second.value.unwritten.reset();
     touched_.insert(key);

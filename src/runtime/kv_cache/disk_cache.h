@@ -14,14 +14,15 @@
 
 namespace puna {
 
-// Pages as files in a folder that only its owner can read, under a limit in bytes. A file that is
-// missing, cut or changed counts as absent. Any thread may use it, for any number of models.
+// The prefix cache's disk tier: a file for each page, in an owner-only folder, under a limit in
+// bytes. A file that is missing, cut or changed counts as absent. Any thread may use it, for any
+// number of models.
 class DiskCache {
  public:
   using Warn = std::function<void(std::string_view)>;
 
   DiskCache(const Path& folder, uint64_t limit, Warn warn);
-  ~DiskCache();  // ends the writes that are under way
+  ~DiskCache();  // finishes the queued writes
 
   uint64_t bytes() const;
   int reach(const PageKey& wanted) const;
@@ -64,7 +65,7 @@ class DiskCache {
   uint64_t time_ = 0;  // nanoseconds since 1970, as the files' own times are
   std::deque<std::pair<PageKey, Contents>> queue_;
   uint64_t queued_bytes_ = 0;
-  std::set<PageKey> touched_;  // whose files have an older time than their last use
+  std::set<PageKey> touched_;  // pages whose file time is older than their last use
   Clock::time_point next_try_;
   bool stopping_ = false;
   std::thread writer_;

@@ -4,7 +4,7 @@
 
 #include "runtime/kv_cache/page_index.h"
 
-// One page of the disk cache. docs/dev/prefix-cache.md has the layout.
+// The file of one page of the disk cache. docs/dev/prefix-cache.md has the layout.
 namespace puna::page_file {
 
 inline constexpr uint32_t kVersion = 1;
@@ -12,7 +12,7 @@ inline constexpr uint32_t kVersion = 1;
 std::string name_of(const PageKey& key);
 uint64_t size_with(size_t page_bytes);
 
-// Throws, and then leaves no file.
+// On failure it throws, and leaves no file.
 void write(const Path& path, const PageKey& key, Bytes page);
 
 struct Summary {
@@ -23,7 +23,7 @@ struct Summary {
 // Empty unless the header is sound and the file has its full size.
 std::optional<Summary> summarise(const Path& path);
 
-// False unless the file is that page, whole and unchanged.
+// Returns false unless the file holds the page of `key`, whole and unchanged.
 bool read(const Path& path, const PageKey& key, std::span<uint8_t> out);
 
 }  // namespace puna::page_file

@@ -9,11 +9,12 @@
 
 namespace puna {
 
-// All that decides a page's contents. A slot goes by the page of cells that it has reached.
+// Identifies a page by all that decides its contents. A page of recurrent state is keyed like the
+// KV page that holds its last token.
 struct PageKey {
-  Digest before;  // the model, the owner, and the tokens of all earlier pages
+  Digest before;  // a digest of the model, the request's owner, and earlier pages' tokens
   int stream = 0;
-  bool is_state = false;  // so it is of use only after exactly these tokens
+  bool is_state = false;  // recurrent state, which is valid only after exactly these tokens
   std::vector<Token> tokens;
 
   auto operator<=>(const PageKey&) const = default;
@@ -23,12 +24,13 @@ struct PageKey {
     if (before != other.before || stream != other.stream) return 0;
     return int(std::ranges::mismatch(tokens, other.tokens).in1 - tokens.begin());
   }
+  // Whether this page can serve in place of `other`.
   bool covers(const PageKey& other) const {
     return is_state ? *this == other : common_cells(other) == std::ssize(other.tokens);
   }
 };
 
-// Pages by their keys, and by when they were last used.
+// Finds pages by their keys, and orders them by their last use, for LRU eviction.
 template <class Value>
 class PageIndex {
  public:
@@ -41,7 +43,7 @@ class PageIndex {
 
   const Ages& oldest_first() const { return ages_; }
 
-  // The most of `wanted`'s first cells that one page can stand for.
+  // How many of `wanted`'s first cells the best matching page can serve.
   int reach(PageKey wanted) const {
     while (!wanted.tokens.empty()) {
       const auto after = items_.lower_bound(wanted);
@@ -54,7 +56,7 @@ class PageIndex {
     return 0;
   }
 
-  // Each of these three is null if there is none.
+  // These three return null if there is no such page.
   Item* find(const PageKey& key) {
     const auto found = items_.find(key);
     return found == items_.end() ? nullptr : &*found;
@@ -63,6 +65,7 @@ class PageIndex {
     const auto found = items_.lower_bound(wanted);
     return found != items_.end() && found->first.covers(wanted) ? &*found : nullptr;
   }
+  // The page with fewer tokens that `key` would cover.
   Item* superseded_by(const PageKey& key) {
     auto found = items_.lower_bound(key);
     return found != items_.begin() && key.covers((--found)->first) ? &*found : nullptr;

@@ -8,8 +8,8 @@
 
 namespace puna {
 
-// Counts the holders of each page, under a limit in bytes. A freed page is used again before a new
-// one, so that memory follows use. `memory` must outlive the pool.
+// Allocates the KV cache's pages under a limit in bytes, and counts the references to each. A freed
+// page is reused before a new one is made, so that memory follows use. `memory` must outlive it.
 class PagePool {
  public:
   enum Holder { kSequence, kCache };
@@ -20,15 +20,16 @@ class PagePool {
   PageMemory& memory() const { return memory_; }
   uint64_t limit() const { return limit_; }
   uint64_t held_bytes() const { return held_bytes_; }
-  // Of the pages that a sequence holds. The others could be freed.
+  // The part of `held_bytes` that sequences hold. The rest is the prefix cache's, and can be
+  // evicted.
   uint64_t busy_bytes() const { return busy_bytes_; }
-  // Of this many pages in each stream.
+  // The size of `pages[i]` pages of each stream i.
   uint64_t bytes_of(std::span<const size_t> pages) const;
   bool is_busy(PageId page) const { return pages_[page].holders[kSequence] > 0; }
   bool is_shared(PageId page) const { return pages_[page].all_holders() > 1; }
 
   PageId take(size_t stream, Holder holder = kSequence);
-  // These two pass over kNoPage.
+  // These add and drop a reference. Both ignore kNoPage.
   void share(PageId page, Holder holder = kSequence) noexcept;
   void release(PageId page, Holder holder = kSequence) noexcept;
 

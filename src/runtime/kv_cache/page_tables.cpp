@@ -54,7 +54,7 @@ void PageTables::add_demand(int count, int step, std::span<size_t> pages) const 
 void PageTables::grow(int count) {
   for (size_t i = 0; i < tables_.size(); ++i) {
     if (const PageId* shared = shared_last_page(i)) {
-      PageTables holder(*pool_);  // of whichever page is left over, even if the copy fails
+      PageTables holder(*pool_);  // releases the old page, or the new one if the copy fails
       holder.tables_[i] = {kNoPage};
       holder.tables_[i][0] = pool_->take(i);
       pool_->memory().copy_page(*shared, holder.tables_[i][0]);
@@ -72,7 +72,7 @@ void PageTables::grow(int count) {
 
 void PageTables::slide_windows() {
   for (size_t i = 0; i < tables_.size(); ++i) {
-    // A page to spare lets the sequence go back a little.
+    // One extra page is kept, so that the sequence can be rewound a little.
     size_t at = first_visible_page(pool_->streams()[i], cells_ - kPageCells);
     for (; at > 0 && tables_[i][at - 1] != kNoPage; --at) {
       pool_->release(std::exchange(tables_[i][at - 1], kNoPage));

@@ -5,14 +5,14 @@
 namespace puna {
 
 size_t pages_for(const StreamShape& stream, int64_t cells);
-// The page of the first cell that cell `next` sees.
+// The earliest page that cell `next` attends to, given the stream's sliding window.
 size_t first_visible_page(const StreamShape& stream, int next);
 
-// The most pages of one stream that `cells` take at once, when they are computed `step` at a time.
+// The most pages that a stream holds at once while `cells` are computed, `step` at a time.
 size_t peak_pages(const StreamShape& stream, int64_t cells, int step);
 
-// The pages of a sequence's first cells, in every stream. A copy shares the pages until either
-// writes to one. The pool must outlive it.
+// A sequence's page table for each stream. Copies share their pages, with copy-on-write. The pool
+// must outlive it.
 class PageTables {
  public:
   explicit PageTables(PagePool& pool) : pool_(&pool), tables_(pool.streams().size()) {}
@@ -26,24 +26,26 @@ class PageTables {
   int cells() const { return cells_; }
   std::span<const std::vector<PageId>> tables() const { return tables_; }
 
-  // Adds to `pages`, by stream, the most that it takes to grow by `count`, `step` at a time.
+  // Adds to `pages`, for each stream, the most new pages needed to grow by `count`, `step` at a
+  // time.
   void add_demand(int count, int step, std::span<size_t> pages) const;
   void grow(int count);
-  // Frees the pages that the next cell cannot see.
+  // Frees the pages that have left their sliding window.
   void slide_windows();
 
-  // Recurrent state cannot go back, and a window cannot go back past the pages that it has freed.
+  // Whether it can be rewound to `cells`. Recurrent state cannot, nor a window into freed pages.
   bool can_cut(int cells) const;
   void cut(int cells);
-  // Holds the recurrent state as it is now, and no other page.
+  // A snapshot of the recurrent state, with no other page.
   PageTables state_only() const;
-  // Takes that state back. Before it is written to, `grow` must run, if only by 0.
+  // Restores a snapshot from `state_only`. Call `grow`, if only by 0, before the state is written.
   void restore_state(PageTables& earlier) noexcept;
-  // Whether a later `cut` may be refused.
+  // Whether it has recurrent state or a sliding window, so that `can_cut` may be false.
   bool drops_history() const;
 
  private:
-  // The entry that the next cell would change, if another holder shares it.
+  // The page that the next cell would write to, if it is shared and must be copied first; else
+  // null.
   const PageId* shared_last_page(size_t stream) const;
 
   PagePool* pool_;

@@ -19,7 +19,7 @@ PrefixCache::~PrefixCache() {
   }
 }
 
-// Of a page of the text's first `cells`.
+// The key of one page of the prefix, cut to its first `cells` tokens.
 PageKey PrefixCache::key(const Prefix& prefix, size_t stream, size_t page, int cells) const {
   const auto rest = prefix.tokens().first(cells).subspan(page * kPageCells);
   const auto own = rest.first(std::min<size_t>(rest.size(), kPageCells));
@@ -66,7 +66,8 @@ PrefixCache::Match PrefixCache::match(const Prefix& prefix) const {
   return best;
 }
 
-// The earliest first, since a page is of no use without those before it.
+// Lists the pages of the first `cells` tokens, earliest first, since each needs those before it.
+// With `only_visible`, it leaves out those behind a sliding window.
 std::vector<PrefixCache::Place> PrefixCache::places(const Prefix& prefix, int cells,
                                                     bool only_visible) const {
   const std::span<const StreamShape> streams = pool_.streams();
@@ -166,8 +167,8 @@ void PrefixCache::forget(PageIndex<PageId>::Item& item) {
 }
 
 bool PrefixCache::evict_until(const std::function<bool()>& is_enough) {
-  // To forget a page that a sequence holds frees nothing, but may spare the sequence a copy. So
-  // those go last, and the latest pages of a text before its first.
+  // Evicting a page that a sequence holds frees nothing, though it may spare the sequence a
+  // copy-on-write, so such pages go last. Within a prompt, later pages go before earlier ones.
   for (const bool even_if_busy : {false, true}) {
     for (auto age = pages_.oldest_first().begin(); age != pages_.oldest_first().end();) {
       if (is_enough()) return true;

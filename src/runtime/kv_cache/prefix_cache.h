@@ -8,10 +8,10 @@
 
 namespace puna {
 
-// A text, with the digests that its pages go by. `tokens` must outlive it.
+// A prompt's tokens, with the digest of all that precedes each page. `tokens` must outlive it.
 class Prefix {
  public:
-  // `root` stands for all else that decides the pages, and for who may use them.
+  // `root` is a digest of all else that decides the pages, and of who may share them.
   Prefix(const Digest& root, std::span<const Token> tokens);
 
   std::span<const Token> tokens() const { return tokens_; }
@@ -22,8 +22,8 @@ class Prefix {
   std::vector<Digest> digests_;
 };
 
-// Keeps computed pages for later sequences that begin alike, in the pool and perhaps on disk. A
-// page is never changed while the cache holds it. Both arguments must outlive it.
+// Keeps KV pages for later prompts with the same prefix, in the pool and optionally on disk. A page
+// is never changed while the cache holds it. `pool` and `disk` must outlive it.
 class PrefixCache {
  public:
   PrefixCache(PagePool& pool, DiskCache* disk);
@@ -32,23 +32,24 @@ class PrefixCache {
   ~PrefixCache();
 
   struct Match {
-    int cells = 0;     // from where a sequence can go on
-    int attended = 0;  // as far as it could, if it needed no recurrent state
+    int cells = 0;     // the length of the prefix that a sequence can resume from
+    int attended = 0;  // what `cells` would be if no recurrent state were needed
   };
   Match match(const Prefix& prefix) const;
 
-  // The next three take the `cells` of a match.
-  // Of its whole pages, those that a sequence already holds.
+  // `cells` in the next three is that of a Match. This gives the bytes of the match's whole pages
+  // that a running sequence holds already.
   uint64_t busy_bytes(const Prefix& prefix, int cells);
-  // Brings its pages in from the disk, for about `seconds`. True once all are in the pool. After
-  // false, match again, since a file may have been bad.
+  // Loads the match's pages from the disk, for about `seconds`. Returns true once all are in the
+  // pool. After false, match again, since a file may have been bad.
   bool fetch(const Prefix& prefix, int cells, double seconds);
   Sequence resume(const Prefix& prefix, int cells);
 
-  // Keeps the sequence's whole pages. With `to_end`, also its last page and its recurrent state.
+  // Caches the sequence's whole pages. With `to_end`, also its partial page and its recurrent
+  // state.
   void add(const Digest& root, const Sequence& sequence, bool to_end);
 
-  // Forgets pages, the least recently used first, until `is_enough`. False if it never was.
+  // Evicts pages, the least recently used first, until `is_enough`. Returns false if it never was.
   bool evict_until(const std::function<bool()>& is_enough);
 
  private:

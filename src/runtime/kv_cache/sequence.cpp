@@ -11,7 +11,7 @@ void Sequence::append(std::span<const Token> tokens) {
 
 void Sequence::rewind(int size) {
   size = std::min(size, this->size());
-  // Each token of a prefix has seen all the others.
+  // An encoder's tokens attend to each other in both directions, so they stay or go together.
   if (size < prefix_size || !pages_.can_cut(size)) size = prefix_size = 0;
   take_back(size);
 }

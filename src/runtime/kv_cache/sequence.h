@@ -5,7 +5,8 @@
 
 namespace puna {
 
-// The tokens that have been computed, and their state. A copy is cheap, and goes its own way.
+// The tokens computed so far, with their KV cache and recurrent state. A copy is cheap and
+// independent, since pages are copied on write.
 class Sequence {
  public:
   explicit Sequence(PagePool& pool) : pages_(pool) {}
@@ -16,20 +17,21 @@ class Sequence {
   std::span<const Token> tokens() const { return tokens_; }
   const PageTables& pages() const { return pages_; }
 
-  // The caller computes the new cells, and then slides the windows.
+  // Allocates cells for `tokens`. The caller computes them, and then calls `slide_windows`.
   void append(std::span<const Token> tokens);
   void slide_windows() { pages_.slide_windows(); }
 
-  // Goes back to at most `size` tokens. Where the state cannot stop there, it goes to the start.
+  // Rewinds to at most `size` tokens, or to the start if the state cannot be rewound that far.
   void rewind(int size);
-  // The same before the windows have slid, but the caller sees to the recurrent state.
+  // Drops the tokens after `size`. The windows must not have slid since they were appended, and the
+  // caller restores the recurrent state.
   void take_back(int size);
   void restore_state(PageTables& earlier) { pages_.restore_state(earlier); }
 
   int prefix_size = 0;                // how many of the first tokens are an encoder's
-  int position_offset = 0;            // of the next token, from its place in the sequence
-  bool is_long = false;               // as TokenInput::is_long was for all its tokens
-  std::vector<float> adapter_scales;  // the same, for TokenInput::adapter_scales
+  int position_offset = 0;            // the next token's position, minus its index
+  bool is_long = false;               // the TokenInput::is_long of all its tokens
+  std::vector<float> adapter_scales;  // the TokenInput::adapter_scales of all its tokens
 
  private:
   std::vector<Token> tokens_;

@@ -61,7 +61,7 @@ void open_shards(Checkpoint& checkpoint, const GgufFile& given) {
   }
 }
 
-// The parts are NAME, NAME.1, NAME.2 and so on.
+// Opens a model from before GGUF, whose parts are NAME, NAME.1, NAME.2 and so on.
 void open_old_files(Checkpoint& checkpoint, const Checkpoint* adapted) {
   const OldFile given = read_file(checkpoint, checkpoint.path, read_old_file);
   Path first = checkpoint.path;
@@ -82,7 +82,7 @@ void open_old_files(Checkpoint& checkpoint, const Checkpoint* adapted) {
   OldSettings settings{.file = Path(first) += ".json", .adapted = adapted};
   if (is_present(settings.file)) {
     settings.given = read_json_settings(settings.file);
-    read_file(checkpoint, settings.file, std::identity());  // it is part of what the model is
+    read_file(checkpoint, settings.file, std::identity());  // so that the model's digest covers it
   }
   take_old_files(checkpoint, parts, settings);
 }

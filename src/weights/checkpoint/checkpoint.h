@@ -17,14 +17,14 @@ using Tensors = std::map<std::string, Tensor, std::less<>>;
 struct Checkpoint {
   Path path;
   bool is_folder = false;
-  Metadata metadata;  // of a folder: its config.json
+  Metadata metadata;  // for a folder, its config.json
   Tensors tensors;
   std::vector<Mapping> files;
 
   // Whether `file` is one of its shards, or an existing file of its folder that a model may need.
   bool owns(const Path& file) const;
   std::vector<Path> weight_paths;
-  // The values of `metadata` as a GGUF file holds them, each after its type. Empty for other files.
+  // The raw bytes of each GGUF metadata value, type tag first. Empty for other files.
   std::map<std::string, Bytes> stored_values;
 };
 

@@ -14,7 +14,7 @@ inline bool has_magic(Bytes bytes, std::string_view magic) {
   return bytes.size() >= magic.size() && std::equal(magic.begin(), magic.end(), bytes.begin());
 }
 
-// Reads a file from its start, and throws at its end.
+// Reads a mapped file in order, and throws rather than read past its end.
 class Cursor {
  public:
   explicit Cursor(Bytes file, uint64_t header_limit = UINT64_MAX)

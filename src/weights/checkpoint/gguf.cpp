@@ -130,7 +130,7 @@ void read_magic_and_version(Cursor& cursor, Bytes file) {
 
 void read_shard_keys(GgufFile& gguf) {
   const int64_t count = gguf.metadata.find_integer("split.count").value_or(0);
-  if (count == 0 || count == 1) return;  // merging shards leaves 0
+  if (count == 0 || count == 1) return;  // a file merged from shards has a count of 0
   const int64_t index = gguf.metadata.integer("split.no");
   if (index < 0 || index >= count || count > UINT16_MAX) {
     fail("split.no is {} and split.count is {}; the file is damaged", index, count);

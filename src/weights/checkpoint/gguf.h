@@ -4,7 +4,7 @@
 
 namespace puna {
 
-// Of a key's value.
+// The type tag of a metadata value.
 enum class GgufType : uint32_t {
   u8,
   i8,
@@ -23,14 +23,14 @@ enum class GgufType : uint32_t {
 
 struct GgufFile {
   Metadata metadata;
-  std::map<std::string, Bytes> stored_values;  // as they lie in the file, each after its type
+  std::map<std::string, Bytes> stored_values;  // raw bytes, type tag first
   Tensors tensors;
   int shard = 0;
   int shards = 1;
-  int64_t tensors_in_all_shards = 0;  // only of a shard
+  int64_t tensors_in_all_shards = 0;  // set only if `shards` > 1
 };
 
-// How the name of a shard ends. The first is number 0.
+// The end of a shard's file name: "-00001-of-00003.gguf" for index 0 of 3.
 std::string shard_suffix(int64_t index, int64_t count);
 
 // Reads version 2 or 3 of the format that ggml's docs/gguf.md specifies.

@@ -44,7 +44,7 @@ class Header {
     fail("its value cannot be written to a GGUF file");
   }
 
-  // A few lists have types of their own.
+  // Writes the few lists that need an element type other than i32. Returns false for other keys.
   bool put_special_list(std::string_view key, const Metadata::Value& value) {
     const auto* list = std::get_if<Metadata::Integers>(&value);
     if (list == nullptr) return false;

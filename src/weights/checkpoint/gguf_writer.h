@@ -7,16 +7,16 @@ namespace puna {
 
 inline constexpr size_t kGgufAlignment = 32;
 
-// All of a version 3 file that comes before the tensors' data, which follows in this order, each
-// padded to kGgufAlignment. Numbers get the types that llama.cpp expects.
+// The start of a GGUF version 3 file. The caller appends each tensor's data and padding, in the
+// order of `tensors`. Numbers get the types that llama.cpp expects.
 std::string gguf_header(const Metadata& metadata, std::span<const Tensor> tensors);
 
-// By key, each as a file holds it, after its type.
+// The raw bytes of each metadata value, type tag first.
 using GgufValues = std::map<std::string, std::string>;
 GgufValues gguf_values(const Metadata& metadata);
 std::string gguf_header(const GgufValues& values, std::span<const Tensor> tensors);
 
-// What follows a tensor's data.
+// The zeros that follow a tensor's data, up to kGgufAlignment.
 std::string gguf_padding(const Tensor& tensor);
 
 }  // namespace puna

@@ -16,10 +16,10 @@ struct Unrecorded {
   const char* key;
   double usual;
   bool is_whole = false;
-  bool is_known = false;  // so it is no assumption
+  bool is_known = false;  // if so, `usual` is certain, and needs no note
 };
 
-// The user's values, and the usual ones with a note.
+// Takes each setting from the user's file, or else assumes its usual value and notes that.
 Metadata choose_settings(const OldSettings& settings, const std::vector<Unrecorded>& all,
                          Metadata::Strings& notes) {
   Metadata chosen;
@@ -47,8 +47,8 @@ Metadata choose_settings(const OldSettings& settings, const std::vector<Unrecord
   return chosen;
 }
 
-// A part has a share of each matrix's rows or, where its inputs were shared out, of its columns.
-// Each has all of a vector.
+// Joins a tensor from the parts of a tensor-parallel model. Each part has a share of a matrix's
+// rows or, where its inputs were split, of its columns. Each has the whole of a vector.
 Tensor joined(std::span<const OldFile> parts, const std::string& name) {
   std::vector<Tensor> pieces;
   for (const OldFile& part : parts) pieces.push_back(part.tensors.at(name));

@@ -50,7 +50,7 @@ Container read_container(Cursor& cursor) {
 }
 
 void read_model_header(Cursor& cursor, OldFile::Header& header) {
-  // The third is what the feed-forward width was rounded to, which the shapes tell better.
+  // `multiple` is what the feed-forward width was rounded to. It is unused: the shapes tell more.
   const auto [vocabulary, width, multiple, heads, layers, rotated, file_type] =
       cursor.read<std::array<uint32_t, 7>>();
   if (vocabulary < 3 || vocabulary > kMaxTokens || width == 0 || width > INT32_MAX || heads == 0 ||
@@ -124,7 +124,7 @@ void read_old_blocks(Cursor& cursor, const OldBlock& block, Container container,
   }
   tensor.bytes = cursor.take(tensor.weights() / block.weights * block.bytes);
   const size_t row_bytes = size_t(tensor.columns()) / block.weights * block.bytes;
-  // No header tells the first layout from the next, but codes make absurd scales.
+  // No header marks the very first Q4 layout, but reading its codes as scales gives absurd values.
   if (container == Container::ggml && !block.has_sound_scales(tensor.bytes.first(row_bytes))) {
     fail(
         "it is damaged, or has the first layout of {}, with each row's scales before its codes, "

@@ -18,13 +18,13 @@ struct OldToken {
 struct OldFile {
   struct Header {
     Container container = Container::ggml;
-    // Of a model.
+    // Set for a model.
     int vocabulary = 0;
     int width = 0;
     int heads = 0;
     int layers = 0;
     int file_type = 0;
-    // Of an adapter.
+    // Set for an adapter.
     int rank = 0;
     int alpha = 0;
 
@@ -32,10 +32,10 @@ struct OldFile {
   };
 
   Header header;
-  int parts = 1;  // of which this is one
+  int parts = 1;  // how many files the model has
   std::vector<OldToken> tokens;
   Tensors tensors;                          // under GGUF's names, and in its formats
-  std::vector<const OldBlock*> old_blocks;  // each that a tensor had
+  std::vector<const OldBlock*> old_blocks;  // the old layouts that its tensors use
 
   // Whether the two can be parts of one model.
   bool is_like(const OldFile& other) const;
@@ -44,7 +44,7 @@ struct OldFile {
 bool is_old_file(Bytes file);
 bool is_old_adapter(Bytes file);
 
-// A Llama model, one part of one, or an adapter. Every tensor that a model needs is there.
+// Reads a Llama model, one part of one, or an adapter. It throws if a tensor is missing.
 OldFile read_old_file(Bytes file);
 
 }  // namespace puna

@@ -44,7 +44,7 @@ std::string with_space_marks(std::string_view text) {
   return marked;
 }
 
-// Llama's ids follow its merges, but for runs of spaces, which merge last.
+// A score for a file that has none: Llama's ids are in merge order, but runs of spaces merge last.
 double score_by_id(size_t id, std::string_view text) {
   return text.find_first_not_of(' ') == text.npos ? -1e9 : -double(id);
 }

@@ -13,7 +13,8 @@ struct TensorEntry {
   uint64_t size = 0;
 };
 
-// Gives each tensor its bytes. It throws if a name repeats, two overlap, or the file is too short.
+// Points each tensor into `file`. It throws if a name repeats, two overlap, or the file is too
+// short.
 Tensors locate_tensors(std::vector<TensorEntry> entries, Bytes file, uint64_t data_start);
 
 [[noreturn]] void fail_cut_short(uint64_t expected, uint64_t actual);

@@ -1,6 +1,6 @@
 #pragma once
 
-// One file's bytes on disk: the lock on them, their download in progress, and their check.
+// A blob of the hub's cache: its lock, its partial download, and its checksum.
 
 #include <cstdint>
 #include <functional>

@@ -15,7 +15,7 @@ constexpr size_t kMaxIgnoredBytes = size_t{1} << 20;
 
 class Url {
  public:
-  // A relative reference is taken from the address so far.
+  // Sets the URL. A relative reference is resolved against the present one.
   bool go(const std::string& text) {
     return curl_url_set(url_.get(), CURLUPART_URL, text.c_str(), 0) == CURLUE_OK;
   }
@@ -201,7 +201,7 @@ Response Http::get_once(const std::string& url, uint64_t first_byte, const Recei
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   const CURLcode code = curl_easy_perform(curl);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 1L);  // `transfer` is about to go
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 1L);  // the callback must not outlive `transfer`
 
   has_answered_ = has_answered_ || transfer.response.status != 0;
   if (transfer.error) std::rethrow_exception(transfer.error);

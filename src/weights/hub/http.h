@@ -14,13 +14,13 @@
 
 namespace puna::hub {
 
-// A fault that another try may not meet.
+// A failure that is worth a retry.
 class TransientError : public Error {
  public:
   explicit TransientError(const std::string& message, uint64_t wait = 0)
       : Error(message), wait_seconds(wait) {}
 
-  uint64_t wait_seconds;  // as the server asked
+  uint64_t wait_seconds;  // before the retry, if the server said
 };
 
 struct Response {
@@ -45,7 +45,7 @@ class Http {
   // `heartbeat` is as Events::heartbeat.
   explicit Http(Connection settings, std::function<void()> heartbeat = {});
 
-  // Any status is returned, and a fault in the transfer is thrown.
+  // Returns the response whatever its status, and throws if the transfer itself fails.
   Response get(std::string url, uint64_t first_byte, const Receiver& receive);
 
   const Connection& settings() const { return settings_; }

@@ -35,7 +35,7 @@ struct Copy {
   Path path;
   uint64_t bytes = 0;
   std::string commit;
-  bool known_whole = false;  // without a listing, an optional file may be missing unseen
+  bool known_whole = false;  // without the hub's listing, an optional file may be missing unnoticed
 };
 
 std::optional<Copy> find_in(const RepoCache& cache, const std::string& commit, const Name& name,
@@ -49,7 +49,7 @@ std::optional<Copy> find_in(const RepoCache& cache, const std::string& commit, c
     selection =
         select_files(name, need, listing, [&](const std::string& file) { return snapshot / file; });
   } catch (const Error&) {
-    return std::nullopt;  // the hub may have it, and if not the same error comes again
+    return std::nullopt;  // the hub may have the model; if not, the download gives this error
   }
   Copy copy{entry_path(snapshot, selection), 0, commit, recorded || !selection.entry.empty()};
   for (const std::string& file : selection.files) {
@@ -155,7 +155,7 @@ class Download {
   Listing listing_;
 };
 
-// Takes the cached copy where that will do, and else asks the hub.
+// Gets the model as the hub publishes it, from the cache if possible.
 Path obtain_published(const Name& name, Need need, bool newest, const Quantizing& quantizing,
                       const Events& events) {
   const RepoCache cache(cache_root(), name.repo);
@@ -189,7 +189,7 @@ Path obtain_published(const Name& name, Need need, bool newest, const Quantizing
   return copy->path;
 }
 
-// That of the revision in use. Without a whole revision to quantize, the last one made will do.
+// The quantized copy of the revision in use or, if no whole revision is cached, the newest copy.
 std::optional<Path> find_quantized(const Name& name) {
   if (name.type.empty()) return std::nullopt;
   const QuantizedCopies copies(name.repo);
@@ -213,7 +213,7 @@ Path obtain(const Name& name, Need need, bool newest, const Quantizing& quantizi
   return QuantizedCopies(name.repo).make(name.type, published, newest, quantizing, events);
 }
 
-// One of an older revision is listed too, since it takes room.
+// Lists quantized copies, those of older revisions too, since they take up room.
 void list_quantized(const std::string& repo, std::vector<LocalModel>& models) {
   const QuantizedCopies copies(repo);
   for (const std::string& type : copies.types()) {

@@ -24,7 +24,7 @@ struct Events {
   std::function<void(const Progress&)> progress;
   std::function<void(std::string_view)> notice;  // one line, with no line end
   std::function<void()> heartbeat =
-      {};  // at least each second, while it waits for the hub or a lock
+      {};  // called at least each second while waiting for the hub or a lock
 };
 
 // How a safetensors repo that is named with a TYPE becomes a GGUF file, which is then kept.
@@ -40,11 +40,11 @@ enum class Need { everything, tokenizer };
 
 bool is_name(std::string_view text);
 
-// A GGUF file (its first shard) or a snapshot folder: the cached copy if it is whole, with no use
-// of the network; otherwise a download.
+// Returns a GGUF file (its first shard) or a snapshot folder. A whole cached copy is used without
+// the network; otherwise the model is downloaded.
 Path resolve(std::string_view name, Need need, const Quantizing& quantizing, const Events& events);
 
-// A path if there is one, and otherwise as `resolve`.
+// Returns `model` if such a path exists, and otherwise resolves it as a name.
 Path locate(const std::string& model, Need need, const Quantizing& quantizing,
             const Events& events);
 

@@ -21,7 +21,7 @@ struct RemoteFile {
 // Names and checksums are as the hub gave them: check one before it becomes a path.
 using Listing = std::map<std::string, RemoteFile>;
 
-// The hub's answers to /api/models/REPO/revision/REV and /api/models/REPO/tree/REV.
+// These parse the hub's answers to /api/models/REPO/revision/REV and /api/models/REPO/tree/REV.
 std::string parse_commit(std::string_view answer);
 void add_tree_page(std::string_view answer, Listing& listing);
 

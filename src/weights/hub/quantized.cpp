@@ -19,7 +19,7 @@ constexpr const char* kCacheVariable = "PUNA_CACHE";
 
 Path root() { return own_cache_root() / "quantized" / "v1"; }
 
-// The copy, and what a process that was killed left of one.
+// Matches the copy, and any temporary file that a killed process left of it.
 bool is_of_type(const Path& path, const std::string& type) {
   return path.filename().string().starts_with(upper(type) + ".gguf");
 }

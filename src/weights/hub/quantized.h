@@ -15,20 +15,20 @@ class QuantizedCopies {
  public:
   explicit QuantizedCopies(const std::string& repo);
 
-  // Those of every repo, by name.
+  // The names of all repos that have quantized copies.
   static std::vector<std::string> repos();
   std::vector<std::string> types() const;
 
   std::optional<Path> find(const std::string& type, const std::string& commit) const;
   std::optional<Path> find_newest(const std::string& type) const;
 
-  // Makes the copy of a snapshot folder, unless it is there or another process is making it. With
-  // `repair`, one that is damaged is made again.
+  // Quantizes a snapshot folder, unless the copy exists or another process makes it meanwhile. With
+  // `repair`, a damaged copy is made again.
   Path make(const std::string& type, const Path& snapshot, bool repair,
             const Quantizing& quantizing, const Events& events) const;
 
-  // Of every revision; with an empty type, of every type. Returns the bytes freed, if there was any
-  // file.
+  // Removes the copies of `type`, or of all types if it is empty, in every revision. Returns the
+  // bytes freed, or nothing if there was no file.
   std::optional<uint64_t> remove(const std::string& type) const;
 
  private:

@@ -100,7 +100,7 @@ void Remote::download(const std::string& commit, const std::string& name, const 
   if (partial.size() > 0) {
     notify(events_, fmt::format("resuming {} at byte {}", name, partial.size()));
   }
-  // Twice, since the fault may lie in what an earlier run left.
+  // A bad checksum gets a second try, since the bytes that an earlier run left may be at fault.
   for (bool again = true;; again = false) {
     with_retries([&] { get_rest(url, name, file.size, partial); }, &partial);
     if (has_contents(partial.path(), file)) break;
@@ -175,7 +175,7 @@ void Remote::with_retries(const std::function<void()>& attempt, const PartialFil
       }
       const double seconds =
           std::max(kFirstWaitSeconds * (1 << retries), static_cast<double>(error.wait_seconds));
-      // A hiccup passes without a word, so that a failure is still told in a line or two.
+      // A short wait is not announced, so that a failure still takes only a line or two.
       if (seconds >= kLongWaitSeconds) {
         notify(events_, fmt::format("{}; trying again in {} s", error.what(), seconds));
       }
@@ -194,7 +194,7 @@ void Remote::check_status(const Response& response) const {
   const std::string message = response.header("X-Error-Message");
   const std::string answer = fmt::format("{} answered HTTP {}", origin_of(response.url), status);
 
-  // A store's signed address may have expired, and the next try gets a new one.
+  // Off the hub, any failure is retried: a CDN's signed URL may have expired, and we get a new one.
   if (status == 408 || status == 429 || status >= 500 || !http_.is_hub(response.url)) {
     throw TransientError(answer + (status == 429 ? " (too many requests)" : ""),
                          seconds_to_wait(response));

@@ -26,7 +26,7 @@ class Remote {
   // Refuses a file whose checksum could not name a blob.
   void check_checksum(const std::string& name, const RemoteFile& file) const;
 
-  // Brings `partial` to the checked contents of `file`, from wherever it stopped.
+  // Resumes the download of `file` into `partial`, and verifies its checksum.
   void download(const std::string& commit, const std::string& name, const RemoteFile& file,
                 PartialFile& partial);
 
@@ -34,7 +34,7 @@ class Remote {
   Response get_text(const std::string& url, std::string& text);
   void get_rest(const std::string& url, const std::string& name, uint64_t size,
                 PartialFile& partial);
-  // `partial`, if there is one, earns fresh tries by growing.
+  // Retries on a TransientError. The count of retries starts again whenever `partial` has grown.
   void with_retries(const std::function<void()>& attempt, const PartialFile* partial = nullptr);
   void check_status(const Response& response) const;
   [[noreturn]] void fail_gated() const;

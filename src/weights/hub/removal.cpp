@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 // Where `path` really is, without following its last part.
 Path location(const Path& path) { return weakly_canonical(path.parent_path()) / path.filename(); }
 
-// One step only, since a blob may itself be a link.
+// Follows one link only, since a blob may itself be a link.
 Path link_target(const Path& link) { return location(link.parent_path() / read_symlink(link)); }
 
 bool is_below(const Path& path, const Path& folder) {
@@ -44,7 +44,7 @@ class Eraser {
     found_any_ = true;
   }
 
-  // The blobs that deleted links led to, and `others`, unless a snapshot still has them.
+  // Erases `others` and the blobs that deleted links led to, unless a snapshot still links to them.
   void erase_unused_blobs(const RepoCache& cache, std::set<Path> others) {
     const Path blobs = weakly_canonical(cache.folder() / "blobs");
     for (const Path& target : targets_) {
@@ -85,7 +85,7 @@ class Eraser {
 
 void erase_type(const RepoCache& cache, const Name& name, Eraser& eraser) {
   std::vector<Path> links;
-  std::set<Path> downloads;  // an interrupted one has no link yet
+  std::set<Path> downloads;  // an interrupted download has no link yet
   for (const std::string& commit : cache.all_commits()) {
     const Listing listing = cache.listing(commit).value_or(cache.present_files(commit));
     const std::vector<GgufModel> models = matching_models(listing, name.type);

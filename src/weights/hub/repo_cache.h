@@ -29,7 +29,7 @@ auto using_cache(const char* variable, const Body& body) {
   }
 }
 
-// Sorted, and empty if the folder is missing.
+// The entries of `folder`, sorted. Empty if it is missing.
 std::vector<Path> children(const Path& folder);
 
 // Everything below `folder` but folders. Links are not followed.
@@ -52,7 +52,7 @@ class RepoCache {
   std::vector<std::string> usable_commits() const;
   std::vector<std::string> all_commits() const;
 
-  // Everything that the hub has at `commit`, if that was recorded.
+  // The hub's list of files at `commit`, if it was recorded.
   std::optional<Listing> listing(const std::string& commit) const;
   // What the snapshot holds, without checksums.
   Listing present_files(const std::string& commit) const;

@@ -22,7 +22,7 @@ constexpr std::array kSettingsFiles = {"config.json",
                                        "chat_template.jinja",
                                        "chat_template.json",
                                        kRwkvVocabulary};
-// With the folders of its modules, these are the recipe of sentence-transformers.
+// These, and the folders of its modules, configure a sentence-transformers model.
 constexpr std::array kRecipeFiles = {"modules.json", "sentence_bert_config.json",
                                      "config_sentence_transformers.json"};
 
@@ -41,7 +41,8 @@ bool is_type(std::string_view word) {
   });
 }
 
-// The last type in a path in capitals, so that a file's name counts before its folder's.
+// Finds the last quantization type in an upper-case path, so that the file's name wins over its
+// folder's.
 std::string_view find_type(std::string_view path) {
   std::string_view type;
   for (size_t at = 0; at < path.size(); ++at) {
@@ -55,7 +56,8 @@ std::string_view find_type(std::string_view path) {
   return type;
 }
 
-// "Model-imatrix-Q4_K_M" is a model made with a matrix; "Model-F16-imatrix" is the matrix.
+// Whether a GGUF file is a projector or an importance matrix. "Model-imatrix-Q4_K_M" is a model
+// made with a matrix; "Model-F16-imatrix" is the matrix.
 bool is_companion(const std::string& stem) {
   const std::string file = upper(Path(stem).filename().string());
   const size_t matrix = file.rfind("IMATRIX");

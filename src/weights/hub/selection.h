@@ -24,7 +24,7 @@ struct GgufModel {
 // Projectors and importance matrices are left out.
 std::vector<GgufModel> gguf_models(const Listing& listing);
 
-// Those that TYPE fits best. More than one means that it is ambiguous.
+// The models that fit `type` best. More than one means that it is ambiguous.
 std::vector<GgufModel> matching_models(const Listing& listing, std::string_view type);
 
 struct Selection {
@@ -32,10 +32,10 @@ struct Selection {
   std::string entry;               // the file to open; empty for the folder
 };
 
-// Gives the local path of a file that must be read to know the others.
+// Gives the local path of a file, such as the shard index, that names other files.
 using Fetch = std::function<Path(const std::string& file)>;
 
-// A repo with no GGUF model gives its folder whatever the type, as that is what is quantized.
+// For a repo with no GGUF model it selects the safetensors folder, which a TYPE is then made from.
 Selection select_files(const Name& name, Need need, const Listing& listing, const Fetch& fetch);
 
 }  // namespace puna::hub

@@ -17,29 +17,31 @@ enum class ScaleType {
   none,
 };
 
-// What each group multiplies the block's scale by, and its minimum.
+// How a group's own scale and minimum (llama.cpp's sub-block scales) are stored. They multiply the
+// block's scale and minimum.
 enum class Multiples {
   none,
   byte,      // signed
-  six_bits,  // unsigned, as is the next
+  six_bits,  // unsigned
   nibble,
   odd,     // from 1 to 31
   float8,  // the seven low bits of an E4M3, with no NaN
 };
 
-// A weight is `scale * value(code) - minimum`, with one scale and minimum for each group.
+// A code is a quantized weight. The weight is `scale * value(code) - minimum`, with one scale and
+// minimum for each group.
 struct Coding {
   int block = 0;   // weights that share a stored scale
   int group = 32;  // weights in one integer sum: 16 or 32
   int bits = 0;
-  int step = 1;  // from one code to the next, a power of two
+  int step = 1;  // between the levels of neighbouring codes; a power of two
   int zero = 0;
   bool has_minimum = false;
   ScaleType scale_type = ScaleType::half;
-  float unit = 1;  // of the scale, a power of two
+  float unit = 1;  // a constant factor of the scale; a power of two
   Multiples multiples = Multiples::none;
   bool is_ternary = false;  // no code is above 2, so five fit in a byte
-  bool has_table = false;   // then a code of four bits stands for its entry
+  bool has_table = false;   // if so, a four-bit code is an index in `table`
   std::array<uint8_t, 16> table = {};
   Grid grid = {};
 
@@ -113,7 +115,7 @@ constexpr Coding on_grid(Grid grid, int group, float unit) {
   return {.block = 256, .group = group, .unit = unit, .multiples = Multiples::odd, .grid = grid};
 }
 
-// -1, 0 or 1, and an eighth more or less.
+// In eighths: -1, 0 or 1, plus or minus 1/8.
 inline constexpr std::array kIq1 = {-7, 1, 9, 0, 0, 0, 0, 0, -9, -1, 7, 0, 0, 0, 0, 0};
 inline constexpr Coding kIQ1_S = on_grid(grid::kIq1, 32, 0.125).with_values(kIq1);
 inline constexpr Coding kIQ1_M = on_grid(grid::kIq1, 16, 0.125).with_values(kIq1);

@@ -16,8 +16,8 @@ constexpr std::array kSupported = {&kF32,   &kF16,     &kBF16,  &kF8_E4M3, &kQ8_
 
 constexpr std::array kForCaches = {&kF16, &kBF16, &kQ8_0, &kQ5_1, &kQ5_0, &kQ4_1, &kQ4_0};
 
-// The sizes in these two lists let a file be checked and its vocabulary read, and the names explain
-// the refusal.
+// These two lists hold formats that Puna cannot compute with. Their sizes let a file be checked and
+// its vocabulary read, and their names explain the refusal.
 constexpr auto kRetired = std::to_array<Format>({
     {"Q4_2", 4, 16, 10},
     {"Q4_3", 5, 16, 12},

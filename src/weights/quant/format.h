@@ -14,10 +14,10 @@
 // llama.cpp).
 namespace puna {
 
-// One block of any integer format, spread out. What its coding lacks is unset.
+// One block of any integer format, unpacked to a byte for each code. Unused fields are unset.
 struct Block {
   std::array<uint8_t, 256> codes;
-  std::array<uint16_t, 64> indices;  // of the codes, in a grid
+  std::array<uint16_t, 64> indices;  // the codes' indices in the grid, for IQ1 to IQ3
   std::array<int8_t, 16> scale_multiples;
   std::array<int8_t, 16> minimum_multiples;
   Half scale;
@@ -32,12 +32,12 @@ struct Format {
   int id = -1;  // in GGUF
   int block_weights = 1;
   int block_bytes = 0;
-  // An integer format has these two,
+  // Set for an integer format.
   Coding coding = {};
   void (*unpack)(const uint8_t* __restrict bytes, Block& __restrict block) = nullptr;
-  // a float format has this, and a format that we only know by name and size has neither.
+  // Set for a float format. A format that is known only by name and size has neither function.
   void (*widen)(const uint8_t* bytes, std::span<float> out) = nullptr;
-  // Only the formats that a cache may use have this. It takes a whole number of blocks.
+  // Set for the formats of the KV cache. It takes a whole number of blocks.
   void (*encode)(std::span<const float> values, uint8_t* out) = nullptr;
 
   bool is_integer() const { return unpack != nullptr; }
@@ -68,7 +68,7 @@ std::string cache_format_names(std::string_view separator);
 const Format* find_format(int64_t id);
 const Format* find_format(std::string_view name);
 
-// Whether GGUF has withdrawn it.
+// Whether llama.cpp has removed the format.
 bool is_retired(const Format& format);
 
 }  // namespace puna

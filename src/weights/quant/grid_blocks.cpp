@@ -1,4 +1,5 @@
-// The IQ1 to IQ3 formats: 256 weights, as runs of eight that come from a grid.
+// The IQ1 to IQ3 formats: 256 weights, as runs of eight that come from a grid. The comment on each
+// unpack function lists the block's fields in order.
 #include "weights/quant/fields.h"
 
 namespace puna {
@@ -12,7 +13,7 @@ void look_up(const Grid& grid, Block& block, size_t run, uint8_t signs) {
   store_unaligned(&block.codes[8 * run], (both & 0x0F0F0F0F0F0F0F0F) | spread_bits(signs) << 3);
 }
 
-// The eighth sign makes their number even.
+// Adds the eighth sign, a parity bit: the number of minus signs is even.
 uint8_t from_seven_signs(uint32_t bits) {
   return uint8_t((bits & 127) | __builtin_parity(bits & 127) << 7);
 }
@@ -51,7 +52,7 @@ void unpack_iq1_m(const uint8_t* __restrict bytes, Block& __restrict block) {
   block.scale = Half(scale);
 }
 
-// A word with four times seven signs, and a multiple.
+// A group's sign word: seven signs for each of four runs, and the group's multiple.
 void unpack_xxs_group(const Grid& grid, const uint8_t* bytes, size_t group, Block& block) {
   const auto word = load_unaligned<uint32_t>(bytes);
   block.scale_multiples[group] = odd(word >> 28);
@@ -59,7 +60,7 @@ void unpack_xxs_group(const Grid& grid, const uint8_t* bytes, size_t group, Bloc
     look_up(grid, block, 4 * group + i, from_seven_signs(word >> 7 * i));
 }
 
-// A scale; and for each group, four indices and that word.
+// A scale; and for each group, four indices and a sign word.
 void unpack_iq2_xxs(const uint8_t* __restrict bytes, Block& __restrict block) {
   block.scale = load_unaligned<Half>(bytes);
   for (size_t group = 0; group < 8; ++group) {
@@ -68,7 +69,7 @@ void unpack_iq2_xxs(const uint8_t* __restrict bytes, Block& __restrict block) {
   }
 }
 
-// A scale, the indices, and that word for each group.
+// A scale, the indices, and a sign word for each group.
 void unpack_iq3_xxs(const uint8_t* __restrict bytes, Block& __restrict block) {
   block.scale = load_unaligned<Half>(bytes);
   std::copy_n(bytes + 2, 2 * kGridRuns, block.indices.begin());

@@ -4,11 +4,11 @@
 
 namespace puna {
 
-// The IQ1 to IQ3 formats store a run of codes as its index in a grid.
+// A codebook. The IQ1 to IQ3 formats store a run of codes as its index in a grid.
 struct Grid {
   int span = 0;  // codes in an entry: 4 or 8, or 0 for a coding with no grid
   int index_bits = 0;
-  bool has_signs = false;  // which are stored apart, and become the top bit of each code
+  bool has_signs = false;  // signs are stored apart, and become the top bit of each code
   // Byte i of an entry has code i in its low nibble, and code i + 4 in its high one.
   const uint32_t* entries = nullptr;
 
@@ -26,7 +26,7 @@ extern const Entries<8> kIq2XxsEntries, kIq3XxsEntries;
 extern const Entries<9> kIq2XsEntries, kIq3SEntries;
 extern const Entries<10> kIq2SEntries;
 
-// The top bit of an index is that of each of its codes: the sign of their offset.
+// In IQ1, an index's top bit is the sign of the 1/8 offset, and is the top bit of all its codes.
 inline constexpr Grid kIq1 = {8, 12, false, kIq1Entries.all};
 inline constexpr Grid kIq2Xxs = {8, 8, true, kIq2XxsEntries.all};
 inline constexpr Grid kIq2Xs = {8, 9, true, kIq2XsEntries.all};

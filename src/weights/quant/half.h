@@ -22,7 +22,7 @@ inline float widen(Half value) {
   return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(float(rest) * 0x1p-24F));
 }
 
-// Of seven bits, without regard to the one NaN. As a half they stand for 256 times less.
+// The value of an E4M3's low seven bits, ignoring NaN. Shifted into a half, they give 1/256 of it.
 inline float float8_magnitude(int bits) { return widen(Half(bits << 7)) * 256; }
 
 inline float widen(Float8 value) {

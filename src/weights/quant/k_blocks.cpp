@@ -1,4 +1,5 @@
-// The K formats: 256 weights, in groups that have whole multiples of the block's scale.
+// The K formats: 256 weights, in groups that have whole multiples of the block's scale. The comment
+// on each unpack function lists the block's fields in order.
 #include "weights/quant/fields.h"
 
 namespace puna {

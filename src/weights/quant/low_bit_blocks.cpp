@@ -16,7 +16,8 @@ void unpack_q2_0(const uint8_t* __restrict bytes, Block& __restrict block) {
   for (size_t i = 0; i < 16; ++i) split_bytes<2, 1>(bytes + 2 + i, &block.codes[4 * i]);
 }
 
-// A byte is a fraction of 256. The first ternary digits of the bytes hold the first `kBytes` codes.
+// Each byte, divided by 256, is a fraction in base 3. The first digits of the bytes hold the first
+// `kBytes` codes, the second digits the next, and so on.
 template <int kBytes, int kDigits>
 void split_digits(const uint8_t* __restrict bytes, uint8_t* __restrict codes) {
   for (int digit = 0, power = 1; digit < kDigits; ++digit, power *= 3) {

@@ -21,14 +21,14 @@ constexpr OldBlock kWithFloatScales[] = {
     {8, "Q8_0", 32, 36, true, false, &kQ8_0},
 };
 
-// Each is two bytes longer than its half.
+// The number of F32 scales in a block. Each makes it two bytes longer than GGUF's.
 int float_count(const OldBlock& block) {
   return block.has_float_scales ? (block.bytes - block.format->block_bytes) / 2 : 0;
 }
 
 int paired_code(const uint8_t* codes, int i) { return codes[i / 2] >> (i % 2 * 4) & 15; }
 
-void renew_block(const OldBlock& block, const uint8_t* in, uint8_t* out) {
+void convert_block(const OldBlock& block, const uint8_t* in, uint8_t* out) {
   const uint8_t* end = in + block.bytes;
   for (int i = float_count(block); i > 0; --i, in += sizeof(float), out += sizeof(Half)) {
     store_unaligned(out, to_half(load_unaligned<float>(in)));
@@ -68,7 +68,7 @@ void OldBlock::convert(std::span<const uint8_t> blocks, uint8_t* out) const {
   const size_t new_bytes = format->bytes_for(weights);
   for (size_t at = 0; at < blocks.size(); at += bytes, out += new_bytes) {
     if (format->is_integer()) {
-      renew_block(*this, &blocks[at], out);
+      convert_block(*this, &blocks[at], out);
     } else {
       decode_block(*this, &blocks[at], out);
     }

@@ -8,11 +8,11 @@ namespace puna {
 
 enum class BlockEra {
   paired_nibbles,  // a byte holds two neighbours, not weights i and i + 16
-  float_scales,    // of Q4_0, Q4_1 and Q8_0
+  float_scales,    // Q4_0, Q4_1 and Q8_0 have F32 scales
   current,
 };
 
-// A scale, perhaps an offset, and codes.
+// An old block layout: a scale, perhaps an offset, and codes.
 struct OldBlock {
   int id;
   std::string_view name;
@@ -20,7 +20,7 @@ struct OldBlock {
   int bytes;
   bool has_float_scales;
   bool has_paired_nibbles;
-  // What it becomes: the same codes with half-precision scales, or F16 if no block is like it.
+  // What it is converted to: the same codes with F16 scales, or F16 if GGUF has no such block.
   const Format* format;
 
   bool is_rounded() const { return has_float_scales || !format->is_integer(); }
@@ -29,7 +29,7 @@ struct OldBlock {
   void convert(std::span<const uint8_t> blocks, uint8_t* out) const;
 };
 
-// Null if that type was then as it is in GGUF, or did not exist.
+// Null if in that era the type had its GGUF layout, or did not exist.
 const OldBlock* find_old_block(int64_t id, BlockEra era);
 
 }  // namespace puna

@@ -27,7 +27,7 @@ std::vector<uint8_t> random_weights(const Format& format, size_t count, float ma
         const uint64_t word = random();
         std::memcpy(&bytes[at + i], &word, std::min<size_t>(8, format.block_bytes - i));
       }
-      // It begins with four scales, which would seldom all be small by chance.
+      // An NVFP4 block begins with four scales, which would seldom all be small by chance.
       for (size_t i = 0; &format == &kNVFP4 && i < 4; ++i) bytes[at + i] &= 15;
       format.decode(&bytes[at], decoded);
     } while (!in_range());

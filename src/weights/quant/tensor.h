@@ -17,7 +17,7 @@ std::string format_shape(const Shape& shape);
 // The size of a tensor in a file. It throws if the shape is too large, or cuts a block.
 uint64_t tensor_bytes(const Format& format, const Shape& shape);
 
-// Where a matrix lies in the tensor that it was cut from.
+// Where a slice or transpose lies in the tensor that it was taken from.
 struct Origin {
   struct Axis {
     int first = 0;
@@ -25,20 +25,21 @@ struct Origin {
   };
   Axis rows = {};
   Axis columns = {};
-  bool is_transposed = false;  // so its rows run along that tensor's columns
+  bool is_transposed = false;  // if so, its rows run along that tensor's columns
 };
 
-// Weights as they lie in a file, which someone else keeps open; or a matrix made from such weights.
+// A view of weights in a mapped file, which someone else keeps open. A derived tensor, such as a
+// transpose, has `make_rows`, and computes its rows from such weights on demand.
 struct Tensor {
   std::string name;
   const Format* format = nullptr;
   Shape shape = {};
-  Bytes bytes = {};     // of a made matrix: those that it is made from
+  Bytes bytes = {};     // for a derived tensor, the bytes of its source
   bool mapped = false;  // whether `bytes` may be given to release_file_pages
-  // Writes rows of a made matrix when they are needed, so that it takes no memory of its own. With
-  // more than two dimensions, rows are counted through all but the last.
+  // Writes rows of a derived tensor. With more than two dimensions, rows are counted through all
+  // but the last.
   std::function<void(int first, int count, uint8_t* out)> make_rows = {};
-  float factor = 1;  // of every weight, where the format's own range is too small
+  float factor = 1;  // multiplies every weight, where the format's own range is too small
   Origin origin = {};
 
   int64_t weights() const;
@@ -46,13 +47,13 @@ struct Tensor {
   int rows() const { return int(shape.front()); }
   int columns() const { return int(shape.back()); }
   size_t row_bytes() const { return format->bytes_for(columns()); }
-  // In the file or, if they must be made, in `buffer`.
+  // Returns a pointer into the file or, for a derived tensor, into `buffer`.
   const uint8_t* read_rows(int first, int count, std::vector<uint8_t>& buffer) const;
   std::vector<float> decode() const;
   std::vector<float> decode_rows(int first, int count) const;  // without `factor`
 
   // None of these reads a weight.
-  Tensor reshaped(Shape new_shape) const;  // the result is its own origin
+  Tensor reshaped(Shape new_shape) const;  // resets `origin`
   Tensor slice_rows(int first, int count, int step = 1) const;
   Tensor transposed() const;  // in F32, if the format has blocks
 };

@@ -20,7 +20,7 @@ module Puna
     PROGRESS = callback(:pointer, :string, :double) do |_, stage, fraction|
       current.ask { |block| block.call(Convert.string(stage), fraction) }
     end
-    # It does not wait, since the library holds a lock meanwhile.
+    # Passes a log line on without waiting for it, since the library holds a lock meanwhile.
     LOG = FFI::Function.new(:void, %i[pointer int32 string]) do |_, level, line|
       current&.post { log(level.zero? ? :info : :warn, Convert.string(line).scrub) }
     end
@@ -42,7 +42,7 @@ module Puna
       @answers = Queue.new
     end
 
-    # The work owns all that it uses, so a second interrupt may leave it behind.
+    # Runs the work on its thread. It owns all that it uses, so a second interrupt may abandon it.
     def run(&work)
       Thread.handle_interrupt(Object => :never) { Thread.new { perform(work) } }
       while (job = @jobs.pop)
@@ -56,7 +56,7 @@ module Puna
       @worker&.join unless @unawaited
     end
 
-    # For work that may not see the flag for long. An interrupted caller leaves it to end alone.
+    # For work that may be slow to see the cancel flag. An interrupted caller does not wait for it.
     def unawaited
       @unawaited = true
       yield
@@ -84,7 +84,8 @@ module Puna
       raise CancelledError, "the block aborted the batch" if ask(&:call)
     end
 
-    # A callback's status. Its exception waits until the library has returned.
+    # Runs a callback's block, and gives its status. An exception is raised after the library
+    # returns.
     def answer
       yield
       0
@@ -100,7 +101,7 @@ module Puna
       [block ? callback : IS_CANCELLED, @flag]
     end
 
-    # It names itself, since the caller may be interrupted before Thread.new has returned.
+    # The thread records itself, since the caller may be interrupted before Thread.new has returned.
     def perform(work)
       @worker = Thread.current
       @worker[:puna_call] = self

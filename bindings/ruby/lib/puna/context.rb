@@ -21,7 +21,7 @@ module Puna
       @output = info.output
     end
 
-    # Its sizes, its use of the cache, and its timings.
+    # The context's sizes, its use of the KV cache, and its timings.
     def info
       use do |own|
         Native.call(:context_get_info, own, about = Structs::ContextInfo.new)
@@ -40,7 +40,7 @@ module Puna
       end
     end
 
-    # `rows` are tokens or embeddings. The block is asked many times, and true aborts the batch.
+    # `rows` are tokens or embeddings. The block is called many times, and true aborts the batch.
     def decode(rows, **columns, &) = run(:decode, Batch.new(rows, @width).with(**columns), &)
 
     # For an encoder-decoder model: starts each sequence anew, with the text for its decoder.

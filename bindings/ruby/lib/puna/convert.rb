@@ -24,7 +24,7 @@ module Puna
 
     def string(bytes) = bytes.force_encoding(Encoding::UTF_8)
 
-    # It may be invalid, if it came as UTF-8 or with no real encoding.
+    # The text as UTF-8. It may be invalid, if it came as UTF-8 or with no real encoding.
     def utf8(value)
       value = value.is_a?(Symbol) ? value.name : typed(value, String)
       UNLABELLED.include?(value.encoding) ? string(value.b) : value.encode(Encoding::UTF_8)
@@ -41,7 +41,7 @@ module Puna
       FFI::MemoryPointer.from_string(text)
     end
 
-    # It does not keep what pointers in it point to.
+    # A C array. If it holds pointers, the caller must keep their targets alive.
     def array(type, values)
       typed(values, Array)
       values = values.map { |value| integer(value) } if type == :int32

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module Puna
-  # Itself, it stands for a bad file, value or request.
+  # The base of Puna's errors. It is raised itself for a bad file, value or request.
   class Error < StandardError; end
   class CancelledError < Error; end
   class OutOfMemoryError < Error; end

@@ -6,7 +6,7 @@ module Puna
     KINDS = %i[gbnf regex choices json_schema].freeze
     private_constant :KINDS
 
-    # With triggers, the text is free until one of them, which is then the start of the match.
+    # With triggers, the text is unconstrained until one appears, and must match from its start.
     def initialize(model, triggers: [], **constraint)
       super()
       kind = KINDS.index(constraint.keys.first) if constraint.size == 1
@@ -24,7 +24,7 @@ module Puna
       end
     end
 
-    # Bit t is set if token t may come next. An end token's is, exactly when the text matches.
+    # Bit t is set if token t may come next. An end token's is set when the text so far matches.
     def mask = bits.reverse.to_i(2)
 
     def allowed_tokens = bits.each_byte.with_index.filter_map { |bit, token| token if bit.odd? }

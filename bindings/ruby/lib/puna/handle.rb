@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module Puna
-  # What has memory in the library. Each keeps alive what it needs, so any order of closing works.
+  # An object of the C library. Each keeps alive what it needs, so any order of closing works.
   class Handle
     # As `new`, but yields it, and closes it after the block.
     def self.open(*arguments, **options)

@@ -70,7 +70,7 @@ module Puna
       end
     end
 
-    # The prompt for a chat. In these tokens, no message can spell a control token.
+    # The prompt's tokens for a chat. A control token that a message spells stays plain text.
     def tokenize_chat(messages, **fields)
       json = Convert.request(fields, messages: Convert.messages(messages))
       bytes_from(:render_chat, json, nil).unpack("l*")

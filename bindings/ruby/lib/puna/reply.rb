@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module Puna
-  # A part of a streamed reply. The readers tell of the first choice, and `to_h` has all.
+  # A part of a streamed reply. Its methods give the first choice, and `to_h` has all.
   class Chunk
     def initialize(fields)
       @fields = fields
@@ -53,7 +53,7 @@ module Puna
       @whole = {}
     end
 
-    # It keeps and changes parts of the chunk.
+    # Adds a chunk, parts of which it keeps and later changes.
     def add(chunk) = merge(nil, @whole, chunk)
 
     def reply

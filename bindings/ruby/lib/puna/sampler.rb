@@ -48,7 +48,7 @@ module Puna
     # Appends the steps that these request fields switch on, in their usual order.
     def add(**fields) = invoke(:sampler_add, Convert.json(fields))
 
-    # By token. Minus infinity bans one.
+    # Takes a bias for each token id. Minus infinity bans the token.
     def add_biases(biases)
       pairs = Convert.typed(biases, Hash).to_a
       invoke(:sampler_add_biases, Convert.array(:int32, pairs.map(&:first)),

@@ -30,7 +30,7 @@ module Puna
     # The block gets the place for the new handle.
     def fill(&block) = use { @owned << Native.value(:pointer, &block) }
 
-    # The hold lasts for the whole block, so what a result points to cannot change while it is read.
+    # Holds the handle for the whole block, so that a result cannot change while it is read.
     def use
       @users << (user = Object.new)
       raise ClosedError, "the #{kind} is closed" if @closed

@@ -7,8 +7,8 @@ module Puna
       layout :data, :pointer, :size, :size_t
     end
 
-    # One that starts with its size. A field's kind is a type of FFI's, :text, :path, :json, :flag,
-    # :wide_flag, :token, or the names of its values.
+    # A struct that starts with its size. A field's kind is a type of FFI's, :text, :path, :json,
+    # :flag, :wide_flag, :token, or the names of its values.
     class Sized < FFI::Struct
       C_TYPES = { text: :pointer, path: :pointer, json: :pointer, flag: :int32,
                   wide_flag: :int64, token: :int32 }.freeze
