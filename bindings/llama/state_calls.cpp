@@ -12,7 +12,7 @@ namespace {
 // both.
 constexpr uint32_t kKnownFlags = 3;
 
-// The start of a saved state, as docs/user/library.md has it. The note is the caller's tokens.
+// The start of a saved state, as docs/dev/saved-state.md has it. The note is the caller's tokens.
 struct StateHeader {
   char magic[8];
   char before_note_size[40];

@@ -4,7 +4,7 @@
 
 #include "weights/checkpoint/metadata.h"
 
-// What llama.cpp reads of each architecture that we convert, by its src/llama-model.cpp and
+// What llama.cpp reads of each architecture that we convert, by llama.cpp's src/llama-model.cpp and
 // src/models.
 namespace puna {
 

@@ -3,7 +3,7 @@
 #include "base/digest.h"
 #include "runtime/steps/positioned_sequence.h"
 
-// Saved state: sequences and their KV cache as bytes. docs/user/library.md has the layout.
+// Saved state: sequences and their KV cache as bytes. docs/dev/saved-state.md has the layout.
 namespace puna::steps {
 
 inline constexpr uint32_t kStateVersion = 1;
