@@ -64,7 +64,7 @@ include(cmake/cuda.cmake)
 target_compile_options(puna_backends_cpu PRIVATE -fno-delete-null-pointer-checks)
 target_include_directories(puna_api_boundary PUBLIC include)
 target_compile_definitions(puna_serving_apis PUBLIC PUNA_VERSION="${PROJECT_VERSION}")
-# Parsing takes no time to run, and a long time to optimise.
+# Parsing requests is a small part of the run time, and slow to optimise.
 foreach(module serving_catalog serving_requests serving_apis api_library)
   target_compile_options(puna_${module} PRIVATE -O1)
 endforeach()

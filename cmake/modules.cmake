@@ -21,7 +21,7 @@ function(puna_module folder)
   puna_unity_build(puna_${name} src/${folder})
 endfunction()
 
-# Makes libFILE.so from all of a module. It exports the C interface, and nothing else.
+# Makes libFILE.so from all of a module's objects. The library exports only the C interface.
 function(puna_shared_library target file module)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
   add_library(${target} SHARED $<TARGET_OBJECTS:${module}>)

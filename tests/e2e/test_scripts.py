@@ -28,15 +28,15 @@ def run(*command, **options):
 MODULES = {
     "CMakeLists.txt": """
         puna_module(base LINKS fmt::fmt)
-        puna_module(back/a USES base)
-        puna_module(back/b USES base)  # puna_module(base USES top)
-        puna_module(top
-                    USES back/a LINKS back/b)""",
+        puna_module(text/a USES base)
+        puna_module(text/b USES base)  # puna_module(base USES cli)
+        puna_module(cli
+                    USES text/a LINKS text/b)""",
     "src/base/x.h": "#include <vector>",
     "src/base/os/x.cpp": "#include <unistd.h>",
-    "src/back/a/x.h": '#include "base/x.h"',
-    "src/back/b/x.h": "",
-    "src/top/x.h": '#include "back/a/x.h"\n#include "base/x.h"\n// #include "back/b/x.h"',
+    "src/text/a/x.h": '#include "base/x.h"',
+    "src/text/b/x.h": "",
+    "src/cli/x.h": '#include "text/a/x.h"\n#include "base/x.h"\n// #include "text/b/x.h"',
     "bindings/llama/a.h": '#include "b.h"',
     "bindings/llama/a.cpp": '#include "a.h"',
     "bindings/python/puna/__init__.py": "from .a import A",
@@ -49,11 +49,13 @@ MODULES = {
     ("change", "fault"),
     [
         ({}, ""),
-        ({"src/base/y.cpp": '\n#include "top/x.h"'}, "src/base/y.cpp:2: base may not include"),
-        ({"src/top/y.cpp": " # include <back/b/x.h>"}, "top may not include"),
-        ({"src/back/a/y.h": '#include "../b/x.h"'}, "back/a may not include"),
+        ({"src/base/y.cpp": '\n#include "cli/x.h"'}, "src/base/y.cpp:2: base may not include"),
+        ({"src/cli/y.cpp": " # include <text/b/x.h>"}, "cli may not include"),
+        ({"src/text/a/y.h": '#include "../b/x.h"'}, "text/a may not include"),
         ({"src/new/x.h": ""}, "in no module"),
-        ({"CMakeLists.txt": "puna_module(a USES b) puna_module(b USES a)"}, "earlier row"),
+        ({"CMakeLists.txt": "puna_module(text/a USES text/b) puna_module(text/b)"}, "earlier row"),
+        ({"CMakeLists.txt": "puna_module(cli) puna_module(base USES cli)"}, "later layer"),
+        ({"CMakeLists.txt": "puna_module(new)"}, "new top folder"),
         ({"src/base/y.cpp": "#include <sys/mman.h>"}, "y.cpp:1: only src/base/os may include"),
         ({"tools/y.cpp": "#include <csignal>"}, "only src/base/os may include csignal"),
         ({"bindings/llama/b.cpp": '#include "a.h"'}, "llama has a cycle: a -> b -> a"),
