@@ -122,11 +122,11 @@ install_python_packages() {
   fi
 }
 
-# set_up_program [CMAKE-BUILD-OPTION...] and set_up_tests leave stdin unread and stdout empty.
+# set_up_program TARGET... and set_up_tests leave stdin unread and stdout empty.
 set_up_program() (
   take_turn
   install_packages "${build_needs[@]}"
-  build release build "$@"
+  build release build --target "$@"
 ) </dev/null >&2
 
 set_up_tests() (

@@ -51,7 +51,7 @@ class Program:
         self.binary, self.options = os.path.expanduser(words[0]), words[1:]
 
     def command(self, model: str, test: Test, repetitions: int) -> list[str] | None:
-        """None if the program cannot run the test."""
+        """Returns None if the program cannot run the test."""
         raise NotImplementedError
 
     def speeds(self, result: subprocess.CompletedProcess[str], test: Test) -> list[str]:
@@ -112,7 +112,7 @@ class LlamaBench(Program):
         prompt = max(test.depth, 1)
         cells = test.parallel * (prompt + test.generated + 256)
         work = ["-npp", prompt, "-ntg", test.generated, "-npl", test.parallel, "-c", cells]
-        # Of llama-bench's options, it shares only these, and spells them its own way.
+        # llama-batched-bench has only these of llama-bench's options, and they take no value.
         given = " ".join(self.options)
         switches = [name for name in ("-rtr", "-thp") if f"{name} 1" in given]
         threads = ["-t", test.threads, "-tb", test.threads]
@@ -121,7 +121,7 @@ class LlamaBench(Program):
     def speeds(self, result: subprocess.CompletedProcess[str], test: Test) -> list[str]:
         if test.parallel == 1:
             return super().speeds(result, test)
-        # S_TG is the eighth column of its table.
+        # The decode speed, S_TG, is the eighth column of llama-batched-bench's table.
         return re.findall(r"(?m)^(?:\| *[0-9.]+ *){7}\| *([0-9.]+)", result.stdout + result.stderr)
 
 
@@ -133,7 +133,7 @@ def take_turns(
     for round_number in range(rounds):
         for test, by_program in speeds.items():
             for turn in range(len(programs)):
-                index = (turn + round_number) % len(programs)  # each in its turn goes first
+                index = (turn + round_number) % len(programs)  # rotates who goes first
                 speed = programs[index].measure(model, test, repetitions)
                 if speed is not None:
                     by_program[index].append(speed)
