@@ -17,7 +17,8 @@ bool is_narrowed(const Choice& choice) {
          tensor.columns() % kQ8_0.block_weights == 0;
 }
 
-// If the rows do not fit `room`, they are made at each use. They are the same either way.
+// A Q8_0 copy of the model. Tensors that do not fit in `room` are quantized anew at each use, with
+// the same result.
 Checkpoint in_eight_bits(const Checkpoint& source, const Choices& choices, uint64_t room,
                          int thread_count, const Progress& progress) {
   Checkpoint copy{.path = source.path, .metadata = source.metadata, .tensors = source.tensors};
@@ -31,7 +32,7 @@ Checkpoint in_eight_bits(const Checkpoint& source, const Choices& choices, uint6
     Tensor& tensor = copy.tensors.at(choice.source->name) = recoded(*choice.source, kQ8_0);
     if (tensor.size() > room) continue;
     room -= tensor.size();
-    tensor = coder.hold(*choice.source, kQ8_0, nullptr, copy.files);
+    tensor = coder.encode_to_memory(*choice.source, kQ8_0, nullptr, copy.files);
   }
   return copy;
 }
@@ -67,7 +68,7 @@ void Calibration::prepare_text(const CalibrationOptions& options) {
     before_sums.memory -= before_sums.memory / 8;
     before_sums.expected_tokens = size_t(wanted) * size;
     Context context(model_, before_sums);
-    all = write_chunks(context, tokenizer, wanted, size, progress_);
+    all = generate_chunks(context, tokenizer, wanted, size, progress_);
   }
   const size_t count = std::min<size_t>(wanted, all.size());
   const size_t held = std::max<size_t>(1, (wanted - options.chunks) * count / wanted);
@@ -78,17 +79,17 @@ void Calibration::prepare_text(const CalibrationOptions& options) {
                                chunks_.size(), options.chunks));
 }
 
-// The text is read once for as many sites as have room for their sums.
+// Each pass over the text covers as many sites as there is memory for.
 std::shared_ptr<const InputSums> Calibration::inputs_of(const std::string& tensor) {
   const auto first = std::ranges::find_if(
-      sites_, [&](const Site& site) { return std::ranges::count(site.tensors, tensor) > 0; });
+      sites_, [&](const InputSite& site) { return std::ranges::count(site.tensors, tensor) > 0; });
   if (first == sites_.end()) return nullptr;
   if (!inputs_.contains(tensor)) {
     inputs_.clear();
     auto end = first;
-    const uint64_t widest = std::ranges::max(sites_, {}, &Site::columns).columns;
-    for (uint64_t bytes = 2 * sizeof(float) * widest * widest; end != sites_.end();
-         ++end) {  // two factors
+    const uint64_t widest = std::ranges::max(sites_, {}, &InputSite::columns).columns;
+    const uint64_t two_factors = 2 * sizeof(float) * widest * widest;
+    for (uint64_t bytes = two_factors; end != sites_.end(); ++end) {
       bytes += sizeof(float) * ((end->has_experts ? 0 : triangle_size(end->columns)) +
                                 size_t{2} * kChunkTokens * end->columns);
       if (bytes > room_for_sums_ && end != first) break;

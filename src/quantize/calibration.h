@@ -6,14 +6,15 @@
 namespace puna {
 
 struct CalibrationOptions {
-  std::optional<std::string> text = {};  // in place of the model's own
+  std::optional<std::string> text = {};  // without it, the model generates its own
   int chunks = 24;
   std::string tokenizer_family = {};
   ContextOptions context = {};
 };
 
-// What a model's matrices are given as it reads a text. It runs a copy in eight bits, which gives
-// nearly the same inputs at over twice the speed. `source` must outlive it.
+// Collects the statistics of each matrix's inputs (the imatrix and GPTQ's Hessian) by running the
+// model on a text. It runs a Q8_0 copy, which gives nearly the same inputs at over twice the speed.
+// `source` must outlive it.
 class Calibration {
  public:
   Calibration(const Checkpoint& source, const Choices& choices, const CalibrationOptions& options,
@@ -24,11 +25,11 @@ class Calibration {
   const Checkpoint& copy() const { return copy_; }
   const Chunks& chunks() const { return chunks_; }
   const Chunks& held_out() const { return held_out_; }
-  // What is left for a context beside the copy and the sums.
+  // Context options, with the memory that is left beside the copy and the sums.
   const ContextOptions& context_options() const { return context_; }
 
-  // Null for a tensor with no site. Asking in the order of the sites reads the text the fewest
-  // times.
+  // A tensor's input statistics, or null if it has no input site. Asking in the order of the sites
+  // takes the fewest passes over the text.
   std::shared_ptr<const InputSums> inputs_of(const std::string& tensor);
 
  private:
@@ -39,7 +40,7 @@ class Calibration {
   uint64_t room_for_sums_;
   Checkpoint copy_;
   RecordedModel model_;
-  std::vector<Site> sites_;
+  std::vector<InputSite> sites_;
   Chunks chunks_;
   Chunks held_out_;
   TensorInputs inputs_;

@@ -33,7 +33,7 @@ Chunks cut_into_chunks(const Tokenizer& tokenizer, std::string_view text, int si
   return chunks;
 }
 
-Chunks write_chunks(Context& context, const Tokenizer& tokenizer, int count, int size,
+Chunks generate_chunks(Context& context, const Tokenizer& tokenizer, int count, int size,
                     const Progress& progress) {
   const int vocabulary =
       std::min(tokenizer.size(), context.plan().entries.at(Role::main).vocabulary);

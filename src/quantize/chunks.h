@@ -6,18 +6,18 @@
 
 namespace puna {
 
-// Texts of one size, each to be read from an empty context.
+// Token sequences of one length, each evaluated from an empty context.
 using Chunks = std::vector<std::vector<Token>>;
 
-// Throws unless the model reads a text by predicting each token from those before it.
+// Throws unless the model is a causal decoder. `what` names the feature that needs one.
 void check_predicts_tokens(const RecordedModel& model, std::string_view what);
 
-// As llama-perplexity cuts it: the rest is left out, and BOS, if the model has it, replaces each
-// first token.
+// Cuts a text as llama-perplexity does: the remainder is dropped, and BOS, if the model adds one,
+// replaces each chunk's first token.
 Chunks cut_into_chunks(const Tokenizer& tokenizer, std::string_view text, int size);
 
-// What the model samples from its own distribution, after a random token.
-Chunks write_chunks(Context& context, const Tokenizer& tokenizer, int count, int size,
+// Calibration text that the model samples itself, each chunk from a random first token.
+Chunks generate_chunks(Context& context, const Tokenizer& tokenizer, int count, int size,
                     const Progress& progress);
 
 }  // namespace puna

@@ -20,7 +20,7 @@ const cpu::Family* float_kernels() {
   return kernels == nullptr ? nullptr : &kernels->family(kF32);
 }
 
-// Finishes a row's part in the columns of one block, given the rows of that block before it.
+// Forward substitution of `row` against the factored diagonal block. `columns` is its transpose.
 void solve_row(const Matrix& block, const float* columns, float* row, int count) {
   for (int i = 0; i < count; ++i) {
     const float solved = row[i] /= block.row(i)[i];

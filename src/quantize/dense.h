@@ -9,11 +9,11 @@ namespace cpu {
 struct Family;
 }
 
-// Where a row starts in a lower triangle that is stored with no gaps.
+// The elements in a packed lower triangle of `rows` rows, and so the offset of row `rows`.
 constexpr size_t triangle_size(size_t rows) { return rows * (rows + 1) / 2; }
 
-// Dense algebra on the kernels that run models, so the bits are the same on any CPU and any
-// threads.
+// Dense linear algebra on the CPU back end's kernels, so that the bits are the same on any CPU and
+// with any number of threads.
 class Dense {
  public:
   explicit Dense(ThreadPool& threads);

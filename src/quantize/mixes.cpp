@@ -8,10 +8,10 @@
 namespace puna {
 namespace {
 
-enum class Where { all, first_eighth, middle, spread, first_two, shared_keys };
+enum class Where { all, first_eighth, middle, spread, first_two, with_gqa };
 
 struct Rule {
-  std::string_view role;  // the start of it
+  std::string_view role;  // a prefix of the tensor's role
   const Format* format;
   Where where = Where::all;
 };
@@ -39,7 +39,7 @@ std::span<const Mix> all_mixes() {
                &usual,
                &kQ5_K,
                {{"token_embd", &better},
-                {"attn_v", &kQ4_K, shared_keys},
+                {"attn_v", &kQ4_K, with_gqa},
                 {"attn_v", &better},
                 {"ffn_down", &better, first_eighth},
                 {"attn_output", &output}}};
@@ -75,12 +75,12 @@ std::span<const Mix> all_mixes() {
        25,
        &kIQ4_NL,
        &kQ6_K,
-       {{"attn_v", &kQ5_K, shared_keys}, {"ffn_down", &kQ5_K, first_eighth}}},
+       {{"attn_v", &kQ5_K, with_gqa}, {"ffn_down", &kQ5_K, first_eighth}}},
       {"IQ4_XS",
        30,
        &kIQ4_XS,
        &kQ6_K,
-       {{"attn_v", &kQ5_K, shared_keys}, {"ffn_down", &kQ5_K, first_eighth}}},
+       {{"attn_v", &kQ5_K, with_gqa}, {"ffn_down", &kQ5_K, first_eighth}}},
       {"MXFP4", 38, &kMXFP4, &kQ8_0},
       {"MXFP4_MOE",
        38,
@@ -106,7 +106,7 @@ std::span<const Mix> all_mixes() {
        &kQ6_K,
        {{"attn_v", &kQ5_K}, {"ffn_down", &kQ5_K}, {"attn_output", &kQ5_K}, {"attn_qkv", &kQ4_K}}},
       {"Q3_K_S", 11, &kQ3_K, &kQ6_K},
-      {"IQ3_S", 26, &kIQ3_S, &kQ6_K, {{"attn_v", &kQ4_K, shared_keys}}},
+      {"IQ3_S", 26, &kIQ3_S, &kQ6_K, {{"attn_v", &kQ4_K, with_gqa}}},
       {"IQ3_M",
        27,
        &kIQ3_S,
@@ -119,7 +119,7 @@ std::span<const Mix> all_mixes() {
        22,
        &kIQ3_S,
        &kQ6_K,
-       {{"attn_v", &kQ4_K, shared_keys},
+       {{"attn_v", &kQ4_K, with_gqa},
         {"attn_qkv", &kIQ3_S},
         {"attn_q", &kIQ3_XXS},
         {"attn_k", &kIQ3_XXS},
@@ -130,7 +130,7 @@ std::span<const Mix> all_mixes() {
        &kIQ3_XXS,
        &kQ5_K,
        {{"token_embd", &kIQ3_S},
-        {"attn_v", &kQ4_K, shared_keys},
+        {"attn_v", &kQ4_K, with_gqa},
         {"attn_qkv", &kIQ3_XXS},
         {"attn_q", &kIQ2_S},
         {"attn_k", &kIQ2_S},
@@ -139,7 +139,7 @@ std::span<const Mix> all_mixes() {
        10,
        &kQ2_K,
        &kQ6_K,
-       {{"attn_v", &kQ4_K, shared_keys},
+       {{"attn_v", &kQ4_K, with_gqa},
         {"attn_v", &kQ3_K},
         {"ffn_down", &kQ3_K},
         {"attn_output", &kQ3_K}}},
@@ -147,7 +147,7 @@ std::span<const Mix> all_mixes() {
        21,
        &kQ2_K,
        &kQ6_K,
-       {{"attn_v", &kQ4_K, shared_keys}, {"ffn_down", &kQ4_K, first_eighth}}},
+       {{"attn_v", &kQ4_K, with_gqa}, {"ffn_down", &kQ4_K, first_eighth}}},
       tiny("IQ2_M", 29, kIQ2_S, kIQ3_S, kIQ3_S),
       tiny("IQ2_XS", 20, kIQ2_XS, kQ2_K, kIQ2_XS),
       tiny("IQ2_S", 28, kIQ2_XS, kIQ3_S, kIQ3_S),
@@ -158,7 +158,8 @@ std::span<const Mix> all_mixes() {
   return kAll;
 }
 
-// The nearest in blocks of 32 that is no worse.
+// `format` or, if its blocks do not divide a row, the nearest type in blocks of 32 that is no
+// worse.
 const Format& for_width(const Format& format, int columns) {
   if (columns % format.block_weights == 0) return format;
   if (columns % 32 != 0) return kF16;
@@ -171,7 +172,7 @@ const Format& for_width(const Format& format, int columns) {
 struct Layout {
   int layers = 0;
   bool is_tied = false;
-  bool shares_keys = false;  // among four query heads or more, so values are few and count for much
+  bool has_gqa = false;  // GQA of 4 or more, where attn_v is small and sensitive
 
   bool has(Where where, int layer) const {
     const bool is_middle = layer >= layers / 8 && layer < 7 * layers / 8;
@@ -179,7 +180,7 @@ struct Layout {
     if (where == Where::middle) return is_middle;
     if (where == Where::spread) return !is_middle || (layer - layers / 8) % 3 == 2;
     if (where == Where::first_two) return layer < 2;
-    return where == Where::all || shares_keys;
+    return where == Where::all || has_gqa;
   }
 };
 
@@ -190,7 +191,7 @@ Layout layout_of(const Checkpoint& checkpoint) {
     layout.layers = std::max(layout.layers, layer_of(tensor) + 1);
     if (name.ends_with(".weight")) sizes[role_of(tensor)] = tensor.weights();
   }
-  layout.shares_keys = sizes["attn_q"] >= 4 * sizes["attn_k"];
+  layout.has_gqa = sizes["attn_q"] >= 4 * sizes["attn_k"];
   return layout;
 }
 
@@ -264,7 +265,7 @@ Choices choose_types(const Checkpoint& checkpoint, const Mix* mix,
     if (choice.is_fixed) continue;
     const Format* wanted =
         mix != nullptr && mix->usual != nullptr ? &format_in(*mix, layout, tensor) : tensor.format;
-    // Such a model is published in that type, so a larger one would only add errors.
+    // A model in MXFP4 was published so, and requantizing to a larger type would only add error.
     if (tensor.format == &kMXFP4 && wanted->is_integer() &&
         wanted->bytes_for(256) >= kMXFP4.bytes_for(256))
       wanted = &kMXFP4;

@@ -24,17 +24,18 @@ struct Override {
 // One of llama.cpp's names for a whole file, such as Q4_K_M, or COPY for the types that it has.
 struct Mix;
 const Mix& mix_named(std::string_view name);
-// GGUF's general.file_type, for the mix that has most of its weights in this format if it is null.
+// GGUF's general.file_type: that of `mix` or, for none or COPY, of a mix based on `main_format`.
 int file_type_of(const Mix* mix, const Format& main_format);
 
-// The first override that applies wins. With no mix, the tensors that are free keep their type.
+// Picks each tensor's type. The first override that applies wins. With no mix, the tensors that no
+// override names keep their type.
 Choices choose_types(const Checkpoint& checkpoint, const Mix* mix,
                      std::span<const Override> overrides);
 
-// Small or delicate matrices are not, nor those that llama.cpp computes with only as floats.
+// False for vectors, for small or sensitive matrices, and for those that llama.cpp needs as floats.
 bool is_quantized(const Tensor& tensor);
 
-// What a tensor's name tells: such as "attn_v", and -1 outside the layers.
+// From a tensor's name: its role, such as "attn_v", and its layer, or -1 outside the layers.
 std::string_view role_of(const Tensor& tensor);
 int layer_of(const Tensor& tensor);
 

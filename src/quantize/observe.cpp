@@ -15,8 +15,8 @@ namespace {
 constexpr int kStepTokens = 256;
 constexpr int kStepTokensForSquares = 64;
 
-// The model up to the last site, with the inputs of the sites side by side for its result.
-RecordedModel showing_inputs(const RecordedModel& model, std::span<const Site> sites) {
+// The model cut off at the last site, with the sites' inputs, concatenated, as its result.
+RecordedModel showing_inputs(const RecordedModel& model, std::span<const InputSite> sites) {
   RecordedModel cut = model;
   Plan& plan = cut.plan;
   Entry& entry = plan.entries.at(Role::main);
@@ -24,7 +24,7 @@ RecordedModel showing_inputs(const RecordedModel& model, std::span<const Site> s
   std::vector<ValueId> inputs;
   int width = 0;
   size_t end = 0;
-  for (const Site& site : sites) {
+  for (const InputSite& site : sites) {
     const std::vector<ValueId>& own = entry.ops[site.op].inputs;
     for (const ValueId input : std::span(own).first(site.has_experts ? own.size() : 1)) {
       joined.runs.push_back({int(inputs.size()), 0, plan.values[input].width});
@@ -58,8 +58,8 @@ double median_of(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-// A token that all others attend to, such as the first, has a small input that is mostly in one
-// column. An error there reaches every later token, so it counts as many of the usual size.
+// An attention sink, such as the first token, has a small input that is mostly in one column. An
+// error there reaches every later token, so that column counts as much as many ordinary tokens.
 void stress_sinks(const Matrix& inputs, std::span<const double> sizes, double median,
                   std::span<float> squares) {
   constexpr double kSinkTokens = 128;
@@ -71,7 +71,8 @@ void stress_sinks(const Matrix& inputs, std::span<const double> sizes, double me
   }
 }
 
-// As expected of rounding to even steps, but a value never loses more than itself.
+// Adds each column's extra squared error from rounding inputs in long blocks rather than short. It
+// assumes uniform rounding noise, but no more than the value itself.
 void add_input_errors(const Matrix& by_column, ThreadPool& threads, std::span<float> errors) {
   constexpr int kShortBlock = 32;
   constexpr float kShareLost = 1.0F / (12 * 127 * 127);  // of the block's largest square
@@ -102,9 +103,10 @@ void add_input_errors(const Matrix& by_column, ThreadPool& threads, std::span<fl
   });
 }
 
+// Accumulates the InputSums of one site.
 class Tally {
  public:
-  Tally(const Plan& plan, const Site& site, bool keeps_products)
+  Tally(const Plan& plan, const InputSite& site, bool keeps_products)
       : op_(plan.entries.at(Role::main).ops[site.op]),
         bank_(std::get_if<ExpertLinear>(&op_.kind)),
         columns_(site.columns),
@@ -168,9 +170,9 @@ class Tally {
 
 }  // namespace
 
-std::vector<Site> sites_of(const RecordedModel& model, const Checkpoint& checkpoint) {
+std::vector<InputSite> sites_of(const RecordedModel& model, const Checkpoint& checkpoint) {
   const std::vector<Op>& ops = model.plan.entries.at(Role::main).ops;
-  std::vector<Site> sites;
+  std::vector<InputSite> sites;
   std::map<ValueId, size_t> by_input;
   std::set<std::string> seen;
   for (size_t index = 0; index < ops.size(); ++index) {
@@ -191,11 +193,11 @@ std::vector<Site> sites_of(const RecordedModel& model, const Checkpoint& checkpo
       }
     }
   }
-  std::erase_if(sites, [](const Site& site) { return site.tensors.empty(); });
+  std::erase_if(sites, [](const InputSite& site) { return site.tensors.empty(); });
   return sites;
 }
 
-TensorInputs observe(const RecordedModel& model, std::span<const Site> sites, const Chunks& chunks,
+TensorInputs observe(const RecordedModel& model, std::span<const InputSite> sites, const Chunks& chunks,
                      bool keeps_products, ContextOptions options,
                      const std::function<void(double)>& advance) {
   const RecordedModel cut = showing_inputs(model, sites);
@@ -204,7 +206,7 @@ TensorInputs observe(const RecordedModel& model, std::span<const Site> sites, co
   Context context(cut, options);
   Dense dense(context.pool());
   std::vector<Tally> tallies;
-  for (const Site& site : sites) tallies.emplace_back(model.plan, site, keeps_products);
+  for (const InputSite& site : sites) tallies.emplace_back(model.plan, site, keeps_products);
 
   std::vector<float> rows;
   std::vector<float> scratch;

@@ -5,7 +5,7 @@
 
 namespace puna {
 
-// The files that a model with other types comes to. Its settings stay as they are, byte for byte.
+// Lays out the quantized GGUF, or its shards. The source's settings are kept byte for byte.
 class OutputLayout {
  public:
   struct Shard {
@@ -15,8 +15,7 @@ class OutputLayout {
     uint64_t bytes = 0;
   };
 
-  // `mix` may be null. A shard has up to `shard_bytes`, or else only one tensor; 0 is
-  // for all.
+  // `mix` may be null. A shard has up to `shard_bytes`, or a single tensor; 0 means no limit.
   OutputLayout(const Checkpoint& source, const Choices& choices, const Mix* mix, const Path& path,
                uint64_t shard_bytes);
 

@@ -4,24 +4,24 @@
 
 namespace puna {
 
-// Over the second half of each chunk, as llama-perplexity scores it.
+// Perplexity and KL divergence over the second half of each chunk, as llama-perplexity scores it.
 struct Quality {
   int64_t tokens = 0;
   double perplexity = 0;
   // With a base only.
   double base_perplexity = 0;
   double mean_kld = 0;  // from the base's distribution, in nats
-  double same_top = 0;  // the share of tokens
+  double same_top = 0;  // the share of tokens where both have the same top token
 };
 
 // The logits that score a chunk's tokens, one row after another.
 std::vector<float> scoring_logits(Context& context, std::span<const Token> chunk);
 
-// Of `rows` of logits from those of the base.
+// The mean KL divergence of `own` from `base`, each `rows` rows of logits.
 double mean_divergence(std::span<const float> own, std::span<const float> base, size_t rows,
                        ThreadPool& threads);
 
-// `base` may be empty. It gives what `scoring_logits` would, for a chunk by its number.
+// `base` may be empty. If not, it gives the base model's `scoring_logits` for a chunk's index.
 Quality measure_quality(Context& context, const Chunks& chunks,
                         const std::function<std::vector<float>(size_t chunk)>& base,
                         const Progress& progress);

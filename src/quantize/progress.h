@@ -5,7 +5,7 @@
 
 namespace puna {
 
-// The library prints nothing itself. Either function may throw, to stop the work.
+// Callbacks for long work, since the library prints nothing. Either may throw to stop the work.
 struct Progress {
   std::function<void(std::string_view stage, double fraction)> advance = [](std::string_view,
                                                                             double) {};

@@ -7,7 +7,7 @@
 #include "base/portable_math.h"
 
 #include "base/text.h"
-#include "quantize/budget.h"
+#include "quantize/size_budget.h"
 #include "quantize/imatrix.h"
 #include "quantize/rounding/encoder.h"
 #include "quantize/tensor_coder.h"
@@ -50,7 +50,7 @@ Quantizer::Quantizer(const Checkpoint& source, const RecordedModel& model, const
   PUNA_ASSERT(!source.is_folder);
   if (options_.mix == nullptr) check_predicts_tokens(model, "--size; give --type and --fast");
   std::map<std::string, size_t> places;
-  for (const Site& site : sites_of(model, source)) {
+  for (const InputSite& site : sites_of(model, source)) {
     for (const std::string& name : site.tensors) places.emplace(name, places.size() + 1);
   }
   choices_ = choose_types(source, options_.mix, options_.overrides);
@@ -88,7 +88,7 @@ void Quantizer::fill_size(const Path& path) {
   for (Choice& choice : choices_) {
     if (choice.is_fixed) continue;
     const std::vector<const Format*> types = types_for(*choice.source);
-    // A layer that only drafts has no effect to measure, so it gets a usual type.
+    // An MTP layer does not affect the logits that are measured, so it gets a middling type.
     choice.is_fixed = layer_of(*choice.source) >= used_layers;
     choice.format = !choice.is_fixed                        ? types[0]
                     : std::ranges::count(types, &kQ4_K) > 0 ? &kQ4_K
@@ -104,10 +104,10 @@ void Quantizer::fill_size(const Path& path) {
          format_bytes(least));
   }
   calibration_.emplace(source_, choices_, options_.calibration, progress_);
-  auto ladders = measure_ladders(
+  auto sensitivities = measure_sensitivities(
       choices_, *calibration_, [this](const Choice& choice) { return inputs_of(choice); },
       progress_);
-  spend_budget(std::move(ladders), options_.size - least);
+  spend_budget(std::move(sensitivities), options_.size - least);
 }
 
 std::shared_ptr<const InputSums> Quantizer::inputs_of(const Choice& choice) {

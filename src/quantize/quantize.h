@@ -7,16 +7,16 @@
 namespace puna {
 
 struct QuantizeOptions {
-  const Mix* mix = nullptr;  // or else a size
+  const Mix* mix = nullptr;  // if null, `size` decides the types
   uint64_t size = 0;
   std::vector<Override> overrides = {};
   uint64_t shard_bytes = 0;
   Path imatrix = {};
-  bool is_fast = false;  // so it is not calibrated
+  bool is_fast = false;  // skips calibration
   CalibrationOptions calibration = {};
 };
 
-// In either case. Throws unless a tensor can be written in it.
+// The format with this name, in upper or lower case. Throws unless Puna can write it.
 const Format& writable_format(std::string name);
 
 // Before the work, which may take hours: throws if `path` is an input, or cannot be written.
@@ -25,7 +25,7 @@ void check_output(const Path& path, const Checkpoint& model, std::span<const Pat
 
 double bits_per_weight(const Choices& choices);
 
-// Writes a GGUF model with other types. The first two arguments must outlive it.
+// Quantizes a GGUF model and writes the result. `source` and `model` must outlive it.
 class Quantizer {
  public:
   // Chooses every tensor's type. It writes nothing, and runs the model only to fill a size.
@@ -35,9 +35,9 @@ class Quantizer {
   const Choices& choices() const { return choices_; }
   const OutputLayout& layout() const { return *layout_; }
 
-  // No file has its name before all are whole.
+  // Writes the files. None appears under its name until all are complete.
   void write();
-  // Against the source, on text that calibration did not use. Empty if there was no calibration.
+  // The result's quality against the source, on held-out text. Empty if there was no calibration.
   std::optional<Quality> measure() const;
 
  private:

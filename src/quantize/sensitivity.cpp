@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "quantize/budget.h"
+#include "quantize/size_budget.h"
 #include "quantize/perplexity.h"
 #include "quantize/tensor_coder.h"
 
@@ -12,8 +12,7 @@ namespace {
 // A probe is a tensor with this many times the error of IQ4_NL, so that its effect stands out from
 // that of rounding the activations.
 constexpr float kProbeGain = 5;
-// Tensors that wait for their measurement stay in memory. Past this, some stand for their
-// neighbours.
+// Probed tensors stay in memory until measured. Past this size, only some of a group are probed.
 constexpr int64_t kMostProbedWeights = int64_t{1} << 28;
 // The other types are tried on a few rows.
 constexpr int kSampledRows = 64;
@@ -26,7 +25,7 @@ struct Group {
   std::vector<Choice*> members;
   std::vector<Tensor> rounded = {};  // of some of them
   std::vector<Mapping> storage = {};
-  std::vector<Ladder> ladders = {};  // with errors as multiples of that of IQ4_NL
+  std::vector<Sensitivity> sensitivities = {};  // with errors as multiples of that of IQ4_NL
 };
 
 // The first and last layers differ most from their neighbours.
@@ -46,7 +45,7 @@ Tensor sampled_rows(const Tensor& tensor) {
   return sample;
 }
 
-// Without feedback, whose gain is mostly on the calibration text, and much the same for any type.
+// Drops the Hessian: GPTQ's gain is mostly on the calibration text, and much the same for any type.
 std::shared_ptr<const InputSums> without_products(const std::shared_ptr<const InputSums>& inputs) {
   if (!inputs) return nullptr;
   return std::make_shared<InputSums>(
@@ -61,7 +60,7 @@ double error_of(const Tensor& sample, const Format& format,
   std::vector<Mapping> storage;
   const std::vector<float> exact = sample.decode();
   const std::vector<float> rounded =
-      coder.hold(sample, format, is_weighed ? inputs : nullptr, storage).decode();
+      coder.encode_to_memory(sample, format, is_weighed ? inputs : nullptr, storage).decode();
   const std::span<const float> input_errors = is_weighed && format.block_weights == kLongInputBlock
                                                   ? inputs->input_errors
                                                   : std::span<const float>();
@@ -75,7 +74,7 @@ double error_of(const Tensor& sample, const Format& format,
   return sum;
 }
 
-std::vector<Rung> relative_errors(const Tensor& tensor,
+std::vector<TypeCost> relative_errors(const Tensor& tensor,
                                   const std::shared_ptr<const InputSums>& inputs,
                                   TensorCoder& coder) {
   const Tensor sample = sampled_rows(tensor);
@@ -86,21 +85,17 @@ std::vector<Rung> relative_errors(const Tensor& tensor,
       sample.shape,
       {reinterpret_cast<const uint8_t*>(values.data()), sizeof(float) * values.size()}};
   const double unit = error_of(floats, kIQ4_NL, inputs, coder);
-  std::vector<Rung> rungs;
+  std::vector<TypeCost> costs;
   for (const Format* format : types_for(tensor))
-    rungs.push_back(
+    costs.push_back(
         {format, format == tensor.format ? 0 : error_of(floats, *format, inputs, coder) / unit});
-  return rungs;
+  return costs;
 }
 
 Tensor probe_of(const Tensor& exact, const Tensor& rounded) {
   Tensor probe{exact.name, &kF32, exact.shape};
   probe.make_rows = [&](int first, int count, uint8_t* out) {
-    std::vector<uint8_t> buffer;
-    std::vector<float> values(size_t(count) * exact.columns());
-    std::vector<float> others(values.size());
-    exact.format->decode(exact.read_rows(first, count, buffer), values);
-    rounded.format->decode(rounded.read_rows(first, count, buffer), others);
+    std::vector<float> values = exact.decode_rows(first, count); const std::vector<float> others = rounded.decode_rows(first, count);
     for (size_t i = 0; i < values.size(); ++i) values[i] += kProbeGain * (others[i] - values[i]);
     std::memcpy(out, values.data(), sizeof(float) * values.size());
   };
@@ -126,7 +121,8 @@ class Prober {
   }
 
  private:
-  // Not the first tokens, whose huge values the last layers undo: an error there swamps the rest.
+  // Skips the first tokens, whose huge activations the last layers cancel: an error there would
+  // swamp the rest.
   int scored() const { return int(sample_[0].size() - sample_[0].size() / 4); }
 
   std::vector<float> logits_with(const Group& group) const {
@@ -157,7 +153,7 @@ class Prober {
 
 }  // namespace
 
-std::vector<Ladder> measure_ladders(Choices& choices, const Calibration& calibration,
+std::vector<Sensitivity> measure_sensitivities(Choices& choices, const Calibration& calibration,
                                     const InputsOf& inputs_of, const Progress& progress) {
   int layers = 1;
   for (const Choice& choice : choices) {
@@ -177,7 +173,7 @@ std::vector<Ladder> measure_ladders(Choices& choices, const Calibration& calibra
   const Prober prober(calibration);
   ThreadPool threads(calibration.context_options().threads);
   TensorCoder coder(threads);
-  std::vector<Ladder> ladders;
+  std::vector<Sensitivity> sensitivities;
   double done = 0;
   for (const auto& [choice, group] : free) {
     const Tensor& tensor = *choice->source;
@@ -185,22 +181,22 @@ std::vector<Ladder> measure_ladders(Choices& choices, const Calibration& calibra
     const int64_t place = std::ranges::find(group->members, choice) - group->members.begin();
     const int64_t step = std::min(count, divide_up(count * tensor.weights(), kMostProbedWeights));
     const std::shared_ptr<const InputSums> inputs = without_products(inputs_of(*choice));
-    group->ladders.push_back({choice, relative_errors(tensor, inputs, coder)});
+    group->sensitivities.push_back({choice, relative_errors(tensor, inputs, coder)});
     if (place % step == step / 2)
-      group->rounded.push_back(coder.hold(tensor, kIQ4_NL, inputs, group->storage));
+      group->rounded.push_back(coder.encode_to_memory(tensor, kIQ4_NL, inputs, group->storage));
     if (place + 1 == count) {
       // A sample that never reaches a tensor does not show that it is of no use.
       const double divergence = std::max(1e-5, prober.divergence_with(*group, threads));
-      for (Ladder& ladder : group->ladders) {
-        for (Rung& rung : ladder.rungs)
-          rung.divergence *= divergence / (kProbeGain * kProbeGain * double(group->rounded.size()));
-        ladders.push_back(std::move(ladder));
+      for (Sensitivity& sensitivity : group->sensitivities) {
+        for (TypeCost& option : sensitivity.costs)
+          option.divergence *= divergence / (kProbeGain * kProbeGain * double(group->rounded.size()));
+        sensitivities.push_back(std::move(sensitivity));
       }
       *group = {};
     }
     progress.advance("Choosing types", ++done / double(free.size()));
   }
-  return ladders;
+  return sensitivities;
 }
 
 }  // namespace puna

@@ -5,20 +5,21 @@
 namespace puna {
 
 // What one type for one tensor would add to the model's KL divergence.
-struct Rung {
+struct TypeCost {
   const Format* format;
   double divergence;
 };
-struct Ladder {
+// The cost of each type that one tensor may get.
+struct Sensitivity {
   Choice* choice;
-  std::vector<Rung> rungs;
+  std::vector<TypeCost> costs;
 };
 
 using InputsOf = std::function<std::shared_ptr<const InputSums>(const Choice&)>;
 
-// For each choice that is free. It rounds each kind of tensor at each depth in turn, and measures
-// what that does to the model's output.
-std::vector<Ladder> measure_ladders(Choices& choices, const Calibration& calibration,
+// Measures each choice that is not fixed. It rounds the tensors of each role and depth in turn, and
+// measures the change in the model's output.
+std::vector<Sensitivity> measure_sensitivities(Choices& choices, const Calibration& calibration,
                                     const InputsOf& inputs_of, const Progress& progress);
 
 }  // namespace puna

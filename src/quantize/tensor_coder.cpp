@@ -82,7 +82,7 @@ void TensorCoder::encode(const Tensor& source, const Format& format,
   }
 }
 
-Tensor TensorCoder::hold(const Tensor& source, const Format& format,
+Tensor TensorCoder::encode_to_memory(const Tensor& source, const Format& format,
                          const std::shared_ptr<const InputSums>& inputs,
                          std::vector<Mapping>& storage) {
   Tensor held{source.name, &format, source.shape};
@@ -97,9 +97,7 @@ Tensor TensorCoder::hold(const Tensor& source, const Format& format,
 Tensor recoded(const Tensor& source, const Format& format) {
   Tensor made{source.name, &format, source.shape, source.bytes, source.mapped};
   made.make_rows = [source, &format](int first, int count, uint8_t* out) {
-    std::vector<uint8_t> buffer;
-    std::vector<float> values(size_t(count) * source.columns());
-    source.format->decode(source.read_rows(first, count, buffer), values);
+    std::vector<float> values = source.decode_rows(first, count);
     ThreadPool alone(1);
     Dense dense(alone);
     Encoder(format).encode({values.data(), count, source.columns(), size_t(source.columns())}, {},

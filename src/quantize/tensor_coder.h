@@ -5,7 +5,7 @@
 
 namespace puna {
 
-// Takes whole tensors to other formats, a few rows at a time.
+// Converts whole tensors to other formats, a few rows at a time.
 class TensorCoder {
  public:
   using Sink = std::function<void(std::string_view bytes, int64_t weights)>;
@@ -15,8 +15,8 @@ class TensorCoder {
   // `inputs` may be null. It throws, with the row, for a weight that is not finite or does not fit.
   void encode(const Tensor& source, const Format& format,
               const std::shared_ptr<const InputSums>& inputs, const Sink& sink);
-  // The same, into memory that it adds to `storage`.
-  Tensor hold(const Tensor& source, const Format& format,
+  // Like `encode`, but returns a tensor whose bytes are in a new mapping in `storage`.
+  Tensor encode_to_memory(const Tensor& source, const Format& format,
               const std::shared_ptr<const InputSums>& inputs, std::vector<Mapping>& storage);
 
  private:
@@ -27,7 +27,7 @@ class TensorCoder {
 
   Dense dense_;
   std::map<const Format*, Encoder> encoders_;
-  // Tensors that share their input come one after another.
+  // Tensors that share an input come one after another, so only the latest factors are kept.
   std::weak_ptr<const InputSums> latest_inputs_;
   std::map<Runs, Feedback> feedbacks_;
   std::vector<uint8_t> made_;

@@ -9,28 +9,28 @@
 namespace puna {
 namespace {
 
-// Of each column's own variance, and of the median, added to it. With less, the rounding fits its
-// sample and its kind of text so well that it is worse than none on others. The first grows with
-// the columns for each token.
+// Damping of the Hessian's diagonal: shares of each column's own variance, and of the median. With
+// less, the rounding overfits its sample and is worse than no feedback on other text. The first
+// share grows with the ratio of columns to tokens.
 constexpr float kOwnDamping = 1.5F;
 constexpr float kCommonDamping = 0.5F;
 constexpr int kFeedbackColumns = 128;
 
-// With a mean of about 1, and none so small that its column would count for nothing.
+// Scales importance to a mean of about 1, with a floor so that every column counts.
 std::vector<float> normalised(std::span<const float> importance) {
   const double mean =
       std::accumulate(importance.begin(), importance.end(), 0.0) / double(importance.size());
-  std::vector<float> all(round_up<size_t>(importance.size(), kStretch), 1);
+  std::vector<float> all(round_up<size_t>(importance.size(), kSuperBlock), 1);
   for (size_t i = 0; mean > 0 && i < importance.size(); ++i)
     all[i] = float(importance[i] / mean) + 1e-4F;
   return all;
 }
 
 size_t blocks_in_row(const Format& format, int columns) {
-  return round_up(columns, kStretch) / format.block_weights;
+  return round_up(columns, kSuperBlock) / format.block_weights;
 }
 
-// Each run by its sum, within the order of the longer runs.
+// Orders the groups by their summed importance, and the units likewise within each group.
 std::vector<int> by_rising_importance(std::span<const float> squares, Runs runs) {
   std::vector<double> groups(squares.size() / runs.group);
   std::vector<double> units(squares.size() / runs.unit);
@@ -52,7 +52,7 @@ float cost_of(const Matrix& factor, int column, int unit) {
   return std::inner_product(first, first + column % unit + 1, first, 0.0F);
 }
 
-// Turns the pulls on some columns into how far to move them for no loss.
+// Back substitution: turns the accumulated errors on some columns into the moves that cancel them.
 void solve_moves(const Matrix& factor, int first, std::span<float> pulls) {
   for (int i = int(pulls.size()) - 1; i >= 0; --i) {
     const float* across = factor.row(first + i) + first;
@@ -116,25 +116,25 @@ void Encoder::fit_row(std::span<float> values, std::span<const float> importance
     for (float& value : values)
       value = std::clamp(value, -Rounder::kLargestWeight, Rounder::kLargestWeight);
   }
-  for (size_t first = 0; first < values.size(); first += kStretch) {
-    const size_t count = std::min<size_t>(kStretch, values.size() - first);
+  for (size_t first = 0; first < values.size(); first += kSuperBlock) {
+    const size_t count = std::min<size_t>(kSuperBlock, values.size() - first);
     const float* own = &values[first];
-    float padded[kStretch];
-    if (count < kStretch) {
-      std::fill(std::copy_n(own, count, padded), padded + kStretch, 0.0F);
+    float padded[kSuperBlock];
+    if (count < kSuperBlock) {
+      std::fill(std::copy_n(own, count, padded), padded + kSuperBlock, 0.0F);
       own = padded;
     }
     const float* weights = importance.empty() ? nullptr : &importance[first];
-    Block* const stretch = blocks + first / format_.block_weights;
+    Block* const super_block = blocks + first / format_.block_weights;
     if (rounds) {
-      rounder_->round_stretch(own, weights, stretch);
+      rounder_->round_super_block(own, weights, super_block);
     } else {
-      rounder_->fit_shared(own, weights, stretch);
+      rounder_->fit_shared(own, weights, super_block);
     }
   }
 }
 
-// A scale is chosen only now, to suit the values that feedback has moved.
+// Picks a group's scale just before rounding it, to suit the values as feedback has moved them.
 void Encoder::fit_group(const Matrix& values, const Matrix& state, const Feedback& feedback,
                         int first, Block* blocks) const {
   const auto [size, unit] = runs();
@@ -157,7 +157,7 @@ void Encoder::fit_group(const Matrix& values, const Matrix& state, const Feedbac
   rounder_->fit_group(group);
 }
 
-// Of one row. It passes the errors on to the columns from `first` to `start`.
+// Rounds one unit of one row, and feeds its errors back to the columns from `first` to `start`.
 void Encoder::round_unit(const float* values, float* state, const Feedback& feedback, int start,
                          int first, Block* blocks) const {
   const int unit = rounder_->unit();
@@ -187,7 +187,7 @@ void Encoder::round_with_feedback(const Matrix& values, const Feedback& feedback
                                   Block* blocks) const {
   const int columns = values.width;
   const Runs run = runs();
-  const int tile = kStretch / run.group;
+  const int tile = kSuperBlock / run.group;
   const size_t row_blocks = blocks_in_row(format_, columns);
   // For a column that is done, its error; for the others, the errors so far times the factor.
   std::vector<float> memory(size_t(values.rows) * columns);

@@ -6,7 +6,7 @@
 namespace puna {
 
 bool can_encode(const Format& format);
-// Of both signs. A NaN is not.
+// Whether every value's magnitude is at most `limit`. False for a NaN.
 bool are_within(std::span<const float> values, float limit);
 
 // How many neighbouring columns share a scale, and how many of those are rounded together.
@@ -17,8 +17,8 @@ struct Runs {
   auto operator<=>(const Runs&) const = default;
 };
 
-// How the rounding error of some columns can be made up for in others, as GPTQ does (Frantar,
-// Ashkboos, Hoefler and Alistarh, 2022), here from one Cholesky factor, as in QuIP's LDLQ.
+// What GPTQ needs to make up for one column's rounding error in the others (Frantar, Ashkboos,
+// Hoefler and Alistarh, 2022): here one Cholesky factor of the Hessian, as in QuIP's LDLQ.
 class Feedback {
  public:
   // `covariance` is a lower triangle, row by row. `squares` stands in for its diagonal, and is no
@@ -28,7 +28,7 @@ class Feedback {
 
   // The columns by rising importance. The last is rounded first.
   std::span<const int> order() const { return order_; }
-  // In that order, with its transpose above the diagonal.
+  // The Cholesky factor, in that order of columns, with its transpose above the diagonal.
   Matrix factor() const {
     return {const_cast<float*>(factor_.data()), int(order_.size()), int(order_.size()),
             order_.size()};
@@ -44,7 +44,7 @@ class Encoder {
  public:
   explicit Encoder(const Format& format);
 
-  // Which a Feedback must keep together. Only an integer format has them.
+  // The runs that a Feedback's order must keep together. Only for an integer format.
   Runs runs() const { return {format_.coding.group, rounder_->unit()}; }
 
   // `values` must be finite. `importance` is empty, or has the mean square of each column's input.

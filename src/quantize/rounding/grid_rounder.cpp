@@ -1,4 +1,4 @@
-// For the formats in which a run of weights is an entry of a grid.
+// The rounder for the i-quants (IQ1 to IQ3), in which a run of weights is an entry of a codebook.
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -15,7 +15,7 @@ using namespace rounding::portable;
 constexpr int kRun = 8;
 // A search tries the entries that are nearest to the values when each is rounded alone.
 constexpr int kNeighbours = 12;
-// Of a group's usual scale.
+// The scales that are tried, as multiples of a group's `usual_scale`.
 constexpr std::array kScaleFactors = {0.75F, 0.87F, 1.0F, 1.15F, 1.35F, 1.7F};
 
 using Eight = std::array<Floats, 2>;
@@ -31,7 +31,7 @@ auto total(Vector lanes) {
   return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
 }
 
-// The least of some costs, with its place in its lowest bits, so that finding it takes no branch.
+// Finds the least of some costs without a branch, by keeping each one's index in its lowest bits.
 class Cheapest {
  public:
   void add(Floats costs) {
@@ -53,7 +53,7 @@ class Cheapest {
   Ints places_ = {0, 1, 2, 3};
 };
 
-// Finds entries without their signs, or their offset.
+// Finds the nearest codebook entry, once signs or the offset have been taken out.
 class GridSearch {
  public:
   explicit GridSearch(const Coding& coding) : span_(coding.grid.span) {
@@ -148,7 +148,7 @@ class GridRounder final : public Rounder {
 
   int unit() const override { return kRun; }
 
-  void round_stretch(const float* values, const float* importance, Block* block) const override {
+  void round_super_block(const float* values, const float* importance, Block* block) const override {
     const auto weights = weigh(values, importance);
     const size_t size = coding_.group;
     float scales[16] = {};
@@ -165,7 +165,7 @@ class GridRounder final : public Rounder {
 
   void fit_shared(const float* values, const float* /*importance*/, Block* block) const override {
     float largest = 0;
-    for (int at = 0; at < kStretch; at += coding_.group) {
+    for (int at = 0; at < kSuperBlock; at += coding_.group) {
       const float usual = usual_scale(values + at);
       largest = std::max({largest, usual, reaching_scale(values + at, usual)});
     }
@@ -199,11 +199,11 @@ class GridRounder final : public Rounder {
  private:
   static constexpr uint16_t kOffsetBit = 1 << 11;
 
-  static std::array<float, kStretch> weigh(const float* values, const float* importance) {
-    const float squares = std::inner_product(values, values + kStretch, values, 0.0F);
-    const float inverse = squares > 1e-30F ? kLargeWeightBonus * kStretch / squares : 0;
-    std::array<float, kStretch> weights{};
-    for (int i = 0; i < kStretch; ++i)
+  static std::array<float, kSuperBlock> weigh(const float* values, const float* importance) {
+    const float squares = std::inner_product(values, values + kSuperBlock, values, 0.0F);
+    const float inverse = squares > 1e-30F ? kLargeWeightBonus * kSuperBlock / squares : 0;
+    std::array<float, kSuperBlock> weights{};
+    for (int i = 0; i < kSuperBlock; ++i)
       weights[i] = (1 + values[i] * values[i] * inverse) * (importance ? importance[i] : 1);
     return weights;
   }
@@ -256,7 +256,7 @@ class GridRounder final : public Rounder {
     return run;
   }
 
-  // An offset of 0 is for the run to choose.
+  // With an offset of 0, both offsets are tried.
   Run round_run(const Eight& values, const Eight& weights, float scale, float offset) const {
     const float inverse = scale > 1e-20F ? 1 / scale : 0;
     if (coding_.grid.has_signs) return with_signs(values, weights, inverse);
@@ -287,13 +287,13 @@ class GridRounder final : public Rounder {
     return shares_offset_ ? std::min(with(1), with(-1), is_closer) : with(0);
   }
 
-  // That at which a group is as large as the grid's entries are, on average.
+  // The scale at which a group has the same RMS as the codebook's entries.
   float usual_scale(const float* values) const {
     const float squares = std::inner_product(values, values + coding_.group, values, 0.0F);
     return std::sqrt(squares / float(coding_.group)) / search_.size();
   }
 
-  // That which just reaches a group's furthest value.
+  // The scale at which the codebook just reaches a group's largest magnitude.
   float reaching_scale(const float* values, float usual) const {
     float furthest = 0;
     for (int i = 0; i < coding_.group; ++i) furthest = std::max(furthest, std::abs(values[i]));

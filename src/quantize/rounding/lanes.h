@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <utility>
 
-// Vectors of floats, with the same arithmetic on every CPU. All have registers for four.
+// SIMD vectors of floats, with the same arithmetic on every CPU. The portable ones have four lanes.
 #ifndef PUNA_ISA
 #define PUNA_ISA portable
 #define PUNA_LANES 4
@@ -29,7 +29,7 @@ inline Floats magnitude(Floats a) { return higher(a, -a); }
 
 // Zero where the divisor is too small to divide by.
 inline Floats ratio(Floats a, Floats b) { return magnitude(b) > 1e-30F ? a / b : Floats{}; }
-// Of numbers below 2^22. Floats that large have no fraction, so the addition does the rounding.
+// Rounds numbers below 2^22: the sum is too large to have a fraction, so the addition rounds it.
 inline Floats nearest_whole(Floats a) { return (a + 0x1.8p23F) - 0x1.8p23F; }
 
 }  // namespace puna::rounding::PUNA_ISA

@@ -1,7 +1,8 @@
 #pragma once
 
-// For the formats in which each weight has a code of its own. A lane is a group of weights, so the
-// result is the same for any number of lanes. This is compiled for each of two instruction sets.
+// The rounder for formats in which each weight has its own code: Q4_0, the K-quants, IQ4 and so on.
+// A SIMD lane holds one group of weights, so the result is the same for any number of lanes. This
+// file is compiled for two instruction sets.
 #include <cmath>
 #include <vector>
 
@@ -10,7 +11,8 @@
 
 namespace puna::rounding::PUNA_ISA {
 
-// A search moves a group's furthest weight by up to a level, in this many steps to each side.
+// The search for a scale moves a group's largest weight by up to a level, in this many steps each
+// way.
 inline constexpr int kSteps = 6;
 // For the formats that llama.cpp rounds with no search at all, unless it is given importance.
 inline constexpr int kQuickSteps = 1;
@@ -54,17 +56,17 @@ class LevelRounder final : public Rounder {
 
   int unit() const override { return 1; }
 
-  void round_stretch(const float* values, const float* importance, Block* blocks) const override {
-    fit_stretch(values, importance, blocks);
+  void round_super_block(const float* values, const float* importance, Block* blocks) const override {
+    fit_super_block(values, importance, blocks);
     float decoded[32];
-    for (int first = 0; first < kStretch; first += coding_.block, ++blocks) {
+    for (int first = 0; first < kSuperBlock; first += coding_.block, ++blocks) {
       for (int at = 0; at < coding_.block; at += coding_.group)
         round(values + first + at, nullptr, at, coding_.group, *blocks, decoded);
     }
   }
 
   void fit_shared(const float* values, const float* importance, Block* blocks) const override {
-    if (coding_.multiples != Multiples::none) fit_stretch(values, importance, blocks);
+    if (coding_.multiples != Multiples::none) fit_super_block(values, importance, blocks);
   }
 
   void fit_group(const GroupOfRows& group) const override {
@@ -106,8 +108,8 @@ class LevelRounder final : public Rounder {
   }
 
  private:
-  void fit_stretch(const float* values, const float* importance, Block* blocks) const {
-    const int count = kStretch / coding_.group / kLanes;
+  void fit_super_block(const float* values, const float* importance, Block* blocks) const {
+    const int count = kSuperBlock / coding_.group / kLanes;
     const bool has_multiples = coding_.multiples != Multiples::none;
     const bool is_quick = importance == nullptr && !has_multiples && !kHasTable;
     const int steps = !is_quick ? kSteps : coding_.bits == 8 ? 0 : kQuickSteps;

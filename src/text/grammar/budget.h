@@ -12,7 +12,8 @@ namespace puna {
   throw Refusal(fmt::format("the grammar is too complex: {}. Simplify it", reason));
 }
 
-// Counts steps of about one look-up in a hash table, so a refusal does not depend on the machine.
+// Limits the work on one grammar task. It counts steps of about one hash look-up, not time, so that
+// a refusal does not depend on the machine.
 class Budget {
  public:
   static constexpr int64_t kSteps = 20'000'000;

@@ -55,18 +55,18 @@ struct ByteSet {
   }
 };
 
-// What the next byte can do to an expression or a parser's state.
-struct Front {
+// The FIRST set of an expression or a parser state, with the byte classes that it tells apart.
+struct FirstSet {
   ByteSet bytes;  // no other byte can come next
   ByteSet cuts;   // the bytes from one cut up to the next all have the same effect
 
-  Front& operator|=(const Front& other) {
+  FirstSet& operator|=(const FirstSet& other) {
     bytes |= other.bytes;
     cuts |= other.cuts;
     return *this;
   }
 
-  // The first byte after those that are like this one.
+  // The first byte past the class that `byte` is in.
   int end_of_run(int byte) const { return cuts.next_from(byte + 1); }
 };
 

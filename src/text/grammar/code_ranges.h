@@ -8,7 +8,7 @@ namespace puna {
 
 inline constexpr int32_t kLastCode = 0x10ffff;
 
-// From ranges in any order, which may overlap.
+// Sorts and joins ranges of code points or token ids, which may overlap.
 CodeRanges merged(CodeRanges ranges);
 CodeRanges union_of(CodeRanges a, const CodeRanges& b);
 CodeRanges intersection_of(const CodeRanges& a, const CodeRanges& b);

@@ -5,16 +5,17 @@
 namespace puna {
 namespace {
 
-// As an origin: the row that holds the waiter, which has no number until it is complete.
+// The origin of an item in the row that is being built, which has no id until it is complete.
 constexpr uint32_t kThisRow = UINT32_MAX;
 // The first two positions are before and after the start symbol.
 constexpr uint32_t kMatched = 1;
-// In the first row, the symbol that no grammar can match stands for a whole text.
+// The row for `alone`. In it, the end of Symbol{}, which no grammar can match, counts as a match.
 constexpr uint32_t kLoneRow = 0;
 
 }  // namespace
 
-// Also marks each rule that has an alternative of marked symbols alone.
+// Extends `marked` to a fixed point: a rule is marked if one of its alternatives has only marked
+// symbols. This finds the nullable rules, and those that can match at all.
 std::vector<bool> Earley::spread_to_rules(const Rules& rules, std::vector<bool> marked) {
   struct Alternative {
     size_t rule;
@@ -90,10 +91,10 @@ void Earley::append_scans(State state, std::vector<Scan>& scans) const {
   for (size_t i = 0; i < scan_count(state); ++i) scans.push_back(scan(state, i));
 }
 
-Front Earley::front(State state) {
-  Front joined;
+FirstSet Earley::first_set(State state) {
+  FirstSet joined;
   for (size_t i = 0; i < scan_count(state); ++i) {
-    joined |= expressions_.store().front(scan(state, i).rest);
+    joined |= expressions_.store().first_set(scan(state, i).rest);
   }
   return joined;
 }
@@ -196,8 +197,8 @@ void Earley::add_item(Item item) {
   if (seen_.add({item.position, item.origin}).is_new) agenda_.push_back(item);
 }
 
-// A waiter that would only end its rule gives way to those that wait for the rule, as in a tail
-// call. So right recursion builds no chain of rows, which is the aim of Leo's items too (1991).
+// An item that would only complete its rule is replaced by the items that wait for the rule, as in
+// a tail call. So right recursion builds no chain of rows, as with Leo's items (1991).
 void Earley::add_waiter(Waiter first) {
   tail_calls_.assign(1, first);
   while (!tail_calls_.empty()) {

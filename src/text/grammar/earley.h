@@ -5,12 +5,12 @@
 
 namespace puna {
 
-// All that a text has left open. Texts that leave the same things open reach the same state, so
-// states form an automaton, which is built as it is used.
+// A parser state: everything that the text so far leaves open. Texts that leave the same things
+// open share a state, so the states form an automaton, which is built lazily.
 enum class State : uint32_t { dead };
 
-// An Earley parser over bytes. A row lists what waits for each symbol that starts at some point,
-// and is known by its contents, not by that point.
+// An Earley parser over bytes. A row (an Earley set) lists the items that wait for each symbol
+// predicted at some position. Rows are interned by their contents, not numbered by position.
 class Earley {
  public:
   // A terminal that is being read.
@@ -28,16 +28,16 @@ class Earley {
   State start() const { return start_; }
   State after_byte(State from, uint8_t byte);
   State after_token(State from, Token token);
-  // The state that opens where this scan ends.
+  // The state that follows once this scan's terminal ends.
   State after_end_of(const Scan& scan);
-  // A state that reads `set` with nothing around it.
+  // A state that matches `set` alone, outside any rule.
   State alone(Expr set);
 
   bool is_match(State state) const { return states_[uint32_t(state)][0] != 0; }
   size_t scan_count(State state) const { return states_[uint32_t(state)].size() / 3; }
   Scan scan(State state, size_t index) const;
-  Front front(State state);
-  // Sorts `scans`.
+  FirstSet first_set(State state);
+  // Interns a state. It sorts `scans` in place.
   State state_of(std::vector<Scan>& scans, bool is_match);
 
   const TokenSet& token_set(Symbol terminal) const { return definition(terminal).token_set; }
@@ -60,7 +60,8 @@ class Earley {
     std::vector<bool> is_nullable;
   };
 
-  // Once `symbol` is read, the alternative that began in the row `origin` goes on at `position`.
+  // An item that waits for `symbol`: once that is read, the alternative that began in the row
+  // `origin` goes on at `position`.
   struct Waiter {
     Symbol symbol;
     uint32_t position;

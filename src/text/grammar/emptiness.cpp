@@ -47,8 +47,8 @@ ExpressionStore::Emptiness ExpressionStore::judge_by_parts(Expr set, int depth) 
   return verdict(empty);
 }
 
-// Goes through the derivatives, always from the one that may be nearest to a match. So a large
-// maximum is never counted down, and a large minimum is counted down along one path.
+// A best-first search over derivatives, by the shortest length left. So a large maximum count is
+// never counted down, and a large minimum is counted down along one path only.
 bool ExpressionStore::search_for_match(Expr set, int depth) {
   struct Visit {
     Expr set;
@@ -65,13 +65,13 @@ bool ExpressionStore::search_for_match(Expr set, int depth) {
   while (!open.empty()) {
     const uint32_t at = open.top().second;
     const Expr from = visits[at].set;
-    const int byte = front(from).bytes.next_from(visits[at].next_byte);
+    const int byte = first_set(from).bytes.next_from(visits[at].next_byte);
     if (byte == 256) {
       open.pop();
       continue;
     }
     budget.spend(2);
-    visits[at].next_byte = front(from).end_of_run(byte);
+    visits[at].next_byte = first_set(from).end_of_run(byte);
     const Expr next = derive(from, uint8_t(byte));
     const Emptiness known = judge_by_parts(next, depth + 1);
     if (known == Emptiness::inhabited) {

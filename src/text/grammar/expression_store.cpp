@@ -8,7 +8,7 @@ constexpr size_t kMaxDerivatives = size_t{1} << 21;
 constexpr auto kNotDerived = Expr(UINT32_MAX);
 
 uint32_t capped(uint64_t length) {
-  return uint32_t(std::min<uint64_t>(length, ExpressionStore::kEndless));
+  return uint32_t(std::min<uint64_t>(length, kEndless));
 }
 uint32_t sum(uint32_t a, uint32_t b) { return capped(uint64_t{a} + b); }
 uint32_t product(uint32_t a, uint32_t b) { return capped(uint64_t{a} * b); }
@@ -16,7 +16,7 @@ uint32_t product(uint32_t a, uint32_t b) { return capped(uint64_t{a} * b); }
 }  // namespace
 
 ExpressionStore::ExpressionStore() {
-  add_front({});
+  add_first_set({});
   shapes_.add({uint32_t(Kind::nothing)});
   nodes_.push_back({.kind = Kind::nothing, .emptiness = Emptiness::empty});
   shapes_.add({uint32_t(Kind::empty_text)});
@@ -33,7 +33,7 @@ void ExpressionStore::check_depth(int depth) {
 
 Expr ExpressionStore::byte_of(const ByteSet& set) {
   if (set == ByteSet{}) return Expr::nothing;
-  return make(std::array{uint32_t(Kind::byte), add_front({set, set.edges()})});
+  return make(std::array{uint32_t(Kind::byte), add_first_set({set, set.edges()})});
 }
 
 Expr ExpressionStore::byte(uint8_t value) {
@@ -120,9 +120,9 @@ Expr ExpressionStore::make(Interner::Words shape) {
   return Expr(id);
 }
 
-uint32_t ExpressionStore::add_front(const Front& front) {
-  const auto [id, is_new] = front_ids_.add(std::bit_cast<std::array<uint32_t, 16>>(front));
-  if (is_new) fronts_.push_back(front);
+uint32_t ExpressionStore::add_first_set(const FirstSet& first_set) {
+  const auto [id, is_new] = first_set_ids_.add(std::bit_cast<std::array<uint32_t, 16>>(first_set));
+  if (is_new) first_sets_.push_back(first_set);
   return id;
 }
 
@@ -131,7 +131,7 @@ ExpressionStore::Node ExpressionStore::describe(Expr set) {
   if (kind == Kind::either) return describe_either(set);
   if (kind == Kind::byte) {
     const uint32_t bytes = shapes_[uint32_t(set)][1];
-    return {.kind = kind, .front = bytes, .shortest = 1, .longest = 1, .longest_finish = 1};
+    return {.kind = kind, .first_set = bytes, .shortest = 1, .longest = 1, .longest_finish = 1};
   }
   const Node& a = node(operand(set, 0));
   Node made = a;
@@ -149,28 +149,28 @@ ExpressionStore::Node ExpressionStore::describe(Expr set) {
   made.largest_count = std::max(a.largest_count, b.largest_count);
   made.is_simple = kind == Kind::pair && a.is_simple && b.is_simple;
   made.is_nullable = a.is_nullable && (kind == Kind::without ? !b.is_nullable : b.is_nullable);
-  Front joined = fronts_[a.front];
+  FirstSet joined = first_sets_[a.first_set];
   if (kind == Kind::pair) {
     made.shortest = sum(a.shortest, b.shortest);
     made.longest = sum(a.longest, b.longest);
     made.longest_finish = std::max(sum(a.longest_finish, b.shortest), b.longest_finish);
     if (!a.is_nullable) return made;
-    joined.bytes |= fronts_[b.front].bytes;
+    joined.bytes |= first_sets_[b.first_set].bytes;
   } else if (kind == Kind::both) {
     made.shortest = std::max(a.shortest, b.shortest);
     made.longest = std::min(a.longest, b.longest);
-    joined.bytes &= fronts_[b.front].bytes;
+    joined.bytes &= first_sets_[b.first_set].bytes;
   } else if (a.is_simple && a.longest > b.longest) {
     made.emptiness = Emptiness::inhabited;
   }
-  joined.cuts |= fronts_[b.front].cuts;
-  made.front = add_front(joined);
+  joined.cuts |= first_sets_[b.first_set].cuts;
+  made.first_set = add_first_set(joined);
   return made;
 }
 
 ExpressionStore::Node ExpressionStore::describe_either(Expr set) {
   Node made = {.kind = Kind::either, .shortest = kEndless};
-  Front joined;
+  FirstSet joined;
   for (size_t i = 0; i < operand_count(set); ++i) {
     const Node& option = node(operand(set, i));
     made.is_nullable |= option.is_nullable;
@@ -179,14 +179,14 @@ ExpressionStore::Node ExpressionStore::describe_either(Expr set) {
     made.longest = std::max(made.longest, option.longest);
     made.longest_finish = std::max(made.longest_finish, option.longest_finish);
     made.largest_count = std::max(made.largest_count, option.largest_count);
-    joined |= fronts_[option.front];
+    joined |= first_sets_[option.first_set];
   }
-  made.front = add_front(joined);
+  made.first_set = add_first_set(joined);
   return made;
 }
 
 Expr ExpressionStore::derive(Expr set, uint8_t byte, int depth) {
-  if (!front(set).bytes.has(byte)) return Expr::nothing;
+  if (!first_set(set).bytes.has(byte)) return Expr::nothing;
   if (node(set).kind == Kind::byte) return Expr::empty_text;
   if (node(set).kind == Kind::pair && node(operand(set, 0)).kind == Kind::byte) {
     return operand(set, 1);
@@ -198,7 +198,7 @@ Expr ExpressionStore::derive(Expr set, uint8_t byte, int depth) {
     derivatives_.clear();
   }
   const auto [id, is_new] =
-      derivative_keys_.add({uint32_t(set), uint32_t(front(set).cuts.last_to(byte))});
+      derivative_keys_.add({uint32_t(set), uint32_t(first_set(set).cuts.last_to(byte))});
   if (is_new) derivatives_.push_back(kNotDerived);
   if (derivatives_[id] == kNotDerived) {
     const Expr derivative = derive_anew(set, byte, depth + 1);

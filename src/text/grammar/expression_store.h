@@ -6,24 +6,25 @@
 
 namespace puna {
 
-// Regular expressions, each held once and in a normal form, and their derivatives (Brzozowski,
-// 1964).
+inline constexpr uint32_t kEndless = UINT32_MAX;  // as a count or a length: no limit
+
+// Hash-conses regular expressions in a normal form, and caches their derivatives (Brzozowski,
+// 1964). Taking derivatives builds a DFA lazily.
 class ExpressionStore {
  public:
   enum class Kind : uint8_t { nothing, empty_text, byte, pair, either, both, without, repeat };
   enum class Emptiness : uint8_t { unknown, empty, inhabited };
-  static constexpr uint32_t kEndless = UINT32_MAX;
 
   struct Node {
     Kind kind;
-    bool is_nullable = false;  // it holds the empty text
+    bool is_nullable = false;  // it matches the empty text
     // With no `both` or `without` inside, the lengths below are exact. Otherwise they are bounds.
     bool is_simple = true;
     Emptiness emptiness = Emptiness::unknown;
-    uint32_t front = 0;
+    uint32_t first_set = 0;
     uint32_t shortest = 0;
     uint32_t longest = 0;
-    // Of a simple expression: any start of a match can be finished in this many bytes.
+    // If `is_simple`: any prefix of a match can be completed within this many bytes.
     uint32_t longest_finish = 0;
     uint32_t largest_count = 0;  // of any repeat inside
   };
@@ -39,13 +40,13 @@ class ExpressionStore {
   Expr repeat(Expr part, uint32_t least, uint32_t most);
   Expr any_bytes() const { return any_bytes_; }
 
-  // What may follow `byte`.
+  // The derivative: what may follow once `byte` has been read.
   Expr derive(Expr set, uint8_t byte) { return derive(set, byte, 0); }
   bool is_empty(Expr set) { return is_empty(set, 0); }
 
   // These references last until the next expression is made.
   const Node& node(Expr set) const { return nodes_[size_t(set)]; }
-  const Front& front(Expr set) const { return fronts_[node(set).front]; }
+  const FirstSet& first_set(Expr set) const { return first_sets_[node(set).first_set]; }
 
   size_t operand_count(Expr set) const { return shapes_[uint32_t(set)].size() - 1; }
   Expr operand(Expr set, size_t index) const { return Expr(shapes_[uint32_t(set)][index + 1]); }
@@ -61,7 +62,7 @@ class ExpressionStore {
   Expr make(Kind kind, Expr a, Expr b);
   Node describe(Expr set);
   Node describe_either(Expr set);
-  uint32_t add_front(const Front& front);
+  uint32_t add_first_set(const FirstSet& first_set);
 
   Expr derive(Expr set, uint8_t byte, int depth);
   Expr derive_anew(Expr set, uint8_t byte, int depth);
@@ -72,8 +73,8 @@ class ExpressionStore {
 
   Interner shapes_;  // a kind, then its operands
   std::vector<Node> nodes_;
-  Interner front_ids_;
-  std::vector<Front> fronts_;
+  Interner first_set_ids_;
+  std::vector<FirstSet> first_sets_;
   Interner derivative_keys_;
   std::vector<Expr> derivatives_;
   std::array<Expr, 256> single_bytes_ = {};

@@ -8,8 +8,8 @@
 namespace puna {
 namespace {
 
-// The rest of the UTF-8 of those of `ranges` that lie in `count` blocks from `base`. Block i has
-// the byte `first_byte + i`, and then `trailing` more.
+// The remaining UTF-8 bytes of the characters of `ranges` that lie in `count` blocks from `base`. A
+// character of block i has the byte `first_byte + i`, and then `trailing` continuation bytes.
 Expr encode_blocks(ExpressionStore& store, const CodeRanges& ranges, int32_t base, int first_byte,
                    int count, int trailing) {
   store.budget.spend(size_t(count) / 4);
@@ -55,13 +55,7 @@ Expr Expressions::bytes(std::string_view text) {
   return rest;
 }
 
-Expr Expressions::byte_of(const std::bitset<256>& set) {
-  ByteSet bytes;
-  for (int byte = 0; byte < 256; ++byte) {
-    if (set[size_t(byte)]) bytes.add(byte);
-  }
-  return store_->byte_of(bytes);
-}
+Expr Expressions::byte_of(const ByteSet& set) { return store_->byte_of(set); }
 
 Expr Expressions::character_of(const CodeRanges& ranges) {
   if (ranges.size() == 1 && ranges[0].first == ranges[0].last && ranges[0].first < 0x80) {
@@ -103,7 +97,7 @@ Expr Expressions::without(Expr kept, Expr removed) { return store_->without(kept
 Expr Expressions::repeat(Expr part, int least, int most) {
   PUNA_ASSERT(least >= 0 && most >= kUnbounded);
   return store_->repeat(part, uint32_t(least),
-                        most == kUnbounded ? ExpressionStore::kEndless : uint32_t(most));
+                        most == kUnbounded ? kEndless : uint32_t(most));
 }
 
 Expr Expressions::lacking(const std::vector<std::string>& texts) {

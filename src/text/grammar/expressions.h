@@ -1,12 +1,12 @@
 #pragma once
 
-#include <bitset>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "text/grammar/byte_set.h"
 
 namespace puna {
 
@@ -23,7 +23,8 @@ using CodeRanges = std::vector<CodeRange>;  // ascending and disjoint
 
 class ExpressionStore;
 
-// Makes and holds expressions. Past its work budget, any function throws a Refusal.
+// Builds and owns regular expressions over bytes, with intersection (`both`) and difference
+// (`without`). Past its work budget, any function throws a Refusal.
 class Expressions {
  public:
   Expressions();
@@ -33,7 +34,7 @@ class Expressions {
   ~Expressions();
 
   Expr bytes(std::string_view text);
-  Expr byte_of(const std::bitset<256>& set);
+  Expr byte_of(const ByteSet& set);
   // One character, in UTF-8. Surrogates are left out.
   Expr character_of(const CodeRanges& ranges);
   Expr sequence(const std::vector<Expr>& parts);
@@ -42,7 +43,7 @@ class Expressions {
   Expr without(Expr kept, Expr removed);
   // The counts are kept as numbers, so their size costs nothing.
   Expr repeat(Expr part, int least, int most = kUnbounded);
-  // Any bytes that hold none of these texts.
+  // Any byte string that contains none of `texts`.
   Expr lacking(const std::vector<std::string>& texts);
 
   bool is_empty(Expr set);

@@ -35,7 +35,7 @@ void Grammar::add_alternative(Symbol rule, std::vector<Symbol> parts) {
   Definition& definition = definitions_.at(size_t(rule));
   PUNA_ASSERT(rule != Symbol{} && definition.kind == Definition::rule);
   expressions.store().budget.spend(2 + parts.size());
-  // Left in, it would keep the part before it from being a tail call.
+  // Drop empty terminals, which would keep the part before them from being a tail call.
   std::erase_if(
       parts, [&](Symbol part) { return definitions_.at(size_t(part)).bytes == Expr::empty_text; });
   definition.alternatives.push_back(std::move(parts));

@@ -22,15 +22,15 @@ class Grammar {
  public:
   Symbol text(Expr set);
   Symbol text(std::string_view bytes);
-  // One token, by its id. It is the only way to a control token.
+  // One token, by its id. Only these terminals can match a control token.
   Symbol token(Token id);
   Symbol any_token_but(Token id);
-  // An end token matches none of these, since no text comes after it.
+  // Any one token of `set`. An end token never matches, since no text comes after it.
   Symbol tokens(TokenSet set);
   // From now on these tokens match as tokens only, and never as the bytes that they spell.
   void reserve_tokens(const CodeRanges& ids);
 
-  // It matches nothing until it has an alternative. What can match nothing is never entered.
+  // A new nonterminal, which matches nothing until it has an alternative.
   Symbol new_rule();
   void add_alternative(Symbol rule, std::vector<Symbol> parts);
 
@@ -54,7 +54,7 @@ class Grammar {
 
   Symbol define(Definition definition);
 
-  // The first matches nothing, and is the start until there is another.
+  // Symbol 0 matches nothing, and is the start symbol until another is set.
   std::vector<Definition> definitions_ = {Definition{}};
   std::unordered_map<Expr, Symbol> texts_;
   CodeRanges reserved_;

@@ -9,7 +9,7 @@
 
 namespace puna {
 
-// Numbers lists of words from 0, so that equal lists have equal numbers.
+// Interns lists of 32-bit words: equal lists get equal ids, counted from 0.
 class Interner {
  public:
   using Words = std::span<const uint32_t>;

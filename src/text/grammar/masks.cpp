@@ -9,7 +9,7 @@ constexpr size_t kCacheBytes = size_t{32} << 20;
 // A mask that took fewer visits is about as quick to find again as to store.
 constexpr size_t kVisitsWorthKeeping = 2000;
 // A terminal with this many next bytes is walked by itself, unless there are more than a few such.
-constexpr int kWideFront = 20;
+constexpr int kWideFirstSet = 20;
 constexpr size_t kMaxWideScans = 4;
 
 void add_all(TokenBits& bits, const TokenBits& more) {
@@ -29,10 +29,10 @@ size_t each_token(const CodeRanges& ids, const TokenTrie& tokens, Visit visit) {
 }  // namespace
 
 Masks::Masks(Earley& parser, const TokenTrie& tokens)
-    : tokens_(&tokens), horizon_(parser.expressions(), tokens.longest_piece()), walker_(tokens) {}
+    : tokens_(&tokens), reach_(parser.expressions(), tokens.longest_piece()), walker_(tokens) {}
 
 const TokenBits& Masks::after(Earley& parser, State state) {
-  state = blurred(parser, state);
+  state = simplified(parser, state);
   if (state == state_of_bits_) return bits_;
   if (const auto found = known_.find(state); found != known_.end()) return *found->second;
   if (cached_bytes_ > kCacheBytes) {
@@ -58,18 +58,19 @@ const TokenBits& Masks::after(Earley& parser, State state) {
   return bits_;
 }
 
-State Masks::blurred(Earley& parser, State state) {
+State Masks::simplified(Earley& parser, State state) {
   std::vector<Earley::Scan> scans;
   bool differs = false;
   for (size_t i = 0; i < parser.scan_count(state); ++i) {
     Earley::Scan& scan = scans.emplace_back(parser.scan(state, i));
-    const Expr rest = horizon_.blurred(parser.expressions().store(), scan.rest);
+    const Expr rest = reach_.simplified(parser.expressions().store(), scan.rest);
     differs |= std::exchange(scan.rest, rest) != rest;
   }
   return differs ? parser.state_of(scans, parser.is_match(state)) : state;
 }
 
-// Returns how many nodes it visited, not counting those that an interior now saves.
+// Sets `bits_` to the text tokens that may follow. Returns the trie nodes visited, not counting
+// those of the cached interiors.
 size_t Masks::find_text_tokens(Earley& parser, State state) {
   ExpressionStore& store = parser.expressions().store();
   std::vector<Earley::Scan> wide, others;
@@ -77,9 +78,9 @@ size_t Masks::find_text_tokens(Earley& parser, State state) {
   for (size_t i = 0; i < parser.scan_count(state); ++i) {
     const Earley::Scan scan = parser.scan(state, i);
     const bool is_wide =
-        wide.size() < kMaxWideScans && store.front(scan.rest).bytes.count() >= kWideFront;
+        wide.size() < kMaxWideScans && store.first_set(scan.rest).bytes.count() >= kWideFirstSet;
     (is_wide ? wide : others).push_back(scan);
-    run = std::max(run, horizon_.plain_run(store, scan.rest));
+    run = std::max(run, reach_.plain_run(store, scan.rest));
   }
   const TokenTrie::Slice& slice = tokens_->largest_slice_within(run);
   if (slice.length == 0) {
@@ -104,7 +105,7 @@ size_t Masks::find_text_tokens(Earley& parser, State state) {
   return walker_.walk(parser, starts, slice.length, bits_);
 }
 
-// Null where the terminal can end in so many places that this would save nothing.
+// Returns null if the terminal can end at so many nodes that caching would save nothing.
 const Masks::Interior* Masks::interior_of(Earley& parser, Expr rest, uint8_t plain_length) {
   const uint64_t key = uint64_t(rest) << 8 | plain_length;
   if (const auto found = interiors_.find(key); found != interiors_.end())

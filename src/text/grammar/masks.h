@@ -1,12 +1,12 @@
 #pragma once
 
-#include "text/grammar/horizon.h"
+#include "text/grammar/token_reach.h"
 #include "text/grammar/trie_walker.h"
 
 namespace puna {
 
-// Finds the tokens that may follow a state. It serves one parser, and a copy serves that one's
-// copy.
+// Computes and caches token masks: the tokens that may follow a parser state. It belongs to one
+// parser, and is copied along with it.
 class Masks {
  public:
   Masks(Earley& parser, const TokenTrie& tokens);
@@ -15,23 +15,24 @@ class Masks {
   const TokenBits& after(Earley& parser, State state);
 
  private:
-  // What tokens do inside a terminal. It is the same wherever the terminal stands in the grammar.
+  // The tokens that fit inside one terminal, and the trie nodes at which it may end. Both are the
+  // same wherever the terminal stands in the grammar, so they are cached.
   struct Interior {
     TokenBits tokens;
     TrieWalker::Exits exits = {};
   };
 
-  State blurred(Earley& parser, State state);
+  State simplified(Earley& parser, State state);
   size_t find_text_tokens(Earley& parser, State state);
   const Interior* interior_of(Earley& parser, Expr rest, uint8_t plain_length);
   size_t add_named_tokens(Earley& parser, State state);
 
   const TokenTrie* tokens_;
-  Horizon horizon_;
+  TokenReach reach_;
   TrieWalker walker_;
   std::unordered_map<State, std::shared_ptr<const TokenBits>> known_;
   std::unordered_map<uint64_t, std::shared_ptr<const Interior>> interiors_;
-  size_t cached_bytes_ = 0;  // of both, which are dropped between masks once they are large
+  size_t cached_bytes_ = 0;  // of both caches, which are cleared once large
   TokenBits bits_;
   State state_of_bits_ = State::dead;
 };

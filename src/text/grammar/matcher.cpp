@@ -61,7 +61,7 @@ const TokenTrie& Matcher::tokens() const { return *parts_->tokens; }
 
 ByteSet Matcher::next_bytes() {
   parts_->renew_budget("finding the bytes that may come next");
-  return parts_->parser.front(parts_->state).bytes;
+  return parts_->parser.first_set(parts_->state).bytes;
 }
 
 State Matcher::state() const { return parts_->state; }

@@ -10,30 +10,32 @@ namespace puna {
 
 enum class State : uint32_t;
 
-// Follows one text through a grammar. Every token that it allows can lead to a whole match. Past
-// its work budget, any function throws a Refusal.
+// Constrained decoding: follows one reply through a grammar, and gives the mask of allowed tokens.
+// Every token that it allows can lead to a whole match. Past its work budget, any function throws a
+// Refusal.
 class Matcher {
  public:
   // Throws if the grammar matches nothing. `tokens` must outlive it.
   Matcher(Grammar grammar, const TokenTrie& tokens);
-  // A copy goes its own way, and may be used on another thread.
+  // A copy is independent, and may be used on another thread.
   Matcher(const Matcher& other);
   Matcher(Matcher&& other) noexcept;
   Matcher& operator=(Matcher other) noexcept;
   ~Matcher();
 
-  // A bit for each token that may come next, until the next call. A control token has it only
-  // through Grammar::token, and an end token exactly when the text so far matches.
+  // A bit for each token that may come next; valid until the next call. A control token is allowed
+  // only through Grammar::token, and an end token exactly when the text so far matches.
   std::span<const uint32_t> mask();
-  // False, and no change, if the token may not come next. An end token changes nothing.
+  // Advances by one token. Returns false, and changes nothing, if the token is not allowed. An end
+  // token never changes the state.
   bool take(Token token);
-  // The same for bytes that came as no token, such as the start of a reply that a prompt gives.
+  // The same for raw bytes, such as an assistant prefill.
   bool take(std::string_view bytes);
   bool is_match() const;
 
-  // For looking ahead.
+  // For looking ahead and rolling back.
   const TokenTrie& tokens() const;
-  ByteSet next_bytes();  // and perhaps a few that lead nowhere
+  ByteSet next_bytes();  // may include bytes that lead to no match
   State state() const;
   void go_back(State earlier);
 

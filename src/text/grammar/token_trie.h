@@ -17,7 +17,7 @@ inline void set_bit(TokenBits& bits, Token id, bool value) {
 // The characters that most tokens are made of, and that JSON strings and most free text admit.
 const CodeRanges& plain_characters();
 
-// A vocabulary, arranged for masks. It is built once for a model, and any thread may use it.
+// The vocabulary as a byte trie, for computing token masks. Built once for a model; thread-safe.
 class TokenTrie {
  public:
   static constexpr uint8_t kNotPlain = 255;
@@ -25,7 +25,7 @@ class TokenTrie {
   // Nodes are in breadth-first order. Siblings are together, by falling `plain_length`.
   struct Node {
     uint32_t first_child;
-    Token token;  // where none ends, a bit of the spare word
+    Token token;  // if no token ends here, an id in the spare word
     uint16_t children;
     uint8_t byte;
     // The most characters in any token from here down, or kNotPlain unless all are plain.
@@ -42,11 +42,11 @@ class TokenTrie {
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
   std::span<const Node> nodes() const { return nodes_; }
-  // Pairs of a token that no node names, and the one with the same bytes that a node does.
+  // Tokens with the same bytes as another: pairs of such a token and the one that the trie holds.
   std::span<const std::pair<Token, Token>> twins() const { return twins_; }
   const Slice& largest_slice_within(uint32_t length) const;
   uint32_t longest_piece() const { return longest_piece_; }
-  // Those that stand for bytes: no control, end or empty tokens.
+  // The tokens that stand for text: all but control, end and empty tokens.
   const TokenBits& text_tokens() const { return text_tokens_; }
 
   // The longest token that `text` starts with.

@@ -9,7 +9,7 @@ constexpr size_t kMaxRows = 4000;
 
 }  // namespace
 
-// A level at a time, the trie is read in order, and no branch depends on whether a byte fits.
+// Breadth first, so that the trie is read in order and no branch depends on whether a byte fits.
 size_t TrieWalker::walk(Earley& parser, std::span<const Visit> starts, uint8_t plain_length,
                         TokenBits& bits, Exits* exits) {
   if (cuts_.empty() || cuts_.size() > kMaxRows) {
@@ -58,14 +58,14 @@ size_t TrieWalker::walk(Earley& parser, std::span<const Visit> starts, uint8_t p
 
 uint32_t TrieWalker::add_row(Earley& parser, State state) {
   parser.expressions().store().budget.spend(128 + parser.scan_count(state) / 4);
-  const Front front = parser.front(state);
+  const FirstSet first_set = parser.first_set(state);
   const size_t row = cuts_.size();
-  cuts_.push_back(front.cuts);
+  cuts_.push_back(first_set.cuts);
   transitions_.resize((row + 1) * 256);
-  for (int byte = front.bytes.next_from(0); byte < 256;) {
-    const int end = front.end_of_run(byte);
+  for (int byte = first_set.bytes.next_from(0); byte < 256;) {
+    const int end = first_set.end_of_run(byte);
     std::fill_n(&transitions_[row * 256 + size_t(byte)], end - byte, kUnknown);
-    byte = front.bytes.next_from(end);
+    byte = first_set.bytes.next_from(end);
   }
   if (row_of_.size() <= size_t(state)) row_of_.resize(size_t(state) + 1);
   return row_of_[size_t(state)] = uint32_t(row);

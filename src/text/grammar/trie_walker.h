@@ -4,7 +4,7 @@
 
 namespace puna {
 
-// Walks the token trie over a parser's states, and keeps their transitions in a table.
+// Walks the token trie in step with the parser, and caches the parser's transitions in a table.
 class TrieWalker {
  public:
   // The bytes down to `node` lead to `state`.

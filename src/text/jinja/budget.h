@@ -15,8 +15,8 @@ struct Limits {
   int depth = 1000;  // of statements, expressions, calls and data within one another
 };
 
-// What the templates run by this thread may still use. Every operation charges it in proportion to
-// its work, and throws once a limit is passed.
+// The steps, memory and depth that this thread's templates may still use. Every operation charges
+// it in proportion to its work, and throws once a limit is passed.
 class Budget {
  public:
   explicit Budget(const Limits& limits);

@@ -9,7 +9,7 @@
 
 namespace puna::jinja {
 
-// These two throw for a name that we lack, and for arguments left over.
+// Both throw for an unknown name, and for arguments left over.
 Value apply_filter(std::string_view name, const Value& value, Arguments& arguments);
 bool apply_test(std::string_view name, const Value& value, Arguments& arguments);
 

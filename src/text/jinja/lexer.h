@@ -16,10 +16,11 @@ struct Lexeme {
   Value value;  // of text and of a literal
 };
 
-// With every line end as "\n", and without the last one.
+// Turns every line end into "\n", and drops a final one, as Jinja does.
 std::string normalize_lines(std::string_view source);
 
-// Applies Jinja's trim_blocks and lstrip_blocks. `offset` follows the work, for the sake of errors.
+// Splits a template into lexemes, with Jinja's trim_blocks and lstrip_blocks on. `offset` tracks
+// the current position, so that the caller can locate an error.
 Vector<Lexeme> lex(std::string_view source, size_t& offset);
 
 }  // namespace puna::jinja

@@ -14,7 +14,7 @@ namespace {
 
 using Methods = std::unordered_map<std::string_view, Builtin>;
 
-// Values are the receiver alone.
+// A built-in function or method. `values` holds only its receiver.
 class Bound : public Object {
  public:
   Bound(std::string_view name, Builtin builtin) : name_(name), builtin_(builtin) {}

@@ -71,7 +71,7 @@ struct Program {
   Vector<uint32_t> hidden;
 };
 
-// The program refers to `source`. `offset` follows the work, for the sake of errors.
+// Parses a template. The program points into `source`. `offset` is as for `lex`.
 Program parse(std::string_view source, size_t& offset);
 
 }  // namespace puna::jinja

@@ -14,8 +14,8 @@
 namespace puna::jinja {
 namespace {
 
-// The variables of one loop pass, call or block. Values are the enclosing scope, then one per name.
-// Scopes are passed around as Values, since macros and loops keep theirs alive.
+// The variables of one loop pass, call or block. `values` holds the enclosing scope, then a value
+// for each name. Scopes are passed around as Values, since macros and loops keep theirs alive.
 class Scope : public Object {
  public:
   static Value inside(const Value& outer) {
@@ -76,7 +76,7 @@ class Interpreter {
   Vector<Value> globals_;
 };
 
-// Values are the scope that it was defined in.
+// A macro as a callable value. `values` holds the scope in which it was defined.
 class Macro : public Object {
  public:
   Macro(Interpreter& interpreter, const Node& node) : interpreter_(interpreter), node_(node) {}

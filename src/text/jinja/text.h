@@ -9,7 +9,8 @@
 
 namespace puna::jinja {
 
-// Who wrote a byte: the template, or a part of the request that the caller has numbered.
+// Who wrote a byte: the template, or a numbered part of the request. This keeps a user's text from
+// being tokenized as control tokens.
 using Origin = uint32_t;
 inline constexpr Origin kTemplate = 0;
 

@@ -14,7 +14,7 @@ constexpr std::array kTypeNames = {"undefined",   "none",       "bool",      "in
                                    "loop",        "function"};
 
 thread_local Object* newest_object = nullptr;
-// Set while values are being freed: what they in turn let go of waits here.
+// Set while values are being freed. The values that they release queue here, to avoid recursion.
 thread_local std::vector<Vector<Value>>* doomed = nullptr;
 
 void free_in_turn(std::vector<Vector<Value>> queue) {

@@ -35,6 +35,7 @@ enum class Type : uint8_t {
   function,
 };
 
+// A template's value, with Python's semantics. Copies share their strings, lists and dicts.
 class Value {
  public:
   Value() = default;
@@ -117,8 +118,8 @@ class Value {
   std::shared_ptr<void> data_;
 };
 
-// Whatever holds other values. It must keep them all in `values`, so that chains of any length are
-// freed without recursion, and cycles when the Sandbox ends.
+// The base of all that holds other values. It must keep them all in `values`, so that long chains
+// are freed without recursion, and cycles are freed when the Sandbox ends.
 class Object {
  public:
   Object();
@@ -138,7 +139,7 @@ class Object {
   Object* next_;
 };
 
-// Keeps the order of insertion.
+// Python's dict: it keeps the order of insertion.
 class Dict : public Object {
  public:
   size_t size() const { return values.size() / 2; }

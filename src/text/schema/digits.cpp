@@ -49,8 +49,8 @@ Decimal decimal_of(long double magnitude) {
 }
 
 Expr Digits::run(int first, int last, int least, int most) {
-  std::bitset<256> set;
-  for (int digit = first; digit <= last; ++digit) set.set(size_t('0') + size_t(digit));
+  ByteSet set;
+  for (int digit = first; digit <= last; ++digit) set.add('0' + digit);
   return expressions_.repeat(expressions_.byte_of(set), least, most);
 }
 

@@ -64,10 +64,10 @@ class Multiples {
  private:
   Expr next(int left, uint64_t remainder) {
     if (left == 0) return remainder == 0 ? digits_.run(0, 0, 1, kExactDigits) : Expr::nothing;
-    std::map<Expr, std::bitset<256>> digits_before;
+    std::map<Expr, ByteSet> digits_before;
     const uint64_t weight = times_ten(1, left - 1, step_.units);
     for (uint64_t digit = 0; digit < 10; ++digit) {
-      digits_before[tail(left - 1, (remainder + digit * weight) % step_.units)].set('0' + digit);
+      digits_before[tail(left - 1, (remainder + digit * weight) % step_.units)].add(int('0' + digit));
     }
     std::vector<Expr> options;
     for (const auto& [after, digits] : digits_before) {

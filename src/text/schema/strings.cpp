@@ -45,7 +45,7 @@ Expr Strings::character(const CodeRanges& ranges, Spelling spelling) {
   if (spelling == Spelling::plain) return expressions_.character_of(ranges);
   CodeRanges unescaped;
   // Escapes that differ only in their last byte share an expression.
-  std::map<std::string, std::bitset<256>> escapes;
+  std::map<std::string, ByteSet> escapes;
   for (const CodeRange& range : ranges) {
     for (const CodeRange& allowed : kUnescaped) {
       const CodeRange part{std::max(range.first, allowed.first),
@@ -55,7 +55,7 @@ Expr Strings::character(const CodeRanges& ranges, Spelling spelling) {
     for (int32_t code = range.first; code <= std::min(range.last, int32_t{'\\'}); ++code) {
       if (!needs_escape(code)) continue;
       const std::string text = escape(code);
-      escapes[text.substr(0, text.size() - 1)].set(size_t(text.back()));
+      escapes[text.substr(0, text.size() - 1)].add(text.back());
     }
   }
   std::vector<Expr> options{expressions_.character_of(unescaped)};

@@ -8,8 +8,8 @@
 namespace puna {
 namespace {
 
-// A normalizer may put a space before a token's spelling. Whoever wrote the space, the token is
-// the template's if the rest is.
+// Whether the request, and not the template, wrote any of this token's bytes. A leading space does
+// not count, since a normalizer may have put it there.
 bool request_spells(std::string_view token, std::string_view flags) {
   const size_t space = token.starts_with(kSpaceMark) ? kSpaceMark.size() : leading_space(token);
   const size_t first = space < token.size() ? space : 0;

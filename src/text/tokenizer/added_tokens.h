@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,9 +13,9 @@ namespace puna {
 struct AddedToken {
   std::string text;
   Token id = 0;
-  bool special = false;      // raw text spells it only when asked to
-  bool structural = false;   // a chat's request never spells it
-  bool chat_only = false;    // raw text never spells it
+  bool special = false;  // matched in raw text only with EncodeOptions::special
+  bool structural = false;  // never matched in the user's part of a chat
+  bool chat_only = false;  // matched only in a rendered chat
   bool normalized = false;   // it is found after the normalizer has run
   bool lstrip = false;       // it takes the white space before it
   bool rstrip = false;       // and after it

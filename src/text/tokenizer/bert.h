@@ -20,7 +20,7 @@ struct BertNormalizer {
 
 void add_bert_splitter(std::vector<SplitterStep>& steps);
 
-// As its Punctuation pre-tokenizer has it too: ASCII's symbols count.
+// Punctuation as BERT and the Punctuation pre-tokenizer define it, which includes ASCII symbols.
 bool is_punctuation(int32_t code);
 
 }  // namespace puna

@@ -23,7 +23,7 @@ Bpe::Bpe(StringMap vocabulary, Options options, size_t expected_merges)
   for (size_t byte = 0; byte < 256; ++byte) {
     byte_tokens_[byte] = options.byte_fallback ? find(byte_token(uint8_t(byte))) : kNoToken;
   }
-  // Were a character left out, the marks on its two sides could merge.
+  // Without an unknown token a character may be dropped, and the marks around it could then merge.
   cuts_at_space_marks_ = find(kSpaceMark) != kNoToken && options.unknown != kNoToken;
 }
 

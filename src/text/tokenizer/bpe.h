@@ -12,8 +12,8 @@ namespace puna {
 
 inline constexpr Token kNoToken = StringMap::kAbsent;
 
-// Byte-pair encoding: a word starts as one token for each character, and neighbours merge in order
-// of rank, leftmost first. SentencePiece's BPE is the same with ranks taken from scores.
+// BPE (byte-pair encoding): a word starts as one token for each character, and neighbours merge in
+// order of rank, leftmost first. SentencePiece's BPE is the same, with ranks taken from scores.
 class Bpe {
  public:
   struct Options {
@@ -48,8 +48,8 @@ class Bpe {
   std::array<Token, 256> byte_tokens_{};
   std::vector<Merge> merges_;  // a hash table: a power of two, at most three quarters full
   size_t merge_count_ = 0;
-  // No merge joins a space mark to other text before it, so a word may be cut there. That lets the
-  // cache work for SentencePiece, whose word is the whole text.
+  // True if no merge joins other text to a following space mark, so that words may be cut there.
+  // That lets the word cache work for SentencePiece, where the whole text is one word.
   bool cuts_at_space_marks_ = false;
 };
 

@@ -9,8 +9,8 @@
 
 namespace puna {
 
-// Something to search for. It takes any bytes: to a regular expression, a byte that is not valid
-// UTF-8 is one control character.
+// A literal, a regex or a class of characters to search text for. The text may be any bytes: to a
+// regex, a byte that is not valid UTF-8 is one control character.
 class Pattern {
  public:
   Pattern() = default;  // matches nothing

@@ -19,7 +19,7 @@ std::string_view space_mark(const TokenizerPipeline& pipeline) {
   return " ";
 }
 
-// What marks WordPiece's tokens within a word. Its other tokens stand for a space too.
+// WordPiece's prefix for tokens inside a word, such as "##"; empty for other models.
 std::string_view continuation(const TokenizerPipeline& pipeline) {
   const auto* model = std::get_if<LongestMatch>(&pipeline.model);
   return model != nullptr ? model->continuation : std::string_view();

@@ -17,10 +17,10 @@
 namespace puna {
 
 inline constexpr size_t kMaxTokens = size_t{1} << 22;
-// For the tokens that are searched for, or cut at every place.
+// The longest token allowed where cost grows with length: added tokens, tries and merges by score.
 inline constexpr size_t kMaxTokenBytes = 1024;
 
-// One item in the layout of two texts.
+// One item of the template for a pair of texts: a token, or one of the two texts.
 struct PairPart {
   static constexpr Token kFirstText = -2;
   static constexpr Token kSecondText = -3;
@@ -29,8 +29,8 @@ struct PairPart {
   int type = 0;
 };
 
-// A tokenizer as data. A loader describes it in the first two parts, and `prepare` derives the
-// last.
+// A tokenizer as data. A loader fills in the stages, the pieces and the special tokens, and
+// `prepare` derives the rest.
 struct TokenizerPipeline {
   // The stages, in order.
   std::vector<AddedToken> added_tokens;
@@ -63,7 +63,7 @@ struct TokenizerPipeline {
     const auto [begin, end] = pieces[size_t(id)];
     return std::string_view(piece_bytes).substr(begin, end - begin);
   }
-  // Fills `pieces` from the model's spelling of each id. The stages must be there.
+  // Fills `pieces` from the vocabulary's spelling of each id. Set the stages first.
   void decode_spellings(std::span<const std::string_view> spellings);
   // Gives an added token its piece, and makes room for its id if that is new.
   void set_added_piece(const AddedToken& token);

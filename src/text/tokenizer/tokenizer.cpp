@@ -18,7 +18,7 @@ class Encoding {
     if (const auto* bpe = std::get_if<Bpe>(&pipeline.model)) {
       bpe_.emplace(*bpe, forbidden_, ids_);
     } else if (kind == TextKind::plain) {
-      forbidden_ = &pipeline.is_control;  // these models would find one like any other token
+      forbidden_ = &pipeline.is_control;  // their tries hold control tokens too
     }
   }
 

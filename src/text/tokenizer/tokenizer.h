@@ -17,9 +17,9 @@ class Metadata;
 struct TokenizerPipeline;
 
 struct EncodeOptions {
-  // Adds the tokens that the model wants around raw text, but no second BOS.
+  // Adds the model's BOS, EOS and the like around the text, but never a second BOS.
   bool add_ends = true;
-  // Lets the text spell control tokens.
+  // Parses control tokens in the text, as llama.cpp's parse_special does.
   bool special = false;
 };
 
@@ -44,13 +44,14 @@ class Tokenizer {
   // `family` overrides tokenizer.ggml.pre, when it is not empty.
   static Tokenizer from_gguf(const Metadata& metadata, std::string_view family = {});
 
-  // Raw text: any bytes.
+  // Encodes raw text, which may be any bytes.
   std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const;
-  // A rendered chat: nothing is added, and only the template's own bytes spell control tokens.
+  // Encodes a rendered chat. It adds no BOS, and only the template's own bytes, never the user's,
+  // become control tokens.
   std::vector<Token> encode_chat(const MarkedText& text) const;
   // Two raw texts as a cross-encoder takes them, with the tokens around and between them.
   TokenPair encode_pair(std::string_view first, std::string_view second) const;
-  // A prompt for what goes between two texts. Neither can spell a structural token.
+  // A fill-in-the-middle (FIM) prompt. Neither text can produce a control or markup token.
   std::vector<Token> encode_infill(std::string_view prefix, std::string_view suffix) const;
   // The bytes of `text` that encoding leaves out for want of a token, each once and in order.
   std::string bytes_left_out(std::string_view text) const;

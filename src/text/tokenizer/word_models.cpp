@@ -83,7 +83,7 @@ Unigram::Unigram(SpellingTrie vocabulary, std::vector<double> scores, Token unkn
 
 void Unigram::encode(std::string_view word, const std::vector<bool>* forbidden,
                      std::vector<Token>& out) const {
-  // The last token of the best way to each place.
+  // Viterbi: for each position, the last token of the best path to it.
   struct Step {
     double score = 0;
     uint32_t size = 0;    // 0 until there is a way

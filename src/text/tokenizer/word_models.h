@@ -8,8 +8,8 @@
 
 #include "text/tokenizer/bpe.h"
 
-// The models that cut a word by looking up its prefixes. In `encode`, `forbidden` flags the tokens
-// that must not match, and may be null. Ids are appended to `out`.
+// WordPiece and Unigram, which cut a word by looking up its prefixes. In `encode`, `forbidden`
+// flags the tokens that must not match, and may be null. Ids are appended to `out`.
 
 namespace puna {
 
@@ -50,7 +50,7 @@ class SpellingTrie {
   std::vector<Token> tokens_{kNoToken};  // for each node
 };
 
-// Takes the longest token again and again: BERT's WordPiece, and RWKV's World tokenizer.
+// Greedy longest match: BERT's WordPiece, and RWKV's World tokenizer.
 struct LongestMatch {
   SpellingTrie vocabulary;
   Token unknown = kNoToken;  // stands for a whole word; without it, such a word is an error

@@ -12,7 +12,7 @@ inline void PrintTo(const ReplyPart& piece, std::ostream* out) {
   *out << int(piece.kind) << ":" << piece.text;
 }
 
-using Pieces = std::vector<ReplyPart>;
+using ReplyParts = std::vector<ReplyPart>;
 
 // A model whose tokens are bytes, an end token, and perhaps the markers of every syntax as
 // controls.
@@ -46,23 +46,23 @@ class ChatRig {
   }
 
   // It checks that the pieces are the same wherever the bytes are cut.
-  Pieces parse(const std::string& reply) const {
+  ReplyParts parse(const std::string& reply) const {
     const std::string bytes = bytes_of(tokenizer.encode_chat({reply, {}}));
-    Pieces whole = parse_bytes(bytes, bytes.size(), bytes.size());
+    ReplyParts whole = parse_bytes(bytes, bytes.size(), bytes.size());
     EXPECT_EQ(parse_bytes(bytes, 0, 1), whole);
     for (size_t cut = 1; cut < bytes.size(); ++cut)
       EXPECT_EQ(parse_bytes(bytes, cut, bytes.size()), whole) << cut;
     return whole;
   }
 
-  Pieces parse_bytes(std::string_view bytes, size_t first, size_t step) const {
+  ReplyParts parse_bytes(std::string_view bytes, size_t first, size_t step) const {
     ReplyParser parser(prepared.rules->layout);
-    Pieces pieces;
-    parser.push(bytes.substr(0, first), pieces);
+    ReplyParts parts;
+    parser.push(bytes.substr(0, first), parts);
     for (size_t at = first; at < bytes.size(); at += step)
-      parser.push(bytes.substr(at, step), pieces);
-    parser.finish(pieces);
-    return pieces;
+      parser.push(bytes.substr(at, step), parts);
+    parser.finish(parts);
+    return parts;
   }
 
   const Tokenizer tokenizer;

@@ -24,21 +24,21 @@ TEST_P(EitherVocabulary, ReasoningComesApartFromTheText) {
   ChatRig rig(kMayThink, GetParam());
   rig.prepare({});
   EXPECT_EQ(rig.parse("<think>\na\n<b>\n</think>\n\nc "),
-            (Pieces{{Kind::reasoning, "a\n<b>"}, {Kind::text, "c "}}));
-  EXPECT_EQ(rig.parse("<think>\n\n</think>\n\nc "), (Pieces{{Kind::text, "c "}}));
-  EXPECT_EQ(rig.parse(" <thin"), (Pieces{{Kind::text, " <thin"}}));
-  EXPECT_EQ(rig.parse("<think>cut"), (Pieces{{Kind::reasoning, "cut"}}));
+            (ReplyParts{{Kind::reasoning, "a\n<b>"}, {Kind::text, "c "}}));
+  EXPECT_EQ(rig.parse("<think>\n\n</think>\n\nc "), (ReplyParts{{Kind::text, "c "}}));
+  EXPECT_EQ(rig.parse(" <thin"), (ReplyParts{{Kind::text, " <thin"}}));
+  EXPECT_EQ(rig.parse("<think>cut"), (ReplyParts{{Kind::reasoning, "cut"}}));
   rig.prepare({.separates_reasoning = false});
   EXPECT_EQ(rig.parse("<think>\na\n</think>\n\nc"),
-            (Pieces{{Kind::text, "<think>\na\n</think>\n\nc"}}));
+            (ReplyParts{{Kind::text, "<think>\na\n</think>\n\nc"}}));
 
   ChatRig begun(kStartsThinking, GetParam());
   begun.prepare({});
-  EXPECT_EQ(begun.parse("a</think>c"), (Pieces{{Kind::reasoning, "a"}, {Kind::text, "c"}}));
+  EXPECT_EQ(begun.parse("a</think>c"), (ReplyParts{{Kind::reasoning, "a"}, {Kind::text, "c"}}));
   begun.prepare({.reasons = false});
   EXPECT_TRUE(begun.prompter.render({.messages = {{{"role", "user"}}}, .reasons = false})
                   .bytes.ends_with("</think>\n\n"));
-  EXPECT_EQ(begun.parse("c"), (Pieces{{Kind::text, "c"}}));
+  EXPECT_EQ(begun.parse("c"), (ReplyParts{{Kind::text, "c"}}));
 }
 
 TEST_P(EitherVocabulary, HarmonysChannelsAreReasoningAndText) {
@@ -46,7 +46,7 @@ TEST_P(EitherVocabulary, HarmonysChannelsAreReasoningAndText) {
   rig.prepare({.constraint = kDigits});
   const std::string reply =
       "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>";
-  EXPECT_EQ(rig.parse(reply + "12"), (Pieces{{Kind::reasoning, "Hm."}, {Kind::text, "12"}}));
+  EXPECT_EQ(rig.parse(reply + "12"), (ReplyParts{{Kind::reasoning, "Hm."}, {Kind::text, "12"}}));
   EXPECT_TRUE(rig.admits(reply + "12"));
   EXPECT_FALSE(rig.admits(reply + "x") || rig.admits("12"));
 }
@@ -85,7 +85,7 @@ TEST_P(EitherVocabulary, AModelWithNoToolsInItsTemplateGetsTheGenericSyntax) {
       R"(Let me see. <tool_call>[{"name": "f", "arguments": {"a": "}"}}]</tool_call>)";
   EXPECT_EQ(
       rig.parse(reply),
-      (Pieces{{Kind::text, "Let me see."}, {Kind::call, "f"}, {Kind::arguments, R"({"a": "}"})"}}));
+      (ReplyParts{{Kind::text, "Let me see."}, {Kind::call, "f"}, {Kind::arguments, R"({"a": "}"})"}}));
   EXPECT_TRUE(rig.admits(reply));
   EXPECT_FALSE(rig.admits(R"(<tool_call>[{"name": "g", "arguments": {}}]</tool_call>)"));
   EXPECT_FALSE(rig.admits(R"(<tool_call>[{"name": "f", "arguments": {"b": 1}}]</tool_call>)"));
@@ -109,7 +109,7 @@ TEST(Prompter, AMarkerInsideAConstrainedTextIsText) {
   rig.prepare({.tools = one_tool("{}"), .constraint = {{Constraint::Kind::schema, "{}"}}});
   const std::string call = R"(<tool_call>[{"name": "f", "arguments": {}}]</tool_call>)";
   EXPECT_TRUE(rig.admits(call) && rig.admits("[1]") && !rig.admits("[1]" + call));
-  EXPECT_EQ(rig.parse("x" + call), (Pieces{{Kind::text, "x" + call}}));
+  EXPECT_EQ(rig.parse("x" + call), (ReplyParts{{Kind::text, "x" + call}}));
 }
 
 TEST(Prompter, AConstraintCoversTheStartThatALastMessageGives) {

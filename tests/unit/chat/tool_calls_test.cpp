@@ -28,11 +28,11 @@ std::string template_like(const OrderedJson& real) {
          call + "{% endfor %}</s>{% endfor %}";
 }
 
-Json calls_in(const Pieces& pieces) {
+Json calls_in(const ReplyParts& parts) {
   Json calls = Json::array();
-  for (const ReplyPart& piece : pieces) {
-    if (piece.kind == Kind::call) calls.push_back(Json::array({piece.text}));
-    if (piece.kind == Kind::arguments) calls.back().push_back(Json::parse(piece.text));
+  for (const ReplyPart& part : parts) {
+    if (part.kind == Kind::call) calls.push_back(Json::array({part.text}));
+    if (part.kind == Kind::arguments) calls.back().push_back(Json::parse(part.text));
   }
   return calls;
 }
@@ -48,9 +48,9 @@ TEST_P(EverySyntax, IsRecognisedAndGivesBackItsCalls) {
   ASSERT_EQ(rig.prompter.call_syntax_name(), real["syntax"].get<std::string>());
   for (const OrderedJson& reply : real["replies"]) {
     rig.prepare(request);
-    const Pieces pieces = rig.parse(reply["text"]);
-    EXPECT_EQ(calls_in(pieces), Json(reply["calls"]));
-    EXPECT_EQ(pieces.size(), 2 * reply["calls"].size());
+    const ReplyParts parts = rig.parse(reply["text"]);
+    EXPECT_EQ(calls_in(parts), Json(reply["calls"]));
+    EXPECT_EQ(parts.size(), 2 * reply["calls"].size());
     EXPECT_TRUE(rig.admits(reply["text"]));
   }
 }
@@ -59,9 +59,9 @@ TEST_P(EverySyntax, ACutReplyIsTheStartOfTheWholeOne) {
   rig.prepare(request);
   const std::string bytes =
       rig.bytes_of(rig.tokenizer.encode_chat({real["replies"][0]["text"], {}}));
-  const Pieces whole = rig.parse_bytes(bytes, 0, bytes.size());
+  const ReplyParts whole = rig.parse_bytes(bytes, 0, bytes.size());
   for (size_t size = 1; size < bytes.size(); ++size) {
-    const Pieces cut = rig.parse_bytes(bytes.substr(0, size), 0, size);
+    const ReplyParts cut = rig.parse_bytes(bytes.substr(0, size), 0, size);
     ASSERT_EQ(rig.parse_bytes(bytes.substr(0, size), 0, 1), cut);
     if (cut.empty() || cut[0].kind == Kind::text) continue;
     for (size_t i = 0; i < cut.size(); ++i)

@@ -10,8 +10,8 @@ constexpr std::string_view kIdLetters =
 constexpr int kMostIdLetters = 64;
 
 Expr run_of(Expressions& expressions, std::string_view letters, int most) {
-  std::bitset<256> set;
-  for (const char letter : letters) set.set(uint8_t(letter));
+  ByteSet set;
+  for (const char letter : letters) set.add(uint8_t(letter));
   return expressions.repeat(expressions.byte_of(set), 0, most);
 }
 

@@ -8,7 +8,7 @@
 
 namespace puna {
 
-// A place in a source text, with what both the regex and the GBNF reader take from one.
+// A position in a source text, with the scanning steps that the regex and GBNF readers share.
 class SourceCursor {
  protected:
   explicit SourceCursor(std::string_view source) : source_(source) {}

@@ -9,7 +9,7 @@
 namespace puna {
 namespace {
 
-// Taller expressions stay rules, which need no stack.
+// Expressions that nest deeper than this stay grammar rules, which take no recursion to follow.
 constexpr int kMaxHeight = 40;
 
 // A part of a grammar: an expression where it is regular, as those are quicker to follow.

@@ -10,8 +10,8 @@ namespace {
 // A repeat with an assertion inside is written out, up to this many times.
 constexpr int kMaxUnrolled = 64;
 
-// All that may come from some point to the end of the text. With that in hand, `$` and look-aheads
-// are intersections, and `^` is the difference between the two members.
+// What may follow from some point to the end of the text. Compiling right to left with this, `$`
+// and look-aheads become intersections, and `^` keeps only `at_start`.
 struct Rest {
   Expr at_start;  // if the point is the start of the text
   Expr later;

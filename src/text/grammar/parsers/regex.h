@@ -11,12 +11,12 @@ struct RegexOptions {
   bool searches = false;
   // The bytes that stand for one of these characters, where that is not plain UTF-8.
   std::function<Expr(const CodeRanges&)> spell = {};
-  // Where ECMA-262 and Python disagree, matches what either does, and not only what both do. This
-  // is for a pattern whose matches will be left out.
+  // Where ECMA-262 and Python disagree, match what either does, not only what both do. This is for
+  // a pattern that will be negated.
   bool is_generous = false;
 };
 
-// Throws if the pattern is malformed, and by name for what it cannot enforce exactly.
+// Compiles a regex. Throws if it is malformed, or names a feature that cannot be enforced exactly.
 Expr parse_regex(Expressions& expressions, std::string_view pattern,
                  const RegexOptions& options = {});
 

@@ -324,9 +324,8 @@ class GgufReader {
     return scores;
   }
 
-  // A file made from tokenizer.json gives every token one score, but its ids follow the merges. In
-  // Llama's and Mistral's vocabularies, though, runs of spaces come before even
-  // the single space, and merge last.
+  // Scores for a file that gives every token the same one, as those made from tokenizer.json do.
+  // Its ids follow the merge order, except that Llama's and Mistral's runs of spaces merge last.
   Metadata::Numbers scores_from_ids(std::span<const Token> normal) const {
     const auto is_spaces = [&](Token id) {
       const std::string& text = tokens_[size_t(id)];

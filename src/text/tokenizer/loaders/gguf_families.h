@@ -7,7 +7,8 @@
 
 namespace puna {
 
-// A GGUF file keeps a BPE vocabulary and its merges, but of the other stages only a name.
+// The normalizer and pre-tokenizer that a value of tokenizer.ggml.pre stands for. A GGUF keeps a
+// BPE vocabulary and its merges, but of these stages only the name.
 struct BpeFamily {
   enum class Alphabet { bytes, marked_spaces, characters };
 
@@ -30,7 +31,7 @@ struct BpeFamily {
 
 std::span<const BpeFamily> all_families();
 
-// Both give null if there is none.
+// Look-up by name, or by a fingerprint of the vocabulary. Both return null if there is no match.
 const BpeFamily* family_named(std::string_view name);
 const BpeFamily* family_of_vocabulary(std::span<const std::string> tokens);
 

@@ -237,8 +237,8 @@ void read_wordpiece(const Json& model, TokenizerPipeline& pipeline) {
   pipeline.decode_spellings(spellings);
 }
 
-// The library's JSON parser rounds a number's digits, and then divides them. The last bit that this
-// can change decides between equal paths, as in "-------".
+// The `tokenizers` library parses a number by dividing its digits by a power of ten, which can
+// change the last bit. That bit breaks ties between Unigram paths, as in "-------".
 double as_the_library_reads(double score) {
   const std::string text = fmt::format("{}", std::abs(score));
   const size_t point = text.find('.');
