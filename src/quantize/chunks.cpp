@@ -34,7 +34,7 @@ Chunks cut_into_chunks(const Tokenizer& tokenizer, std::string_view text, int si
 }
 
 Chunks generate_chunks(Context& context, const Tokenizer& tokenizer, int count, int size,
-                    const Progress& progress) {
+                       const Progress& progress) {
   const int vocabulary =
       std::min(tokenizer.size(), context.plan().entries.at(Role::main).vocabulary);
   std::mt19937 random(1);

@@ -18,6 +18,6 @@ Chunks cut_into_chunks(const Tokenizer& tokenizer, std::string_view text, int si
 
 // Calibration text that the model samples itself, each chunk from a random first token.
 Chunks generate_chunks(Context& context, const Tokenizer& tokenizer, int count, int size,
-                    const Progress& progress);
+                       const Progress& progress);
 
 }  // namespace puna

@@ -197,8 +197,8 @@ std::vector<InputSite> sites_of(const RecordedModel& model, const Checkpoint& ch
   return sites;
 }
 
-TensorInputs observe(const RecordedModel& model, std::span<const InputSite> sites, const Chunks& chunks,
-                     bool keeps_products, ContextOptions options,
+TensorInputs observe(const RecordedModel& model, std::span<const InputSite> sites,
+                     const Chunks& chunks, bool keeps_products, ContextOptions options,
                      const std::function<void(double)>& advance) {
   const RecordedModel cut = showing_inputs(model, sites);
   if (options.batch_size == 0)

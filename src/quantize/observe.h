@@ -16,7 +16,7 @@ struct InputSums {
   std::vector<float> squares;  // by expert, and then by column
   // Only calibration fills in the rest, with the few largest tokens weighted down. It also adds to
   // the squares of the columns that attention sinks depend on.
-  std::vector<float> products = {};  // GPTQ's Hessian, as a lower triangle
+  std::vector<float> products = {};      // GPTQ's Hessian, as a lower triangle
   std::vector<float> input_errors = {};  // by column, the squared error that long blocks add
 };
 using TensorInputs = std::map<std::string, std::shared_ptr<const InputSums>, std::less<>>;
@@ -34,8 +34,8 @@ std::vector<InputSite> sites_of(const RecordedModel& model, const Checkpoint& ch
 
 // Runs the chunks through the model, as far as the last of `sites`, and sums their inputs. Experts
 // get no `products`.
-TensorInputs observe(const RecordedModel& model, std::span<const InputSite> sites, const Chunks& chunks,
-                     bool keeps_products, ContextOptions options,
+TensorInputs observe(const RecordedModel& model, std::span<const InputSite> sites,
+                     const Chunks& chunks, bool keeps_products, ContextOptions options,
                      const std::function<void(double)>& advance);
 
 }  // namespace puna

@@ -7,9 +7,9 @@
 #include "base/portable_math.h"
 
 #include "base/text.h"
-#include "quantize/size_budget.h"
 #include "quantize/imatrix.h"
 #include "quantize/rounding/encoder.h"
+#include "quantize/size_budget.h"
 #include "quantize/tensor_coder.h"
 
 namespace puna {

@@ -2,8 +2,8 @@
 
 #include <list>
 
-#include "quantize/size_budget.h"
 #include "quantize/perplexity.h"
+#include "quantize/size_budget.h"
 #include "quantize/tensor_coder.h"
 
 namespace puna {
@@ -75,8 +75,8 @@ double error_of(const Tensor& sample, const Format& format,
 }
 
 std::vector<TypeCost> relative_errors(const Tensor& tensor,
-                                  const std::shared_ptr<const InputSums>& inputs,
-                                  TensorCoder& coder) {
+                                      const std::shared_ptr<const InputSums>& inputs,
+                                      TensorCoder& coder) {
   const Tensor sample = sampled_rows(tensor);
   const std::vector<float> values = sample.decode();
   const Tensor floats{
@@ -95,7 +95,8 @@ std::vector<TypeCost> relative_errors(const Tensor& tensor,
 Tensor probe_of(const Tensor& exact, const Tensor& rounded) {
   Tensor probe{exact.name, &kF32, exact.shape};
   probe.make_rows = [&](int first, int count, uint8_t* out) {
-    std::vector<float> values = exact.decode_rows(first, count); const std::vector<float> others = rounded.decode_rows(first, count);
+    std::vector<float> values = exact.decode_rows(first, count);
+    const std::vector<float> others = rounded.decode_rows(first, count);
     for (size_t i = 0; i < values.size(); ++i) values[i] += kProbeGain * (others[i] - values[i]);
     std::memcpy(out, values.data(), sizeof(float) * values.size());
   };
@@ -154,7 +155,8 @@ class Prober {
 }  // namespace
 
 std::vector<Sensitivity> measure_sensitivities(Choices& choices, const Calibration& calibration,
-                                    const InputsOf& inputs_of, const Progress& progress) {
+                                               const InputsOf& inputs_of,
+                                               const Progress& progress) {
   int layers = 1;
   for (const Choice& choice : choices) {
     if (!choice.is_fixed) layers = std::max(layers, layer_of(*choice.source) + 1);
@@ -189,7 +191,8 @@ std::vector<Sensitivity> measure_sensitivities(Choices& choices, const Calibrati
       const double divergence = std::max(1e-5, prober.divergence_with(*group, threads));
       for (Sensitivity& sensitivity : group->sensitivities) {
         for (TypeCost& option : sensitivity.costs)
-          option.divergence *= divergence / (kProbeGain * kProbeGain * double(group->rounded.size()));
+          option.divergence *=
+              divergence / (kProbeGain * kProbeGain * double(group->rounded.size()));
         sensitivities.push_back(std::move(sensitivity));
       }
       *group = {};

@@ -20,6 +20,6 @@ using InputsOf = std::function<std::shared_ptr<const InputSums>(const Choice&)>;
 // Measures each choice that is not fixed. It rounds the tensors of each role and depth in turn, and
 // measures the change in the model's output.
 std::vector<Sensitivity> measure_sensitivities(Choices& choices, const Calibration& calibration,
-                                    const InputsOf& inputs_of, const Progress& progress);
+                                               const InputsOf& inputs_of, const Progress& progress);
 
 }  // namespace puna

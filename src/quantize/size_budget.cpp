@@ -38,7 +38,8 @@ void spend_budget(std::vector<Sensitivity> sensitivities, uint64_t spare_bytes) 
       for (const TypeCost& option : sensitivity.costs) {
         const TypeCost& now = sensitivity.costs[0];
         const int64_t cost = padded(tensor, *option.format) - padded(tensor, *now.format);
-        const double gain = (now.divergence - option.divergence) / double(std::max<int64_t>(cost, 1));
+        const double gain =
+            (now.divergence - option.divergence) / double(std::max<int64_t>(cost, 1));
         if (cost < 0 || uint64_t(cost) > spare_bytes || !(gain > most)) continue;
         most = gain;
         take = [&, cost] {

@@ -83,8 +83,8 @@ void TensorCoder::encode(const Tensor& source, const Format& format,
 }
 
 Tensor TensorCoder::encode_to_memory(const Tensor& source, const Format& format,
-                         const std::shared_ptr<const InputSums>& inputs,
-                         std::vector<Mapping>& storage) {
+                                     const std::shared_ptr<const InputSums>& inputs,
+                                     std::vector<Mapping>& storage) {
   Tensor held{source.name, &format, source.shape};
   uint8_t* next = storage.emplace_back(Mapping::allocate(held.size())).data();
   held.bytes = {next, held.size()};

@@ -17,7 +17,8 @@ class TensorCoder {
               const std::shared_ptr<const InputSums>& inputs, const Sink& sink);
   // Like `encode`, but returns a tensor whose bytes are in a new mapping in `storage`.
   Tensor encode_to_memory(const Tensor& source, const Format& format,
-              const std::shared_ptr<const InputSums>& inputs, std::vector<Mapping>& storage);
+                          const std::shared_ptr<const InputSums>& inputs,
+                          std::vector<Mapping>& storage);
 
  private:
   const Encoder& encoder_of(const Format& format);

@@ -2,6 +2,7 @@
 function(puna_fuzzer name module)
   add_executable(fuzz_${name} ${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE puna_${module})
+  target_include_directories(fuzz_${name} PRIVATE ../unit)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
 endfunction()
 

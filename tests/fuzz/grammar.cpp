@@ -3,34 +3,18 @@
 // empty.
 
 #include "base/error.h"
+#include "grammar/vocabulary.h"
 #include "text/grammar/matcher.h"
 #include "text/grammar/parsers/gbnf.h"
 #include "text/grammar/parsers/regex.h"
-#include "weights/checkpoint/metadata.h"
 
 namespace puna {
 namespace {
 
-constexpr Token kEnd = 2;
 constexpr size_t kMaxChoices = 12;
 
-Tokenizer make_tokenizer() {
-  Metadata::Strings tokens = {"<unk>", "<s>", "</s>", "<m>"};
-  Metadata::Integers types(tokens.size(), 3);
-  for (int byte = 0; byte < 256; ++byte) tokens.push_back(fmt::format("<0x{:02X}>", byte));
-  types.resize(tokens.size(), 6);
-  tokens.insert(tokens.end(), {"a", "aa", "ab", "ba", "aaaa", "abab", "00", "a0", "a\"", "\",",
-                               "a\n", "é", "aé", "a\xc3", "\xa9z", "\xe2\x80", "a\u2028", "😀"});
-  types.resize(tokens.size(), 1);
-  Metadata metadata;
-  metadata.set("tokenizer.ggml.model", std::string("llama"));
-  metadata.set("tokenizer.ggml.tokens", tokens);
-  metadata.set("tokenizer.ggml.token_type", types);
-  metadata.set("tokenizer.ggml.scores", Metadata::Numbers(tokens.size(), 0));
-  metadata.set("tokenizer.ggml.add_space_prefix", false);
-  metadata.set("tokenizer.ggml.eos_token_id", int64_t{kEnd});
-  return Tokenizer::from_gguf(metadata);
-}
+const Texts kPieces = {"a",   "aa",  "ab", "ba", "aaaa",  "abab",  "00",       "a0",      "a\"",
+                       "\",", "a\n", "é",  "aé", "a\xc3", "\xa9z", "\xe2\x80", "a\u2028", "😀"};
 
 Grammar compile(std::string_view source, uint8_t flags, const Tokenizer& tokenizer) {
   Grammar grammar;
@@ -72,7 +56,7 @@ void walk(Matcher matcher, std::string_view choices, const Tokenizer& tokenizer,
 }  // namespace puna
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  static const puna::TokenTrie tokens(puna::make_tokenizer());
+  static const puna::TokenTrie tokens = puna::vocabulary_of(puna::kPieces);
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   const std::string_view source = input.substr(0, input.find('\0'));
   const std::string_view choices = input.substr(source.size());

@@ -7,28 +7,11 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "grammar/vocabulary.h"
 #include "text/grammar/matcher.h"
-#include "weights/checkpoint/metadata.h"
 
 namespace puna {
 namespace {
-
-constexpr Token kEnd = 256;  // the ids before it are the bytes
-
-Tokenizer byte_tokenizer() {
-  Metadata::Strings tokens;
-  for (int byte = 0; byte < kEnd; ++byte) tokens.push_back(fmt::format("<0x{:02X}>", byte));
-  tokens.emplace_back("</s>");
-  Metadata::Integers types(kEnd, 6);
-  types.push_back(3);
-  Metadata metadata;
-  metadata.set("tokenizer.ggml.model", std::string("llama"));
-  metadata.set("tokenizer.ggml.tokens", tokens);
-  metadata.set("tokenizer.ggml.token_type", types);
-  metadata.set("tokenizer.ggml.scores", Metadata::Numbers(tokens.size(), 0));
-  metadata.set("tokenizer.ggml.eos_token_id", int64_t{kEnd});
-  return Tokenizer::from_gguf(metadata);
-}
 
 void walk(Matcher matcher, size_t seed, bool is_json) {
   std::minstd_rand random(seed);
@@ -36,14 +19,14 @@ void walk(Matcher matcher, size_t seed, bool is_json) {
   while (text.size() < 60) {
     const std::span<const uint32_t> mask = matcher.mask();
     std::vector<Token> allowed;
-    for (Token token = 0; token <= kEnd; ++token) {
+    for (Token token = 0; token < kFirstPiece; ++token) {
       if (mask[size_t(token) / 32] >> token % 32 & 1) allowed.push_back(token);
     }
     PUNA_ASSERT(!allowed.empty());
     const Token token = allowed[random() % allowed.size()];
     if (token == kEnd) return PUNA_ASSERT(!is_json || Json::accept(text));
     PUNA_ASSERT(matcher.take(token));
-    text += char(token);
+    text += char(token - kFirstByte);
   }
 }
 
@@ -52,8 +35,7 @@ void walk(Matcher matcher, size_t seed, bool is_json) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace puna;
-  static const Tokenizer kTokenizer = byte_tokenizer();
-  static const TokenTrie kTokens(kTokenizer);
+  static const TokenTrie kTokens = vocabulary_of({});
   OrderedJson json;
   try {
     json = parse_ordered_json({reinterpret_cast<const char*>(data), size}, "the schema");

@@ -1,6 +1,5 @@
 #include "quantize/rounding/encoder.h"
 
-#include <cmath>
 #include <numeric>
 
 #include "base/error.h"

@@ -148,7 +148,8 @@ class GridRounder final : public Rounder {
 
   int unit() const override { return kRun; }
 
-  void round_super_block(const float* values, const float* importance, Block* block) const override {
+  void round_super_block(const float* values, const float* importance,
+                         Block* block) const override {
     const auto weights = weigh(values, importance);
     const size_t size = coding_.group;
     float scales[16] = {};

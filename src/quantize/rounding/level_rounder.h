@@ -56,7 +56,8 @@ class LevelRounder final : public Rounder {
 
   int unit() const override { return 1; }
 
-  void round_super_block(const float* values, const float* importance, Block* blocks) const override {
+  void round_super_block(const float* values, const float* importance,
+                         Block* blocks) const override {
     fit_super_block(values, importance, blocks);
     float decoded[32];
     for (int first = 0; first < kSuperBlock; first += coding_.block, ++blocks) {

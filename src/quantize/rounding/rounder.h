@@ -31,7 +31,8 @@ class Rounder {
   // How many neighbouring values are rounded together.
   virtual int unit() const = 0;
   // Sets the scales and codes of one super-block's blocks. `importance` may be null.
-  virtual void round_super_block(const float* values, const float* importance, Block* blocks) const = 0;
+  virtual void round_super_block(const float* values, const float* importance,
+                                 Block* blocks) const = 0;
 
   // The same in three steps, between which GPTQ may move the values. First, the block's shared
   // scale.

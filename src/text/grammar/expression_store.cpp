@@ -7,9 +7,7 @@ constexpr int kMaxDepth = 500;
 constexpr size_t kMaxDerivatives = size_t{1} << 21;
 constexpr auto kNotDerived = Expr(UINT32_MAX);
 
-uint32_t capped(uint64_t length) {
-  return uint32_t(std::min<uint64_t>(length, kEndless));
-}
+uint32_t capped(uint64_t length) { return uint32_t(std::min<uint64_t>(length, kEndless)); }
 uint32_t sum(uint32_t a, uint32_t b) { return capped(uint64_t{a} + b); }
 uint32_t product(uint32_t a, uint32_t b) { return capped(uint64_t{a} * b); }
 

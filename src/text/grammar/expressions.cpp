@@ -96,8 +96,7 @@ Expr Expressions::without(Expr kept, Expr removed) { return store_->without(kept
 
 Expr Expressions::repeat(Expr part, int least, int most) {
   PUNA_ASSERT(least >= 0 && most >= kUnbounded);
-  return store_->repeat(part, uint32_t(least),
-                        most == kUnbounded ? kEndless : uint32_t(most));
+  return store_->repeat(part, uint32_t(least), most == kUnbounded ? kEndless : uint32_t(most));
 }
 
 Expr Expressions::lacking(const std::vector<std::string>& texts) {

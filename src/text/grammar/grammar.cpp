@@ -21,8 +21,6 @@ Symbol Grammar::text(std::string_view bytes) { return text(expressions.bytes(byt
 
 Symbol Grammar::token(Token id) { return tokens({.ids = {{id, id}}}); }
 
-Symbol Grammar::any_token_but(Token id) { return tokens({.ids = {{id, id}}, .is_negated = true}); }
-
 Symbol Grammar::tokens(TokenSet set) {
   return define({.kind = Definition::of_tokens, .token_set = std::move(set)});
 }

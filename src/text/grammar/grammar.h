@@ -24,7 +24,6 @@ class Grammar {
   Symbol text(std::string_view bytes);
   // One token, by its id. Only these terminals can match a control token.
   Symbol token(Token id);
-  Symbol any_token_but(Token id);
   // Any one token of `set`. An end token never matches, since no text comes after it.
   Symbol tokens(TokenSet set);
   // From now on these tokens match as tokens only, and never as the bytes that they spell.

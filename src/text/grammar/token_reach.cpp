@@ -26,12 +26,13 @@ Expr TokenReach::simplified(ExpressionStore& store, Expr set, int depth) {
 }
 
 Expr TokenReach::simplify_anew(ExpressionStore& store, Expr set, int depth) {
-  const auto part = [&](size_t index) { return simplified(store, store.operand(set, index), depth); };
+  const auto part = [&](size_t index) {
+    return simplified(store, store.operand(set, index), depth);
+  };
   switch (store.node(set).kind) {
     case Kind::repeat:
       if (store.most(set) < reach_) return set;
-      return store.repeat(store.operand(set, 0), std::min(store.least(set), reach_),
-                          kEndless);
+      return store.repeat(store.operand(set, 0), std::min(store.least(set), reach_), kEndless);
     case Kind::pair: {
       const Expr head = part(0);
       return store.pair(head, part(1));
@@ -80,8 +81,7 @@ uint32_t TokenReach::plain_run_anew(ExpressionStore& store, Expr set, int depth)
     case Kind::pair:
       if (store.is_empty(set)) return 0;
       if (const uint32_t head = run(0); head > 0) return head;
-      if (is_subset(store, plain_character_, first))
-        return std::min(run(1), kEndless - 1) + 1;
+      if (is_subset(store, plain_character_, first)) return std::min(run(1), kEndless - 1) + 1;
       return store.node(first).is_nullable ? run(1) : 0;
     case Kind::either: {
       uint32_t longest = 0;
@@ -90,10 +90,8 @@ uint32_t TokenReach::plain_run_anew(ExpressionStore& store, Expr set, int depth)
     }
     case Kind::without:
       // An endless run can always outgrow what is removed, if that has a longest text.
-      return store.node(store.operand(set, 1)).longest < kEndless &&
-                     run(0) == kEndless
-                 ? kEndless
-                 : 0;
+      return store.node(store.operand(set, 1)).longest < kEndless && run(0) == kEndless ? kEndless
+                                                                                        : 0;
     default: return 0;
   }
 }

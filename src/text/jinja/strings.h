@@ -2,7 +2,6 @@
 
 // Python's string operations, on UTF-8. Offsets are in bytes, and origins are kept.
 
-
 #include "base/utf8.h"
 #include "text/jinja/value.h"
 

@@ -67,7 +67,8 @@ class Multiples {
     std::map<Expr, ByteSet> digits_before;
     const uint64_t weight = times_ten(1, left - 1, step_.units);
     for (uint64_t digit = 0; digit < 10; ++digit) {
-      digits_before[tail(left - 1, (remainder + digit * weight) % step_.units)].add(int('0' + digit));
+      digits_before[tail(left - 1, (remainder + digit * weight) % step_.units)].add(
+          int('0' + digit));
     }
     std::vector<Expr> options;
     for (const auto& [after, digits] : digits_before) {

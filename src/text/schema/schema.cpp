@@ -92,8 +92,6 @@ SchemaRules::SchemaRules(Grammar& grammar, const nlohmann::ordered_json& schema,
   parts_ = std::make_unique<Parts>(grammar, schema, std::move(options), effort);
 }
 
-SchemaRules::SchemaRules(SchemaRules&& other) noexcept = default;
-SchemaRules& SchemaRules::operator=(SchemaRules&& other) noexcept = default;
 SchemaRules::~SchemaRules() = default;
 
 Symbol SchemaRules::value() { return parts_->write(Term::anything, "value"); }

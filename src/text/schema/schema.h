@@ -32,8 +32,6 @@ struct SchemaOptions {
 class SchemaRules {
  public:
   SchemaRules(Grammar& grammar, const nlohmann::ordered_json& schema, SchemaOptions options = {});
-  SchemaRules(SchemaRules&& other) noexcept;
-  SchemaRules& operator=(SchemaRules&& other) noexcept;
   ~SchemaRules();
 
   // The rule for a valid value, with no white space around it. A schema that admits no value is

@@ -13,9 +13,9 @@ namespace puna {
 struct AddedToken {
   std::string text;
   Token id = 0;
-  bool special = false;  // matched in raw text only with EncodeOptions::special
-  bool structural = false;  // never matched in the user's part of a chat
-  bool chat_only = false;  // matched only in a rendered chat
+  bool special = false;      // matched in raw text only with EncodeOptions::special
+  bool structural = false;   // never matched in the user's part of a chat
+  bool chat_only = false;    // matched only in a rendered chat
   bool normalized = false;   // it is found after the normalizer has run
   bool lstrip = false;       // it takes the white space before it
   bool rstrip = false;       // and after it

@@ -83,9 +83,9 @@ TEST_P(EitherVocabulary, AModelWithNoToolsInItsTemplateGetsTheGenericSyntax) {
 
   const std::string reply =
       R"(Let me see. <tool_call>[{"name": "f", "arguments": {"a": "}"}}]</tool_call>)";
-  EXPECT_EQ(
-      rig.parse(reply),
-      (ReplyParts{{Kind::text, "Let me see."}, {Kind::call, "f"}, {Kind::arguments, R"({"a": "}"})"}}));
+  EXPECT_EQ(rig.parse(reply), (ReplyParts{{Kind::text, "Let me see."},
+                                          {Kind::call, "f"},
+                                          {Kind::arguments, R"({"a": "}"})"}}));
   EXPECT_TRUE(rig.admits(reply));
   EXPECT_FALSE(rig.admits(R"(<tool_call>[{"name": "g", "arguments": {}}]</tool_call>)"));
   EXPECT_FALSE(rig.admits(R"(<tool_call>[{"name": "f", "arguments": {"b": 1}}]</tool_call>)"));

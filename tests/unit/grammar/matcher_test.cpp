@@ -193,8 +193,9 @@ TEST(Matcher, LongTextsTakeLinearWork) {
 
 TEST(Matcher, ControlTokensComeOnlyByName) {
   Grammar grammar;
-  grammar.start = grammar.sequence({grammar.text(grammar.expressions.lacking({})),
-                                    grammar.token(kMark), grammar.any_token_but(kFirstPiece)});
+  grammar.start =
+      grammar.sequence({grammar.text(grammar.expressions.lacking({})), grammar.token(kMark),
+                        grammar.tokens({{{kFirstPiece, kFirstPiece}}, true})});
   Matcher matcher(grammar, small_vocabulary());
   EXPECT_EQ(allowed(matcher).front(), kMark);
   EXPECT_FALSE(matcher.take(kBos));
