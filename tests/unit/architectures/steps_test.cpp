@@ -1,5 +1,6 @@
 // Every architecture that has a fixture: saved, edited, and stopped part way.
 #include "architectures/fixture_model.h"
+#include "backends/cpu/isa.h"
 #include "runtime/steps/batch.h"
 #include "runtime/steps/edits.h"
 #include "runtime/steps/rope_shift.h"
