@@ -98,9 +98,12 @@ Handle parameter_of(Result (*function)(Handle));
 
 }  // namespace puna::llama
 
-// Defines a function of llama.h that takes one handle and returns own(handle).member, or `failure`
-// if that throws. Each file has an `own` for its kind of handle, which refuses NULL.
-#define LLAMA_GETTER(function, failure, member)                                        \
+// Defines a function of llama.h whose only argument is a handle. It returns `value`, or `failure`
+// on an exception. `self` is the result of the file's own(handle), which refuses NULL.
+#define LLAMA_GETTER(function, failure, value)                                         \
   auto function(decltype(parameter_of(function)) handle)->decltype(function(handle)) { \
-    return guarded(failure, [&] { return own(handle).member; });                       \
+    return guarded(failure, [&] {                                                      \
+      auto& self = own(handle);                                                        \
+      return value;                                                                    \
+    });                                                                                \
   }

@@ -20,18 +20,18 @@ void log_speed(const char* stage, double time_ms, int64_t tokens) {
 
 }  // namespace
 
-LLAMA_GETTER(llama_n_ctx, 0, params.n_ctx)
-LLAMA_GETTER(llama_n_batch, 0, params.n_batch)
-LLAMA_GETTER(llama_n_ubatch, 0, params.n_ubatch)
-LLAMA_GETTER(llama_n_seq_max, 0, params.n_seq_max)
-LLAMA_GETTER(llama_n_ctx_seq, 0, sequence_size)
-LLAMA_GETTER(llama_get_model, nullptr, model.get())
-LLAMA_GETTER(llama_pooling_type, kUsualPooling, params.pooling_type)
-LLAMA_GETTER(llama_n_threads, 0, params.n_threads)
-LLAMA_GETTER(llama_n_threads_batch, 0, params.n_threads_batch)
-LLAMA_GETTER(llama_get_causal_attn, false, is_causal)
-LLAMA_GETTER(llama_get_logits, nullptr, results(llama_context::kLogits).values)
-LLAMA_GETTER(llama_get_embeddings, nullptr, results(llama_context::kEmbeddings).values)
+LLAMA_GETTER(llama_n_ctx, 0, self.params.n_ctx)
+LLAMA_GETTER(llama_n_batch, 0, self.params.n_batch)
+LLAMA_GETTER(llama_n_ubatch, 0, self.params.n_ubatch)
+LLAMA_GETTER(llama_n_seq_max, 0, self.params.n_seq_max)
+LLAMA_GETTER(llama_n_ctx_seq, 0, self.sequence_size)
+LLAMA_GETTER(llama_get_model, nullptr, self.model.get())
+LLAMA_GETTER(llama_pooling_type, kUsualPooling, self.params.pooling_type)
+LLAMA_GETTER(llama_n_threads, 0, self.params.n_threads)
+LLAMA_GETTER(llama_n_threads_batch, 0, self.params.n_threads_batch)
+LLAMA_GETTER(llama_get_causal_attn, false, self.is_causal)
+LLAMA_GETTER(llama_get_logits, nullptr, self.results(llama_context::kLogits).values)
+LLAMA_GETTER(llama_get_embeddings, nullptr, self.results(llama_context::kEmbeddings).values)
 
 llama_context_params llama_context_default_params() {
   return {.n_ctx = 512,

@@ -1,7 +1,7 @@
 #include "model.h"
 
+#include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <filesystem>
 
 using namespace puna::llama;
@@ -13,7 +13,7 @@ std::vector<std::weak_ptr<const llama_vocab>> open_vocabularies;
 
 template <size_t kSize>
 std::string text_in(const char (&field)[kSize]) {
-  return {field, strnlen(field, kSize)};
+  return {field, std::find(field, field + kSize, '\0')};
 }
 
 Scalar value_of(const llama_model_kv_override& entry) {

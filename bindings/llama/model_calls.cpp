@@ -27,26 +27,26 @@ const char* text_at(const std::vector<std::string>* texts, int64_t index) {
 
 }  // namespace
 
-LLAMA_GETTER(llama_model_n_embd_inp, 0, info.embedding_width)
-LLAMA_GETTER(llama_model_n_layer_nextn, 0, size("nextn_predict_layers", 0))
-LLAMA_GETTER(llama_model_n_head, 0, size("attention.head_count", 0))
-LLAMA_GETTER(llama_model_n_swa, 0, info.window)
-LLAMA_GETTER(llama_model_size, 0, info.file_bytes)
-LLAMA_GETTER(llama_model_n_params, 0, info.parameters)
-LLAMA_GETTER(llama_model_decoder_start_token, kNoToken, info.decoder_start)
+LLAMA_GETTER(llama_model_n_embd_inp, 0, self.info.embedding_width)
+LLAMA_GETTER(llama_model_n_layer_nextn, 0, self.size("nextn_predict_layers", 0))
+LLAMA_GETTER(llama_model_n_head, 0, self.size("attention.head_count", 0))
+LLAMA_GETTER(llama_model_n_swa, 0, self.info.window)
+LLAMA_GETTER(llama_model_size, 0, self.info.file_bytes)
+LLAMA_GETTER(llama_model_n_params, 0, self.info.parameters)
+LLAMA_GETTER(llama_model_decoder_start_token, kNoToken, self.info.decoder_start)
+LLAMA_GETTER(llama_model_n_ctx_train, 0, self.size("context_length", self.info.context_length))
+LLAMA_GETTER(llama_model_n_embd, 0, self.size("embedding_length", self.info.embedding_width))
+LLAMA_GETTER(llama_model_has_encoder, false,
+             self.architecture == "t5encoder" || self.has(PUNA_MODEL_ENCODER))
+LLAMA_GETTER(llama_model_has_decoder, false, self.architecture != "t5encoder")
+LLAMA_GETTER(llama_model_is_recurrent, false,
+             self.has(PUNA_MODEL_RECURRENT) && !self.has(PUNA_MODEL_ATTENDS))
+LLAMA_GETTER(llama_model_is_hybrid, false,
+             self.has(PUNA_MODEL_RECURRENT) && self.has(PUNA_MODEL_ATTENDS))
+LLAMA_GETTER(llama_model_meta_count, -1, self.metadata.count())
 
 const llama_vocab* llama_model_get_vocab(const llama_model* model) {
   return guarded(nullptr, [&] { return required(model, "the model").vocabulary.get(); });
-}
-
-int32_t llama_model_n_ctx_train(const llama_model* model) {
-  return guarded(0,
-                 [&] { return own(model).size("context_length", own(model).info.context_length); });
-}
-
-int32_t llama_model_n_embd(const llama_model* model) {
-  return guarded(
-      0, [&] { return own(model).size("embedding_length", own(model).info.embedding_width); });
 }
 
 int32_t llama_model_n_embd_out(const llama_model* model) {
@@ -90,28 +90,6 @@ const char* llama_model_cls_label(const llama_model* model, uint32_t index) {
   return guarded(nullptr, [&] { return text_at(labels_of(model), index); });
 }
 
-bool llama_model_has_encoder(const llama_model* model) {
-  return guarded(false, [&] {
-    return own(model).architecture == "t5encoder" || own(model).has(PUNA_MODEL_ENCODER);
-  });
-}
-
-bool llama_model_has_decoder(const llama_model* model) {
-  return guarded(false, [&] { return own(model).architecture != "t5encoder"; });
-}
-
-bool llama_model_is_recurrent(const llama_model* model) {
-  return guarded(false, [&] {
-    return own(model).has(PUNA_MODEL_RECURRENT) && !own(model).has(PUNA_MODEL_ATTENDS);
-  });
-}
-
-bool llama_model_is_hybrid(const llama_model* model) {
-  return guarded(false, [&] {
-    return own(model).has(PUNA_MODEL_RECURRENT) && own(model).has(PUNA_MODEL_ATTENDS);
-  });
-}
-
 llama_ftype llama_model_ftype(const llama_model* model) {
   return guarded({}, [&] {
     constexpr int kUnknown = 2 * kFileTypeIsGuessed - 1;
@@ -136,10 +114,6 @@ const char* llama_model_chat_template(const llama_model* model, const char* name
     const std::string key = "tokenizer.chat_template";
     return own(model).metadata.text(name != nullptr ? key + "." + name : key);
   });
-}
-
-int32_t llama_model_meta_count(const llama_model* model) {
-  return guarded(-1, [&] { return own(model).metadata.count(); });
 }
 
 int32_t llama_model_meta_val_str(const llama_model* model, const char* key, char* buffer,

@@ -1,4 +1,4 @@
-#include <cstring>
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 

@@ -1,7 +1,5 @@
 #include "vocabulary.h"
 
-#include <algorithm>
-
 using namespace puna::llama;
 
 namespace {

@@ -28,27 +28,24 @@ std::string_view without_spaces(std::string_view piece, int32_t most) {
 
 }  // namespace
 
-LLAMA_GETTER(llama_vocab_type, kNoVocabulary, type)
-LLAMA_GETTER(llama_vocab_bos, kNoToken, bos)
-LLAMA_GETTER(llama_vocab_eos, kNoToken, eos)
-LLAMA_GETTER(llama_vocab_eot, kNoToken, end_of_turn)
-LLAMA_GETTER(llama_vocab_sep, kNoToken, separator)
-LLAMA_GETTER(llama_vocab_nl, kNoToken, newline())
-LLAMA_GETTER(llama_vocab_pad, kNoToken, padding)
-LLAMA_GETTER(llama_vocab_mask, kNoToken, mask)
-LLAMA_GETTER(llama_vocab_fim_pre, kNoToken, infill_prefix)
-LLAMA_GETTER(llama_vocab_fim_suf, kNoToken, infill_suffix)
-LLAMA_GETTER(llama_vocab_fim_mid, kNoToken, infill_middle)
-LLAMA_GETTER(llama_vocab_fim_pad, kNoToken, infill_pad)
-LLAMA_GETTER(llama_vocab_fim_rep, kNoToken, infill_repo)
-LLAMA_GETTER(llama_vocab_fim_sep, kNoToken, infill_separator)
-LLAMA_GETTER(llama_vocab_get_add_bos, false, adds_bos)
-LLAMA_GETTER(llama_vocab_get_add_eos, false, adds_eos)
-LLAMA_GETTER(llama_vocab_get_add_sep, false, adds_separator)
-
-int32_t llama_vocab_n_tokens(const llama_vocab* vocabulary) {
-  return guarded(0, [&] { return own(vocabulary).model->info.vocabulary; });
-}
+LLAMA_GETTER(llama_vocab_type, kNoVocabulary, self.type)
+LLAMA_GETTER(llama_vocab_bos, kNoToken, self.bos)
+LLAMA_GETTER(llama_vocab_eos, kNoToken, self.eos)
+LLAMA_GETTER(llama_vocab_eot, kNoToken, self.end_of_turn)
+LLAMA_GETTER(llama_vocab_sep, kNoToken, self.separator)
+LLAMA_GETTER(llama_vocab_nl, kNoToken, self.newline())
+LLAMA_GETTER(llama_vocab_pad, kNoToken, self.padding)
+LLAMA_GETTER(llama_vocab_mask, kNoToken, self.mask)
+LLAMA_GETTER(llama_vocab_fim_pre, kNoToken, self.infill_prefix)
+LLAMA_GETTER(llama_vocab_fim_suf, kNoToken, self.infill_suffix)
+LLAMA_GETTER(llama_vocab_fim_mid, kNoToken, self.infill_middle)
+LLAMA_GETTER(llama_vocab_fim_pad, kNoToken, self.infill_pad)
+LLAMA_GETTER(llama_vocab_fim_rep, kNoToken, self.infill_repo)
+LLAMA_GETTER(llama_vocab_fim_sep, kNoToken, self.infill_separator)
+LLAMA_GETTER(llama_vocab_get_add_bos, false, self.adds_bos)
+LLAMA_GETTER(llama_vocab_get_add_eos, false, self.adds_eos)
+LLAMA_GETTER(llama_vocab_get_add_sep, false, self.adds_separator)
+LLAMA_GETTER(llama_vocab_n_tokens, 0, self.model->info.vocabulary)
 
 const char* llama_vocab_get_text(const llama_vocab* vocabulary, llama_token token) {
   return guarded("", [&] { return own(vocabulary).entry(token).text.c_str(); });

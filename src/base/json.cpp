@@ -9,18 +9,20 @@
 namespace puna {
 namespace {
 
+// The first byte from `at` on that is not in a string.
+size_t skip_strings(std::string_view text, size_t at) {
+  for (bool in_string = false; at < text.size() && (in_string || text[at] == '"'); ++at) {
+    if (text[at] == '"') in_string = !in_string;
+    if (text[at] == '\\') ++at;
+  }
+  return at;
+}
+
 void check_depth(std::string_view text, std::string_view name) {
   int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size() && depth >= 0; ++i) {
-    const char c = text[i];
-    if (c == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (c == '\\') ++i;
-    } else if (c == ']' || c == '}') {
-      --depth;
-    } else if ((c == '[' || c == '{') && ++depth > kMaxJsonDepth) {
+  for (size_t i = 0; (i = skip_strings(text, i)) < text.size() && depth >= 0; ++i) {
+    if (text[i] == ']' || text[i] == '}') --depth;
+    if ((text[i] == '[' || text[i] == '{') && ++depth > kMaxJsonDepth) {
       fail("{} nests deeper than the limit of {} levels", name, kMaxJsonDepth);
     }
   }
@@ -113,19 +115,11 @@ constexpr const char* kFloatTag = "__float__";
 std::string tag_non_finite(std::string_view text) {
   std::string tagged;
   size_t copied = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (text[i] == '\\') ++i;
-    } else if (i >= copied) {
-      for (const auto& [name, value] : kNonFinite) {
-        if (text[i] != name[0] || !text.substr(i).starts_with(name)) continue;
-        tagged +=
-            fmt::format(R"({}{{"{}":"{}"}})", text.substr(copied, i - copied), kFloatTag, name);
-        copied = i + name.size();
-      }
+  for (size_t i = 0; (i = skip_strings(text, i)) < text.size(); i = std::max(i + 1, copied)) {
+    for (const auto& [name, value] : kNonFinite) {
+      if (text[i] != name[0] || !text.substr(i).starts_with(name)) continue;
+      tagged += fmt::format(R"({}{{"{}":"{}"}})", text.substr(copied, i - copied), kFloatTag, name);
+      copied = i + name.size();
     }
   }
   return tagged.append(text.substr(copied));

@@ -44,7 +44,7 @@ class PageStore final : public PageMemory {
  public:
   explicit PageStore(const Plan& plan) : plan_(plan) {}
 
-  // Gives memory to each page of the step that has none yet, and clears the slots of new sequences.
+  // Gives memory to each page of the step that has none yet, and zeroes the state of new sequences.
   void begin(const Step& step);
   void copy_page(PageId from, PageId to) override { write_page(to, pages_.at(from).bytes()); }
   void read_page(PageId page, std::span<uint8_t> out) const override;

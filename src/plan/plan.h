@@ -79,7 +79,7 @@ enum class Role {
   encoder,  // computes the prefix that the main entry then attends to; it has no result
   head,     // from a pooled embedding to the final one, or to a score; it keeps no state
   // The MTP head: from a token and the hidden state at the start of its sequence's slot, to logits
-  // for a draft token and then the next hidden state. It does not change the slot.
+  // for a draft token and then the next hidden state. It changes no recurrent state.
   draft,
   replay,  // reruns the recurrent ops on Step::saved, for the draft tokens that were accepted
 };

@@ -10,7 +10,7 @@ class Pages final : public PageMemory {
  public:
   Pages(const Plan& plan, const Gpu& gpu, Queue& queue) : plan_(plan), gpu_(gpu), queue_(queue) {}
 
-  // Gives memory to each page that the step writes, and clears the slots of new sequences.
+  // Gives memory to each page that the step writes, and zeroes the state of new sequences.
   void begin(const Step& step);
   // Returns 0 for a page that has no memory.
   Address address_of(PageId page) const;

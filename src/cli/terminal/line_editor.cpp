@@ -6,7 +6,6 @@
 #include <clocale>
 #include <string_view>
 
-#include "base/error.h"
 #include "cli/terminal/terminal.h"
 
 namespace puna::cli {

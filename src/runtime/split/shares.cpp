@@ -7,7 +7,7 @@
 namespace puna::split {
 namespace {
 
-// Where each recurrent op's state starts in the slot, in floats, and then the slot's end.
+// Where each recurrent op's state starts in the state page, in floats, and then the page's end.
 std::set<size_t> state_starts(const Plan& plan) {
   if (plan.slot_stream < 0) return {};
   std::set<size_t> starts = {plan.streams[plan.slot_stream].page_bytes / sizeof(float)};

@@ -1,6 +1,5 @@
 #include "weights/checkpoint/old_vocabulary.h"
 
-#include <algorithm>
 #include <array>
 #include <optional>
 
