@@ -4,8 +4,8 @@
 
 #include "api/library/engine.h"
 #include "api/library/log.h"
-#include "serving/apis/encoding.h"
 #include "serving/apis/openai.h"
+#include "serving/apis/writing.h"
 
 using namespace puna;
 

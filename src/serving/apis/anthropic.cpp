@@ -1,4 +1,3 @@
-#include "serving/apis/encoding.h"
 #include "serving/apis/reading.h"
 #include "serving/apis/routes.h"
 #include "serving/apis/writing.h"

@@ -1,11 +1,24 @@
 // Embedding and reranking, in every API that has them.
-#include "serving/apis/encoding.h"
 #include "serving/apis/openai.h"
 #include "serving/apis/reading.h"
 #include "serving/apis/routes.h"
 
 namespace puna::serving {
 namespace {
+
+// By RFC 4648. The core library links no package that has it.
+std::string base64(std::string_view bytes) {
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (size_t at = 0; at < bytes.size(); at += 3) {
+    const size_t count = std::min<size_t>(3, bytes.size() - at);
+    uint32_t bits = 0;
+    for (size_t i = 0; i < count; ++i) bits |= uint32_t(uint8_t(bytes[at + i])) << (16 - 8 * i);
+    for (size_t i = 0; i < 4; ++i) text += i <= count ? kDigits[bits >> (18 - 6 * i) & 63] : '=';
+  }
+  return text;
+}
 
 PoolingRequest read_pooling(ApiRequest& api, Ability ability) {
   const ServedModel& model = api.model(ability);

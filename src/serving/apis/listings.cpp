@@ -1,7 +1,7 @@
 // The routes that list and describe the served models. None of them loads a model.
 #include "base/percent_coding.h"
-#include "serving/apis/encoding.h"
 #include "serving/apis/routes.h"
+#include "serving/apis/writing.h"
 namespace puna::serving {
 namespace {
 

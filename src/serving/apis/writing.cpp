@@ -1,10 +1,32 @@
 #include "serving/apis/writing.h"
 
-#include <cmath>
+#include <fmt/chrono.h>
 
-#include "serving/apis/encoding.h"
+#include <cmath>
+#include <random>
+
+#include "base/utf8.h"
 
 namespace puna::serving {
+
+std::string random_id(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
+
+std::string rfc3339(std::time_t time) { return fmt::format("{:%FT%TZ}", fmt::gmtime(time)); }
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = char(std::tolower(uint8_t(letter)));
+  return text;
+}
+
+bool is_utf8(std::string_view bytes) {
+  for (; !bytes.empty(); bytes.remove_prefix(first_character(bytes).size)) {
+    if (first_character(bytes).code < 0) return false;
+  }
+  return true;
+}
 
 std::string token_text(const Tokenizer& tokenizer, Token token) {
   const std::string_view piece = tokenizer.piece(token);

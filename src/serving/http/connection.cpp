@@ -4,7 +4,7 @@
 #include <boost/beast/http.hpp>
 #include <sstream>
 
-#include "serving/apis/encoding.h"
+#include "serving/apis/writing.h"
 
 namespace puna::serving {
 

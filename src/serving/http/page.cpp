@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "page_text.h"
-#include "serving/apis/encoding.h"
+#include "serving/apis/writing.h"
 #include "serving/http/message.h"
 
 namespace puna::serving {
