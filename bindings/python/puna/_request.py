@@ -55,10 +55,12 @@ class Request(Handle):
         is_main = threading.current_thread() is threading.main_thread()
         milliseconds = int(WAIT_SECONDS * 1000) if is_main else -1
         event = self._event
+        pointer: Pointer | None
         try:
             with self._lock:
                 while not self._has_ended:
-                    status = lib.puna_request_next(self._pointer, milliseconds, event)
+                    pointer = self._pointer  # which owns the event, even if another thread closes
+                    status = lib.puna_request_next(pointer, milliseconds, event)
                     if status == _END:
                         self._has_ended = True
                         self.close()
@@ -67,6 +69,7 @@ class Request(Handle):
                     elif status != _WAITING:
                         return Event(event.json, None)
         except BaseException:
+            pointer = None  # or the traceback would keep the model loaded
             self.close()
             raise
         return None
