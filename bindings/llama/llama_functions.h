@@ -3,6 +3,8 @@
 #pragma once
 
 #pragma GCC visibility push(default)
+// LLAMA_GETTER names every parameter `handle`.
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
 // System and logging
@@ -302,3 +304,4 @@ llama_token* llama_get_sampled_candidates_ith(llama_context*, int32_t);
 uint32_t llama_get_sampled_candidates_count_ith(llama_context*, int32_t);
 }
 #pragma GCC visibility pop
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -6,7 +6,6 @@ namespace puna {
 namespace {
 
 using Choice = ChatRequest::ToolChoice;
-using Start = ReplyLayout::Start;
 
 // Any text without these delimiters. Those with a control token cannot occur in text anyway.
 Expr lacking(Expressions& expressions, std::initializer_list<const Delimiters*> lists) {
@@ -25,7 +24,7 @@ Expr free_text(Expressions& all, const ReplyLayout& layout, const OrderedJson& t
   const bool has_headers = !layout.reasoning.text_opens.empty();
   const Expr text =
       lacking(all, {&layout.calls.trigger, has_headers ? &layout.reasoning.closes : &none});
-  if (has_headers || layout.start == Start::text) return text;
+  if (has_headers || layout.start == ReplyLayout::Start::text) return text;
   std::vector<Expr> starts = {layout.may_open_reasoning ? texts_of(layout.reasoning.opens, all)
                                                         : Expr::nothing};
   if (layout.calls.trigger.empty()) {
@@ -52,7 +51,8 @@ Matcher reply_matcher(const ChatRequest& request, const Tokenizer& tokenizer,
     return symbol_of(delimiters, grammar);
   };
   const auto header = [&](const Delimiters& delimiters) {
-    return has_headers && layout.start != Start::text ? delimiter(delimiters) : nothing;
+    return has_headers && layout.start != ReplyLayout::Start::text ? delimiter(delimiters)
+                                                                   : nothing;
   };
   const Symbol calls =
       request.tools.empty() ? nothing : add_calls(shared, tokens, request, layout, warnings);
@@ -84,7 +84,7 @@ Matcher reply_matcher(const ChatRequest& request, const Tokenizer& tokenizer,
   const Symbol after_open = grammar.sequence(
       {grammar.text(lacking(grammar.expressions, {&syntax.closes})), close, gap, body});
   grammar.start =
-      layout.start == Start::reasoning ? after_open
+      layout.start == ReplyLayout::Start::reasoning ? after_open
       : layout.may_open_reasoning
           ? grammar.either({grammar.sequence({delimiter(syntax.opens), after_open}), body})
           : body;

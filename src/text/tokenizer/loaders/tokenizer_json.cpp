@@ -12,7 +12,6 @@ namespace puna {
 namespace {
 
 using Behavior = SplitStep::Behavior;
-using Prefix = MarkSpacesStep::Prefix;
 
 constexpr size_t kMaxSteps = 64;
 constexpr size_t kMaxTemplateTokens = 64;
@@ -167,7 +166,7 @@ void read_splitter(std::string_view type, const Json& step, std::vector<Splitter
   };
   if (type == "ByteLevel") {
     if (flag_field(step, "add_prefix_space")) {
-      steps.emplace_back(MarkSpacesStep{" ", Prefix::every_word});
+      steps.emplace_back(MarkSpacesStep{" ", MarkSpacesStep::Prefix::every_word});
     }
     if (flag_field(step, "use_regex", true)) split(kGpt2Words, Behavior::isolated);
     for (const SplitterStep& earlier : steps) {
