@@ -4,13 +4,11 @@
 
 namespace puna {
 
-using Start = ReplyLayout::Start;
-
 ReplyParser::ReplyParser(const ReplyLayout& layout)
     : layout_(layout),
-      state_(layout.start == Start::header      ? State::header
-             : layout.start == Start::reasoning ? State::reasoning
-                                                : State::text),
+      state_(layout.start == ReplyLayout::Start::header      ? State::header
+             : layout.start == ReplyLayout::Start::reasoning ? State::reasoning
+                                                             : State::text),
       may_open_reasoning_(layout.may_open_reasoning),
       skips_spaces_(is_reasoning() && layout.separates_reasoning) {}
 
