@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -64,18 +63,20 @@ def with_includes(unit: Path) -> set[Path]:
     return found
 
 
+def built_files() -> set[Path]:
+    entries = json.loads(Path("build/compile_commands.json").read_text())
+    return {Path(entry["file"]).resolve().relative_to(Path.cwd()) for entry in entries}
+
+
 def source_files() -> set[Path]:
     files = git_files("ls-files", "--cached", "--others", "--exclude-standard", "*.cpp")
-    if not shutil.which("nvcc"):
-        files.discard(Path("src/backends/cuda/runtime.cpp"))
+    files -= {Path("src/backends/cuda/runtime.cpp")} - built_files()  # it needs the CUDA toolkit
     return {file for file in files if file.is_file()}
 
 
 def translation_units() -> set[Path]:
     """The build's unity files, and each source that is in none of them."""
-    entries = json.loads(Path("build/compile_commands.json").read_text())
-    built = {Path(entry["file"]).resolve().relative_to(Path.cwd()) for entry in entries}
-    joined = {unit for unit in built if unit.is_relative_to("build/unity")}
+    joined = {unit for unit in built_files() if unit.is_relative_to("build/unity")}
     return joined | source_files().difference(*map(direct_includes, joined))
 
 
