@@ -27,6 +27,11 @@ struct ChatRequest {
   bool separates_reasoning = true;      // if false, reasoning stays in the text, with its tags
 
   std::optional<Constraint> constraint;
+
+  // By default, history never blocks a conversation: it is fitted to the template, media parts
+  // become placeholders (but in the user's newest message), and PreparedChat::warnings says so.
+  // If true, such a conversation is refused instead.
+  bool strict = false;
 };
 
 }  // namespace puna
