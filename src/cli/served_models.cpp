@@ -26,7 +26,7 @@ std::unique_ptr<ServedModel> served_model(Arguments args, const std::string& sou
   const bool generates = !open.recorded.embeds();
   auto model = std::make_unique<ServedModel>(ready_model(args, std::move(open), generates),
                                              short_name(source));
-  if (args.seed) model->defaults.sampler.seed = *args.seed;
+  model->seed = args.seed;
   model->reasons = args.reasons;
   model->reasoning_budget = reasoning_budget(args);
   if (generates) choose_drafters(args, *model, args.slots, sizes);

@@ -44,7 +44,8 @@ std::vector<Line> read_lines(const std::string& file) {
 
 // A digest of everything that decides a request's result, apart from the request itself.
 Digest digest_of_setup(const Arguments& args, const serving::ServedModel& model) {
-  OrderedJson settings = serving::llama::settings_json(model, model.defaults);
+  OrderedJson settings = serving::llama::default_settings_json(model);
+  if (model.seed == serving::llama::kAnySeed) settings["is_seed_fixed"] = true;
   settings["n_ctx"] = args.context_size;  // as asked for: what fits varies with free memory
   const std::optional<ChatTemplate>& chat_template = model.prompter.chat_template();
   const OrderedJson all = {settings,

@@ -140,7 +140,7 @@ OrderedJson llama::props(ApiRequest& api) {
     return token ? model.tokenizer.piece(*token) : "";
   };
   return {{"default_generation_settings",
-           {{"n_ctx", model.context_size}, {"params", settings_json(model, model.defaults)}}},
+           {{"n_ctx", model.context_size}, {"params", default_settings_json(model)}}},
           {"total_slots", model.batching.parallel},
           {"model_alias", model.name},
           {"model_path", model.source},

@@ -33,6 +33,9 @@ class Translator {
     Fields& fields = api.fields();
     GenerateOptions& options = request.options;
     read_sampling(fields, request);
+    if (const OrderedJson* seed = fields.find("seed"); seed != nullptr && *seed == kAnySeed) {
+      options.sampler.seed = random_seed();
+    }
     read_max_tokens(fields, request, {"n_predict", "max_tokens"}, -2);
     request.constrain(read_constraint(fields));
     options.choices = std::max(fields.integer("n_cmpl", 1, kMostChoicesOfPrompt).value_or(1),
@@ -176,6 +179,12 @@ OrderedJson settings_json(const ServedModel& model, const GenerateOptions& optio
     const double value = field.value_in(sampler);
     json[field.name] = field.is_whole() ? OrderedJson(int(value)) : OrderedJson(value);
   }
+  return json;
+}
+
+OrderedJson default_settings_json(const ServedModel& model) {
+  OrderedJson json = settings_json(model, model.defaults);
+  json["seed"] = model.seed.value_or(kAnySeed);
   return json;
 }
 

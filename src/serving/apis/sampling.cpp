@@ -15,10 +15,10 @@ constexpr size_t kMostBiases = 65536;
 uint64_t read_seed(Fields& fields, uint64_t fallback) {
   const OrderedJson* seed = fields.find("seed");
   if (seed == nullptr) return fallback;
-  if (seed->is_number_unsigned()) return resolve_seed(seed->get<uint64_t>());
+  if (seed->is_number_unsigned()) return seed->get<uint64_t>();
   const double number = *fields.number("seed", -0x1p63, 0x1p62);
   if (number != std::floor(number)) fields.refuse("seed", "must be a whole number");
-  return resolve_seed(number == -1 ? kRandomSeed : uint64_t(seed->get<int64_t>()));
+  return number == -1 ? random_seed() : uint64_t(seed->get<int64_t>());
 }
 
 // `what` is a token id, or a text that stands for all its tokens. A bias of `false` bans them.

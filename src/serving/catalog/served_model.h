@@ -8,9 +8,6 @@
 
 namespace puna::serving {
 
-// llama-server's way to ask for a random seed, beside -1.
-inline constexpr uint64_t kRandomSeed = UINT32_MAX;
-
 enum class Ability { completion, embedding, rerank };
 
 std::string_view ability_name(Ability ability);
@@ -18,12 +15,11 @@ std::string_view ability_name(Ability ability);
 // A model of the catalog. All of this is known without loading its weights.
 struct ServedModel : ReadyModel {
   ServedModel(ReadyModel model, std::string served_name)
-      : ReadyModel(std::move(model)), name(std::move(served_name)) {
-    defaults.sampler.seed = kRandomSeed;
-  }
+      : ReadyModel(std::move(model)), name(std::move(served_name)) {}
 
   std::string name;
-  std::optional<bool> reasons;  // these two are defaults for a chat request
+  std::optional<uint64_t> seed;  // for requests that give none; unset means a random one each time
+  std::optional<bool> reasons;   // these two are defaults for a chat request
   std::optional<int> reasoning_budget;
   std::unique_ptr<AdapterScales> adapter_scales = std::make_unique<AdapterScales>();
 

@@ -40,15 +40,13 @@ void check_prompt(const CompletionRequest& request, size_t index) {
 
 }  // namespace
 
-uint64_t resolve_seed(uint64_t seed) {
-  return seed == kRandomSeed ? std::random_device()() >> 1 : seed;
-}
+uint64_t random_seed() { return std::random_device()() >> 1; }
 
 CompletionRequest::CompletionRequest(const RequestContext& context, const ServedModel& served)
     : model(served), options(served.defaults) {
   options.owner = context.owner;
   options.adapter_scales = served.adapter_scales->get(served.recorded.plan);
-  options.sampler.seed = resolve_seed(options.sampler.seed);
+  options.sampler.seed = served.seed ? *served.seed : random_seed();
 }
 
 MarkedText CompletionRequest::render(ChatRequest chat) const {

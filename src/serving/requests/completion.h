@@ -5,8 +5,8 @@
 
 namespace puna::serving {
 
-// Returns `seed`, or a random one if it is kRandomSeed.
-uint64_t resolve_seed(uint64_t seed);
+// It has 31 bits, so that every client can send it back.
+uint64_t random_seed();
 
 // A request for generated text: raw prompts to continue, or one chat.
 struct CompletionRequest {
