@@ -143,7 +143,7 @@ class Request final : public abi::Exclusive {
   }
 
   EventData& add_event(OrderedJson json) {
-    warnings_.insert(warnings_.end(), api_.warnings.begin(), api_.warnings.end());
+    std::ranges::copy(api_.warnings.list(), std::back_inserter(warnings_));
     const char* end = api_.streams ? "\n" : "";  // a stream's chunks are lines
     return ready_.emplace_back(EventData{to_text(api_.with_warnings(std::move(json))) + end});
   }

@@ -105,8 +105,8 @@ void read_request(const Line& line, serving::ApiRequest& api) {
   api.set_body(std::move(json));
 }
 
-OrderedJson answer(serving::Catalog& catalog, const Line& line, const std::string& id,
-                   const std::shared_ptr<std::atomic<bool>>& cancel) {
+OrderedJson answer(serving::Catalog& catalog, const serving::HintPolicy& hints, const Line& line,
+                   const std::string& id, const std::shared_ptr<std::atomic<bool>>& cancel) {
   OrderedJson result = {
       {"id", id}, {"custom_id", line.custom_id}, {"response", nullptr}, {"error", nullptr}};
   const auto set_error = [&](const char* code, const std::string& message) {
@@ -117,7 +117,7 @@ OrderedJson answer(serving::Catalog& catalog, const Line& line, const std::strin
   const auto set_response = [&](int status, OrderedJson body) {
     result["response"] = {{"status_code", status}, {"request_id", id}, {"body", std::move(body)}};
   };
-  serving::ApiRequest api({catalog, cancel});
+  serving::ApiRequest api({catalog, cancel}, &hints);
   try {
     read_request(line, api);
   } catch (const std::exception& error) {
@@ -192,8 +192,9 @@ void batch(const Arguments& args) {
     note(fmt::format("{} already has {} of the results", args.output, results.size()));
   if (!todo.empty()) served.catalog().lease(model, false);
 
+  const serving::HintPolicy hints(args.is_strict, note);
   Workers workers(todo, size_t{2} * args.slots, [&](size_t i, const auto& cancel) {
-    return answer(served.catalog(), lines[i], ids[i], cancel);
+    return answer(served.catalog(), hints, lines[i], ids[i], cancel);
   });
   const Clock::time_point start = Clock::now();
   const auto rate = [&] {

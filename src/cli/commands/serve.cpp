@@ -57,7 +57,7 @@ void serve(const Arguments& args) {
   release_large_blocks_when_freed();
   std::optional<ServedModels> served(std::in_place, args, args.names, true);
   serving::Catalog& catalog = served->catalog();
-  serving::Router router(catalog, gate, log_line);
+  serving::Router router(catalog, gate, args.is_strict, log_line);
   serving::HttpOptions options = args.http;
   options.max_requests = args.slots + args.max_queue;
   serving::HttpServer http(options, router, log_line);

@@ -95,6 +95,8 @@ void add_engine_options(Command& command, Arguments& args) {
   command.text("--pooling", "NAME", "The same, with this pooling", args.pooling);
   command.app().add_flag("--lora-init-without-apply", args.adapters_start_off,
                          "Start every adapter at a scale of 0, for requests to choose from");
+  command.app().add_flag("--strict", args.is_strict,
+                         "Refuse what a request would get a warning for, such as an unknown field");
   command.generation_options();
   command.split();
 }

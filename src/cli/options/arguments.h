@@ -74,6 +74,7 @@ struct Arguments {
   // serve, batch
   serving::HttpOptions http;
   serving::GateOptions gate;
+  bool is_strict = false;
   std::string key_file;
   bool needs_no_key = false;
   std::vector<std::string> aliases;

@@ -26,20 +26,20 @@ std::optional<std::string> query_value(std::string_view url, std::string_view na
 
 }  // namespace
 
-Fields& ApiRequest::fields() { return fields_ ? *fields_ : fields_.emplace(body_, ""); }
+Fields& ApiRequest::fields() { return fields_ ? *fields_ : fields_.emplace(body_, "", &warnings); }
 
 const ServedModel& ApiRequest::model(std::optional<Ability> ability) {
   const std::optional<std::string> name = fields().text("model");
   const ServedModel& found = catalog.find(name ? name : query_value(url, "model"), ability);
   std::string texts;
   gather_texts(body_, texts);
-  if (auto notice = left_out_notice(found.tokenizer, texts)) warnings = {std::move(*notice)};
+  if (auto notice = left_out_notice(found.tokenizer, texts)) warnings.add(*notice);
   return found;
 }
 
 std::unique_ptr<Completion> ApiRequest::start(const CompletionRequest& request) {
+  for (const std::string& warning : request.warnings) warnings.add(warning);
   fields().end();
-  warnings.insert(warnings.end(), request.warnings.begin(), request.warnings.end());
   auto completion = std::make_unique<Completion>(*this, request);
   if (streams && stream != nullptr) stream->begin();
   return completion;
@@ -55,7 +55,7 @@ std::optional<Event> ApiRequest::next_event(Completion& completion) const {
 
 OrderedJson ApiRequest::with_warnings(OrderedJson json) {
   OrderedJson& first = json.is_array() && !json.empty() ? json[0] : json;
-  if (!warnings.empty() && first.is_object()) first["warnings"] = std::exchange(warnings, {});
+  if (!warnings.list().empty() && first.is_object()) first["warnings"] = warnings.take();
   return json;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "serving/apis/fields.h"
+#include "serving/apis/hints.h"
 #include "serving/requests/completion.h"
 
 namespace puna::serving {
@@ -19,7 +20,11 @@ class EventStream {
 // A request in an API's JSON, from HTTP, a line of `puna batch` or the C interface.
 class ApiRequest : public RequestContext {
  public:
-  explicit ApiRequest(RequestContext context) : RequestContext(std::move(context)) {}
+  // With no `policy` it refuses hints, but still fits a conversation to its template.
+  explicit ApiRequest(RequestContext context, const HintPolicy* policy = nullptr)
+      : RequestContext(std::move(context)), warnings(policy) {
+    is_strict = policy != nullptr && policy->is_strict();
+  }
 
   void set_body(OrderedJson body) { body_ = std::move(body); }
   const OrderedJson& body() const { return body_; }
@@ -33,7 +38,7 @@ class ApiRequest : public RequestContext {
   void read_stream(bool by_default = false) {
     streams = fields().flag("stream").value_or(by_default);
   }
-  // Refuses any field that nothing has read, starts the request, and then begins the stream.
+  // Reports any field that nothing has read, starts the request, and then begins the stream.
   std::unique_ptr<Completion> start(const CompletionRequest& request);
   // Waits for the next event, and keeps the stream open meanwhile. Empty after the last.
   std::optional<Event> next_event(Completion& completion) const;
@@ -45,8 +50,8 @@ class ApiRequest : public RequestContext {
   std::string url;
   bool is_from_anthropic_client = false;
   bool streams = false;
-  EventStream* stream = nullptr;      // null unless the request came by HTTP
-  std::vector<std::string> warnings;  // about what cannot be honoured in full
+  EventStream* stream = nullptr;  // null unless the request came by HTTP
+  Warnings warnings;              // about what cannot be honoured in full
 
  private:
   OrderedJson body_ = OrderedJson::object();

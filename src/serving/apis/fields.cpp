@@ -4,19 +4,23 @@
 
 #include <cmath>
 
+#include "serving/apis/hints.h"
 #include "serving/catalog/request_error.h"
 
 namespace puna::serving {
 
 using Type = OrderedJson::value_t;
 
-Fields::Fields(const OrderedJson& json, std::string name) : json_(&json), name_(std::move(name)) {
+Fields::Fields(const OrderedJson& json, std::string name, Warnings* warnings)
+    : json_(&json), name_(std::move(name)), warnings_(warnings) {
   if (json.is_object()) return;
   throw RequestError(RequestError::invalid,
                      fmt::format("{} must be a JSON object, not {}",
                                  name_.empty() ? "the body" : name_, json.type_name()),
                      name_);
 }
+
+bool Fields::is_strict() const { return warnings_ == nullptr || !warnings_->takes_hints(); }
 
 std::string Fields::name_of(std::string_view key) const {
   return fmt::format("{}{}{}", name_, name_.empty() ? "" : ".", key);
@@ -27,7 +31,7 @@ void Fields::refuse(std::string_view key, std::string_view why) const {
 }
 
 const OrderedJson* Fields::find(std::string_view key) {
-  const auto found = json_->find(std::string(key));
+  const auto found = json_->find(known_.emplace_back(key));
   if (found == json_->end() || found->is_null()) return nullptr;
   read_.insert(&*found);
   return &*found;
@@ -98,16 +102,16 @@ std::optional<std::vector<std::string>> Fields::texts(std::string_view key) {
 
 std::optional<Fields> Fields::object(std::string_view key) {
   const OrderedJson* value = find(key);
-  return value ? std::optional(Fields(*value, name_of(key))) : std::nullopt;
+  return value ? std::optional(Fields(*value, name_of(key), warnings_)) : std::nullopt;
 }
 
-Fields Fields::required_object(std::string_view key) { return {get(key), name_of(key)}; }
+Fields Fields::required_object(std::string_view key) { return {get(key), name_of(key), warnings_}; }
 
 std::vector<Fields> Fields::objects(std::string_view key) {
   std::vector<Fields> all;
   if (const OrderedJson* list = find(key, Type::array)) {
     for (const OrderedJson& item : *list) {
-      all.emplace_back(item, fmt::format("{}[{}]", name_of(key), all.size()));
+      all.emplace_back(item, fmt::format("{}[{}]", name_of(key), all.size()), warnings_);
     }
   }
   return all;
@@ -117,20 +121,72 @@ void Fields::accept(Keys keys) {
   for (const std::string_view key : keys) find(key);
 }
 
-void Fields::only(std::string_view key, const OrderedJson& off) {
+std::optional<std::string> Fields::why_not_off(std::string_view key, const OrderedJson& off) {
   const OrderedJson* value = find(key);
-  if (value == nullptr || *value == off || value->empty() || *value == "") return;
-  refuse(key, off.is_null() ? "is not supported; leave it out"
-                            : "is not supported with any value but " + to_text(off));
+  if (value == nullptr || *value == off || value->empty() || *value == "") return std::nullopt;
+  return off.is_null() ? "is not supported" : "is not supported with any value but " + to_text(off);
+}
+
+void Fields::only(std::string_view key, const OrderedJson& off) {
+  if (const auto why = why_not_off(key, off))
+    refuse(key, *why + (off.is_null() ? "; leave it out" : ""));
+}
+
+void Fields::hint(std::string_view key, std::string_view why, std::string_view outcome) {
+  if (is_strict()) refuse(key, why);
+  find(key);
+  warnings_->add_hint(name_of(key), fmt::format("{} {}, so it was {}", name_of(key), why, outcome));
+}
+
+void Fields::hint_unless(std::string_view key, const OrderedJson& off) {
+  if (const auto why = why_not_off(key, off)) hint(key, *why);
+}
+
+bool Fields::is_unread(const OrderedJson& value) const {
+  return !value.is_null() && !(value.is_array() && value.empty()) && !read_.contains(&value);
+}
+
+std::vector<std::string> Fields::spellings(Keys names) const {
+  constexpr size_t kMostSpellings = 16;  // `end` refuses any more, as constraints
+  if (is_strict()) return {};
+  std::set<std::string> plain_names;
+  for (const std::string_view name : names) plain_names.insert(plain_name(name));
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : json_->get_ref<const OrderedJson::object_t&>()) {
+    if (is_unread(value) && plain_names.contains(plain_name(key))) keys.push_back(key);
+    if (keys.size() == kMostSpellings) break;
+  }
+  return keys;
 }
 
 void Fields::end() const {
   for (const auto& [key, value] : json_->get_ref<const OrderedJson::object_t&>()) {
-    if (value.is_null() || (value.is_array() && value.empty()) || read_.contains(&value)) continue;
+    if (is_strict() || !is_unread(value)) continue;
+    const std::optional<std::string> path = find_constraint(key, value);
+    if (!path) continue;
+    const std::string_view nearest = nearest_name(key, known_);
     throw RequestError(
         RequestError::unknown_field,
-        fmt::format("the field {} is not supported; leave it out", quote(name_of(key))),
-        name_of(key.substr(0, 100)));
+        fmt::format("the field {} is not supported here, and ignoring it could make the reply "
+                    "wrong; leave it out{}",
+                    quote(name_of(*path)), nearest.empty() ? "" : ", or use " + name_of(nearest)),
+        name_of(*path));
+  }
+  end_without_reply();
+}
+
+void Fields::end_without_reply() const {
+  for (const auto& [key, value] : json_->get_ref<const OrderedJson::object_t&>()) {
+    if (!is_unread(value)) continue;
+    if (!is_strict() && warnings_->is_full()) return;
+    const std::string name = name_of(key.substr(0, 100));
+    const std::string_view nearest = nearest_name(key, known_);
+    const std::string message =
+        fmt::format("the field {} is not supported{}{}", quote(name),
+                    is_strict() ? "; leave it out" : ", so it was ignored",
+                    nearest.empty() ? "" : fmt::format(" (is {} meant?)", nearest));
+    if (is_strict()) throw RequestError(RequestError::unknown_field, message, name);
+    warnings_->add_hint(name, message, nearest);
   }
 }
 

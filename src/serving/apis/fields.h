@@ -7,14 +7,20 @@
 
 namespace puna::serving {
 
+class Warnings;
+
 using Keys = std::initializer_list<std::string_view>;
 
-// Reads a JSON object of a request, and remembers which fields were read, so that `end` can refuse
+// Reads a JSON object of a request, and remembers which fields were read, so that `end` can report
 // the rest. A null counts as absent. Every error is a RequestError that names the field.
 class Fields {
  public:
-  // `json` must outlive it. `name` is empty for the body itself.
-  Fields(const OrderedJson& json, std::string name);
+  // `json` must outlive it. `name` is empty for the body itself. Hints go to `warnings`, also those
+  // of the objects within; with none, they are refused.
+  Fields(const OrderedJson& json, std::string name, Warnings* warnings = nullptr);
+
+  // Whether hints are refused: under --strict, and in the C interface.
+  bool is_strict() const;
 
   const OrderedJson& json() const { return *json_; }
   // The field's path from the body, such as "messages[0].role".
@@ -39,17 +45,33 @@ class Fields {
 
   // Marks fields as read, for those that change no result.
   void accept(Keys keys);
-  // For a feature that Puna lacks: refuses any value but `off` or an empty one.
+  // For a constraint that Puna lacks: refuses any value but `off` or an empty one.
   void only(std::string_view key, const OrderedJson& off);
-  // Refuses the first field that nothing has read.
+  // Warns "NAME `why`, so it was `outcome`", or if strict refuses with "NAME `why`". It marks the
+  // field as read.
+  void hint(std::string_view key, std::string_view why, std::string_view outcome = "ignored");
+  // For a hint that Puna lacks: reports any value but `off` or an empty one.
+  void hint_unless(std::string_view key, const OrderedJson& off);
+  // The keys of the unread fields that have one of `names`, in snake case or camel case. They are
+  // other engines' spellings, so there are none if it is strict.
+  std::vector<std::string> spellings(Keys names) const;
+  // Reports as hints the fields that nothing has read, but refuses a constraint among them.
   void end() const;
+  // The same for a request that generates nothing, in which no field is a constraint.
+  void end_without_reply() const;
 
   [[noreturn]] void refuse(std::string_view key, std::string_view why) const;
 
  private:
+  bool is_unread(const OrderedJson& value) const;
+  // Why a field is not `off` or empty, or nothing if it is.
+  std::optional<std::string> why_not_off(std::string_view key, const OrderedJson& off);
+
   const OrderedJson* json_;
   std::string name_;
+  Warnings* warnings_;
   std::set<const OrderedJson*> read_;
+  std::vector<std::string> known_;  // the keys that were asked for, to suggest for a misspelt one
 };
 
 }  // namespace puna::serving

@@ -128,7 +128,7 @@ void Router::handle(HttpRequest& request, const Responder& responder) const {
   const Route& route = require_route(method_of(request), request.target);
   HttpEventStream stream(responder, route.dialect,
                          gate_.with_headers(request, {.headers = {{"X-Accel-Buffering", "no"}}}));
-  ApiRequest api({catalog_, request.cancel, gate_.check_key(request)});
+  ApiRequest api({catalog_, request.cancel, gate_.check_key(request)}, &hints_);
   api.stream = &stream;
   int status = 200;
   try {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "serving/apis/errors.h"
-#include "serving/catalog/catalog.h"
+#include "serving/apis/hints.h"
 #include "serving/http/gate.h"
 
 namespace puna::serving {
@@ -9,8 +9,8 @@ namespace puna::serving {
 // Takes each request through the gate to its route. It logs the outcome, but never the content.
 class Router {
  public:
-  Router(Catalog& catalog, const GateOptions& gate, Log log)
-      : catalog_(catalog), gate_(gate), log_(std::move(log)) {}
+  Router(Catalog& catalog, const GateOptions& gate, bool is_strict, Log log)
+      : catalog_(catalog), gate_(gate), hints_(is_strict, log), log_(std::move(log)) {}
 
   // Answers a request from its header alone, if its body should not be read. It is quick.
   std::optional<HttpResponse> screen(const HttpRequest& head) const;
@@ -24,6 +24,7 @@ class Router {
  private:
   Catalog& catalog_;
   Gate gate_;
+  HintPolicy hints_;
   Log log_;
 };
 

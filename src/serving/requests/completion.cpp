@@ -15,7 +15,9 @@ const Prompter& chat_prompter(const ServedModel& model) {
       quote(model.name));
 }
 
-ChatRequest with_defaults(ChatRequest chat, const ServedModel& model) {
+ChatRequest with_defaults(ChatRequest chat, const CompletionRequest& request) {
+  const ServedModel& model = request.model;
+  chat.strict = request.is_strict;
   if (!chat.reasons && model.prompter.reasons()) chat.reasons = model.reasons;
   if (!chat.reasoning_budget) chat.reasoning_budget = model.reasoning_budget;
   return chat;
@@ -43,18 +45,18 @@ void check_prompt(const CompletionRequest& request, size_t index) {
 uint64_t random_seed() { return std::random_device()() >> 1; }
 
 CompletionRequest::CompletionRequest(const RequestContext& context, const ServedModel& served)
-    : model(served), options(served.defaults) {
+    : model(served), options(served.defaults), is_strict(context.is_strict) {
   options.owner = context.owner;
   options.adapter_scales = served.adapter_scales->get(served.recorded.plan);
   options.sampler.seed = served.seed ? *served.seed : random_seed();
 }
 
 MarkedText CompletionRequest::render(ChatRequest chat) const {
-  return chat_prompter(model).render(with_defaults(std::move(chat), model));
+  return chat_prompter(model).render(with_defaults(std::move(chat), *this));
 }
 
 void CompletionRequest::set_chat(ChatRequest chat) {
-  PreparedChat prepared = chat_prompter(model).prepare(with_defaults(std::move(chat), model));
+  PreparedChat prepared = chat_prompter(model).prepare(with_defaults(std::move(chat), *this));
   prompts = {std::move(prepared.prompt)};
   options.rules = prepared.rules;
   options.starts_text = !prepared.continues_text;

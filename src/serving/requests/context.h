@@ -12,6 +12,7 @@ struct RequestContext {
   std::shared_ptr<std::atomic<bool>> cancel = std::make_shared<std::atomic<bool>>();
   std::string owner = {};  // only requests of one owner share cached prefixes
   Usage usage = {};        // filled in by the time the request ends, even if it fails
+  bool is_strict = false;  // --strict: what would be adapted with a warning is refused
 };
 
 }  // namespace puna::serving
