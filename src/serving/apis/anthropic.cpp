@@ -1,3 +1,5 @@
+#include <map>
+
 #include "serving/apis/reading.h"
 #include "serving/apis/routes.h"
 #include "serving/apis/writing.h"
@@ -7,10 +9,93 @@ namespace {
 
 using Kind = ReplyPart::Kind;
 
-// Each tool result becomes a message of its own, before the rest of the user's message.
+OrderedJson block_list(Fields& holder, std::string_view key);
+
+// The parts of a chat message for a block of text, a document, a search result or media.
+OrderedJson block_parts(Fields& block) {
+  const std::string type = block.text("type").value_or("text");
+  OrderedJson parts = OrderedJson::array();
+  const auto add_text = [&](const std::optional<std::string>& text) {
+    if (text) parts.push_back(text_part(*text));
+  };
+  const auto add_list = [&](Fields& holder) {
+    for (OrderedJson& part : block_list(holder, "content")) parts.push_back(std::move(part));
+  };
+  if (type == "text") {
+    add_text(block.required_text("text"));
+  } else if (type == "tool_reference") {
+    add_text(fmt::format("The tool {} can now be called.", block.required_text("tool_name")));
+  } else if (type == "compaction") {
+    add_text(block.text("content"));
+  } else if (type == "search_result") {
+    add_text(block.text("title"));
+    add_text(block.text("source"));
+    add_list(block);
+  } else if (type == "document") {
+    add_text(block.text("title"));
+    add_text(block.text("context"));
+    Fields source = block.required_object("source");
+    if (source.text("type") == "text") {
+      add_text(source.required_text("data"));
+    } else if (source.text("type") == "content") {
+      add_list(source);
+    } else {
+      parts.push_back(media_part(type));
+    }
+  } else {
+    parts.push_back(media_part(type == "image" ? "image_url" : type));
+  }
+  return parts;
+}
+
+// The same for a field that holds a text or a list of blocks.
+OrderedJson block_list(Fields& holder, std::string_view key) {
+  OrderedJson parts = OrderedJson::array();
+  const OrderedJson* given = holder.find(key);
+  if (given != nullptr && !given->is_array()) {
+    parts.push_back(text_part(holder.required_text(key)));
+    return parts;
+  }
+  for (Fields& block : holder.objects(key)) {
+    for (OrderedJson& part : block_parts(block)) parts.push_back(std::move(part));
+  }
+  return parts;
+}
+
+// A hosted tool's result, without the encrypted pages and the files, which are long and unreadable.
+OrderedJson readable_result(OrderedJson result) {
+  if (result.is_object()) {
+    result.erase("encrypted_content");
+    if (result.value("type", OrderedJson()) == "base64") result.erase("data");
+  }
+  if (result.is_structured()) {
+    for (OrderedJson& inner : result) inner = readable_result(std::move(inner));
+  }
+  return result;
+}
+
+OrderedJson result_message(Fields& block, const std::string& type) {
+  OrderedJson parts = OrderedJson::array();
+  if (type == "tool_result" || type == "mcp_tool_result") {
+    parts = block_list(block, "content");
+  } else {
+    parts.push_back(text_part(to_text(readable_result(block.get("content")))));
+  }
+  if (block.flag("is_error").value_or(false)) {
+    if (parts.empty() || !parts[0].contains("text")) parts.insert(parts.begin(), text_part(""));
+    parts[0]["text"].get_ref<std::string&>().insert(0, "Error: ");
+  }
+  return {{"role", "tool"},
+          {"tool_call_id", block.required_text("tool_use_id")},
+          {"content", std::move(parts)}};
+}
+
+// Each tool result becomes a message of its own. A client's comes before the rest of the user's
+// message. A hosted tool's is inside the assistant's message, which it splits in two.
 void read_message(Fields& message, OrderedJson& messages) {
-  OrderedJson own = {{"role", message.required_text("role")}};
+  const std::string role = message.required_text("role");
   message.one_of("role", {"user", "assistant", "system"});
+  OrderedJson own = {{"role", role}};
   std::vector<Fields> blocks;
   if (message.get("content").is_array()) {
     blocks = message.objects("content");
@@ -18,34 +103,53 @@ void read_message(Fields& message, OrderedJson& messages) {
     own["content"] = message.required_text("content");
   }
   for (Fields& block : blocks) {
-    block.get("type");
-    const auto type = block.one_of("type", {"text", "thinking", "tool_use", "tool_result"});
-    if (type == "text") {
-      own["content"].push_back({{"type", "text"}, {"text", block.required_text("text")}});
-    } else if (type == "thinking") {
-      own["reasoning_content"] =
-          own.value("reasoning_content", "") + block.required_text("thinking");
-    } else if (type == "tool_use") {
+    const std::string type = block.required_text("type");
+    if (type == "thinking") {
+      OrderedJson& reasoning = own.emplace("reasoning_content", "").first.value();
+      reasoning.get_ref<std::string&>() += block.required_text("thinking");
+    } else if (type == "redacted_thinking") {
+      block.hint("type", "is redacted_thinking, which only its maker can read", "left out");
+    } else if (type.ends_with("tool_use")) {
       own["tool_calls"].push_back(tool_call(block.required_text("id"), block.required_text("name"),
                                             block.required_object("input").json()));
+    } else if (type.ends_with("tool_result")) {
+      if (role == "assistant" && own.size() > 1) {
+        messages.push_back(std::exchange(own, {{"role", role}}));
+      }
+      messages.push_back(result_message(block, type));
     } else {
-      const char* flag = block.flag("is_error").value_or(false) ? "Error: " : "";
-      messages.push_back({{"role", "tool"},
-                          {"tool_call_id", block.required_text("tool_use_id")},
-                          {"content", flag + read_parts(block, "content", {"text"})}});
+      for (OrderedJson& part : block_parts(block)) own["content"].push_back(std::move(part));
     }
   }
   if (own.size() > 1 || blocks.empty()) messages.push_back(std::move(own));
 }
 
+OrderedJson read_function(Fields& tool) {
+  OrderedJson function = {{"name", tool.required_text("name")}};
+  std::optional<std::string> description = tool.text("description");
+  // Many templates show only a tool's name, description and parameters.
+  for (const Fields& example : tool.objects("input_examples")) {
+    if (!description) description.emplace();
+    *description += "\nExample input: " + to_text(example.json());
+  }
+  if (description) function["description"] = *description;
+  function["parameters"] = tool.required_object("input_schema").json();
+  if (const auto strict = tool.flag("strict")) function["strict"] = *strict;
+  // Every prefix is cached, every tool is shown from the start, and all arguments stream at once.
+  tool.accept({"cache_control", "defer_loading", "eager_input_streaming"});
+  end_tool(tool);
+  return {{"type", "function"}, {"function", std::move(function)}};
+}
+
 void read_tools(Fields& fields, ChatRequest& chat) {
+  std::map<std::string, std::string> built_in_types;  // by name
   for (Fields& tool : fields.objects("tools")) {
-    tool.one_of("type", {"custom"});
-    OrderedJson function = {{"name", tool.required_text("name")}};
-    if (const auto description = tool.text("description")) function["description"] = *description;
-    function["parameters"] = tool.required_object("input_schema").json();
-    if (const auto strict = tool.flag("strict")) function["strict"] = *strict;
-    chat.tools.push_back({{"type", "function"}, {"function", std::move(function)}});
+    if (const std::string type = tool.text("type").value_or("custom"); type == "custom") {
+      chat.tools.push_back(read_function(tool));
+    } else {
+      hint_built_in_tool(tool, type);
+      built_in_types[tool.text("name").value_or("")] = type;
+    }
   }
   std::optional<Fields> choice = fields.object("tool_choice");
   if (!choice) return;
@@ -55,7 +159,13 @@ void read_tools(Fields& fields, ChatRequest& chat) {
   chat.tool_choice = type == "auto"   ? Choice::automatic
                      : type == "none" ? Choice::none
                                       : Choice::required;
-  if (type == "tool") chat.chosen_tools = {choice->required_text("name")};
+  if (type == "tool") {
+    chat.chosen_tools = {choice->required_text("name")};
+    const auto built_in = built_in_types.find(chat.chosen_tools[0]);
+    if (built_in != built_in_types.end()) refuse_built_in_tool(fields, built_in->second);
+  } else if (type == "any" && chat.tools.empty() && !built_in_types.empty()) {
+    refuse_built_in_tool(fields, built_in_types.begin()->second);
+  }
   chat.parallel_calls = !choice->flag("disable_parallel_tool_use").value_or(type == "tool");
   choice->end();
 }
@@ -89,7 +199,7 @@ ChatRequest read_chat(Fields& fields) {
   if (auto management = fields.object("context_management")) {
     for (Fields& edit : management->objects("edits")) {
       if (edit.json().value("keep", OrderedJson()) != "all") {
-        edit.refuse("type", "would drop part of the conversation, which is not supported");
+        edit.hint("type", "would drop part of the conversation, which is not supported");
       }
     }
   }
@@ -147,6 +257,12 @@ OrderedJson stream(ApiRequest& api, const CompletionRequest& request, Completion
   int index = -1;
   std::optional<Kind> open;
   const auto close_block = [&] {
+    // Anthropic ends each thinking block with its signature, and clients wait for that.
+    if (open == Kind::reasoning) {
+      api.send_event({{"type", "content_block_delta"},
+                      {"index", index},
+                      {"delta", {{"type", "signature_delta"}, {"signature", ""}}}});
+    }
     if (open) api.send_event({{"type", "content_block_stop"}, {"index", index}});
   };
   for (bool is_first = true; const std::optional<Event> event = api.next_event(completion);
@@ -210,7 +326,7 @@ OrderedJson count_tokens(ApiRequest& api) {
   read_sampling(fields, request);
   fields.accept({"max_tokens", "stop_sequences", "stream", "extra_params"});
   request.set_chat(read_chat(fields));
-  fields.end();
+  fields.end_without_reply();
   return {{"input_tokens", request.prompts[0].size()}};
 }
 

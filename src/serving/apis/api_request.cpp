@@ -45,10 +45,12 @@ std::unique_ptr<Completion> ApiRequest::start(const CompletionRequest& request) 
   return completion;
 }
 
-std::optional<Event> ApiRequest::next_event(Completion& completion) const {
+std::optional<Event> ApiRequest::next_event(Completion& completion,
+                                            const std::function<void()>& on_ping) const {
   while (!completion.is_finished()) {
     if (std::optional<Event> event = completion.next(kPingInterval)) return event;
     if (streams) stream->ping();
+    if (on_ping) on_ping();
   }
   return std::nullopt;
 }

@@ -6,6 +6,8 @@
 
 namespace puna::serving {
 
+class ResponseStore;
+
 // Where a route sends the events of a streamed response.
 class EventStream {
  public:
@@ -41,7 +43,9 @@ class ApiRequest : public RequestContext {
   // Reports any field that nothing has read, starts the request, and then begins the stream.
   std::unique_ptr<Completion> start(const CompletionRequest& request);
   // Waits for the next event, and keeps the stream open meanwhile. Empty after the last.
-  std::optional<Event> next_event(Completion& completion) const;
+  // `on_ping` is called with each ping.
+  std::optional<Event> next_event(Completion& completion,
+                                  const std::function<void()>& on_ping = {}) const;
   // Moves the warnings so far into a response, or into an event of a stream.
   OrderedJson with_warnings(OrderedJson json);
   // Does nothing unless the response is streamed.
@@ -50,8 +54,9 @@ class ApiRequest : public RequestContext {
   std::string url;
   bool is_from_anthropic_client = false;
   bool streams = false;
-  EventStream* stream = nullptr;  // null unless the request came by HTTP
-  Warnings warnings;              // about what cannot be honoured in full
+  EventStream* stream = nullptr;   // null unless the request came by HTTP
+  ResponseStore* store = nullptr;  // likewise
+  Warnings warnings;               // about what cannot be honoured in full
 
  private:
   OrderedJson body_ = OrderedJson::object();

@@ -158,28 +158,57 @@ void read_template_options(Fields& fields, ChatRequest& chat) {
   }
 }
 
-void read_tool_choice(Fields& fields, ChatRequest& chat) {
+void read_tool_choice(Fields& fields, ChatRequest& chat, const ChosenName& name_of) {
   using Choice = ChatRequest::ToolChoice;
   chat.parallel_calls = fields.flag("parallel_tool_calls").value_or(true);
   const OrderedJson* given = fields.find("tool_choice");
   if (given == nullptr) return;
   std::optional<std::string> mode = "required";
+  std::string built_in_type;
+  const auto choose = [&](Fields& tool) {
+    if (std::optional<std::string> name = name_of ? name_of(tool) : chosen_name(tool)) {
+      chat.chosen_tools.push_back(std::move(*name));
+    } else {
+      built_in_type = tool.required_text("type");
+    }
+  };
   if (!given->is_object()) {
     mode = fields.one_of("tool_choice", {"auto", "none", "required"});
   } else if (Fields choice = fields.required_object("tool_choice");
              choice.text("type") == "allowed_tools") {
     Fields allowed = choice.object("allowed_tools").value_or(choice);
     mode = allowed.one_of("mode", {"auto", "required"});
-    for (Fields& tool : allowed.objects("tools")) chat.chosen_tools.push_back(chosen_name(tool));
-    if (chat.chosen_tools.empty()) allowed.refuse("tools", "is empty");
+    for (Fields& tool : allowed.objects("tools")) choose(tool);
+    if (chat.chosen_tools.empty() && built_in_type.empty()) allowed.refuse("tools", "is empty");
   } else {
-    chat.chosen_tools = {chosen_name(choice)};
+    choose(choice);
     chat.parallel_calls = false;
+  }
+  if (chat.chosen_tools.empty() && !built_in_type.empty()) {
+    if (mode == "required") refuse_built_in_tool(fields, built_in_type);
+    mode = "none";
   }
   chat.tool_choice = mode == "none"       ? Choice::none
                      : mode == "required" ? Choice::required
                                           : Choice::automatic;
 }
+
+void hint_built_in_tool(Fields& tool, const std::string& type) {
+  tool.hint("type", fmt::format("is {}, a built-in tool that Puna lacks", quote(type)), "left out");
+}
+
+void refuse_built_in_tool(const Fields& fields, const std::string& type) {
+  fields.refuse("tool_choice",
+                fmt::format("demands {}, a built-in tool that Puna lacks", quote(type)));
+}
+
+void end_tool(const Fields& tool) {
+  if (!tool.is_strict()) tool.end_without_reply();
+}
+
+OrderedJson text_part(std::string text) { return {{"type", "text"}, {"text", std::move(text)}}; }
+
+OrderedJson media_part(const std::string& type) { return {{"type", type}}; }
 
 OrderedJson tool_call(const std::string& id, const std::string& name, OrderedJson arguments) {
   return {{"id", id},

@@ -46,7 +46,19 @@ void read_format(Fields& format, std::optional<Constraint>& constraint);
 void read_template_options(Fields& fields, ChatRequest& chat);
 void set_effort(ChatRequest& chat, const std::optional<std::string>& effort);
 // OpenAI's `tool_choice` and `parallel_tool_calls`, for chat completions and responses.
-void read_tool_choice(Fields& fields, ChatRequest& chat);
+// `name_of` gives the function that an object there stands for, or nothing for a built-in tool.
+using ChosenName = std::function<std::optional<std::string>(Fields& choice)>;
+void read_tool_choice(Fields& fields, ChatRequest& chat, const ChosenName& name_of = {});
+// A tool that only a hosted service has is a hint, unless `tool_choice` demands it.
+void hint_built_in_tool(Fields& tool, const std::string& type);
+[[noreturn]] void refuse_built_in_tool(const Fields& fields, const std::string& type);
+// Reports a tool's unread fields. They are never refused.
+void end_tool(const Fields& tool);
+
+// Parts of a message, in the shape of OpenAI's Chat Completions. No model reads media yet, so such
+// a part has only its type.
+OrderedJson text_part(std::string text);
+OrderedJson media_part(const std::string& type);
 OrderedJson tool_call(const std::string& id, const std::string& name, OrderedJson arguments);
 
 // Returns whether to end a stream with its usage.

@@ -28,6 +28,8 @@ constexpr Route kRoutes[] = {
     {"POST", "/v1/embeddings", openai::embeddings, Dialect::openai},
     {"POST", "/v1/responses", openai::responses, Dialect::responses},
     {"POST", "/v1/responses/input_tokens", openai::count_response_tokens, Dialect::responses},
+    {"GET", "/v1/responses/ID", openai::get_response, Dialect::responses},
+    {"DELETE", "/v1/responses/ID", openai::delete_response, Dialect::responses},
     {"POST", "/v1/messages", anthropic::messages, Dialect::anthropic},
     {"POST", "/v1/messages/count_tokens", anthropic::count_tokens, Dialect::anthropic},
     {"POST", "/api/chat", ollama::chat, Dialect::ollama},
@@ -44,6 +46,11 @@ std::vector<const Route*> routes_at(std::string_view url) {
   std::string_view path = path_of(url);
   if (path.starts_with("/v1/models/")) path = "/v1/models";
   if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  const std::string_view last = path.substr(path.rfind('/') + 1);
+  if (last.starts_with("resp_") &&
+      path.substr(0, path.size() - last.size()).ends_with("/responses/")) {
+    path = "/v1/responses/ID";
+  }
   std::vector<const Route*> routes;
   for (const Route& route : kRoutes) {
     if (route.path == path || (route.path.starts_with("/v1/") && route.path.substr(3) == path)) {

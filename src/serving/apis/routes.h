@@ -28,7 +28,8 @@ std::string allowed_methods(std::string_view url);
 Dialect dialect_of(std::string_view method, std::string_view url);
 
 namespace openai {
-Handler models, chat, apply_template, completions, responses, count_response_tokens, embeddings;
+Handler models, chat, apply_template, completions, embeddings;
+Handler responses, count_response_tokens, get_response, delete_response;
 }  // namespace openai
 
 namespace anthropic {

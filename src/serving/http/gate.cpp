@@ -80,7 +80,7 @@ HttpResponse Gate::with_headers(const HttpRequest& request, HttpResponse respons
   if (!origin || !is_listed(*origin)) return response;
   headers.insert(headers.end(), {{"Access-Control-Allow-Origin", *origin}, {"Vary", "Origin"}});
   if (request.method != "OPTIONS") return response;
-  headers.insert(headers.end(), {{"Access-Control-Allow-Methods", "GET, POST"},
+  headers.insert(headers.end(), {{"Access-Control-Allow-Methods", "GET, POST, DELETE"},
                                  {"Access-Control-Allow-Headers",
                                   request.header("access-control-request-headers").value_or("*")},
                                  {"Access-Control-Max-Age", "600"}});

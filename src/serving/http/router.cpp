@@ -64,8 +64,10 @@ class HttpEventStream final : public EventStream {
 OrderedJson error_event(Dialect dialect, const ApiError& error) {
   OrderedJson event = error_json(dialect, error);
   if (dialect != Dialect::responses) return event;
-  event.update(
-      {{"type", "error"}, {"code", "server_error"}, {"message", error.what()}, {"param", nullptr}});
+  event.update({{"type", "error"},
+                {"code", error.code.empty() ? "server_error" : error.code},
+                {"message", error.what()},
+                {"param", nullptr}});
   return event;
 }
 
@@ -130,6 +132,7 @@ void Router::handle(HttpRequest& request, const Responder& responder) const {
                          gate_.with_headers(request, {.headers = {{"X-Accel-Buffering", "no"}}}));
   ApiRequest api({catalog_, request.cancel, gate_.check_key(request)}, &hints_);
   api.stream = &stream;
+  api.store = &store_;
   int status = 200;
   try {
     if (std::optional<HttpResponse> response = run_route(route, request, api, stream)) {

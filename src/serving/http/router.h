@@ -2,6 +2,7 @@
 
 #include "serving/apis/errors.h"
 #include "serving/apis/hints.h"
+#include "serving/apis/responses/store.h"
 #include "serving/http/gate.h"
 
 namespace puna::serving {
@@ -25,6 +26,7 @@ class Router {
   Catalog& catalog_;
   Gate gate_;
   HintPolicy hints_;
+  mutable ResponseStore store_;
   Log log_;
 };
 

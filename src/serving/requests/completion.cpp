@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include "serving/requests/billing_header.h"
+
 namespace puna::serving {
 namespace {
 
@@ -18,6 +20,7 @@ const Prompter& chat_prompter(const ServedModel& model) {
 ChatRequest with_defaults(ChatRequest chat, const CompletionRequest& request) {
   const ServedModel& model = request.model;
   chat.strict = request.is_strict;
+  remove_billing_header(chat.messages);
   if (!chat.reasons && model.prompter.reasons()) chat.reasons = model.reasons;
   if (!chat.reasoning_budget) chat.reasoning_budget = model.reasoning_budget;
   return chat;
