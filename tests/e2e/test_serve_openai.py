@@ -188,8 +188,8 @@ def test_other_routes_refuse_by_name_too(tiny_server):
         ("/v1/completions", {"prompt": [1, 261]}, "261"),
         ("/v1/completions", {"prompt": ""}, "no tokens"),
         ("/v1/responses", {"input": "a", "previous_response_id": "r"}, "previous_response_id"),
-        ("/v1/responses", {"input": "a", "truncation": "auto"}, "truncation"),
-        ("/v1/responses", {"input": "a", "tools": [{"type": "web_search"}]}, "web_search"),
+        ("/v1/responses", {"input": "a", "conversation": "c"}, "conversation"),
+        ("/v1/responses", {"input": "a", "prompt": {"id": "p"}}, "prompt"),
         ("/v1/embeddings", {"input": "a"}, "not for embedding"),
     ]:
         assert named in tiny_server.refusal(path, body)

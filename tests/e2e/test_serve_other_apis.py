@@ -58,9 +58,7 @@ def test_anthropic_continues_a_last_assistant_message_up_to_a_stop(claude):
 
 def test_anthropic_errors_have_its_shape(claude, smol_server):
     image = [{"role": "user", "content": [{"type": "image", "source": {}}]}]
-    with pytest.raises(
-        anthropic.BadRequestError, match=r"messages\[0\].content\[0\].type"
-    ) as caught:
+    with pytest.raises(anthropic.BadRequestError, match=r"content\[0\].*image") as caught:
         claude.messages.create(model="any", messages=image, max_tokens=1)
     assert caught.value.body["type"] == "error"
     assert caught.value.body["error"]["type"] == "invalid_request_error"
