@@ -63,7 +63,7 @@ struct Step {
 };
 
 // Runs one plan, and holds the pages of its KV cache. A page takes memory from its first use. A
-// sequence's slot, the page with its recurrent state, counts as zero at cell 0.
+// sequence's recurrent state counts as zero at cell 0.
 class Backend {
  public:
   virtual ~Backend() = default;

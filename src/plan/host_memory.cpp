@@ -17,7 +17,7 @@ void Arena::begin(const Step& step, std::span<float> result) {
 }
 
 void Arena::save_inputs(const Op& op) {
-  if (step_->saved == nullptr || !changes_slot(op.kind)) return;
+  if (step_->saved == nullptr || !changes_state(op.kind)) return;
   const size_t stride = plan_.entries.at(Role::replay).embedding_width;
   for (const ValueId input : op.inputs) {
     const Matrix values = (*this)[input];

@@ -59,8 +59,8 @@ class PageStore final : public PageMemory {
     return reinterpret_cast<float*>(pages_[sequence.pages[op.stream][page]].data()) +
            op.page_offset;
   }
-  float* slot(const SequenceRows& sequence) const {
-    return reinterpret_cast<float*>(pages_[sequence.pages[plan_.slot_stream][0]].data());
+  float* state(const SequenceRows& sequence) const {
+    return reinterpret_cast<float*>(pages_[sequence.pages[plan_.state_stream][0]].data());
   }
 
  private:

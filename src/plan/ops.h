@@ -206,7 +206,7 @@ struct Attend {
 struct CausalConv {
   std::vector<std::vector<float>> taps;  // [tap][column]; the last is this token's
   int dilation = 1;
-  size_t state_at = 0;  // in the sequence's slot, in floats
+  size_t state_at = 0;  // in the sequence's state page, in floats
 
   int history() const { return (int(taps.size()) - 1) * dilation; }
 };

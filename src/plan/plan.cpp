@@ -105,14 +105,14 @@ std::map<const Tensor*, const Tensor*> Plan::repeated_matrices() const {
   return repeats;
 }
 
-bool changes_slot(const OpKind& kind) {
+bool changes_state(const OpKind& kind) {
   return std::holds_alternative<CausalConv>(kind) || std::holds_alternative<Scan>(kind);
 }
 
 bool is_row_local(const OpKind& kind) {
   return !std::holds_alternative<SelectOutputs>(kind) &&
          !std::holds_alternative<CacheWrite>(kind) && !std::holds_alternative<Attend>(kind) &&
-         !std::holds_alternative<IndexTopK>(kind) && !changes_slot(kind);
+         !std::holds_alternative<IndexTopK>(kind) && !changes_state(kind);
 }
 
 }  // namespace puna

@@ -78,8 +78,8 @@ enum class Role {
   main,     // tokens to logits, or to hidden states
   encoder,  // computes the prefix that the main entry then attends to; it has no result
   head,     // from a pooled embedding to the final one, or to a score; it keeps no state
-  // The MTP head: from a token and the hidden state at the start of its sequence's slot, to logits
-  // for a draft token and then the next hidden state. It changes no recurrent state.
+  // The MTP head: from a token and the hidden state at the start of its sequence's state page, to
+  // logits for a draft token and then the next hidden state. It changes no recurrent state.
   draft,
   replay,  // reruns the recurrent ops on Step::saved, for the draft tokens that were accepted
 };
@@ -110,7 +110,7 @@ struct Plan {
   std::vector<ValueLayout> values;
   std::vector<CacheShape> caches;
   std::vector<StreamShape> streams;
-  int slot_stream = -1;     // the stream that holds recurrent state, if there is any
+  int state_stream = -1;    // the stream that holds recurrent state, if there is any
   size_t arena_stride = 0;  // floats for each token
   // For LongRoPE: a sequence that grows past this many tokens is computed anew, with
   // TokenInput::is_long set. 0 for never.
@@ -137,6 +137,6 @@ struct Plan {
 // Whether a row of the op's output needs only that row of its inputs.
 bool is_row_local(const OpKind& kind);
 // Whether the op updates recurrent state.
-bool changes_slot(const OpKind& kind);
+bool changes_state(const OpKind& kind);
 
 }  // namespace puna

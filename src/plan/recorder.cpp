@@ -117,8 +117,8 @@ int Recorder::add_cache(CacheShape shape) {
 }
 
 size_t Recorder::add_state(size_t floats) {
-  plan_.slot_stream = stream_for(0, true);
-  size_t& bytes = plan_.streams[plan_.slot_stream].page_bytes;
+  plan_.state_stream = stream_for(0, true);
+  size_t& bytes = plan_.streams[plan_.state_stream].page_bytes;
   return std::exchange(bytes, bytes + round_up<size_t>(floats + 1, 16) * sizeof(float)) /
          sizeof(float);
 }
@@ -140,7 +140,7 @@ void Recorder::end_entry(Role role, Value result) {
 
 void Recorder::record_replay() {
   for (const Op& op : plan_.entries.at(Role::main).ops) {
-    if (!changes_slot(op.kind)) continue;
+    if (!changes_state(op.kind)) continue;
     std::vector<Value> inputs;
     for (const ValueId input : op.inputs) {
       const int width = plan_.values[input].width;
@@ -158,7 +158,7 @@ void Recorder::record_replay() {
 
 Plan Recorder::finish() && {
   PUNA_ASSERT(entry_.ops.empty() && plan_.entries.contains(Role::main));
-  if (plan_.slot_stream >= 0) record_replay();
+  if (plan_.state_stream >= 0) record_replay();
   return std::move(plan_);
 }
 

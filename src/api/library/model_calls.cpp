@@ -70,7 +70,7 @@ void describe_plan(const RecordedModel& model, puna_model_info& info) {
       {model.has_encoder(), PUNA_MODEL_ENCODER},
       {main.is_bidirectional, PUNA_MODEL_BIDIRECTIONAL},
       {!plan.caches.empty(), PUNA_MODEL_ATTENDS},
-      {plan.slot_stream >= 0, PUNA_MODEL_RECURRENT},
+      {plan.state_stream >= 0, PUNA_MODEL_RECURRENT},
       {!model.has_encoder() && !main.is_bidirectional && steps::rope_shifts(plan, 0, false),
        PUNA_MODEL_SHIFTS}};
   for (const auto& [has, trait] : traits) info.traits |= has ? trait : 0;

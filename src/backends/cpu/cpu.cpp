@@ -74,7 +74,7 @@ class CpuBackend final : public Backend {
         kernels_.convert_cells(shape, copy.data(), out, to);
       }
     }
-    if (stream != plan_.slot_stream) return;
+    if (stream != plan_.state_stream) return;
     for (const Op& op : plan_.entries.at(Role::replay).ops) {
       const auto* scan = std::get_if<Scan>(&op.kind);
       for (int head = 0; scan != nullptr && head < scan->heads; ++head) {
@@ -164,7 +164,7 @@ class CpuBackend final : public Backend {
     for_each_part(divide_up(out_.width, kPartColumns), [&](const SequenceRows& sequence, int part) {
       const int first = part * kPartColumns;
       const int columns = std::min(kPartColumns, out_.width - first);
-      const Matrix history{pages_.slot(sequence) + op.state_at + first, op.history(), columns,
+      const Matrix history{pages_.state(sequence) + op.state_at + first, op.history(), columns,
                            size_t(out_.width)};
       kernels_.convolve(op, first, history,
                         in_[0].part(sequence.first_row, sequence.rows, first, columns),
@@ -183,7 +183,7 @@ class CpuBackend final : public Backend {
            share(in_[1], op.key_head(head), op.key_heads), share(in_[2], head, op.heads),
            share(in_[3], head, op.heads), in_.size() > 4 ? share(in_[4], head, op.heads) : Matrix(),
            share(out_, head, op.heads),
-           pages_.slot(sequence) + op.state_at + head * op.head_state_floats(), op.reads_first});
+           pages_.state(sequence) + op.state_at + head * op.head_state_floats(), op.reads_first});
     });
   }
 

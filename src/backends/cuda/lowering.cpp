@@ -38,7 +38,7 @@ int saved_width(const Plan& plan, const Entry& entry) {
   int width = 0;
   for (const Op& op : entry.ops) {
     for (const ValueId input : op.inputs)
-      width += changes_slot(op.kind) ? plan.values[input].width : 0;
+      width += changes_state(op.kind) ? plan.values[input].width : 0;
   }
   return width;
 }
@@ -66,7 +66,7 @@ Lowering::Lowering(const Resources& resources, const StepShape& shape)
     in_.clear();
     for (const ValueId input : op.inputs) in_.push_back(view(input));
     out_ = op.output == kNoValue ? Values() : view(op.output);
-    if (shape.saves && changes_slot(op.kind)) save_inputs();
+    if (shape.saves && changes_state(op.kind)) save_inputs();
     std::visit([this](const auto& kind) { add(kind); }, op.kind);
   }
   launches = std::move(list_).finish();
@@ -233,7 +233,7 @@ void Lowering::add(const CausalConv& op) {
   const auto taps = resources_.constants.table<float>(&op.taps, 0, op.taps.size() * out_.width,
                                                       [&] { return joined(op.taps); });
   const row::Convolution convolution{
-      in_[0], out_, taps, op.state_at, plan_.slot_stream, int(op.taps.size()), op.dilation};
+      in_[0], out_, taps, op.state_at, plan_.state_stream, int(op.taps.size()), op.dilation};
   LaunchList::Traits traits{.threads = out_.width, .meets_other_rows = true, .makes = out_};
   list_.add(row::Convolve{convolution}, traits);
   if (op.history() > 0) list_.add(row::KeepHistory{convolution}, traits);
@@ -249,7 +249,7 @@ void Lowering::add(const Scan& op) {
                                 in_.size() > 4 ? in_[4] : Values(),
                                 out_,
                                 op,
-                                plan_.slot_stream,
+                                plan_.state_stream,
                                 op.head_state_floats()};
   const int parts = divide_up(op.value_width, kScanThreads / kScanLanes);
   list_.add(

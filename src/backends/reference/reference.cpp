@@ -251,7 +251,7 @@ class ReferenceBackend final : public Backend {
   void execute(const CausalConv& op) {
     const size_t width = out_.width;
     for_each_token([&](const SequenceRows& sequence, int row, int /*cell*/) {
-      float* state = pages_.slot(sequence) + op.state_at;
+      float* state = pages_.state(sequence) + op.state_at;
       std::vector<float> inputs(state, state + op.history() * width);
       inputs.insert(inputs.end(), in_[0].row(row), in_[0].row(row) + width);
       for (size_t i = 0; i < width; ++i) {
@@ -274,7 +274,7 @@ class ReferenceBackend final : public Backend {
             share(in_[3][row], head, op.heads),
             in_.size() > 4 ? std::optional(in_[4][row][head]) : std::nullopt};
         reference::scan(op, input,
-                        pages_.slot(sequence) + op.state_at + head * op.head_state_floats(),
+                        pages_.state(sequence) + op.state_at + head * op.head_state_floats(),
                         share(out_[row], head, op.heads).data());
       });
     });

@@ -14,17 +14,17 @@ uint64_t Context::bytes_held_to_verify(std::span<const Feed> feeds) const {
 // change it, and for a sequence that keeps only some of its tokens, those ops alone run again.
 void Context::verify(std::span<const Feed> feeds, const ResultSink& sink,
                      std::span<const int> accepted) {
-  const bool has_slot = plan_.slot_stream >= 0;
-  const size_t width = has_slot ? plan_.entries.at(Role::replay).embedding_width : 0;
-  std::vector<PageTables> slots;
+  const bool is_recurrent = plan_.state_stream >= 0;
+  const size_t width = is_recurrent ? plan_.entries.at(Role::replay).embedding_width : 0;
+  std::vector<PageTables> states;
   size_t rows = 0;
   for (const Feed& feed : feeds) {
-    slots.push_back(feed.tokens.size() > 1 ? feed.sequence->pages().state_only()
-                                           : PageTables(pages_));
+    states.push_back(feed.tokens.size() > 1 ? feed.sequence->pages().state_only()
+                                            : PageTables(pages_));
     rows += feed.tokens.size();
   }
   PUNA_ASSERT(rows <= size_t(footprint_.batch_size));
-  float* saved = has_slot ? saved_.reserve<float>(rows * width) : nullptr;
+  float* saved = is_recurrent ? saved_.reserve<float>(rows * width) : nullptr;
   decode(feeds, sink, {.saved = saved, .slides_windows = false});
 
   Step replay{.role = Role::replay};
@@ -33,8 +33,8 @@ void Context::verify(std::span<const Feed> feeds, const ResultSink& sink,
     const int first_cell = sequence.size() - int(feeds[i].tokens.size());
     if (first_cell + accepted[i] == sequence.size()) continue;
     sequence.take_back(first_cell + accepted[i]);
-    if (!has_slot) continue;
-    sequence.restore_state(slots[i]);
+    if (!is_recurrent) continue;
+    sequence.restore_state(states[i]);
     sequence.append({});
     replay.sequences.push_back(
         {replay.rows(Rows::tokens), accepted[i], first_cell, sequence.pages().tables()});
@@ -47,7 +47,7 @@ void Context::verify(std::span<const Feed> feeds, const ResultSink& sink,
 std::vector<float> Context::mtp_state(const Sequence& sequence) const {
   std::vector<float> state(plan_.entries.at(Role::draft).embedding_width);
   backend_->pages().read_page(
-      sequence.pages().tables()[plan_.slot_stream][0],
+      sequence.pages().tables()[plan_.state_stream][0],
       {reinterpret_cast<uint8_t*>(state.data()), state.size() * sizeof(float)});
   return state;
 }

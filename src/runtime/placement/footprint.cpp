@@ -74,10 +74,10 @@ int Footprint::longest_sequence(uint64_t pool_bytes) const {
   return fits;
 }
 
-uint64_t Footprint::pool(int64_t tokens, int64_t slots) const {
+uint64_t Footprint::pool(int64_t tokens, int64_t states) const {
   uint64_t bytes = 0;
   for (const StreamShape& stream : streams) {
-    bytes += (stream.is_state ? slots : pages_for(stream, tokens)) * stream.page_bytes;
+    bytes += (stream.is_state ? states : pages_for(stream, tokens)) * stream.page_bytes;
   }
   return bytes;
 }
@@ -143,7 +143,7 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
   const uint64_t results = model.purpose == Purpose::embedding
                                ? step_tokens
                                : std::min<uint64_t>(step_tokens, kWidestDraftStep);
-  const uint64_t saved = plan.slot_stream < 0 ? 0 : plan.entries.at(Role::replay).embedding_width;
+  const uint64_t saved = plan.state_stream < 0 ? 0 : plan.entries.at(Role::replay).embedding_width;
   result.working = kProgramBytes + result.adapters + step_tokens * token_bytes +
                    results * (result_width + saved) * sizeof(float);
   return result;

@@ -58,8 +58,8 @@ struct Footprint {
   uint64_t cache(int64_t tokens) const;
   // The longest sequence, up to the context size, that fits a KV cache of this size.
   int longest_sequence(uint64_t pool_bytes) const;
-  // A KV cache that keeps all of `tokens`, even behind a window, and `slots` recurrent states.
-  uint64_t pool(int64_t tokens, int64_t slots) const;
+  // A KV cache that keeps all of `tokens`, even behind a window, and `states` recurrent states.
+  uint64_t pool(int64_t tokens, int64_t states) const;
   // Estimates a prefill token's time at this depth, relative to the first token's.
   double token_cost(int depth) const;
   uint64_t total() const { return weights + working + cache(held_tokens); }

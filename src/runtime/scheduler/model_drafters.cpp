@@ -111,7 +111,7 @@ class DraftModel::ReplyDrafter final : public Drafter {
     if (common < size_t(sequence_->size()) && before_draft_) *sequence_ = *before_draft_;
     sequence_->rewind(int(std::min(common, common_size(*sequence_, draft.tokens))));
     // Recurrent state cannot go back, so it is kept from before the draft tokens.
-    if (context_.plan().slot_stream >= 0 && draft.drafted > 0 &&
+    if (context_.plan().state_stream >= 0 && draft.drafted > 0 &&
         size_t(sequence_->size()) <= draft.verified().size()) {
       if (!compute(draft.verified())) return std::nullopt;
       before_draft_ = std::make_unique<Sequence>(*sequence_);

@@ -31,7 +31,7 @@ PrefixSharing::PrefixSharing(Context& context, const Tokenizer& tokenizer,
     : context_(context),
       tokenizer_(tokenizer),
       options_(options),
-      has_slot_(context.plan().slot_stream >= 0),
+      is_recurrent_(context.plan().state_stream >= 0),
       cache_(context.pages(), options.disk) {
   // In an encoder each token depends on all others, and pooling needs every token's result.
   if (context.model().has_encoder() || context.model().embeds()) options_.is_on = false;
@@ -57,7 +57,7 @@ std::optional<PrefixSharing::Start> PrefixSharing::find_start(Job& job, std::lis
       return std::nullopt;
     }
     if (std::min(common, computed) > std::max(start.match.cells, other.cached_size) &&
-        (!has_slot_ || computed <= common)) {
+        (!is_recurrent_ || computed <= common)) {
       keep_all(other);
       start.match = cache_.match(start.prefix);
     }
@@ -68,7 +68,7 @@ std::optional<PrefixSharing::Start> PrefixSharing::find_start(Job& job, std::lis
 // Attention can go on from any cell, but recurrent state only from where it was kept. Later prompts
 // are likely to diverge from this one where an earlier one did, and at the borders of messages.
 void PrefixSharing::plan_snapshots(Job& job, const Start& start) const {
-  if (!options_.is_on || !has_slot_ || job.has_replied()) return;
+  if (!options_.is_on || !is_recurrent_ || job.has_replied()) return;
   const int size = int(job.tokens().size());
   const int spacing = std::max(kLeastSnapshotSpacing, size / kMostSpacedSnapshots);
   int last = start.match.cells;

@@ -47,7 +47,7 @@ class PrefixSharing {
   Context& context_;
   const Tokenizer& tokenizer_;
   SharingOptions options_;
-  bool has_slot_;
+  bool is_recurrent_;
   int longest_ = 0;
   PrefixCache cache_;
 };

@@ -54,7 +54,7 @@ class EntryCutter {
           run.stage = Run::Stage::selection;
           next.stage = Run::Stage::outputs;
         }
-        if (named_role(role) != Role::main || !changes_slot(op.kind)) continue;
+        if (named_role(role) != Role::main || !changes_state(op.kind)) continue;
         for (const ValueId input : op.inputs) next.saved_at += whole_.values[input].width;
       }
       next.carried_width = pack_result(alive_at(at));

@@ -53,7 +53,7 @@ void Part::copy_page(PageId from, PageId to) {
 
 void Part::read_page(PageId page, std::span<uint8_t> out) const {
   const auto [stream, is_here] = pages_.at(page);
-  // A short read, as of an MTP head's state, should not cost all of a slot.
+  // A short read, as of an MTP head's state, should not cost the whole page.
   std::vector<Share> wanted;
   size_t size = 0;
   for (const Share& share : plan_.shares[stream]) {

@@ -83,7 +83,7 @@ void replay_with_states(Schedule& schedule) {
   auto next = replayed.begin();
   for (const auto& [role, placed] : schedule.entries) {
     for (const auto& [op, part] : placed) {
-      if (named_role(role) == Role::main && changes_slot(op->kind)) next++->part = part;
+      if (named_role(role) == Role::main && changes_state(op->kind)) next++->part = part;
     }
   }
   std::ranges::stable_sort(replayed, {}, &PlacedOp::part);

@@ -9,8 +9,8 @@ namespace {
 
 // Where each recurrent op's state starts in the state page, in floats, and then the page's end.
 std::set<size_t> state_starts(const Plan& plan) {
-  if (plan.slot_stream < 0) return {};
-  std::set<size_t> starts = {plan.streams[plan.slot_stream].page_bytes / sizeof(float)};
+  if (plan.state_stream < 0) return {};
+  std::set<size_t> starts = {plan.streams[plan.state_stream].page_bytes / sizeof(float)};
   for (const Op& op : plan.entries.at(Role::replay).ops) {
     if (const auto* conv = std::get_if<CausalConv>(&op.kind)) starts.insert(conv->state_at);
     if (const auto* scan = std::get_if<Scan>(&op.kind)) starts.insert(scan->state_at);
@@ -50,7 +50,7 @@ class Layout {
   }
 
   void move_state(size_t& at, bool is_plain) {
-    move_floats(whole_.slot_stream, at, *state_starts_.upper_bound(at) - at, is_plain);
+    move_floats(whole_.state_stream, at, *state_starts_.upper_bound(at) - at, is_plain);
   }
 
   void move_cache(int& cache) {
@@ -76,7 +76,7 @@ class Layout {
 
 void keep_own_shares(const Plan& whole, const std::map<int, int>& sources, int number,
                      PartPlan& part) {
-  part.plan.slot_stream = whole.slot_stream;
+  part.plan.state_stream = whole.state_stream;
   part.plan.streams = whole.streams;
   for (StreamShape& stream : part.plan.streams) stream.page_bytes = 0;
   part.shares.resize(whole.streams.size());

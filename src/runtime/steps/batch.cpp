@@ -12,7 +12,7 @@ struct Member {
   std::span<const int> rest;  // its rows that are still to be computed
   int size;
   size_t positions;
-  PageTables slot;
+  PageTables state;
   // A full copy, only if the sequence is recomputed: copying each would cost a page at each token.
   std::optional<PositionedSequence> whole = {};
 };
@@ -214,7 +214,7 @@ class Decoding {
       return;
     }
     member.held.sequence.take_back(member.size);
-    member.held.sequence.restore_state(member.slot);
+    member.held.sequence.restore_state(member.state);
     member.held.positions.resize(member.positions);
   }
 

@@ -115,7 +115,7 @@ PositionedSequence without(Context& context, const PositionedSequence& held, Pos
   PositionedSequence result = held;
   if (gap.empty()) return result;
   result.positions.erase(result.positions.begin() + gap.begin, result.positions.begin() + gap.end);
-  if (context.plan().slot_stream >= 0 && !result.positions.empty()) {
+  if (context.plan().state_stream >= 0 && !result.positions.empty()) {
     fail<Unsupported>(
         "recurrent state cannot lose some of its tokens; remove them all, or keep a copy of the "
         "sequence from before");

@@ -12,7 +12,7 @@ namespace {
 constexpr int kLeastTokens = 2048;
 // What stays cached for later requests by default, so that the server does not fill the machine.
 constexpr int kKeptTokens = 32768;
-constexpr int kTokensForSlot = 2048;
+constexpr int kTokensPerState = 2048;
 
 struct Demand {
   Footprint footprint;
@@ -21,7 +21,7 @@ struct Demand {
 };
 
 uint64_t pool_bytes(const Footprint& footprint, int64_t tokens, int parallel) {
-  return footprint.pool(tokens, int64_t{2} * parallel + tokens / kTokensForSlot);
+  return footprint.pool(tokens, int64_t{2} * parallel + tokens / kTokensPerState);
 }
 
 bool has_fixed_pool(const ServedModel& model, const PoolOptions& options) {

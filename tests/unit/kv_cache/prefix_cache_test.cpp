@@ -69,7 +69,7 @@ void run_related_texts(const std::vector<StreamShape>& streams, bool forgets, bo
   const TemporaryFolder folder;
   const Path place = restarts ? folder.path() : Path();
   std::optional<Rig> rig(std::in_place, streams, place);
-  const bool has_slot = streams.back().is_state;
+  const bool is_recurrent = streams.back().is_state;
   std::mt19937 random(3);
   std::vector<Text> texts = {{}};
   for (int round = 0; round < 80; ++round) {
@@ -79,7 +79,7 @@ void run_related_texts(const std::vector<StreamShape>& streams, bool forgets, bo
     int best = 0;
     for (const Text& other : texts) {
       const auto common = int(std::ranges::mismatch(text, other).in1 - text.begin());
-      if (!has_slot || common == std::ssize(other)) best = std::max(best, common);
+      if (!is_recurrent || common == std::ssize(other)) best = std::max(best, common);
     }
     const int cached = rig->run(text);
     ASSERT_TRUE(forgets ? cached <= best : cached == best)
