@@ -1,6 +1,5 @@
 // Writes a GGUF file with random weights, in the shape of a well-known model. Speed depends on
 // shapes and types alone, so it stands in for the real one in a benchmark. Its text is noise.
-#include <cmath>
 #include <cstdio>
 #include <numeric>
 #include <random>

@@ -7,7 +7,7 @@
 #include "cli/hub_quantizing.h"
 #include "cli/ranks.h"
 #include "cli/terminal/terminal.h"
-#include "runtime/placement/memory_notice.h"
+#include "runtime/placement/placement.h"
 #include "runtime/ranks/leader.h"
 
 namespace puna::cli {

@@ -8,7 +8,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "text/tokenizer/loaders/rwkv_vocabulary.h"
+#include "text/tokenizer/loaders/loaders.h"
 #include "weights/checkpoint/metadata.h"
 
 namespace puna {

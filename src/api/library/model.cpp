@@ -7,7 +7,6 @@
 #include "runtime/context/fingerprint.h"
 #include "runtime/load/text_parts.h"
 #include "runtime/placement/local_backend.h"
-#include "runtime/placement/memory_notice.h"
 #include "runtime/placement/placement.h"
 
 namespace puna::api {

@@ -1,5 +1,4 @@
 #include <cfloat>
-#include <cmath>
 
 #include "api/library/grammar.h"
 #include "serving/apis/reading.h"

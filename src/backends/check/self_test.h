@@ -18,4 +18,8 @@ enum class Depth { quick, full };
 std::vector<KernelCheck> check_kernels(const Device& device, ThreadPool& pool, uint64_t seed,
                                        Depth depth = Depth::full);
 
+// Throws unless a GPU passes the quick self-test. A pass is remembered in Puna's cache folder,
+// under the device's identity. The CPU is not checked.
+void require_right_results(const Device& device, ThreadPool& pool);
+
 }  // namespace puna

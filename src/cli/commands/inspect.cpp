@@ -4,7 +4,6 @@
 #include "cli/loading.h"
 #include "cli/terminal/json_output.h"
 #include "runtime/load/text_parts.h"
-#include "runtime/placement/memory_notice.h"
 #include "runtime/placement/placement.h"
 
 namespace puna::cli {

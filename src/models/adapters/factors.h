@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include "weights/quant/tensor.h"
 
 // LoRA's low-rank factors (A and B): checking them, and picking their rows and columns.

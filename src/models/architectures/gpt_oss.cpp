@@ -1,5 +1,4 @@
 // gpt-oss: attention sinks, a sliding window on every other layer, and MoE with a clamped SwiGLU.
-#include <algorithm>
 
 #include "base/error.h"
 #include "models/architecture.h"

@@ -1,6 +1,5 @@
 // Ministral 3 and Devstral 2, which scale queries by position (Llama 4's attention temperature).
 // GGUF uses this name for Mistral Small 3 too.
-#include <algorithm>
 
 #include "base/portable_math.h"
 #include "models/architecture.h"

@@ -3,7 +3,6 @@
 #include "models/blocks/attention.h"
 #include "models/blocks/feed_forward.h"
 #include "models/blocks/norms.h"
-#include "models/blocks/rotary.h"
 #include "models/model.h"
 
 // Includes the blocks that most models are made of, and adds the embedding and the LM head.

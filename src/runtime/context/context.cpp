@@ -1,11 +1,9 @@
 #include "runtime/context/context.h"
 
 #include <algorithm>
-#include <deque>
 #include <set>
 
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/numbers.h"
 #include "base/os/resources.h"
 #include "runtime/placement/cluster.h"

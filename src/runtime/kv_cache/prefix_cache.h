@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "base/clock.h"
 #include "runtime/kv_cache/disk_cache.h"
 #include "runtime/kv_cache/sequence.h"
 

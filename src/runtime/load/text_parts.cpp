@@ -1,7 +1,6 @@
 #include "runtime/load/text_parts.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "weights/checkpoint/json_settings.h"

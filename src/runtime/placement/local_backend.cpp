@@ -1,6 +1,6 @@
 #include "runtime/placement/local_backend.h"
 
-#include "backends/check/first_use.h"
+#include "backends/check/self_test.h"
 #include "runtime/placement/placement.h"
 #include "runtime/split/split_backend.h"
 

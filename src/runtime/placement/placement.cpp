@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <fmt/core.h>
 #include <numeric>
 #include <set>
 
 #include "base/error.h"
+#include "base/numbers.h"
 
 namespace puna {
 namespace {
@@ -244,6 +246,21 @@ std::string layer_range(const Placement& placement, const Placement::Part& part)
          (has_output ? " and the output" : "");
 }
 
+std::string file_notice(const Footprint& needs, const Budget& budget) {
+  const uint64_t in_file = needs.weights - budget.packed_weights;
+  if (in_file <= needs.experts) {
+    return fmt::format(
+        "{} of experts do not fit the memory limit of {}, so they run from the file, which is "
+        "slower. Shared weights stay packed and resident, and experts are prefetched once routed.",
+        format_bytes(in_file), format_bytes(budget.limit));
+  }
+  return fmt::format(
+      "{} of the weights do not fit the memory limit of {}. They are read from the file at every "
+      "step, which is slower.{}",
+      format_bytes(in_file), format_bytes(budget.limit),
+      needs.experts > 0 ? " Experts are prefetched once routed." : "");
+}
+
 }  // namespace
 
 std::shared_ptr<const Placement> place(const Footprint& footprint, const ContextOptions& options) {
@@ -290,6 +307,13 @@ std::string device_names(const Placement& placement) {
   std::vector<std::string> names;
   for (const Placement::Part& part : placement.parts) names.push_back(part.device->name());
   return fmt::format("{}", fmt::join(names, ","));
+}
+
+std::vector<std::string> memory_notices(const Budget& budget) {
+  std::vector<std::string> lines = describe(*budget.placement);
+  const Footprint& host = budget.placement->host;
+  if (budget.packed_weights < host.weights) lines.push_back(file_notice(host, budget));
+  return lines;
 }
 
 }  // namespace puna

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "runtime/placement/footprint.h"
 #include "runtime/placement/layer_fit.h"
 #include "runtime/split/cut.h"
@@ -55,5 +57,9 @@ std::vector<std::string> describe(const Placement& placement);
 
 // The parts' device names, joined by commas.
 std::string device_names(const Placement& placement);
+
+// What to tell the user, a line at a time: what went to which device, and which weights stay in
+// their file. Nothing if the CPU holds them all.
+std::vector<std::string> memory_notices(const Budget& budget);
 
 }  // namespace puna

@@ -1,6 +1,5 @@
 #include "runtime/split/schedule.h"
 
-#include <algorithm>
 #include <set>
 
 namespace puna::split {

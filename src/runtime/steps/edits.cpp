@@ -1,7 +1,5 @@
 #include "runtime/steps/edits.h"
 
-#include <numeric>
-
 #include "base/portable_math.h"
 #include "runtime/steps/portable_page.h"
 #include "runtime/steps/rope_shift.h"

@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/os/resources.h"
-#include "runtime/placement/memory_notice.h"
+#include "runtime/placement/placement.h"
 #include "serving/catalog/request_error.h"
 
 namespace puna::serving {

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
 #include "base/os/memory.h"
 #include "weights/checkpoint/metadata.h"
 #include "weights/quant/tensor.h"

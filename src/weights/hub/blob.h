@@ -6,7 +6,6 @@
 #include <functional>
 #include <string_view>
 
-#include "base/files.h"
 #include "weights/hub/listing.h"
 
 namespace puna::hub {

@@ -8,7 +8,6 @@
 #include "weights/hub/blob.h"
 #include "weights/hub/remote.h"
 #include "weights/hub/repo_cache.h"
-#include "weights/hub/settings.h"
 
 namespace puna::hub {
 namespace {

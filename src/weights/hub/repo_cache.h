@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "weights/hub/listing.h"
 
 namespace puna::hub {

@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <functional>
-#include <span>
 
 #include "support/testing.h"
 

@@ -1,7 +1,6 @@
 #include <sys/mman.h>
 
 #include <cmath>
-#include <cstring>
 #include <random>
 
 #include "backends/check/self_test.h"

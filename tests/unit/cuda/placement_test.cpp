@@ -1,7 +1,7 @@
 #include "runtime/placement/placement.h"
 
 #include "architectures/fixture_model.h"
-#include "backends/check/first_use.h"
+#include "backends/check/self_test.h"
 #include "backends/cuda/driver.h"
 #include "cuda/emulator/emulator.h"
 #include "runtime/placement/local_backend.h"

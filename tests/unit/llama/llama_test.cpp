@@ -1,4 +1,3 @@
-#include <cstring>
 
 #include "api/library.h"
 #include "llama/llama_types.h"

@@ -3,8 +3,6 @@
 
 #include "base/error.h"
 #include "text/tokenizer/loaders/loaders.h"
-#include "text/tokenizer/loaders/rwkv_vocabulary.h"
-#include "text/tokenizer/loaders/tokenizer_json.h"
 #include "text/tokenizer/tokenizer.h"
 #include "weights/checkpoint/json_settings.h"
 

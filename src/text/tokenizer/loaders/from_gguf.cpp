@@ -7,7 +7,6 @@
 #include "text/tokenizer/characters.h"
 #include "text/tokenizer/loaders/gguf_families.h"
 #include "text/tokenizer/loaders/loaders.h"
-#include "text/tokenizer/loaders/rwkv_vocabulary.h"
 #include "text/tokenizer/tokenizer.h"
 #include "weights/checkpoint/metadata.h"
 

@@ -1,4 +1,4 @@
-#include "text/tokenizer/loaders/rwkv_vocabulary.h"
+#include "text/tokenizer/loaders/loaders.h"
 
 #include <charconv>
 

@@ -1,4 +1,4 @@
-#include "text/tokenizer/loaders/tokenizer_json.h"
+#include "text/tokenizer/loaders/loaders.h"
 
 #include <cmath>
 #include <map>
