@@ -236,9 +236,9 @@ class Command {
     tokenizer_family();
     compute_options();
     text("--draft,--model-draft,--spec-draft-model", "ngram|mtp|MODEL|none",
-         "What guesses tokens ahead, which changes no reply (default: ngram)", args_.draft);
+         "What drafts tokens for speculative decoding (default: ngram)", args_.draft);
     number("--spec-draft-n-max", "Most tokens in a draft (default: 32)", args_.draft_most, 0, 63);
-    number("--spec-draft-n-min", "Check this many guesses whatever they cost (default: 0)",
+    number("--spec-draft-n-min", "Verify this many draft tokens at any cost (default: 0)",
            args_.draft_least, 0, 63);
     return {named, file};
   }

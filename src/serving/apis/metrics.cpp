@@ -25,7 +25,7 @@ std::vector<Metric> metrics_of(const ServedModel& model, bool is_loaded) {
       {"llamacpp:predicted_tokens_seconds", "Mean generated tokens per second.",
        ratio(reply, all.reply_seconds)},
       {"llamacpp:requests_processing", "Requests that are running.", double(all.running)},
-      {"llamacpp:requests_deferred", "Requests that wait or are paused.", double(all.waiting)},
+      {"llamacpp:requests_deferred", "Requests that wait or were preempted.", double(all.waiting)},
       {"llamacpp:n_tokens_max", "The longest sequence yet.", double(all.longest_sequence)},
       {"llamacpp:n_decode_total", "Steps.", double(all.steps)},
       {"llamacpp:n_busy_slots_per_decode", "Mean sequences in a step.",
