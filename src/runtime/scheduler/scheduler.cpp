@@ -258,8 +258,7 @@ bool Scheduler::draft_and_verify() {
     feeds.push_back({&*jobs[i]->sequence, drafts[i], int(drafts[i].size())});
     draft_tokens += feeds[i].wanted - 1;
   }
-  // DraftText tokens are not worth evicting a cached prefix, unless most of the KV cache is
-  // prefixes.
+  // Draft tokens are not worth evicting a cached prefix, unless most of the KV cache is prefixes.
   const PagePool& pool = context_.pages();
   const auto fits = [&] { return context_.bytes_held_to_verify(feeds) <= pool.limit(); };
   const bool may_evict =
