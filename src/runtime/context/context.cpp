@@ -221,7 +221,9 @@ void Context::complete_oldest(bool delivers) {
   }
   spare_results_.push_back(std::move(step.results));
   busy_seconds_ += seconds_since(start);
-  if (delivers && step.on_complete) step.on_complete(std::exchange(busy_seconds_, 0));
+  if (!step.on_complete) return;
+  const double seconds = std::exchange(busy_seconds_, 0);
+  if (delivers) step.on_complete(seconds);
 }
 
 void Context::complete_steps(int left) {

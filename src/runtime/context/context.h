@@ -37,7 +37,7 @@ struct DecodeOptions {
   bool slides_windows = true;  // false if the caller frees the pages behind sliding windows
   bool caller_undoes = false;  // true if the caller rewinds the sequences of a failed step
   // Called after the sink has had the batch's last result, with the seconds spent on the batch.
-  std::function<void(double)> on_complete = {};
+  std::function<void(double)> on_complete = [](double /*seconds*/) {};
 };
 
 // Splits a batch that is over the batch size: how many of each feed's `waiting` tokens go into the

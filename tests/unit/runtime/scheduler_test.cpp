@@ -163,6 +163,17 @@ TEST_F(SchedulerTest, ThePromptsScoresAreThoseOfAReplyWithTheSameTokens) {
   EXPECT_EQ(outcome(read), outcome(written));
 }
 
+TEST_F(SchedulerTest, AStepIsNotChargedForEarlierBatches) {
+  Requests requests(model.recorded, {.threads = 1}, {});
+  Sequence sequence = requests.context.new_sequence();
+  const Text text = random_text(900, 1);
+  const Feed feed{&sequence, text, 0};
+  requests.context.decode({&feed, 1}, {});
+  const Clock::time_point start = Clock::now();
+  requests.run(Text{kA}, scored_options(1));
+  EXPECT_LE(requests.counters.prompt_seconds, seconds_since(start));
+}
+
 TEST_F(SchedulerTest, OneRequestsFailureIsItsOwn) {
   Requests requests(model.recorded, {}, sharing);
   GenerateOptions impossible = scored_options(5);
