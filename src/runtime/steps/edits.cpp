@@ -1,7 +1,5 @@
 #include "runtime/steps/edits.h"
 
-#include <numeric>
-
 #include "base/portable_math.h"
 #include "runtime/steps/portable_page.h"
 #include "runtime/steps/rope_shift.h"
@@ -115,7 +113,7 @@ PositionedSequence without(Context& context, const PositionedSequence& held, Pos
   PositionedSequence result = held;
   if (gap.empty()) return result;
   result.positions.erase(result.positions.begin() + gap.begin, result.positions.begin() + gap.end);
-  if (context.plan().slot_stream >= 0 && !result.positions.empty()) {
+  if (context.plan().state_stream >= 0 && !result.positions.empty()) {
     fail<Unsupported>(
         "recurrent state cannot lose some of its tokens; remove them all, or keep a copy of the "
         "sequence from before");
