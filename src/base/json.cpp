@@ -4,6 +4,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "base/decimal.h"
 #include "base/error.h"
 
 namespace puna {
@@ -28,6 +29,40 @@ void check_depth(std::string_view text, std::string_view name) {
   }
 }
 
+// `value`, if it is written back as the same number as `text`, and otherwise a long number.
+OrderedJson exact_number(double value, std::string text) {
+  const size_t end_of_whole = text.find_first_not_of("-0123456789");
+  if (end_of_whole != std::string::npos) {
+    // nlohmann's lexer has put the locale's decimal point there.
+    if (std::tolower(text[end_of_whole]) != 'e') text[end_of_whole] = '.';
+    const std::string written = OrderedJson(value).dump();
+    if (written == text || Decimal::parse(written) == Decimal::parse(text)) return value;
+  }
+  return OrderedJson::binary({text.begin(), text.end()});
+}
+
+bool holds_long_number(const OrderedJson& json) {
+  return json.is_structured() ? std::any_of(json.begin(), json.end(), holds_long_number)
+                              : is_long_number(json);
+}
+
+void append_json(const OrderedJson& json, std::string& text) {
+  if (is_long_number(json)) {
+    text.append(json.get_binary().begin(), json.get_binary().end());
+  } else if (!holds_long_number(json)) {
+    std::string dumped = json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
+    text = text.empty() ? std::move(dumped) : std::move(text) + dumped;
+  } else {
+    text += json.is_object() ? '{' : '[';
+    for (const auto& item : json.items()) {
+      if (json.is_object()) text += to_text(item.key()) + ':';
+      append_json(item.value(), text);
+      text += ',';
+    }
+    text.back() = json.is_object() ? '}' : ']';
+  }
+}
+
 // Builds an OrderedJson. nlohmann's own builder takes time with the square of an object's size, and
 // copies its members whenever it grows.
 class OrderedBuilder : public nlohmann::json_sax<OrderedJson> {
@@ -42,7 +77,9 @@ class OrderedBuilder : public nlohmann::json_sax<OrderedJson> {
   bool boolean(bool value) override { return add(value); }
   bool number_integer(int64_t value) override { return add(value); }
   bool number_unsigned(uint64_t value) override { return add(value); }
-  bool number_float(double value, const std::string& /*text*/) override { return add(value); }
+  bool number_float(double value, const std::string& text) override {
+    return add(exact_number(value, text));
+  }
   bool string(std::string& value) override { return add(std::move(value)); }
   bool binary(binary_t& /*value*/) override { return false; }
   bool start_array(size_t /*size*/) override { return levels_.emplace_back().values.empty(); }
@@ -144,8 +181,19 @@ OrderedJson parse_ordered_json(std::string_view text, std::string_view name) {
   return parse<OrderedBuilder>(text, name);
 }
 
+std::optional<double> to_double(const OrderedJson& json) {
+  if (is_long_number(json)) return Decimal::parse(to_text(json)).rounded();
+  return json.is_number() ? std::optional(json.get<double>()) : std::nullopt;
+}
+
+const char* json_type_name(const OrderedJson& json) {
+  return is_long_number(json) ? "number" : json.type_name();
+}
+
 std::string to_text(const OrderedJson& json) {
-  return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
+  std::string text;
+  append_json(json, text);
+  return text;
 }
 
 Json read_json_object(const Path& path) {

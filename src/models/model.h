@@ -70,6 +70,8 @@ class Model {
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   bool is_folder() const { return mapping_.has_value(); }
+  // Whether llama.cpp's converter wrote the file. It always writes this key, and ours never does.
+  bool is_from_llama_cpp() const { return checkpoint_.metadata.has("general.size_label"); }
   const FolderMapping& mapping() const { return mapping_.value(); }
   Purpose purpose() const { return purpose_; }
   Parameter operator[](std::string_view name) { return {*this, name}; }

@@ -11,6 +11,11 @@ CONFIGS = [
     ("llama2", {"hidden_act": "mish"}, "mish"),
     ("llama2", {"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "dynamic"),
     ("llama2", {"partial_rotary_factor": 0.5}, None),
+    *[
+        (name, {key: {"partial_rotary_factor": 0.5}}, "partial_rotary_factor")
+        for name in ["llama2", "granite", "ministral3-window"]
+        for key in ["rope_scaling", "rope_parameters"]
+    ],
     ("llama2", {"quantization_config": {"quant_method": "gptq"}}, "gptq"),
     ("llama2", {"attention_bias": True}, "model.layers.0.self_attn.q_proj.bias"),
     ("llama2", {"num_hidden_layers": 1}, "model.layers.1."),

@@ -63,12 +63,12 @@ class ByModule {
   ByModule(const OrderedJson& config, const char* key, double usual) : usual_(usual) {
     const OrderedJson patterns = config.value(key, OrderedJson());
     for (const auto& item : patterns.items()) {
-      if (!patterns.is_object() || !item.value().is_number()) {
+      if (!patterns.is_object() || !to_double(item.value())) {
         fail("{} must give a number for each pattern", key);
       }
       const std::string whole = fmt::format(R"(\A(?:.*\.)?(?:{})\z)", item.key());
       patterns_.emplace_back(with_context(key, [&] { return Pattern::regex(whole); }),
-                             item.value().get<double>());
+                             *to_double(item.value()));
     }
   }
 

@@ -43,9 +43,12 @@ Value plain_experts(const Layer& l, Value x) {
 
 Projection feed_forward(const Layer& l, Value x, Function activation) {
   const int width = l.size("feed_forward_length");
-  // The folder of jina's code variant has the gate's rows second.
-  if (l.model.is_folder() && l["ffn_up_gate"].exists()) {
-    const Tensor both = l["ffn_up_gate"].matrix(2 * width, x.width());
+  // The folder of jina's code variant has the gate's rows second. llama.cpp's converter leaves them
+  // so, though a GGUF should have them first. Only that variant has attn_norm_2.
+  const bool is_unswapped = l.model.is_from_llama_cpp() && l["attn_norm_2"].exists() &&
+                            l["ffn_up"].exists() && l["ffn_up"].rows() == 2 * width;
+  if (is_unswapped || (l.model.is_folder() && l["ffn_up_gate"].exists())) {
+    const Tensor both = l[is_unswapped ? "ffn_up" : "ffn_up_gate"].matrix(2 * width, x.width());
     return linear(gated_linear(x, {both.slice_rows(width, width)}, {both.slice_rows(0, width)},
                                activation_of(l.model)),
                   l["ffn_down"].weights(x.width(), width));
@@ -261,8 +264,9 @@ void amend(Model& m, GgufBuilder& builder) {
   }
 }
 
-TensorParts jina_layout(const Model& /*gguf*/, const std::string& name, int rows) {
+TensorParts jina_layout(const Model& gguf, const std::string& name, int rows) {
   if (name != "ffn_up_gate") return {{name}};
+  if (gguf.is_from_llama_cpp()) return {{"ffn_up"}};
   return {{"ffn_up", joined({runs_of(rows / 2, rows / 2), runs_of(0, rows / 2)})}};
 }
 

@@ -33,9 +33,7 @@ void record(Model& m) {
 
 void map_common(FolderMapping& mapping) {
   map_decoder(mapping, 2048);
-  for (const char* key : {"partial_rotary_factor", "rope_parameters.partial_rotary_factor"}) {
-    mapping.require(key, {1.0});
-  }
+  mapping.require_whole_rope();
   mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
   map_granite_multipliers(mapping);
 }

@@ -22,7 +22,7 @@ void record(Model& m) {
 
 void map_llama(FolderMapping& mapping) {
   map_decoder(mapping, 2048);
-  mapping.require("partial_rotary_factor", {1.0});
+  mapping.require_whole_rope();
   mapping.bias_if("attention_bias", false, {"attn_q", "attn_k", "attn_v", "attn_output"});
   mapping.bias_if("mlp_bias", false, {"ffn_gate", "ffn_up", "ffn_down"});
 }

@@ -53,9 +53,7 @@ void map_ministral3(FolderMapping& mapping) {
     mapping.config.set("rope_parameters.llama_4_scaling_beta", 0.1);
   }
   map_decoder(mapping, 262144);
-  for (const char* key : {"partial_rotary_factor", "rope_parameters.partial_rotary_factor"}) {
-    mapping.require(key, {1.0});
-  }
+  mapping.require_whole_rope();
   mapping.map_keys({
       {"attention.sliding_window", "sliding_window"},
       {"attention.temperature_scale",

@@ -72,7 +72,10 @@ void feed_forward(const Layer& l, Value& x) {
 // The last norm's gain, with the output scale folded in, since GGUF has no key for that scale.
 std::vector<float> output_gain(Model& m) {
   std::vector<float> gain = m["dec.output_norm"].vector(m.size("embedding_length"));
-  if (m.flag("scales_output", false)) {
+  // llama.cpp's converter drops the scale. The first T5 needs it, and has a tied head and no gate.
+  const bool lost_scale =
+      m.is_from_llama_cpp() && !m["output"].exists() && !m["dec.blk.0.ffn_gate"].exists();
+  if (m.flag("scales_output", lost_scale)) {
     for (float& value : gain) value /= std::sqrt(float(gain.size()));
   }
   return gain;

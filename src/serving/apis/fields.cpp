@@ -16,7 +16,7 @@ Fields::Fields(const OrderedJson& json, std::string name, Warnings* warnings)
   if (json.is_object()) return;
   throw RequestError(RequestError::invalid,
                      fmt::format("{} must be a JSON object, not {}",
-                                 name_.empty() ? "the body" : name_, json.type_name()),
+                                 name_.empty() ? "the body" : name_, json_type_name(json)),
                      name_);
 }
 
@@ -41,7 +41,7 @@ const OrderedJson* Fields::find(std::string_view key, Type type) {
   const OrderedJson* value = find(key);
   if (value == nullptr || value->type() == type) return value;
   refuse(key, fmt::format("must be a JSON {}, not {}", OrderedJson(type).type_name(),
-                          value->type_name()));
+                          json_type_name(*value)));
 }
 
 const OrderedJson& Fields::get(std::string_view key) {
@@ -58,11 +58,12 @@ std::optional<bool> Fields::flag(std::string_view key) {
 std::optional<double> Fields::number(std::string_view key, double lowest, double highest) {
   const OrderedJson* value = find(key);
   if (value == nullptr) return std::nullopt;
-  if (!value->is_number() || value->get<double>() < lowest || value->get<double>() > highest) {
+  const std::optional<double> near = to_double(*value);
+  if (!near || *near < lowest || *near > highest) {
     refuse(key, fmt::format("must be a number from {} to {}, not {}", lowest, highest,
-                            value->is_number() ? to_text(*value) : value->type_name()));
+                            near ? to_text(*value).substr(0, 100) : value->type_name()));
   }
-  return value->get<double>();
+  return near;
 }
 
 std::optional<int> Fields::integer(std::string_view key, int lowest, int highest) {

@@ -16,9 +16,15 @@ uint64_t read_seed(Fields& fields, uint64_t fallback) {
   const OrderedJson* seed = fields.find("seed");
   if (seed == nullptr) return fallback;
   if (seed->is_number_unsigned()) return seed->get<uint64_t>();
-  const double number = *fields.number("seed", -0x1p63, 0x1p62);
-  if (number != std::floor(number)) fields.refuse("seed", "must be a whole number");
-  return number == -1 ? random_seed() : uint64_t(seed->get<int64_t>());
+  if (seed->is_number_integer()) {
+    return seed->get<int64_t>() == -1 ? random_seed() : uint64_t(seed->get<int64_t>());
+  }
+  // Past 2^53, a seed with a point or an exponent is not the number that was written.
+  const double number = seed->is_number() ? seed->get<double>() : NAN;
+  if (number != std::floor(number) || std::abs(number) > 0x1p53) {
+    fields.refuse("seed", "must be a whole number of up to 64 bits");
+  }
+  return number == -1 ? random_seed() : uint64_t(int64_t(number));
 }
 
 // `what` is a token id, or a text that stands for all its tokens. A bias of `false` bans them.
@@ -28,15 +34,14 @@ void add_bias(CompletionRequest& request, const Fields& fields, const OrderedJso
       what.is_string() ? request.model.tokenizer.encode(what.get<std::string>(),
                                                         {.add_ends = false, .special = true})
                        : std::vector{read_id(what, request.model, fields, "logit_bias")};
-  if (bias != false && !bias.is_number())
-    fields.refuse("logit_bias", "must give a number or false");
+  if (bias != false && !to_double(bias)) fields.refuse("logit_bias", "must give a number or false");
   SamplerSettings& sampler = request.options.sampler;
   if (sampler.biases.size() + sampler.banned.size() + tokens.size() > kMostBiases) {
     fields.refuse("logit_bias", fmt::format("may have up to {} tokens", kMostBiases));
   }
   for (const Token token : tokens) {
-    if (bias.is_number()) {
-      sampler.biases.emplace_back(token, bias.get<double>());
+    if (const std::optional<double> amount = to_double(bias)) {
+      sampler.biases.emplace_back(token, *amount);
     } else {
       sampler.banned.push_back(token);
     }

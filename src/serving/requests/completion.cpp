@@ -21,9 +21,22 @@ ChatRequest with_defaults(ChatRequest chat, const CompletionRequest& request) {
   const ServedModel& model = request.model;
   chat.strict = request.is_strict;
   remove_billing_header(chat.messages);
+  chat.max_prompt_tokens = size_t(model.context_size);
+  chat.cancel = request.cancel.get();
   if (!chat.reasons && model.prompter.reasons()) chat.reasons = model.reasons;
   if (!chat.reasoning_budget) chat.reasoning_budget = model.reasoning_budget;
   return chat;
+}
+
+// Compiling a grammar fails once `cancel` is set, which is no fault of the grammar.
+template <class Compile>
+auto unless_cancelled(const CancelFlag& cancel, const Compile& compile) {
+  try {
+    return compile();
+  } catch (const Error&) {
+    if (*cancel) throw cancelled();
+    throw;
+  }
 }
 
 void check_prompt(const CompletionRequest& request, size_t index) {
@@ -48,7 +61,10 @@ void check_prompt(const CompletionRequest& request, size_t index) {
 uint64_t random_seed() { return std::random_device()() >> 1; }
 
 CompletionRequest::CompletionRequest(const RequestContext& context, const ServedModel& served)
-    : model(served), options(served.defaults), is_strict(context.is_strict) {
+    : model(served),
+      options(served.defaults),
+      is_strict(context.is_strict),
+      cancel(context.cancel) {
   options.owner = context.owner;
   options.adapter_scales = served.adapter_scales->get(served.recorded.plan);
   options.sampler.seed = served.seed ? *served.seed : random_seed();
@@ -59,7 +75,8 @@ MarkedText CompletionRequest::render(ChatRequest chat) const {
 }
 
 void CompletionRequest::set_chat(ChatRequest chat) {
-  PreparedChat prepared = chat_prompter(model).prepare(with_defaults(std::move(chat), *this));
+  PreparedChat prepared = unless_cancelled(
+      cancel, [&] { return chat_prompter(model).prepare(with_defaults(std::move(chat), *this)); });
   prompts = {std::move(prepared.prompt)};
   options.rules = prepared.rules;
   options.starts_text = !prepared.continues_text;
@@ -79,7 +96,9 @@ void CompletionRequest::add_infill_prompt(const std::string& prefix, const std::
 }
 
 void CompletionRequest::constrain(const std::optional<Constraint>& constraint) {
-  if (constraint) options.rules = model.prompter.constrain(*constraint);
+  if (!constraint) return;
+  options.rules =
+      unless_cancelled(cancel, [&] { return model.prompter.constrain(*constraint, cancel.get()); });
 }
 
 Completion::Completion(RequestContext& context, const CompletionRequest& request)

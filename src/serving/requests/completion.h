@@ -27,6 +27,7 @@ struct CompletionRequest {
   std::vector<std::vector<Token>> prompts;
   GenerateOptions options;
   bool is_strict;  // as the context has it
+  CancelFlag cancel;
   bool ignores_eos = false;
   std::vector<std::string> client_stops;  // options.stops without the model's and the template's
   size_t max_logprobs = SIZE_MAX;         // bounds the memory of a response that is not streamed

@@ -7,6 +7,7 @@
 #include "text/chat/messages.h"
 #include "text/chat/reply/reply_grammar.h"
 #include "text/chat/tool_prompt.h"
+#include "text/grammar/budget.h"
 
 namespace puna {
 namespace {
@@ -101,19 +102,21 @@ class Prompter::Parts {
 MarkedText Prompter::Parts::render_messages(OrderedJson messages,
                                             const ChatRequest& request) const {
   const TemplateCapabilities& caps = style().caps;
+  // A model that sees tools tries to call them, in whatever words are left to it.
+  const bool shows_tools = request.tool_choice != ChatRequest::ToolChoice::none;
   const bool is_native = caps.calls != nullptr && caps.lists_tools;
   ToolPrompt tool_prompt;
   if (caps.calls == nullptr) tool_prompt.rewrite_history(messages);
-  if (!is_native && !request.tools.empty() && !messages.empty()) {
+  if (shows_tools && !is_native && !request.tools.empty() && !messages.empty()) {
     tool_prompt.describe(messages, request.tools, style().calls, caps.takes_system);
   }
   OrderedJson variables = request.variables;
   if (request.reasons) variables["enable_thinking"] = variables["thinking"] = *request.reasons;
-  return tool_prompt.with_delimiters(
-      chat_template->render(OrderedJson{{"messages", std::move(messages)},
-                                        {"tools", is_native ? request.tools : OrderedJson()},
-                                        {"add_generation_prompt", request.adds_generation_prompt},
-                                        {"chat_template_kwargs", std::move(variables)}}));
+  return tool_prompt.with_delimiters(chat_template->render(
+      OrderedJson{{"messages", std::move(messages)},
+                  {"tools", shows_tools && is_native ? request.tools : OrderedJson()},
+                  {"add_generation_prompt", request.adds_generation_prompt},
+                  {"chat_template_kwargs", std::move(variables)}}));
 }
 
 Prompter::Parts::Prompt Prompter::Parts::render(const ChatRequest& request) const {
@@ -190,7 +193,9 @@ PreparedChat Prompter::prepare(const ChatRequest& request) const {
   rules->reasoning_close =
       tokenizer.encode_chat({line_feed + style.reasoning.closes[0].plain(), {}});
   rules->keeps_first_space = request.constraint.has_value();
-  if (!request.constraint && request.tools.empty()) return prepared;
+  if (!request.constraint && request.tools.empty() && !is_barred_from_calls(request))
+    return prepared;
+  if (prepared.prompt.size() > request.max_prompt_tokens) return prepared;
 
   rules->matcher =
       reply_matcher(request, tokenizer, parts_->trie(), rules->layout, prepared.warnings);
@@ -200,9 +205,12 @@ PreparedChat Prompter::prepare(const ChatRequest& request) const {
   return prepared;
 }
 
-std::shared_ptr<const ReplyRules> Prompter::constrain(const Constraint& constraint) const {
+std::shared_ptr<const ReplyRules> Prompter::constrain(const Constraint& constraint,
+                                                      const std::atomic<bool>* cancel) const {
   Grammar grammar;
+  grammar.budget().heed(cancel);
   grammar.start = add_constraint(grammar, constraint, parts_->tokenizer);
+  grammar.budget().heed(nullptr);
   return std::make_shared<ReplyRules>(ReplyRules{
       .matcher = Matcher(std::move(grammar), parts_->trie()), .keeps_first_space = true});
 }

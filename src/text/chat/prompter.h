@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "text/chat/template.h"
@@ -34,8 +35,10 @@ class Prompter {
   // whatever cannot be honoured.
   MarkedText render(const ChatRequest& request) const;
   PreparedChat prepare(const ChatRequest& request) const;
-  // The rules for a constrained reply to a raw prompt. Throws if it cannot be enforced.
-  std::shared_ptr<const ReplyRules> constrain(const Constraint& constraint) const;
+  // The rules for a constrained reply to a raw prompt. Throws if it cannot be enforced, or once
+  // `cancel` is set.
+  std::shared_ptr<const ReplyRules> constrain(const Constraint& constraint,
+                                              const std::atomic<bool>* cancel = nullptr) const;
 
  private:
   class Parts;

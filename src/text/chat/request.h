@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "base/json.h"
@@ -27,6 +28,10 @@ struct ChatRequest {
   bool separates_reasoning = true;      // if false, reasoning stays in the text, with its tags
 
   std::optional<Constraint> constraint;
+
+  // For a longer prompt, which the caller will refuse, no time is spent on compiling schemas.
+  size_t max_prompt_tokens = SIZE_MAX;
+  const std::atomic<bool>* cancel = nullptr;  // once it is set, compiling throws
 
   // By default, history never blocks a conversation: it is fitted to the template, media parts
   // become placeholders (but in the user's newest message), and PreparedChat::warnings says so.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -17,6 +18,7 @@ namespace puna {
 class Budget {
  public:
   static constexpr int64_t kSteps = 20'000'000;
+  static constexpr int64_t kSchemaSteps = 40'000'000;
 
   // `task` must be a literal.
   void renew(const char* task) {
@@ -26,16 +28,40 @@ class Budget {
 
   void spend(size_t steps) {
     left_ -= int64_t(steps);
-    if (left_ < 0) refuse();
+    if (left_ < 0 || (cancel_ != nullptr && *cancel_)) refuse();
+  }
+  int64_t left() const { return left_; }
+
+  // Makes `spend` throw once `cancel` is set. It must be cleared, with null, before the flag ends.
+  void heed(const std::atomic<bool>* cancel) { cancel_ = cancel; }
+
+  // A grammar's JSON schemas also share kSchemaSteps, for work that adds nothing to the grammar.
+  void spend_on_schemas(int64_t steps) {
+    left_for_schemas_ -= steps;
+    spend(0);
+  }
+  int64_t left_for_schemas() const { return left_for_schemas_; }
+
+  // A budget of `steps` for a trial in another grammar. `end_trial` charges this one for it.
+  Budget start_trial(int64_t steps) const {
+    Budget trial = *this;
+    trial.left_ = steps;
+    return trial;
+  }
+  void end_trial(const Budget& trial, int64_t steps) {
+    spend_on_schemas(left_for_schemas_ - trial.left_for_schemas_ + steps - trial.left_);
   }
 
  private:
   [[noreturn, gnu::cold]] void refuse() const {
+    if (left_ >= 0) throw Refusal("the request was cancelled");
     refuse_grammar(fmt::format("{} is past the work budget of {} steps", task_, kSteps));
   }
 
   const char* task_ = "compiling it";
   int64_t left_ = kSteps;
+  int64_t left_for_schemas_ = kSchemaSteps;
+  const std::atomic<bool>* cancel_ = nullptr;
 };
 
 }  // namespace puna

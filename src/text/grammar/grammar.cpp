@@ -5,8 +5,10 @@
 
 namespace puna {
 
+Budget& Grammar::budget() { return expressions.store().budget; }
+
 Symbol Grammar::define(Definition definition) {
-  expressions.store().budget.spend(8 + definition.token_set.ids.size());
+  budget().spend(8 + definition.token_set.ids.size());
   definitions_.push_back(std::move(definition));
   return Symbol(definitions_.size() - 1);
 }
@@ -32,7 +34,7 @@ Symbol Grammar::new_rule() { return define({}); }
 void Grammar::add_alternative(Symbol rule, std::vector<Symbol> parts) {
   Definition& definition = definitions_.at(size_t(rule));
   PUNA_ASSERT(rule != Symbol{} && definition.kind == Definition::rule);
-  expressions.store().budget.spend(2 + parts.size());
+  budget().spend(2 + parts.size());
   // Drop empty terminals, which would keep the part before them from being a tail call.
   std::erase_if(
       parts, [&](Symbol part) { return definitions_.at(size_t(part)).bytes == Expr::empty_text; });

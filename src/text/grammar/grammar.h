@@ -7,6 +7,8 @@
 
 namespace puna {
 
+class Budget;
+
 enum class Symbol : uint32_t {};
 
 struct TokenSet {
@@ -37,6 +39,8 @@ class Grammar {
   Symbol either(const std::vector<Symbol>& options);
   // Its size grows with the logarithm of the counts.
   Symbol repeat(Symbol part, int least, int most = kUnbounded);
+
+  Budget& budget();
 
   Expressions expressions;
   Symbol start = {};

@@ -11,10 +11,9 @@ namespace {
 
 std::string spell_number(const Value& number) {
   Budget::spend(8);
+  if (number.is_long_number()) return std::string(number.long_number_text().view());
+  if (number.is_integral()) return std::to_string(number.as_integer());
   const long double value = number.as_number();
-  if (number.is_integral()) {
-    return value < 0 ? std::to_string(int64_t(value)) : std::to_string(uint64_t(value));
-  }
   if (std::isnan(value)) return "nan";
   // fmt's shortest form changes to an exponent where Python's does.
   const std::string digits = fmt::format("{}", double(value));

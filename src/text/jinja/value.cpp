@@ -3,6 +3,9 @@
 #include <array>
 #include <bit>
 
+#include <charconv>
+
+#include "base/decimal.h"
 #include "base/error.h"
 
 namespace puna::jinja {
@@ -114,8 +117,7 @@ const char* Value::type_name() const { return kTypeNames[size_t(type_)]; }
 
 bool Value::truthy() const {
   if (is(Type::undefined) || is(Type::none)) return false;
-  if (is_integral()) return integer_ != 0;
-  if (is(Type::real)) return real_ != 0;
+  if (is_number()) return as_number() != 0;
   if (is(Type::dict)) return as_dict().size() != 0;
   return type_ >= Type::generator || size() != 0;
 }
@@ -137,14 +139,23 @@ void Value::refuse(std::string_view wanted) const {
 
 int64_t Value::as_integer() const {
   if (!is_integral()) refuse("an integer");
-  if (trait_ == Trait::past_int64) fail("integers past 64 bits are not supported");
+  if (is_long_number()) fail("integers past 64 bits are not supported");
   return integer_;
 }
 
 long double Value::as_number() const {
+  if (is_long_number()) {
+    const Text text = long_number_text();
+    Budget::spend(text.size());
+    const std::string_view digits = text.view();
+    uint64_t whole = 0;
+    const bool fits =
+        is_integral() &&
+        std::from_chars(digits.data(), digits.data() + digits.size(), whole).ec == std::errc();
+    return fits ? (long double)whole : Decimal::parse(digits).rounded();
+  }
   if (is(Type::real)) return real_;
   if (!is_integral()) refuse("a number");
-  if (trait_ == Trait::past_int64) return uint64_t(integer_);
   return integer_;
 }
 

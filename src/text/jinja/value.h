@@ -65,13 +65,16 @@ class Value {
   bool has_items() const { return type_ >= Type::list && type_ <= Type::generator; }
   bool is_markup() const { return trait_ == Trait::markup; }
   bool is_unprintable() const { return trait_ == Trait::unprintable; }
+  // A number from JSON that 64 bits cannot hold. It is printed as it was written.
+  bool is_long_number() const { return trait_ == Trait::long_number; }
+  Text long_number_text() const { return window_text(); }
   bool is_same(const Value& other) const;
   const char* type_name() const;
   bool truthy() const;
 
   // These throw if the value has another type.
   int64_t as_integer() const;
-  long double as_number() const;  // holds every integer exactly
+  long double as_number() const;  // exact, but for a long number
   Text as_text() const;
   std::string_view view() const;
   Dict& as_dict() const;  // of a namespace too
@@ -99,7 +102,7 @@ class Value {
   Iterator end() const { return {*this, size()}; }
 
  private:
-  enum class Trait : uint8_t { plain, markup, unprintable, past_int64 };
+  enum class Trait : uint8_t { plain, markup, unprintable, long_number };
   struct Window {
     uint32_t begin;
     uint32_t size;

@@ -1,32 +1,12 @@
 #include "text/schema/digits.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
-#include <cmath>
+#include <cfloat>
 
 namespace puna::schema {
 namespace {
 
-// Past these, a number needs an exponent.
-constexpr int kPlainDigits = 22;
-constexpr double kPlainLimit = 1e22;
-constexpr double kSmallestPlain = 1e-22;
-constexpr int kFreeDecimals = 30;
-constexpr int kLeastExponent = -324;
-
-Decimal from_integer(std::string digits) {
-  const int exponent = int(digits.size()) - 1;
-  digits.erase(digits.find_last_not_of('0') + 1);
-  return {std::move(digits), exponent};
-}
-
-Decimal exact_integer(long double value) {
-  std::array<char, 64> text{};
-  char* end =
-      std::to_chars(text.begin(), text.end(), std::abs(value), std::chars_format::fixed, 0).ptr;
-  return from_integer({text.begin(), end});
-}
+constexpr int kLeastExponent = -324;  // of a double
 
 // With the zeros that stand before the first digit of a number below one.
 Decimal padded(Decimal decimal) {
@@ -35,18 +15,6 @@ Decimal padded(Decimal decimal) {
 }
 
 }  // namespace
-
-Decimal decimal_of(long double magnitude) {
-  if (magnitude < 0x1p64L && magnitude == std::floor(magnitude)) return exact_integer(magnitude);
-  std::array<char, 32> buffer{};
-  char* end =
-      std::to_chars(buffer.begin(), buffer.end(), double(magnitude), std::chars_format::scientific)
-          .ptr;
-  std::string text(buffer.begin(), end);
-  std::erase(text, '.');
-  const size_t e = text.find('e');
-  return {text.substr(0, e), std::stoi(text.substr(e + 1))};
-}
 
 Expr Digits::run(int first, int last, int least, int most) {
   ByteSet set;
@@ -71,7 +39,7 @@ Expr Digits::rest(Limits limits, int whole, Point point) {
     return expressions_.either({fraction, Expr::empty_text});
   }
   if (!may_end) return next(limits, whole, point);
-  if (!limits.high || limits.high->empty()) return run(0, limits.high ? 0 : 9, 0, kFreeDecimals);
+  if (!limits.high || limits.high->empty()) return run(0, limits.high ? 0 : 9, 0, kPlainDigits);
   return expressions_.either({next(limits, whole, point), Expr::empty_text});
 }
 
@@ -96,11 +64,13 @@ Expr Digits::next(Limits limits, int whole, Point point) {
                               then(last_free + 1, high, {{}, limits.high})});
 }
 
-Expr Digits::between(const Decimal& low, const std::optional<Decimal>& high, Point point) {
-  const int top = high ? high->exponent : kPlainDigits;
-  if (low.exponent == top) return next({low.digits, high->digits}, top + 1, point);
+Expr Digits::between(const Decimal& low, const Decimal& high, Point point) {
+  // Without a bound, a limit on digits ends the number of a model that repeats itself.
+  const bool has_top = high.is_finite();
+  const int top = has_top ? high.exponent : std::max(kPlainDigits, low.exponent + 1);
+  if (low.exponent == top) return next({low.digits, high.digits}, top + 1, point);
   std::vector<Expr> options{next({low.digits, {}}, low.exponent + 1, point)};
-  if (high) options.push_back(next({"1", high->digits}, top + 1, point));
+  if (has_top) options.push_back(next({"1", high.digits}, top + 1, point));
   if (top - low.exponent > 1) {
     options.push_back(expressions_.sequence(
         {run(1, 9), run(0, 9, low.exponent + 1, top - 1), rest({}, 0, point)}));
@@ -108,23 +78,21 @@ Expr Digits::between(const Decimal& low, const std::optional<Decimal>& high, Poi
   return expressions_.either(options);
 }
 
-Expr Digits::integers(long double least, long double most) {
-  if (least > most || least >= kPlainLimit) return Expr::nothing;
-  if (most >= kPlainLimit) return between(exact_integer(least), {}, Point::never);
-  return between(exact_integer(least), exact_integer(most), Point::never);
+Expr Digits::integers(const Decimal& least, const Decimal& most) {
+  return least > most ? Expr::nothing : between(least, most, Point::never);
 }
 
-Expr Digits::fractions(double least, double most) {
-  if (least > 0) least = std::max(least, kSmallestPlain);
-  if (most > 0 && most < kSmallestPlain) most = 0;
-  if (least > most || least >= kPlainLimit) return Expr::nothing;
-  if (most >= kPlainLimit) return between(padded(decimal_of(least)), {}, Point::always);
-  return between(padded(decimal_of(least)), padded(decimal_of(most)), Point::always);
+Expr Digits::fractions(Decimal least, const Decimal& most) {
+  if (least > most) return Expr::nothing;
+  // A model that wants a zero where there may be none would otherwise write 323 of them.
+  if (!least.is_zero()) least = std::max(least, {"1", std::min(most.exponent, 0) - kPlainDigits});
+  return between(padded(least), padded(most), Point::always);
 }
 
 Expr Digits::exponents(int least, int most) {
   const auto signed_by = [&](Expr sign, int low, int high) {
-    return expressions_.sequence({sign, run(0, 0, 0, 1), integers(low, high)});
+    return expressions_.sequence(
+        {sign, run(0, 0, 0, 1), integers(Decimal::of(low), Decimal::of(high))});
   };
   const Expr plus = expressions_.repeat(expressions_.bytes("+"), 0, 1);
   return expressions_.sequence(
@@ -133,10 +101,10 @@ Expr Digits::exponents(int least, int most) {
                             signed_by(expressions_.bytes("-"), std::max(-most, 1), -least)})});
 }
 
-Expr Digits::scientific(double least, double most) {
-  if (least > most || most <= 0) return Expr::nothing;
-  const Decimal low = least > 0 ? decimal_of(least) : Decimal{"1", kLeastExponent};
-  const Decimal high = decimal_of(most);
+Expr Digits::scientific(const Decimal& least, const Decimal& most) {
+  const Decimal low = least.is_zero() ? Decimal{"1", kLeastExponent} : least;
+  const Decimal high = std::min(most, Decimal::of(DBL_MAX));
+  if (low > high) return Expr::nothing;
   const auto form = [&](Limits mantissa, int first, int last) {
     return expressions_.sequence({next(mantissa, 1, Point::maybe), exponents(first, last)});
   };

@@ -3,28 +3,22 @@
 #include <optional>
 #include <string>
 
+#include "base/decimal.h"
 #include "text/grammar/expressions.h"
 
 namespace puna::schema {
 
-// digits[0].digits[1...] times 10^exponent, with no zeros at the end.
-struct Decimal {
-  std::string digits;
-  int exponent = 0;
-};
+// The most digits on either side of the point, unless a bound has more. A 256-bit integer has 78.
+inline constexpr int kPlainDigits = 80;
 
-// Exact for a 64-bit integer, and otherwise the shortest that reads back as the same double.
-Decimal decimal_of(long double magnitude);
-
-// Builds expressions for the unsigned numbers between inclusive bounds. Rounding keeps order, so a
-// text between the decimals of two doubles also parses to a double between them.
+// Builds expressions for the unsigned numbers between inclusive bounds.
 class Digits {
  public:
   explicit Digits(Expressions& expressions) : expressions_(expressions) {}
 
-  Expr integers(long double least, long double most);  // 12
-  Expr fractions(double least, double most);           // 12.5
-  Expr scientific(double least, double most);          // 1.25e1
+  Expr integers(const Decimal& least, const Decimal& most);    // 12
+  Expr fractions(Decimal least, const Decimal& most);          // 12.5
+  Expr scientific(const Decimal& least, const Decimal& most);  // 1.25e1
   // From `least` to `most` digits, each from `first` to `last`.
   Expr run(int first, int last, int least = 1, int most = 1);
   // Any text of up to `size` digits and points.
@@ -38,7 +32,7 @@ class Digits {
     std::optional<std::string_view> high;
   };
 
-  Expr between(const Decimal& low, const std::optional<Decimal>& high, Point point);
+  Expr between(const Decimal& low, const Decimal& high, Point point);
   // `whole` counts the digits left before the point, and is negative after the point.
   Expr rest(Limits limits, int whole, Point point);
   Expr next(Limits limits, int whole, Point point);

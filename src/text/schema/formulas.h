@@ -23,6 +23,8 @@ struct Formula {
   std::vector<Term> parts = {};
   Shape shape = {};
   std::string_view place = {};
+  // For a schema with a const or an enum: a hash of each value that it lists.
+  std::vector<size_t> listed = {};
 };
 
 // A schema as Boolean formulas over shapes. They refer to each other by terms, and so may recurse.

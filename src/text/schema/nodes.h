@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/decimal.h"
 #include "base/error.h"
 #include "base/json.h"
 
@@ -31,22 +32,27 @@ inline const Node::array_t& as_array(const Node& node) {
 }
 
 inline const std::string& as_text(const Node& node) {
-  if (!node.is_string()) fail("a string is needed, not a JSON {}", node.type_name());
+  if (!node.is_string()) fail("a string is needed, not a JSON {}", json_type_name(node));
   return node.get_ref<const std::string&>();
 }
 
-inline long double as_number(const Node& node) {
-  if (node.is_number_unsigned()) return node.get<uint64_t>();
-  if (node.is_number_integer()) return node.get<int64_t>();
-  if (!node.is_number() || !std::isfinite(node.get<double>())) fail("it must be a number");
-  return node.get<double>();
+inline bool is_number(const Node& node) { return to_double(node).has_value(); }
+
+inline Decimal as_number(const Node& node) {
+  constexpr int kMostDigits = 400;  // on either side of the point: enough for any double
+  if (!std::isfinite(to_double(node).value_or(NAN))) fail("it must be a number");
+  Decimal number = Decimal::parse(to_text(node));
+  if (int(number.digits.size()) - number.exponent - 1 > kMostDigits) {
+    fail("a number may have up to {} digits after the point", kMostDigits);
+  }
+  return number;
 }
 
 // Capped at a billion: no reply is long enough to tell larger counts apart.
 inline int as_count(const Node& node) {
-  const long double count = as_number(node);
-  if (count < 0 || count != std::floor(count)) fail("it must be a whole number, and not negative");
-  return int(std::min(count, 1e9L));
+  const Decimal count = as_number(node);
+  if (count.is_negative || !count.is_whole()) fail("it must be a whole number, and not negative");
+  return int(std::min(count.rounded(), 1e9));
 }
 
 inline bool is_true(const Node* node) {

@@ -1,7 +1,7 @@
 #include "text/schema/numbers.h"
 
 #include <algorithm>
-#include <cfloat>
+#include <cmath>
 #include <map>
 
 #include "text/schema/digits.h"
@@ -9,8 +9,7 @@
 namespace puna::schema {
 namespace {
 
-constexpr long double kExactIntegers = 0x1p53L;  // a double holds every integer below this
-constexpr int kExactDigits = 15;                 // and tells apart all decimals this long
+constexpr int kExactDigits = 15;  // a double tells apart all decimals this long
 constexpr int kMaxScale = 12;
 constexpr size_t kMaxRemainders = 6000;
 
@@ -20,10 +19,9 @@ uint64_t times_ten(uint64_t value, int times, uint64_t modulus) {
   return value;
 }
 
-bool is_multiple(long double value, const Step& step) {
-  const Decimal decimal = decimal_of(std::abs(value));
+bool is_multiple(const Decimal& decimal, const Step& step) {
   const int shift = decimal.exponent + 1 - int(decimal.digits.size()) + step.scale;
-  if (value == 0 || shift < 0) return value == 0;
+  if (decimal.is_zero() || shift < 0) return decimal.is_zero();
   uint64_t remainder = 0;
   for (const char digit : decimal.digits) {
     remainder = (remainder * 10 + uint64_t(digit - '0')) % step.units;
@@ -31,21 +29,20 @@ bool is_multiple(long double value, const Step& step) {
   return times_ten(remainder, shift, step.units) == 0;
 }
 
-// The least double that obeys a lower bound.
-double least_double(Bound low) {
-  if (low.value < -DBL_MAX) return -DBL_MAX;
-  const auto near = double(low.value);
-  const bool obeys = near > low.value || (near == low.value && !low.is_exclusive);
-  return obeys ? near : std::nextafter(near, INFINITY);
+// The least number that obeys a lower bound, also once a reader has rounded it to a double.
+// Rounding keeps order, so that is the bound itself, unless readers keep the bound as an integer.
+Decimal least_fraction(const Bound& low) {
+  const double near = low.value.rounded();
+  const bool rounds_alike = !low.value.is_whole() || Decimal::of(near) == low.value;
+  if (!low.value.is_finite() || (rounds_alike && !low.is_exclusive)) return low.value;
+  return Decimal::of(std::nextafter(near, INFINITY));
 }
 
-long double least_integer(Bound low) {
-  if (!low.is_exclusive) return std::ceil(low.value);
-  if (std::abs(low.value) < kExactIntegers) return std::floor(low.value) + 1;
-  return std::nextafter(double(low.value), INFINITY);
+Decimal least_integer(const Bound& low) {
+  return low.value.is_whole() && !low.is_exclusive ? low.value : low.value.next_integer();
 }
 
-Bound mirrored(Bound bound) { return {-bound.value, bound.is_exclusive}; }
+Bound mirrored(const Bound& bound) { return {-bound.value, bound.is_exclusive}; }
 
 // Builds the multiples of a step, digit by digit. What may follow some digits depends only on how
 // many are left, and on the remainder that they would leave if the rest were zeros.
@@ -54,9 +51,9 @@ class Multiples {
   Multiples(Expressions& expressions, Step step)
       : expressions_(expressions), digits_(expressions), step_(step) {}
 
-  std::optional<Expr> up_to(int whole_digits) {
+  std::optional<Expr> up_to(int most_digits) {
     std::vector<Expr> options;
-    for (int n = 1; n <= whole_digits; ++n) options.push_back(next(n + step_.scale, 0));
+    for (int n = 1; n <= most_digits; ++n) options.push_back(next(n + step_.scale, 0));
     if (tails_.size() > kMaxRemainders) return {};
     return expressions_.either(options);
   }
@@ -97,25 +94,45 @@ class Multiples {
   std::map<std::pair<int, uint64_t>, Expr> tails_;
 };
 
+// How many digits a multiple of `step`, of up to `top`, may have before the point.
+int whole_digits(const NumberShape& shape, const Step& step, const Decimal& top) {
+  // Only an integer reaches its reader unrounded, and only a small step has few remainders.
+  const bool is_exact = shape.is_digits_only && step.scale == 0 && !step.is_negated;
+  const int affordable = is_exact ? int(kMaxRemainders / 2 / step.units) : 0;
+  return std::clamp(top.exponent + 1, 1, std::clamp(affordable, kExactDigits, kPlainDigits));
+}
+
 // The texts of the shape's numbers from `low` to `high`, without a sign.
-Expr magnitudes(Expressions& expressions, const NumberShape& shape, Bound low, Bound high,
-                Unenforced& unenforced) {
+Expr magnitudes(Expressions& expressions, const NumberShape& shape, const Bound& low,
+                const Bound& high, Unenforced& unenforced) {
   Digits digits(expressions);
-  const long double top = -least_integer(mirrored(high));
-  Expr set = digits.integers(std::max(least_integer(low), 0.0L), top);
-  const double least = std::max(least_double(low), 0.0);
-  const double most = -least_double(mirrored(high));
-  if (!shape.is_digits_only) set = expressions.either({set, digits.fractions(least, most)});
+  const Decimal top = -least_integer(mirrored(high));
+  const Decimal bottom = std::max(least_integer(low), Decimal());
+  Expr set = bottom.is_finite() ? digits.integers(bottom, top) : Expr::nothing;
   // The steps of a single value were checked when the shape was made.
-  if (shape.steps.empty() || low.value == high.value) {
-    return shape.is_digits_only ? set : expressions.either({set, digits.scientific(least, most)});
+  const bool has_steps = !shape.steps.empty() && low.value != high.value;
+  if (!shape.is_digits_only) {
+    const Decimal least = std::max(least_fraction(low), Decimal());
+    const Decimal most = -least_fraction(mirrored(high));
+    if (least.is_finite()) set = expressions.either({set, digits.fractions(least, most)});
+    // The digits before an exponent must be in range by themselves. Otherwise a model that starts
+    // with 8, under a maximum of 1, would be forced on to a number that it never meant: 8e-100.
+    const Decimal one{"1"};
+    const Decimal largest_mantissa{std::string(kPlainDigits, '9')};
+    if (!has_steps && least <= largest_mantissa && most >= one) {
+      const Expr mark = expressions.either({expressions.bytes("e"), expressions.bytes("E")});
+      const Expr scaled = expressions.sequence({set, mark, expressions.lacking({})});
+      const Expr all = digits.scientific(least, most);
+      const bool admits_any = least <= one && most >= largest_mantissa;
+      set = expressions.either({set, admits_any ? all : expressions.both(all, scaled)});
+    }
   }
-  const int whole_digits =
-      std::clamp(decimal_of(std::clamp(top, 1.0L, kExactIntegers)).exponent + 1, 1, kExactDigits);
+  if (!has_steps) return set;
   for (const Step& step : shape.steps) {
     if (set == Expr::nothing) break;
     if (shape.is_digits_only && step.units == 1 && !step.is_negated) continue;
-    const std::optional<Expr> multiples = Multiples(expressions, step).up_to(whole_digits);
+    const std::optional<Expr> multiples =
+        Multiples(expressions, step).up_to(whole_digits(shape, step, top));
     if (!multiples) {
       unenforced.report(step.place,
                         "it leaves too many remainders to follow; give a smaller range");
@@ -131,9 +148,8 @@ Expr magnitudes(Expressions& expressions, const NumberShape& shape, Bound low, B
 
 }  // namespace
 
-Step step_of(long double value, std::string_view place) {
-  if (value <= 0) fail("it must be above zero");
-  const Decimal decimal = decimal_of(value);
+Step step_of(const Decimal& decimal, std::string_view place) {
+  if (decimal <= Decimal()) fail("it must be above zero");
   const int zeros = decimal.exponent + 1 - int(decimal.digits.size());
   if (zeros < -kMaxScale || int(decimal.digits.size()) + std::max(zeros, 0) > kExactDigits) {
     fail("it may have at most {} digits, and {} after the point", kExactDigits, kMaxScale);
@@ -143,7 +159,7 @@ Step step_of(long double value, std::string_view place) {
 }
 
 NumberShape intersection(NumberShape a, const NumberShape& b) {
-  const auto is_above = [](Bound x, Bound y) {
+  const auto is_above = [](const Bound& x, const Bound& y) {
     return x.value > y.value || (x.value == y.value && x.is_exclusive);
   };
   if (is_above(b.low, a.low)) a.low = b.low;
@@ -175,17 +191,16 @@ bool is_surely_empty(const NumberShape& shape) {
 }
 
 std::optional<std::vector<NumberShape>> few_numbers(const NumberShape& shape, size_t most) {
-  const auto point = [](long double value) {
-    return NumberShape{{value}, {value}, {}, value == std::floor(value)};
+  const auto point = [](const Decimal& value) {
+    return NumberShape{{value}, {value}, {}, value.is_whole()};
   };
-  const long double first = least_integer(shape.low);
-  const long double last = -least_integer(mirrored(shape.high));
-  // Past this, two values could be the same double.
-  if (std::max(std::abs(first), std::abs(last)) >= kExactIntegers) return {};
   if (shape.low.value == shape.high.value) return std::vector{point(shape.low.value)};
-  if (!shape.is_digits_only || last - first >= (long double)most) return {};
+  if (!shape.is_digits_only) return {};
+  const Decimal last = -least_integer(mirrored(shape.high));
   std::vector<NumberShape> points;
-  for (auto value = int64_t(first); value <= last; ++value) {
+  size_t tried = 0;
+  for (Decimal value = least_integer(shape.low); value <= last; value = value.next_integer()) {
+    if (++tried > most) return {};
     if (!is_surely_empty(intersection(point(value), shape))) points.push_back(point(value));
   }
   return points;
@@ -193,7 +208,7 @@ std::optional<std::vector<NumberShape>> few_numbers(const NumberShape& shape, si
 
 Expr spell_numbers(Expressions& expressions, const NumberShape& shape, Unenforced& unenforced) {
   const Expr positive = magnitudes(expressions, shape, shape.low, shape.high, unenforced);
-  if (shape.low.value >= 0) return positive;
+  if (!shape.low.value.is_negative) return positive;
   const Expr negative =
       magnitudes(expressions, shape, mirrored(shape.high), mirrored(shape.low), unenforced);
   return expressions.either({positive, expressions.sequence({expressions.bytes("-"), negative})});

@@ -8,7 +8,7 @@
 namespace puna::schema {
 
 // The step of a multipleOf, taken as the decimal that it is written as. Throws if out of range.
-Step step_of(long double value, std::string_view place);
+Step step_of(const Decimal& decimal, std::string_view place);
 
 NumberShape intersection(NumberShape a, const NumberShape& b);
 bool is_surely_empty(const NumberShape& shape);
@@ -16,7 +16,8 @@ bool is_surely_empty(const NumberShape& shape);
 // equal shapes.
 std::optional<std::vector<NumberShape>> few_numbers(const NumberShape& shape, size_t most);
 
-// The texts whose value is in the shape, both exactly and once it is rounded to a double.
+// The texts whose value is in the shape. One with a point or an exponent is also within the bounds
+// once a reader has rounded it to a double.
 Expr spell_numbers(Expressions& expressions, const NumberShape& shape, Unenforced& unenforced);
 
 }  // namespace puna::schema

@@ -15,6 +15,28 @@ constexpr size_t kMaxFormulas = 400'000;
 constexpr size_t kMaxPrefix = 256;
 constexpr size_t kMaxPlace = 200;
 
+// Equal values have equal hashes, however they are written.
+size_t hash_of_value(const Node& value) {
+  const std::hash<std::string> hash;
+  if (is_number(value)) {
+    const Decimal number = as_number(value);
+    return hash(fmt::format("{} {} {}", number.is_negative, number.digits, number.exponent));
+  }
+  if (!value.is_structured()) return hash(to_text(value));
+  size_t sum = 0;
+  for (const auto& item : value.items()) {
+    sum += hash(fmt::format("{} {}", hash_of_value(item.value()), item.key()));
+  }
+  return sum;
+}
+
+std::vector<size_t> hashes_of(const Node& value, bool is_list) {
+  if (!is_list) return {hash_of_value(value)};
+  std::vector<size_t> hashes;
+  for (const Node& option : value) hashes.push_back(hash_of_value(option));
+  return hashes;
+}
+
 class Reader {
  public:
   Reader(const Node& root, Effort effort, Formulas& formulas, Strings& strings,
@@ -43,6 +65,9 @@ class Reader {
         if (is_only_reference && key != "$ref") continue;
         const Term part = guarded_keyword(key, value);
         if (part != Term::anything) formula.parts.push_back(part);
+        if ((key == "const" || key == "enum") && formulas_[part].kind != Kind::left_out) {
+          formula.listed = hashes_of(value, key == "enum");
+        }
       }
       // `type` goes first, as it prunes the most. Alternatives go last, so as not to set the key
       // order.
@@ -94,12 +119,12 @@ class Reader {
       return Bound{as_number(value), is_true(beside(flag))};
     };
     if (key == "minimum") return limit(NumberShape{.low = bound("exclusiveMinimum")});
-    if (key == "maximum") return limit(NumberShape{.high = bound("exclusiveMaximum")});
+    if (key == "maximum") return limit(numbers_up_to(bound("exclusiveMaximum")));
     if (key == "exclusiveMinimum" && !value.is_boolean()) {
       return limit(NumberShape{.low = {as_number(value), true}});
     }
     if (key == "exclusiveMaximum" && !value.is_boolean()) {
-      return limit(NumberShape{.high = {as_number(value), true}});
+      return limit(numbers_up_to({as_number(value), true}));
     }
     if (key == "multipleOf" || (key == "divisibleBy" && references_.draft() == 3)) {
       check_effort();
@@ -200,9 +225,10 @@ class Reader {
     if (value.is_null()) return only(Constant{"null"});
     if (value.is_boolean()) return only(Constant{is_true(&value) ? "true" : "false"});
     if (value.is_string()) return formulas_.one_of_names({as_text(value)});
-    if (value.is_number()) {
+    if (is_number(value)) {
       const Bound point{as_number(value)};
-      return only(NumberShape{point, point, {}, value.is_number_integer()});
+      const bool is_digits_only = to_text(value).find_first_of(".eE") == std::string::npos;
+      return only(NumberShape{point, point, {}, is_digits_only});
     }
     const int size = int(value.size());
     if (value.is_array()) {
@@ -363,10 +389,7 @@ class Reader {
 
 Term read_schema(const Node& root, Effort effort, Formulas& formulas, Strings& strings,
                  Unenforced& unenforced) {
-  if (effort == Effort::none) {
-    unenforced.report({}, "the schema takes too much work to compile");
-    return Term::anything;
-  }
+  if (effort == Effort::none) return Term::anything;
   return Reader(root, effort, formulas, strings, unenforced).read(root);
 }
 

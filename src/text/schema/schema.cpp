@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "text/grammar/expression_store.h"
+#include "text/grammar/budget.h"
 #include "text/schema/reader.h"
 #include "text/schema/writer.h"
 
@@ -10,16 +10,28 @@ namespace puna {
 
 using namespace schema;
 
+namespace {
+
+constexpr int64_t kTrialSteps = Budget::kSteps / 4;
+
+// As much again stays in reserve, for the schemas that are left out and the rest of the grammar.
+int64_t trial_steps(const Budget& budget) {
+  return std::min({kTrialSteps, budget.left() - kTrialSteps, budget.left_for_schemas()});
+}
+
+}  // namespace
+
 struct SchemaRules::Parts {
   Parts(Grammar& grammar, const nlohmann::ordered_json& json, SchemaOptions options, Effort effort)
       : expressions(grammar.expressions),
         unenforced(options.relaxes),
         strings(grammar.expressions),
-        solver(formulas, strings, unenforced),
+        solver(formulas, strings, unenforced, grammar.budget()),
         writer(grammar, std::move(options), formulas, strings, solver, unenforced),
         root(read_schema(json, effort, formulas, strings, unenforced)) {}
 
-  static Effort affordable_effort(const nlohmann::ordered_json& json, SchemaOptions options);
+  static Effort affordable_effort(const nlohmann::ordered_json& json, SchemaOptions options,
+                                  Budget& budget);
 
   // The values of `wider` that the schema admits.
   Symbol write(Term wider, std::string_view what) {
@@ -43,18 +55,22 @@ struct SchemaRules::Parts {
 // A grammar whose work budget is spent accepts no more rules, and other schemas may share it. So a
 // schema that must not be refused is first tried in a scratch grammar, on a quarter of a budget.
 Effort SchemaRules::Parts::affordable_effort(const nlohmann::ordered_json& json,
-                                             SchemaOptions options) {
+                                             SchemaOptions options, Budget& budget) {
   if (!options.relaxes) return Effort::full;
   for (const Effort effort : {Effort::full, Effort::no_patterns_or_multiples}) {
+    const int64_t steps = trial_steps(budget);
+    if (steps <= 0) break;
     Grammar trial;
-    trial.expressions.store().budget.spend(Budget::kSteps / 4 * 3);
     if (options.raw_strings) options.raw_strings->quote = trial.text("\"");
+    trial.budget() = budget.start_trial(steps);
+    bool fits = true;
     try {
       Parts(trial, json, options, effort).write(Term::anything, "value");
-      return effort;
     } catch (const Refusal&) {
-      continue;
+      fits = false;
     }
+    budget.end_trial(trial.budget(), steps);
+    if (fits) return effort;
   }
   return Effort::none;
 }
@@ -88,8 +104,11 @@ std::vector<ObjectShape::Member> SchemaRules::Parts::loose_members(const Shapes&
 
 SchemaRules::SchemaRules(Grammar& grammar, const nlohmann::ordered_json& schema,
                          SchemaOptions options) {
-  const Effort effort = Parts::affordable_effort(schema, options);
+  const bool has_full_trial = trial_steps(grammar.budget()) == kTrialSteps;
+  const Effort effort = Parts::affordable_effort(schema, options, grammar.budget());
   parts_ = std::make_unique<Parts>(grammar, schema, std::move(options), effort);
+  if (effort == Effort::none)
+    parts_->unenforced.report({}, has_full_trial ? kTooMuchWork : kTooMuchInAll);
 }
 
 SchemaRules::~SchemaRules() = default;

@@ -23,9 +23,9 @@ Shapes others(const Constant& constant) {
 
 Shapes others(const NumberShape& number) {
   Shapes shapes;
-  const auto flip = [](Bound bound) { return Bound{bound.value, !bound.is_exclusive}; };
-  if (std::isfinite(number.low.value)) shapes.push_back(NumberShape{.high = flip(number.low)});
-  if (std::isfinite(number.high.value)) shapes.push_back(NumberShape{.low = flip(number.high)});
+  const auto flip = [](const Bound& bound) { return Bound{bound.value, !bound.is_exclusive}; };
+  if (number.low.value.is_finite()) shapes.push_back(numbers_up_to(flip(number.low)));
+  if (number.high.value.is_finite()) shapes.push_back(NumberShape{.low = flip(number.high)});
   for (Step step : number.steps) {
     step.is_negated = true;
     shapes.push_back(NumberShape{.steps = {step}});

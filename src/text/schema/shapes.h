@@ -1,13 +1,13 @@
 #pragma once
 
 #include <climits>
-#include <cmath>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "base/decimal.h"
 #include "text/grammar/expressions.h"
 
 // A shape is a set of values of one JSON type, in a form that a grammar can be written from. Every
@@ -41,7 +41,7 @@ struct Constant {
 };
 
 struct Bound {
-  long double value;  // wide enough for any double and any 64-bit integer
+  Decimal value;
   bool is_exclusive = false;
 
   bool operator==(const Bound&) const = default;
@@ -58,13 +58,19 @@ struct Step {
 };
 
 struct NumberShape {
-  Bound low{-INFINITY};
-  Bound high{INFINITY};
+  Bound low{-Decimal::infinity()};
+  Bound high{Decimal::infinity()};
   std::vector<Step> steps = {};
   bool is_digits_only = false;  // 1 and not 1.0, which many readers would not take for an integer
 
   bool operator==(const NumberShape&) const = default;
 };
+
+inline NumberShape numbers_up_to(Bound high) {
+  NumberShape shape;
+  shape.high = std::move(high);
+  return shape;
+}
 
 using Names = std::vector<std::string_view>;  // sorted, each once
 

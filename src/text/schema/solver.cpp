@@ -3,6 +3,7 @@
 #include "text/schema/solver.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace puna::schema {
@@ -10,12 +11,14 @@ namespace {
 
 using Kind = Formula::Kind;
 
-constexpr size_t kMaxWork = 6'000'000;
+constexpr int64_t kMaxWork = 6'000'000;
+constexpr int64_t kLeastWork = 2000;  // enough for the fallbacks, whatever other schemas have spent
 constexpr int kMaxDepth = 200;
 // The parser follows all shapes of a value at once, and each complement multiplies them.
 constexpr size_t kMaxContainers = 1000;
 constexpr size_t kMaxAfterComplement = 200;
 constexpr std::string_view kTooManyCases = "its alternatives overlap in too many ways";
+constexpr std::string_view kTooManyParts = "it has too many alternatives";
 
 template <class Undo>
 class AtExit {
@@ -52,9 +55,17 @@ void append(Shapes& shapes, Shapes more) { std::ranges::move(more, std::back_ins
 
 }  // namespace
 
+Solver::Solver(Formulas& formulas, Strings& strings, Unenforced& unenforced, Budget& budget)
+    : formulas_(formulas),
+      strings_(strings),
+      unenforced_(unenforced),
+      budget_(budget),
+      max_work_(std::clamp(budget.left_for_schemas(), kLeastWork, kMaxWork)) {}
+
 void Solver::spend(size_t work) {
-  work_ += work;
-  if (work_ > kMaxWork) throw TooHard{{}, "the schema takes too much work to compile"};
+  work_ += int64_t(work);
+  budget_.spend_on_schemas(int64_t(work));
+  if (is_spent()) throw TooHard{{}, max_work_ == kMaxWork ? kTooMuchWork : kTooMuchInAll};
 }
 
 const Shapes& Solver::solve(Term term) {
@@ -140,7 +151,7 @@ Shapes Solver::narrow_by_all(Shapes shapes, const Formula& formula, bool negates
       shapes = narrow(shapes, part);
     } catch (const TooHard& limit) {
       unenforced_.report(limit.place, limit.reason);
-      if (work_ > kMaxWork) break;
+      if (is_spent()) break;
     }
   }
   return shapes;
@@ -158,7 +169,7 @@ Shapes Solver::narrow_by_any(const Shapes& shapes, const Formula& formula, bool 
         break;
       }
       containers += count_containers(more);
-      if (containers > kMaxContainers) throw TooHard{formula.place, "it has too many alternatives"};
+      if (containers > kMaxContainers) throw TooHard{formula.place, kTooManyParts};
       append(pieces, std::move(more));
     }
     append(kept, std::move(pieces));
@@ -193,26 +204,74 @@ Shapes Solver::subtract(const Shapes& shapes, Term term) {
   return kept;
 }
 
+const std::vector<size_t>* Solver::listed_values(Term term, int depth) {
+  constexpr int kMaxHops = 4;  // through $ref and allOf
+  spend(1);
+  const Formula& formula = formulas_[term];
+  if (is_negated(term) || formula.kind != Kind::all || depth > kMaxHops) return nullptr;
+  if (!formula.listed.empty()) return &formula.listed;
+  for (const Term part : formula.parts) {
+    if (const auto* listed = listed_values(part, depth + 1)) return listed;
+  }
+  return nullptr;
+}
+
+// Each alternative loses the values of the others. Two that list their values, and list none in
+// common, need not be compared, so a oneOf of consts takes linear time.
 Shapes Solver::narrow_by_one(const Shapes& shapes, const Formula& formula) {
   const size_t count = formula.parts.size();
+  std::vector<const std::vector<size_t>*> lists;
+  std::vector<size_t> unlisted;
+  std::unordered_map<size_t, std::vector<size_t>> listers;  // the alternatives, by a value's hash
+  for (size_t i = 0; i < count; ++i) {
+    if (lists.emplace_back(listed_values(formula.parts[i])) == nullptr) {
+      unlisted.push_back(i);
+      continue;
+    }
+    spend(lists[i]->size());
+    for (const size_t hash : *lists[i]) listers[hash].push_back(i);
+  }
+  const auto rivals_of = [&](size_t i) {
+    std::vector<size_t> rivals = unlisted;
+    if (lists[i] == nullptr) {
+      rivals.resize(count);
+      std::iota(rivals.begin(), rivals.end(), 0);
+    }
+    spend(rivals.size() / 8);
+    if (lists[i] == nullptr) return rivals;
+    for (const size_t hash : *lists[i]) {
+      spend(listers[hash].size());
+      std::ranges::copy(listers[hash], std::back_inserter(rivals));
+    }
+    std::ranges::sort(rivals);
+    rivals.erase(std::unique(rivals.begin(), rivals.end()), rivals.end());
+    return rivals;
+  };
+
   Shapes kept;
+  size_t containers = 0;
   for (size_t i = 0; i < count; ++i) {
     const Shapes matching = narrow(shapes, formula.parts[i]);
+    if (matching.empty()) continue;
+    Shapes alone = matching;
     try {
       // A failure must reach this place, so that the message names the oneOf.
       ++trials_;
       const AtExit restore([&] { --trials_; });
-      Shapes alone = matching;
-      for (size_t j = 0; j < count && !alone.empty(); ++j) {
+      for (const size_t j : rivals_of(i)) {
         if (j != i) alone = narrow(std::move(alone), !formulas_.unwrapped(formula.parts[j]));
       }
-      append(kept, std::move(alone));
-    } catch (const TooHard&) {
+    } catch (const TooHard& limit) {
+      if (is_spent()) throw TooHard{formula.place, limit.reason};
       if (!may_relax()) throw TooHard{formula.place, kTooManyCases};
       unenforced_.report(formula.place, kTooManyCases);
-      append(kept, matching);
+      alone = matching;
     }
-    if (count_containers(kept) > kMaxContainers) throw TooHard{formula.place, kTooManyCases};
+    containers += count_containers(alone);
+    if (containers > kMaxContainers) {
+      throw TooHard{formula.place, containers > i + 1 ? kTooManyCases : kTooManyParts};
+    }
+    append(kept, std::move(alone));
   }
   return kept;
 }

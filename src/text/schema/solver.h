@@ -3,6 +3,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "text/grammar/budget.h"
 #include "text/schema/formulas.h"
 #include "text/schema/strings.h"
 #include "text/schema/unenforced.h"
@@ -12,8 +13,7 @@ namespace puna::schema {
 // Turns a term into a union of shapes, one level deep: the items and members of those are terms.
 class Solver {
  public:
-  Solver(Formulas& formulas, Strings& strings, Unenforced& unenforced)
-      : formulas_(formulas), strings_(strings), unenforced_(unenforced) {}
+  Solver(Formulas& formulas, Strings& strings, Unenforced& unenforced, Budget& budget);
 
   const Shapes& shapes(Term term);
   // Returns false if it cannot tell.
@@ -42,6 +42,8 @@ class Solver {
   Shapes narrow_by_not_one(const Shapes& shapes, const Formula& formula);
   Shapes narrow_by_shape(Shapes shapes, const Formula& formula, bool negates);
   Shapes subtract(const Shapes& shapes, Term term);
+  // The hashes of the only values that a term may have, or null if it does not list them.
+  const std::vector<size_t>* listed_values(Term term, int depth = 0);
   bool is_apart(const Shape& shape, Term term);
 
   std::optional<Constant> intersect(Constant a, const Constant& b);
@@ -54,17 +56,20 @@ class Solver {
   Term both(Term a, Term b);
 
   void spend(size_t work);
+  bool is_spent() const { return work_ > max_work_; }
   bool may_relax() const { return unenforced_.relaxes() && trials_ == 0; }
 
   Formulas& formulas_;
   Strings& strings_;
   Unenforced& unenforced_;
+  Budget& budget_;
   std::unordered_map<Term, Shapes> solved_;
   std::unordered_map<Term, bool> is_empty_;
   std::vector<Term> open_;  // the terms that are being applied to the present value
   int depth_ = 0;
   int trials_ = 0;  // depth of emptiness checks, in which TooHard only means "cannot tell"
-  size_t work_ = 0;
+  int64_t work_ = 0;
+  int64_t max_work_;
 };
 
 }  // namespace puna::schema

@@ -10,6 +10,10 @@
 
 namespace puna::schema {
 
+inline constexpr std::string_view kTooMuchWork = "the schema takes too much work to compile";
+inline constexpr std::string_view kTooMuchInAll =
+    "the request's schemas together take too much work to compile";
+
 // Handles schema keywords that cannot be enforced: refuses them, or lists them if `relaxes` is set.
 class Unenforced {
  public:

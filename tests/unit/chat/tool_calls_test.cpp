@@ -88,6 +88,34 @@ TEST_P(EverySyntax, TheChoiceOfToolsIsEnforced) {
   EXPECT_EQ(admitted(), std::pair(false, false));
 }
 
+TEST_P(EverySyntax, ToolChoiceNoneShowsNoToolsAndAdmitsNoMarkup) {
+  const std::string text = real["syntax"] == "Harmony" ? "<|channel|>final<|message|>Hi " : "Hi ";
+  request.tool_choice = Choice::none;
+  rig.prepare(request);
+  EXPECT_THAT(rig.tokenizer.decode(rig.prepared.prompt), ::testing::Not(HasSubstr("parameters")));
+  EXPECT_TRUE(rig.admits(text + "<toolbar> <functional> [TOOL]"));
+  for (const char* near_miss :
+       {"<tool_call x>", "</tool_call", "<function=f>", "<tool_response>"}) {
+    EXPECT_FALSE(rig.admits(text + near_miss)) << near_miss;
+  }
+  // Nor may any model's call be spelt in ordinary tokens. Llama 3's has no markup.
+  for (const OrderedJson& other : recorded()["cases"]) {
+    if (other["syntax"] == "Llama 3") continue;
+    Matcher matcher = rig.prepared.rules->matcher.value();
+    for (const Token token : rig.tokenizer.encode_chat({text, {}}))
+      ASSERT_TRUE(matcher.take(token));
+    EXPECT_FALSE(matcher.take(other["replies"][0]["text"].get<std::string>())) << other["syntax"];
+  }
+}
+
+TEST(Tools, NoSchemaIsCompiledForAPromptThatIsTooLong) {
+  ChatRig rig("{{ messages[0].content }}", false);
+  ChatRequest request{.constraint = Constraint{Constraint::Kind::schema, R"({"type":7})"}};
+  EXPECT_THAT(error_of([&] { rig.prepare(request); }), HasSubstr("#/type"));
+  request.max_prompt_tokens = 1;
+  EXPECT_FALSE(rig.prepare(request).matcher);
+}
+
 TEST_P(EverySyntax, AnyWalkThroughTheMasksGivesValidCalls) {
   request.tools = OrderedJson::parse(R"([{"function": {"name": "f", "strict": true, "parameters": {
     "properties": {"n": {"type": "integer", "minimum": 3, "maximum": 40},

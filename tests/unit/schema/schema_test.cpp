@@ -1,8 +1,12 @@
 #include "text/schema/schema.h"
 
+#include <cstring>
+#include <random>
+
 #include "base/json.h"
 #include "support/testing.h"
 #include "support/tiny_vocabulary.h"
+#include "text/grammar/budget.h"
 #include "text/grammar/matcher.h"
 
 namespace puna {
@@ -90,8 +94,123 @@ TEST(Schema, Formats) {
 TEST(Schema, BoundsHoldAfterRounding) {
   Compiled(R"({"maximum":2.5})").expect({"2", "2.5", "2.50", "-1e9"}, {"3", "2.51", "1e1", "02"});
   Compiled(R"({"exclusiveMinimum":0,"exclusiveMaximum":1})")
-      .expect({"0.9999999999999999", "5e-324"}, {"0.99999999999999999", "1e-400", "0.0", "-0"});
+      .expect({"0.9999999999999999", "0.000000000000000000000000000001"},
+              {"0.99999999999999999", "1e-400", "0.0", "-0"});
   Compiled(R"({"type":"number"})").expect({"1.7976931348623157e308"}, {"1.8e308"});
+}
+
+TEST(Schema, NumbersOfAnyLengthAreExact) {
+  Compiled(R"({"type":"integer","enum":[123456789012345678901]})")
+      .expect({"123456789012345678901"}, {"123456789012345683968", "123456789012345678900"});
+  Compiled(R"({"const":[-0.12345678901234567890123]})")
+      .expect({"[-0.12345678901234567890123]"}, {"[-0.12345678901234568]"});
+  Compiled(R"({"type":"integer","exclusiveMinimum":99999999999999999999999999,
+                                "maximum":100000000000000000000000001})")
+      .expect({"100000000000000000000000000", "100000000000000000000000001"},
+              {"99999999999999999999999999", "100000000000000000000000002"});
+  Compiled(R"({"maximum":0.10000000000000000001})")
+      .expect({"0.10000000000000000001"}, {"0.10000000000000000002"});
+  Compiled(R"({"const":1.2345678901234567e20})")
+      .expect({"123456789012345670000"}, {"123456789012345667584"});
+  Compiled(R"({"uniqueItems":true,"items":{"enum":[18446744073709551616,18446744073709551617]}})")
+      .expect({"[18446744073709551617,18446744073709551616]"},
+              {"[18446744073709551616,18446744073709551616]"});
+  Compiled(R"({"type":"integer","multipleOf":3})")
+      .expect({"30000000000000000000003"}, {"30000000000000000000004"});
+  Compiled(R"({"type":"number"})").expect({std::string(78, '9'), "3." + std::string(60, '1')}, {});
+  Compiled(R"({"minimum":-1.7976931348623157e308,"maximum":1.7976931348623157e308})")
+      .expect({"17976931348623157" + std::string(292, '0'), "-1.7976931348623157e308"},
+              {"17976931348623158" + std::string(292, '0')});
+  Compiled(R"({"const":1e-400})").expect({"0." + std::string(399, '0') + "1"}, {"0", "0.0"});
+  EXPECT_THAT(refusal(R"({"const":1e-401})"), HasSubstr("400 digits"));
+}
+
+// The bounds and values are counts of hundredths, so that integers are the reference.
+TEST(Schema, ABoundedNumberStartsOnlyAsOneInRangeDoes) {
+  const auto plain = [](int value) {
+    return fmt::format("{}{}.{:02}", value < 0 ? "-" : "", abs(value) / 100, abs(value) % 100);
+  };
+  std::mt19937 random(18);
+  for (int round = 0; round < 60; ++round) {
+    const int scale = std::array{1, 10, 100}[random() % 3];
+    const int low = (int(random() % 40) - 15) * scale;
+    const int high = low + int(random() % 25) * scale;
+    Compiled compiled(
+        fmt::format(R"({{"type":"number","minimum":{},"maximum":{}}})", plain(low), plain(high)));
+    SCOPED_TRACE(compiled.json.dump());
+    compiled.grammar.start = compiled.rules.value();
+    const Matcher start(compiled.grammar, tokens());
+    std::set<std::string> starts;
+    for (int value = low; value <= high; ++value) {
+      for (size_t size = 1; size <= plain(value).size(); ++size) {
+        starts.insert(plain(value).substr(0, size));
+      }
+    }
+    // Every start of up to two decimals, and whatever an exponent could make of it.
+    const std::function<void(const Matcher&, const std::string&)> visit =
+        [&](const Matcher& matcher, const std::string& text) {
+          const bool is_full = text.size() > 2 && text[text.size() - 3] == '.';
+          ASSERT_TRUE(!is_full || matcher.is_match()) << text;
+          for (const char next : std::string_view(is_full ? "" : "-.0123456789")) {
+            const std::string longer = text + next;
+            if (longer.starts_with("-0") && low < 0 && high >= 0) continue;  // -0 is in range
+            Matcher copy = matcher;
+            const bool is_taken = copy.take(std::string_view(&next, 1));
+            ASSERT_EQ(is_taken, starts.contains(longer)) << longer;
+            if (is_taken && (longer.size() < 3 || random() % 4 == 0)) visit(copy, longer);
+          }
+        };
+    visit(start, "");
+  }
+  Compiled(R"({"minimum":0,"maximum":1})").expect({"1e-5", "0.8"}, {"8e-1", "8.0e-0100"});
+  Compiled(R"({"minimum":10,"maximum":20})").expect({"15"}, {"1.5e1"});
+  Compiled(R"({"minimum":0})").expect({"8e-1", "6.02e23"}, {});
+}
+
+// A oneOf of `count` alternatives, in each of which {0} stands for its index.
+std::string one_of(int count, std::string_view alternative) {
+  std::string text = R"({"oneOf":[)";
+  for (int i = 0; i < count; ++i) text += fmt::format(fmt::runtime(alternative), i) + ",";
+  text.pop_back();
+  return text + "]}";
+}
+
+TEST(Schema, AOneOfOfConstsTakesLinearWork) {
+  Compiled texts(one_of(10000, R"({{"const":"v{0}","title":"V{0}"}})"));
+  texts.expect({R"("v0")", R"("v9999")"}, {R"("v10000")"});
+  EXPECT_LT(Budget::kSchemaSteps - texts.grammar.budget().left_for_schemas(), 100 * 10000);
+  for (const char* alternative : {R"({{"const":{}}})", R"({{"type":"number","enum":[{}.5]}})"}) {
+    Compiled numbers(one_of(10000, alternative), {.relaxes = true});
+    numbers.expect({std::strchr(alternative, '5') ? "9999.5" : "9999"}, {"10000", "10000.5"});
+    EXPECT_THAT(numbers.rules.relaxed(), IsEmpty());
+  }
+}
+
+TEST(Schema, AValueThatTwoAlternativesListIsInNeither) {
+  Compiled(R"({"oneOf":[{"enum":[1,"a",{"x":1,"y":2}]},{"const":1.0},{"const":{"y":2,"x":1}},
+                        {"const":"b"},{"const":"cc"},{"type":"string","minLength":2}]})")
+      .expect({R"("a")", R"("b")", R"("dd")"},
+              {"1", "1.0", R"("cc")", R"({"x":1,"y":2})", R"({"y":2,"x":1})"});
+}
+
+TEST(Schema, ASpentBudgetIsNoOverlap) {
+  EXPECT_THAT(refusal(one_of(3000, R"({{"type":"integer","minimum":{0},"maximum":{0}}})")),
+              HasSubstr("#/oneOf: the schema takes too much work"));
+  EXPECT_THAT(refusal(one_of(1001, R"({{"const":[{}]}})")), HasSubstr("too many alternatives"));
+}
+
+TEST(Schema, AGrammarsSchemasShareABudgetAndACancelFlag) {
+  const OrderedJson json = parse_ordered_json(one_of(500, R"({{"const":{}}})"), "");
+  Grammar grammar;
+  grammar.budget().spend_on_schemas(Budget::kSchemaSteps);
+  EXPECT_THAT(error_of([&] { SchemaRules(grammar, json).value(); }), HasSubstr("together"));
+  SchemaRules relaxed(grammar, json, {.relaxes = true});
+  relaxed.value();
+  EXPECT_THAT(relaxed.relaxed(), ElementsAre(HasSubstr("together")));
+  const std::atomic<bool> cancel = true;
+  grammar.budget().heed(&cancel);
+  EXPECT_THAT(error_of([&] { SchemaRules(grammar, json, {.relaxes = true}).value(); }),
+              HasSubstr("cancelled"));
 }
 
 TEST(Schema, MultiplesAreDecimal) {

@@ -174,6 +174,8 @@ class CallGrammar {
 
 }  // namespace
 
+void check_tools(const ChatRequest& request) { chosen_tools(request); }
+
 Symbol add_calls(const std::shared_ptr<Grammar>& grammar, const TokenTrie& tokens,
                  const ChatRequest& request, ReplyLayout& layout,
                  std::vector<std::string>& warnings) {

@@ -15,4 +15,7 @@ Symbol add_calls(const std::shared_ptr<Grammar>& grammar, const TokenTrie& token
                  const ChatRequest& request, ReplyLayout& layout,
                  std::vector<std::string>& warnings);
 
+// Throws for a malformed tool, as add_calls would, but compiles no schema.
+void check_tools(const ChatRequest& request);
+
 }  // namespace puna

@@ -1,6 +1,7 @@
 #include "text/chat/reply/reply_grammar.h"
 
 #include "text/chat/reply/call_grammar.h"
+#include "text/grammar/budget.h"
 
 namespace puna {
 namespace {
@@ -16,6 +17,14 @@ Expr lacking(Expressions& expressions, std::initializer_list<const Delimiters*> 
     }
   }
   return expressions.lacking(texts);
+}
+
+// Any text in which no tag of any syntax for calls begins. A model that is only denied the whole
+// of <tool_call> writes a near miss, such as <tool_call middleware>, and then the call.
+Expr lacking_call_markup(Expressions& expressions) {
+  return expressions.lacking({"<tool_", "</tool_", "<|tool_", "<｜tool", "[TOOL_", "[ARGS]",
+                              "[CALL_ID]", "<function=", "<function_call", "<parameter=", "<arg_",
+                              "</arg_", "<｜DSML", "</｜DSML", "<|python_", "to=functions"});
 }
 
 // Any text in which the parser would find no delimiter. `tools` are those that it must not call.
@@ -39,11 +48,19 @@ Expr free_text(Expressions& all, const ReplyLayout& layout, const OrderedJson& t
 
 }  // namespace
 
+bool is_barred_from_calls(const ChatRequest& request) {
+  const auto has_calls = [](const OrderedJson& message) { return message.contains("tool_calls"); };
+  return request.tool_choice == Choice::none &&
+         (!request.tools.empty() ||
+          std::any_of(request.messages.begin(), request.messages.end(), has_calls));
+}
+
 Matcher reply_matcher(const ChatRequest& request, const Tokenizer& tokenizer,
                       const TokenTrie& tokens, ReplyLayout& layout,
                       std::vector<std::string>& warnings) {
   const auto shared = std::make_shared<Grammar>();
   Grammar& grammar = *shared;
+  grammar.budget().heed(request.cancel);
   const ReasoningSyntax& syntax = layout.reasoning;
   const bool has_headers = !syntax.text_opens.empty();
   const Symbol nothing = grammar.sequence({});
@@ -54,9 +71,16 @@ Matcher reply_matcher(const ChatRequest& request, const Tokenizer& tokenizer,
     return has_headers && layout.start != ReplyLayout::Start::text ? delimiter(delimiters)
                                                                    : nothing;
   };
-  const Symbol calls =
-      request.tools.empty() ? nothing : add_calls(shared, tokens, request, layout, warnings);
-  const Symbol free = grammar.text(free_text(grammar.expressions, layout, request.tools));
+  const bool bars_calls = is_barred_from_calls(request);
+  if (bars_calls) check_tools(request);
+  const Symbol calls = request.tools.empty() || bars_calls
+                           ? nothing
+                           : add_calls(shared, tokens, request, layout, warnings);
+  const auto prose = [&](Expr texts) {
+    Expressions& all = grammar.expressions;
+    return grammar.text(bars_calls ? all.both(texts, lacking_call_markup(all)) : texts);
+  };
+  const Symbol free = prose(free_text(grammar.expressions, layout, request.tools));
   const Symbol close = grammar.sequence(
       {delimiter(syntax.closes), has_headers ? delimiter(syntax.between) : nothing});
 
@@ -66,9 +90,7 @@ Matcher reply_matcher(const ChatRequest& request, const Tokenizer& tokenizer,
         {header(syntax.text_opens),
          request.constraint ? add_constraint(grammar, *request.constraint, tokenizer) : free}));
   }
-  if (request.tool_choice == Choice::none) {
-    layout.tools.clear();
-  } else if (!request.tools.empty()) {
+  if (!request.tools.empty() && !bars_calls) {
     bodies.push_back(calls);
     if (request.tool_choice == Choice::automatic && layout.may_call_after_text) {
       if (has_headers)
@@ -81,13 +103,14 @@ Matcher reply_matcher(const ChatRequest& request, const Tokenizer& tokenizer,
   const Symbol gap = layout.trims_text && !has_headers && request.constraint
                          ? grammar.text(few_spaces(grammar.expressions))
                          : nothing;
-  const Symbol after_open = grammar.sequence(
-      {grammar.text(lacking(grammar.expressions, {&syntax.closes})), close, gap, body});
+  const Symbol after_open =
+      grammar.sequence({prose(lacking(grammar.expressions, {&syntax.closes})), close, gap, body});
   grammar.start =
       layout.start == ReplyLayout::Start::reasoning ? after_open
       : layout.may_open_reasoning
           ? grammar.either({grammar.sequence({delimiter(syntax.opens), after_open}), body})
           : body;
+  grammar.budget().heed(nullptr);
   return {grammar, tokens};
 }
 

@@ -11,4 +11,7 @@ Matcher reply_matcher(const ChatRequest& request, const Tokenizer& tokenizer,
                       const TokenTrie& tokens, ReplyLayout& layout,
                       std::vector<std::string>& warnings);
 
+// Whether `tool_choice` is none, in a chat whose tools or earlier calls might tempt the model.
+bool is_barred_from_calls(const ChatRequest& request);
+
 }  // namespace puna
