@@ -27,6 +27,9 @@ std::unique_ptr<ServedModel> served_model(Arguments args, const std::string& sou
   auto model = std::make_unique<ServedModel>(ready_model(args, std::move(open), generates),
                                              short_name(source));
   model->seed = args.seed;
+  // What the options give holds in every API, even where it is the same as transformers' default.
+  model->llama_sampler = overridden(model->llama_sampler, args.sampler_values);
+  if (args.sampler_order) model->llama_sampler.order = *args.sampler_order;
   model->reasons = args.reasons;
   model->reasoning_budget = reasoning_budget(args);
   if (generates) choose_drafters(args, *model, args.slots, sizes);

@@ -7,6 +7,7 @@
 #include "cli/terminal/terminal.h"
 #include "runtime/context/fingerprint.h"
 #include "serving/apis/routes.h"
+#include "serving/apis/surrogates.h"
 
 namespace puna::cli {
 namespace {
@@ -29,7 +30,9 @@ std::vector<Line> read_lines(const std::string& file) {
       if (text.find_first_not_of(" \t\r") == std::string::npos) continue;
       Line& line = lines.emplace_back(Line{number, std::move(text)});
       try {
-        const OrderedJson json = parse_ordered_json(line.text, "");
+        std::string mended = line.text;
+        serving::replace_lone_surrogates(mended);
+        const OrderedJson json = parse_ordered_json(mended, "");
         if (json.contains("custom_id")) line.custom_id = json["custom_id"];
       } catch (const Error&) {
         // `answer` parses the line again, and reports the error as its result.
@@ -44,7 +47,7 @@ std::vector<Line> read_lines(const std::string& file) {
 
 // A digest of everything that decides a request's result, apart from the request itself.
 Digest digest_of_setup(const Arguments& args, const serving::ServedModel& model) {
-  OrderedJson settings = serving::llama::default_settings_json(model);
+  OrderedJson settings = serving::llama::default_settings_json(model, model.defaults);
   if (model.seed == serving::llama::kAnySeed) settings["is_seed_fixed"] = true;
   settings["n_ctx"] = args.context_size;  // as asked for: what fits varies with free memory
   const std::optional<ChatTemplate>& chat_template = model.prompter.chat_template();
@@ -76,8 +79,10 @@ std::vector<std::string> ids_of(const std::vector<Line>& lines, const Digest& se
 
 // Gives `api` the line's URL and body. A line is in OpenAI's batch format, or is a body by itself.
 void read_request(const Line& line, serving::ApiRequest& api) {
-  OrderedJson json = parse_ordered_json(line.text, "it");
-  serving::Fields fields(json, "");
+  std::string text = line.text;
+  api.mend(text);
+  OrderedJson json = parse_ordered_json(text, "it");
+  serving::Fields fields(json, "", &api.warnings);
   if (line.same_id_as)
     fields.refuse("custom_id", fmt::format("is that of line {} too", *line.same_id_as));
   std::string url = json.contains("messages") ? "/v1/chat/completions"

@@ -46,6 +46,7 @@ serving::GateOptions gate_options(const Arguments& args) {
         quote(args.http.host)));
   }
   gate.hosts.push_back(args.http.host);
+  gate.serves_other_machines = !serving::is_loopback(args.http.host);
   return gate;
 }
 

@@ -116,7 +116,7 @@ void add_serve(Command command, Arguments& args) {
                          "Listen beyond this machine with no key");
   command.words("--allow-host", "NAME", "A name that clients may reach the server by",
                 args.gate.hosts);
-  command.words("--allow-origin", "URL", "A site whose pages may call the server",
+  command.words("--allow-origin", "URL", "A site whose pages may call the server; * is any text",
                 args.gate.origins);
   command.size("--max-body", "Largest request (default: 16MiB)", args.http.max_body_bytes);
   command.number("--max-queue", "Most requests that wait (default: 1024)", args.max_queue, 0,

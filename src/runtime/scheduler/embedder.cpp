@@ -7,6 +7,40 @@
 #include "text/tokenizer/normalizer.h"
 
 namespace puna {
+namespace {
+
+struct TextSpan {
+  ptrdiff_t start;
+  ptrdiff_t size;
+};
+
+// Where a text's own tokens are in `ids`. `frame` is what the same encoding gives for no text.
+TextSpan span_within(std::span<const Token> ids, std::span<const Token> frame) {
+  const ptrdiff_t start = std::ranges::mismatch(ids, frame).in1 - ids.begin();
+  ids = ids.subspan(start);
+  frame = frame.subspan(start);
+  const auto closing = std::mismatch(ids.rbegin(), ids.rend(), frame.rbegin(), frame.rend());
+  return {start, ids.rend() - closing.first};
+}
+
+// Removes from each span up to the number of tokens that is given with it.
+void cut_spans(CutText& cut, std::initializer_list<std::pair<TextSpan, ptrdiff_t>> counts,
+               bool keeps_end) {
+  const TokenPair whole = std::exchange(cut.text, {});
+  std::vector<bool> is_cut(whole.ids.size());
+  for (const auto& [span, most] : counts) {
+    const ptrdiff_t count = std::min(most, span.size);
+    std::fill_n(is_cut.begin() + span.start + (keeps_end ? 0 : span.size - count), count, true);
+  }
+  for (size_t i = 0; i < whole.ids.size(); ++i) {
+    if (is_cut[i]) continue;
+    cut.text.ids.push_back(whole.ids[i]);
+    if (!whole.types.empty()) cut.text.types.push_back(whole.types[i]);
+  }
+  cut.tokens_cut = whole.ids.size() - cut.text.ids.size();
+}
+
+}  // namespace
 
 Embedder::Embedder(const Context& context, const Tokenizer& tokenizer,
                    const std::optional<std::string>& prompt)
@@ -70,20 +104,52 @@ TokenPair Embedder::checked(TokenPair text) const {
 
 TokenPair Embedder::encode(std::string_view text) const { return checked({tokens_of(text), {}}); }
 
-TokenPair Embedder::encode_start(std::string_view text, int limit) const {
-  limit = std::min(context_.context_size(), limit > 0 ? limit : INT32_MAX);
-  std::vector<Token> ids = tokens_of(text);
-  const std::vector<Token> frame = tokenizer_.encode("");
-  const auto closing = std::mismatch(frame.rbegin(), frame.rend(), ids.rbegin(), ids.rend());
-  const auto end = closing.second.base();
-  const ptrdiff_t excess = std::ssize(ids) - limit;
-  ids.erase(end - std::clamp<ptrdiff_t>(excess, 0, end - ids.begin()), end);
-  return checked({std::move(ids), {}});
+TokenPair Embedder::pair_of(std::string_view query, std::string_view document) const {
+  return tokenizer_.encode_pair(prompt_ + cased(std::string(query)), cased(std::string(document)));
 }
 
 TokenPair Embedder::encode(std::string_view query, std::string_view document) const {
-  return checked(
-      tokenizer_.encode_pair(prompt_ + cased(std::string(query)), cased(std::string(document))));
+  return checked(pair_of(query, document));
+}
+
+ptrdiff_t Embedder::excess_of(const TokenPair& text, const Truncation& truncation) const {
+  const int limit =
+      std::min(context_.context_size(), truncation.limit > 0 ? truncation.limit : INT32_MAX);
+  return std::max<ptrdiff_t>(0, std::ssize(text.ids) - limit);
+}
+
+CutText Embedder::cut(std::vector<Token> ids, const Truncation& truncation) const {
+  CutText result{{std::move(ids), {}}};
+  const TextSpan span = span_within(result.text.ids, tokens_of(""));
+  cut_spans(result, {{span, excess_of(result.text, truncation)}}, truncation.keeps_end);
+  result.text = checked(std::move(result.text));
+  return result;
+}
+
+CutText Embedder::cut(std::string_view text, const Truncation& truncation) const {
+  return cut(tokens_of(text), truncation);
+}
+
+CutText Embedder::cut(std::string_view query, std::string_view document,
+                      const Truncation& truncation) const {
+  CutText result{pair_of(query, document)};
+  if (excess_of(result.text, truncation) > 0 || truncation.document_limit > 0) {
+    const TextSpan first = span_within(result.text.ids, pair_of("", document).ids);
+    const TextSpan second = span_within(result.text.ids, pair_of(query, "").ids);
+    const ptrdiff_t room =
+        std::max<ptrdiff_t>(0, first.size + second.size - excess_of(result.text, truncation));
+    const ptrdiff_t wanted = std::min<ptrdiff_t>(
+        second.size, truncation.document_limit > 0 ? truncation.document_limit : INT32_MAX);
+    // As tokenizers' "longest_first": the shorter text keeps up to half of the room.
+    const ptrdiff_t kept_first =
+        std::min(first.size, first.size <= wanted ? std::max(room / 2, room - wanted)
+                                                  : room - std::min(wanted, room / 2));
+    const ptrdiff_t kept_second = std::min(wanted, room - kept_first);
+    cut_spans(result, {{first, first.size - kept_first}, {second, second.size - kept_second}},
+              truncation.keeps_end);
+  }
+  result.text = checked(std::move(result.text));
+  return result;
 }
 
 Generation Embedder::request(std::vector<TokenPair> texts) const {

@@ -1,6 +1,7 @@
 #include "serving/apis/api_request.h"
 
 #include "base/percent_coding.h"
+#include "serving/apis/surrogates.h"
 
 namespace puna::serving {
 namespace {
@@ -25,6 +26,11 @@ std::optional<std::string> query_value(std::string_view url, std::string_view na
 }
 
 }  // namespace
+
+void ApiRequest::mend(std::string& text) {
+  if (is_strict || !replace_lone_surrogates(text)) return;
+  warnings.add("the request has half of a surrogate pair, which was replaced with U+FFFD");
+}
 
 Fields& ApiRequest::fields() { return fields_ ? *fields_ : fields_.emplace(body_, "", &warnings); }
 

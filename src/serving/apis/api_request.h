@@ -28,6 +28,8 @@ class ApiRequest : public RequestContext {
     is_strict = policy != nullptr && policy->is_strict();
   }
 
+  // Unless the request is strict, replaces each lone surrogate in JSON text, with a warning.
+  void mend(std::string& text);
   void set_body(OrderedJson body) { body_ = std::move(body); }
   const OrderedJson& body() const { return body_; }
   // Throws unless the body is an object.

@@ -2,6 +2,7 @@
 #include "serving/apis/openai.h"
 #include "serving/apis/reading.h"
 #include "serving/apis/routes.h"
+#include "serving/apis/writing.h"
 
 namespace puna::serving {
 namespace {
@@ -20,9 +21,50 @@ std::string base64(std::string_view bytes) {
   return text;
 }
 
-PoolingRequest read_pooling(ApiRequest& api, Ability ability) {
+// `truncate` is a flag for Ollama, TEI and Jina, and END, START or NONE for Cohere and NVIDIA.
+// Voyage has `truncation`, vLLM `truncate_prompt_tokens`, and Cohere's reranker
+// `max_tokens_per_doc`.
+std::optional<Truncation> read_truncation(Fields& fields, bool by_default) {
+  Truncation truncation;
+  std::optional<bool> truncates = fields.flag("truncation");
+  if (const OrderedJson* given = fields.find("truncate"); given && given->is_string()) {
+    const auto side = fields.one_of("truncate", {"END", "START", "NONE"});
+    truncates = side != "NONE";
+    truncation.keeps_end = side == "START";
+  } else if (given != nullptr) {
+    truncates = fields.flag("truncate");
+  }
+  for (const char* key : {"truncation_direction", "truncation_side"}) {
+    const auto side = fields.one_of(key, {"left", "right", "Left", "Right"});
+    if (side) truncation.keeps_end = lower_case(*side) == "left";
+  }
+  const std::optional<int> limit = fields.integer("truncate_prompt_tokens", -1);
+  truncation.limit = std::max(0, limit.value_or(0));
+  truncation.document_limit = fields.integer("max_tokens_per_doc", 0).value_or(0);
+  const bool has_limit = limit || truncation.document_limit > 0;
+  return has_limit || truncates.value_or(by_default) ? std::optional(truncation) : std::nullopt;
+}
+
+PoolingRequest read_pooling(ApiRequest& api, Ability ability, bool truncates_by_default = false) {
   const ServedModel& model = api.model(ability);
-  return {model, read_adapter_scales(api.fields(), model.recorded.plan)};
+  return {.model = model,
+          .adapter_scales = read_adapter_scales(api.fields(), model.recorded.plan),
+          .truncation = read_truncation(api.fields(), truncates_by_default),
+          .warn = [&api](std::string_view warning) { api.warnings.add(warning); }};
+}
+
+// In OpenAI's API, token ids are those of OpenAI's tokenizer, and LangChain sends them by default.
+// Nothing tells them from the model's own, and embedding them as those gives a meaningless vector.
+void refuse_foreign_ids(Fields& fields) {
+  if (fields.flag("own_token_ids").value_or(false)) return;
+  for (const OrderedJson* input : list_prompts(fields, "input")) {
+    if (!input->is_array() || input->empty()) continue;
+    fields.refuse(
+        "input",
+        "has token ids, which may be OpenAI's and not this model's; send text (in LangChain, "
+        "give OpenAIEmbeddings check_embedding_ctx_length=False), or add "
+        "\"own_token_ids\": true if they are this model's");
+  }
 }
 
 void read_inputs(Fields& fields, const char* key, EmbedRequest& request) {
@@ -41,19 +83,27 @@ void read_vector_options(Fields& fields, EmbedRequest& request) {
   request.dimensions = fields.integer("dimensions", 1, request.model.recorded.embedding_size());
   request.normalises = fields.integer("embd_normalize", -1) != -1;
   if (request.normalises) fields.only("embd_normalize", 2);
-  fields.end();
+  // Other services' ways to ask for another form of vector.
+  fields.only("output_dimension",
+              request.dimensions.value_or(request.model.recorded.embedding_size()));
+  for (const char* key : {"output_dtype", "embedding_type"}) fields.only(key, "float");
+  fields.only("embedding_types", OrderedJson::array({"float"}));
+  for (const char* key : {"normalize", "normalized"}) fields.only(key, request.normalises);
+  fields.end_without_reply();
 }
 
 // Returns whether to unload the model afterwards.
 bool read_ollama_options(ApiRequest& api, EmbedRequest& request) {
   if (std::optional<Fields> options = api.fields().object("options")) {
-    request.max_tokens = options->integer("num_ctx", 0).value_or(0);
+    request.max_tokens = std::max(0, options->integer("num_ctx", -1).value_or(0));
+    if (request.truncation && request.truncation->limit == 0)
+      request.truncation->limit = request.max_tokens;
     CompletionRequest unused(api, request.model);
     read_sampling(*options, unused);  // clients send samplers, to no effect
     if (options->find("lora") != nullptr) request.adapter_scales = unused.options.adapter_scales;
     options->accept({"num_predict"});
     ollama::accept_loading_options(*options);
-    options->end();
+    options->end_without_reply();
   }
   return ollama::read_unload(api.fields());
 }
@@ -77,7 +127,7 @@ bool openai::wants_base64(Fields& fields) {
 EmbedRequest openai::read_embeddings(ApiRequest& api) {
   EmbedRequest request{read_pooling(api, Ability::embedding)};
   wants_base64(api.fields());
-  api.fields().accept({"user"});
+  api.fields().accept({"user", "own_token_ids"});
   read_inputs(api.fields(), "input", request);
   read_vector_options(api.fields(), request);
   return request;
@@ -101,6 +151,7 @@ OrderedJson openai::embeddings_json(ApiRequest& api, const EmbedRequest& request
 }
 
 OrderedJson openai::embeddings(ApiRequest& api) {
+  refuse_foreign_ids(api.fields());
   const EmbedRequest request = read_embeddings(api);
   return embeddings_json(api, request, embed(api, request));
 }
@@ -111,7 +162,7 @@ OrderedJson llama::embeddings(ApiRequest& api) {
   if (fields.text("encoding_format") == "base64") return openai::embeddings(api);
   EmbedRequest request{read_pooling(api, Ability::embedding)};
   fields.one_of("encoding_format", {"float"});
-  fields.accept({"user"});
+  fields.accept({"user", "own_token_ids"});
   read_inputs(fields, fields.find("content") ? "content" : "input", request);
   read_vector_options(fields, request);
   OrderedJson list;
@@ -124,9 +175,8 @@ OrderedJson llama::embeddings(ApiRequest& api) {
 OrderedJson ollama::embed(ApiRequest& api) {
   const Clock::time_point start = Clock::now();
   Fields& fields = api.fields();
-  EmbedRequest request{read_pooling(api, Ability::embedding)};
+  EmbedRequest request{read_pooling(api, Ability::embedding, !api.is_strict)};
   const bool unloads = read_ollama_options(api, request);
-  request.truncates = fields.flag("truncate").value_or(false);
   if (const OrderedJson* input = fields.find("input"); input && *input != "" && !input->empty()) {
     read_inputs(fields, "input", request);
   }
@@ -145,7 +195,7 @@ OrderedJson ollama::embed_one(ApiRequest& api) {
   const bool unloads = read_ollama_options(api, request);
   api.fields().required_text("prompt");
   read_inputs(api.fields(), "prompt", request);
-  api.fields().end();
+  api.fields().end_without_reply();
   request.normalises = request.model.recorded.recipe.normalises;
   const EmbedReply reply = serving::embed(api, request);
   if (unloads) api.catalog.unload(request.model);
@@ -164,10 +214,12 @@ RerankRequest openai::read_rerank(ApiRequest& api) {
                                                    : Fields(*given, name).required_text("text"));
   }
   request.top_n = fields.integer("top_n", 1).value_or(INT32_MAX);
+  for (const std::string& key : fields.spellings({"top_n", "top_k"})) {
+    request.top_n = std::min<size_t>(request.top_n, *fields.integer(key, 1));
+  }
   returns_documents(fields);
-  fields.only("truncate", false);
   fields.only("raw_scores", false);
-  fields.end();
+  fields.end_without_reply();
   return request;
 }
 

@@ -31,13 +31,18 @@ OrderedJson or_null(const std::string& text) {
 ApiError to_api_error(const std::exception& error) {
   if (const auto* ready = dynamic_cast<const ApiError*>(&error)) return *ready;
   const char* message = error.what();
+  if (const auto* overflow = dynamic_cast<const ContextOverflow*>(&error)) {
+    ApiError full(400, message, "context_length_exceeded");
+    full.details = {{"n_prompt_tokens", overflow->prompt_tokens},
+                    {"n_ctx", overflow->context_size}};
+    return full;
+  }
   const auto* typed = dynamic_cast<const RequestError*>(&error);
   if (typed == nullptr) return {dynamic_cast<const Error*>(&error) ? 400 : 500, message};
   switch (typed->kind) {
     case RequestError::invalid: return {400, message, "", typed->field};
     case RequestError::unknown_field: return {400, message, "unsupported_parameter", typed->field};
     case RequestError::unknown_model: return {404, message, "model_not_found", typed->field};
-    case RequestError::context_overflow: return {400, message, "context_length_exceeded"};
     case RequestError::out_of_memory: return {500, message, "out_of_memory"};
     case RequestError::cancelled: return {503, message};
     default: return {500, message};
@@ -50,6 +55,7 @@ OrderedJson error_json(Dialect dialect, const ApiError& error) {
   if (dialect == Dialect::anthropic) return {{"type", "error"}, {"error", inner}};
   inner["param"] = or_null(error.field);
   inner["code"] = dialect == Dialect::llama ? OrderedJson(error.status) : or_null(error.code);
+  inner.update(error.details);
   return {{"error", inner}};
 }
 

@@ -20,6 +20,7 @@ struct ApiError : Error {
   int status;
   std::string code;
   std::string field;
+  OrderedJson details = OrderedJson::object();  // more members for the error's object
 };
 
 // Gives any exception its status and code.

@@ -176,17 +176,21 @@ void Fields::end() const {
   end_without_reply();
 }
 
-void Fields::end_without_reply() const {
+void Fields::end_without_reply() const { report_unread(is_strict()); }
+
+void Fields::end_exactly() const { report_unread(true); }
+
+void Fields::report_unread(bool refuses) const {
   for (const auto& [key, value] : json_->get_ref<const OrderedJson::object_t&>()) {
     if (!is_unread(value)) continue;
-    if (!is_strict() && warnings_->is_full()) return;
+    if (!refuses && warnings_->is_full()) return;
     const std::string name = name_of(key.substr(0, 100));
     const std::string_view nearest = nearest_name(key, known_);
     const std::string message =
         fmt::format("the field {} is not supported{}{}", quote(name),
-                    is_strict() ? "; leave it out" : ", so it was ignored",
+                    refuses ? "; leave it out" : ", so it was ignored",
                     nearest.empty() ? "" : fmt::format(" (is {} meant?)", nearest));
-    if (is_strict()) throw RequestError(RequestError::unknown_field, message, name);
+    if (refuses) throw RequestError(RequestError::unknown_field, message, name);
     warnings_->add_hint(name, message, nearest);
   }
 }

@@ -59,11 +59,14 @@ class Fields {
   void end() const;
   // The same for a request that generates nothing, in which no field is a constraint.
   void end_without_reply() const;
+  // Refuses every field that nothing has read, for an object that is itself a constraint.
+  void end_exactly() const;
 
   [[noreturn]] void refuse(std::string_view key, std::string_view why) const;
 
  private:
   bool is_unread(const OrderedJson& value) const;
+  void report_unread(bool refuses) const;
   // Why a field is not `off` or empty, or nothing if it is.
   std::optional<std::string> why_not_off(std::string_view key, const OrderedJson& off);
 

@@ -5,11 +5,20 @@
 namespace puna::serving {
 namespace {
 
-// Clients choose features by Ollama's version, so this is that of the API that Puna follows.
-constexpr const char* kOllamaVersion = "0.12.11";
+// Clients choose features by Ollama's version. This one has /v1/responses and /v1/messages.
+constexpr const char* kOllamaVersion = "0.14.0";
 
 std::string template_of(const ServedModel& model) {
   return model.prompter.chat_template() ? model.prompter.chat_template()->source() : "";
+}
+
+// Ollama's clients look in its Go template for the variables that show a capability, so a Jinja
+// comment names those.
+std::string ollama_template_of(const ServedModel& model) {
+  if (model.ability() != Ability::completion) return template_of(model);
+  std::string variables = model.prompter.chat_template() ? " .Tools" : "";
+  if (model.tokenizer.infill_tokens().can_fill()) variables += " .Suffix";
+  return variables.empty() ? "" : fmt::format("{{# Takes{} #}}{}", variables, template_of(model));
 }
 
 OrderedJson capabilities_of(const ServedModel& model) {
@@ -115,7 +124,7 @@ OrderedJson ollama::show(ApiRequest& api) {
       {"parameters", fmt::format("temperature {:g}\ntop_k {}\ntop_p {:g}\nmin_p {:g}\nnum_ctx {}",
                                  sampler.temperature, sampler.top_k, sampler.top_p, sampler.min_p,
                                  model.context_size)},
-      {"template", template_of(model)},
+      {"template", ollama_template_of(model)},
       {"details", details_of(model)},
       {"model_info",
        {{"general.architecture", family},
@@ -136,11 +145,13 @@ OrderedJson ollama::version(ApiRequest& /*api*/) {
 OrderedJson llama::props(ApiRequest& api) {
   const bool is_named = api.url.find("model=") != std::string::npos;
   const ServedModel& model = is_named ? api.model({}) : *api.catalog.models()[0];
+  GenerateOptions defaults = model.defaults;
+  defaults.sampler = model.llama_sampler;
   const auto spelling = [&](std::optional<Token> token) {
     return token ? model.tokenizer.piece(*token) : "";
   };
   return {{"default_generation_settings",
-           {{"n_ctx", model.context_size}, {"params", default_settings_json(model)}}},
+           {{"n_ctx", model.context_size}, {"params", default_settings_json(model, defaults)}}},
           {"total_slots", model.batching.parallel},
           {"model_alias", model.name},
           {"model_path", model.source},

@@ -1,3 +1,4 @@
+#include "serving/apis/infill.h"
 #include "serving/apis/reading.h"
 #include "serving/apis/routes.h"
 #include "serving/apis/writing.h"
@@ -32,6 +33,7 @@ class Translator {
   explicit Translator(ApiRequest& api) : request(api.new_completion()), api_(api) {
     Fields& fields = api.fields();
     GenerateOptions& options = request.options;
+    use_llama_defaults(request);
     read_sampling(fields, request);
     if (const OrderedJson* seed = fields.find("seed"); seed != nullptr && *seed == kAnySeed) {
       options.sampler.seed = random_seed();
@@ -71,6 +73,7 @@ class Translator {
   }
 
   CompletionRequest request;
+  bool is_prompt_cut = false;
 
  private:
   OrderedJson part_json(const Event& event) const {
@@ -98,7 +101,7 @@ class Translator {
                  {"prompt", request.model.tokenizer.decode(
                                 request.prompts[reply.choice / request.options.choices])},
                  {"has_new_line", reply.text().find('\n') != std::string::npos},
-                 {"truncated", reply.finish == Finish::context_full},
+                 {"truncated", is_prompt_cut || reply.finish == Finish::context_full},
                  {"stop_type", is_cut(reply) ? "limit"
                                : met_word    ? "word"
                                              : "eos"},
@@ -125,29 +128,6 @@ class Translator {
   bool times_each_token_;
   std::vector<std::string> chosen_fields_;
 };
-
-void add_text(std::vector<Token>& tokens, const Tokenizer& tokenizer, const std::string& text) {
-  std::ranges::copy(tokenizer.encode_chat({text, {{0, text.size()}}}), std::back_inserter(tokens));
-}
-
-// `input_extra`, laid out as in Qwen2.5-Coder's report, with llama-server's placeholder names.
-std::vector<Token> read_other_files(Fields& fields, const Tokenizer& tokenizer) {
-  const InfillTokens& marks = tokenizer.infill_tokens();
-  std::vector<Fields> files = fields.objects("input_extra");
-  std::vector<Token> tokens;
-  const auto add_heading = [&](std::optional<Token> mark, const std::string& name) {
-    if (!mark || files.empty()) return;
-    tokens.push_back(*mark);
-    add_text(tokens, tokenizer, name + "\n");
-  };
-  add_heading(marks.repo, "myproject");
-  for (Fields& file : files) {
-    add_heading(marks.separator, file.text("filename").value_or("tmp"));
-    add_text(tokens, tokenizer, file.required_text("text") + (marks.separator ? "" : "\n\n"));
-  }
-  add_heading(marks.separator, "filename");
-  return tokens;
-}
 
 // The model's adapters with these scales or, if there are none, with their present defaults.
 OrderedJson adapters_json(const ServedModel& model, std::vector<float> scales = {}) {
@@ -182,8 +162,8 @@ OrderedJson settings_json(const ServedModel& model, const GenerateOptions& optio
   return json;
 }
 
-OrderedJson default_settings_json(const ServedModel& model) {
-  OrderedJson json = settings_json(model, model.defaults);
+OrderedJson default_settings_json(const ServedModel& model, const GenerateOptions& defaults) {
+  OrderedJson json = settings_json(model, defaults);
   json["seed"] = model.seed.value_or(kAnySeed);
   return json;
 }
@@ -200,15 +180,7 @@ OrderedJson completion(ApiRequest& api) {
 
 OrderedJson infill(ApiRequest& api) {
   Translator translator(api);
-  Fields& fields = api.fields();
-  const Tokenizer& tokenizer = translator.request.model.tokenizer;
-  std::vector<Token> tokens = tokenizer.encode_infill(
-      fields.required_text("input_prefix") + fields.text("prompt").value_or(""),
-      fields.required_text("input_suffix"));
-  const std::vector<Token> others = read_other_files(fields, tokenizer);
-  tokens.insert(std::ranges::find(tokens, tokenizer.infill_tokens().prefix), others.begin(),
-                others.end());
-  translator.request.add_raw_prompt(std::move(tokens));
+  translator.is_prompt_cut = read_infill_prompt(api, translator.request);
   return translator.answer();
 }
 
@@ -219,7 +191,7 @@ OrderedJson tokenize(ApiRequest& api) {
       fields.required_text("content"),
       {fields.flag("add_special").value_or(false), fields.flag("parse_special").value_or(true)});
   const bool with_pieces = fields.flag("with_pieces").value_or(false);
-  fields.end();
+  fields.end_without_reply();
   OrderedJson list = tokens;
   for (size_t i = 0; with_pieces && i < tokens.size(); ++i) {
     const std::string_view piece = tokenizer.piece(tokens[i]);
@@ -233,7 +205,7 @@ OrderedJson detokenize(ApiRequest& api) {
   const ServedModel& model = api.model({});
   api.fields().get("tokens");
   const std::vector<Token> tokens = read_ids(api.fields(), "tokens", model);
-  api.fields().end();
+  api.fields().end_without_reply();
   return {{"content", model.tokenizer.decode(tokens)}};
 }
 

@@ -10,14 +10,18 @@ void read_options(Fields& fields, CompletionRequest& request) {
   if (fields.flag("logprobs").value_or(alternatives > 0)) request.options.scores = {alternatives};
   // Neither matters while the prompt fits, and a prompt that does not fit is refused.
   fields.accept({"truncate", "shift"});
-  std::optional<Fields> options = fields.object("options");
-  if (!options) return;
-  read_sampling(*options, request);
-  read_max_tokens(*options, request, {"num_predict"}, -2);
-  request.options.context_size = options->integer("num_ctx", 0).value_or(0);
-
-  accept_loading_options(*options);
-  options->end();
+  use_llama_defaults(request);
+  if (std::optional<Fields> options = fields.object("options")) {
+    read_sampling(*options, request);
+    read_max_tokens(*options, request, {"num_predict"}, -2);
+    request.options.context_size = std::max(0, options->integer("num_ctx", -1).value_or(0));
+    accept_loading_options(*options);
+    options->end();
+  }
+  if (fields.is_strict()) return;
+  // Open WebUI and others put these beside `options`.
+  read_max_tokens(fields, request, {});
+  read_all_stops(fields, request);
 }
 
 ChatRequest read_output_options(Fields& fields) {
@@ -37,26 +41,26 @@ ChatRequest read_output_options(Fields& fields) {
   return chat;
 }
 
-// Ollama's tool calls need no ids, but many templates do, so missing ones are made up.
+// Ollama's tool calls need no ids, but many templates do, so missing ones are made up. A result
+// with no id is later matched to its call by the tool's name.
 void read_messages(Fields& fields, ChatRequest& chat) {
-  std::deque<std::string> unanswered;
   int calls = 0;
   for (Fields& message : fields.objects("messages")) {
-    message.only("images", nullptr);
     OrderedJson own = {{"role", lower_case(message.required_text("role"))},
                        {"content", message.text("content").value_or("")}};
-    if (const auto thinking = message.text("thinking")) own["reasoning_content"] = *thinking;
-    if (const auto name = message.text("tool_name")) own["name"] = *name;
-    if (own["role"] == "assistant") unanswered.clear();
+    add_images(message, own["content"]);
+    for (const auto& [key, own_key] : {std::pair("thinking", "reasoning_content"),
+                                       {"name", "name"},
+                                       {"tool_name", "name"},
+                                       {"tool_call_id", "tool_call_id"}}) {
+      if (const auto text = message.text(key); text && !text->empty()) own[own_key] = *text;
+    }
     for (Fields& call : message.objects("tool_calls")) {
       Fields function = call.required_object("function");
-      unanswered.push_back(call.text("id").value_or(fmt::format("{:09}", ++calls)));
-      own["tool_calls"].push_back(tool_call(unanswered.back(), function.required_text("name"),
+      const std::string id = call.text("id").value_or("");
+      own["tool_calls"].push_back(tool_call(id.empty() ? fmt::format("{:09}", ++calls) : id,
+                                            function.required_text("name"),
                                             function.json().value("arguments", OrderedJson())));
-    }
-    if (own["role"] == "tool" && !unanswered.empty()) {
-      own["tool_call_id"] = message.text("tool_call_id").value_or(unanswered.front());
-      unanswered.pop_front();
     }
     chat.messages.push_back(std::move(own));
   }
@@ -74,7 +78,7 @@ class Translator {
 
   // For a request with no prompt or messages.
   OrderedJson load_or_unload() {
-    api_.fields().end();
+    api_.fields().end_without_reply();
     if (unloads_) {
       api_.catalog.unload(request_.model);
     } else {
@@ -175,7 +179,7 @@ OrderedJson chat(ApiRequest& api) {
   Translator translator(api, request, true);
   ChatRequest chat = read_output_options(fields);
   read_messages(fields, chat);
-  for (Fields& tool : fields.objects("tools")) chat.tools.push_back(tool.json());
+  read_function_tools(fields, chat);
   read_tool_choice(fields, chat);
   if (chat.messages.empty()) return translator.load_or_unload();
   request.set_chat(chat);

@@ -19,10 +19,50 @@ void read_chat_options(Fields& fields, CompletionRequest& request) {
   }
   accept_openai_bookkeeping(fields);
   fields.only("modalities", OrderedJson::array({"text"}));
-  fields.only("verbosity", "medium");
-  fields.only("echo", false);
+  fields.hint_unless("verbosity", "medium");
+  fields.hint_unless("echo", false);
   fields.accept({"return_tokens"});  // llama-server too ignores it outside /completion
   fields.only("post_sampling_probs", false);
+}
+
+// The objects by which OpenRouter's and Anthropic's clients set the reasoning of a chat completion.
+void read_reasoning_objects(Fields& fields, ChatRequest& chat) {
+  for (const std::string& key : fields.spellings({"reasoning", "thinking"})) {
+    if (!fields.json().at(key).is_object()) continue;
+    Fields reasoning = fields.required_object(key);
+    if (const auto type = reasoning.text("type")) chat.reasons = type != "disabled";
+    if (const auto enabled = reasoning.flag("enabled")) chat.reasons = enabled;
+    set_effort(chat, reasoning.text("effort"));
+    for (const std::string& budget : reasoning.spellings({"max_tokens", "budget_tokens"})) {
+      limit_reasoning(chat, reasoning.integer(budget, -1));
+    }
+    reasoning.end();
+  }
+}
+
+// Brings the older forms of a message to the present one.
+OrderedJson read_chat_message(Fields& message) {
+  OrderedJson own = message.json();
+  const std::optional<std::string> role = message.text("role");
+  if (role == "user") message.get("content");
+  if (message.find("images") != nullptr) add_images(message, own["content"]);
+  if (role == "assistant") {
+    message.hint_unless("audio", nullptr);
+  } else {
+    message.only("audio", nullptr);
+  }
+  if (message.is_strict()) {
+    message.only("function_call", nullptr);
+  } else if (role == "function") {
+    own["role"] = "tool";
+  } else if (auto call = message.object("function_call");
+             call && !call->json().empty() && !message.find("tool_calls")) {
+    own["tool_calls"].push_back(
+        tool_call("", call->required_text("name"), call->text("arguments").value_or("{}")));
+    own["tool_calls"][0].erase("id");
+  }
+  for (const char* key : {"images", "audio", "function_call"}) own.erase(key);
+  return own;
 }
 
 OrderedJson message_json(const Event& reply) {
@@ -114,19 +154,12 @@ class ChatTranslator final : public CompletionTranslator {
 ChatRequest read_chat(Fields& fields) {
   ChatRequest chat;
   fields.get("messages");
-  for (Fields& message : fields.objects("messages")) {
-    message.only("function_call", nullptr);
-    if (message.text("role") == "user") message.get("content");
-    message.only("audio", nullptr);
-    message.only("images", nullptr);
-    chat.messages.push_back(message.json());
-  }
-  for (Fields& tool : fields.objects("tools")) {
-    tool.one_of("type", {"function"});
-    chat.tools.push_back(tool.json());
-  }
+  for (Fields& message : fields.objects("messages"))
+    chat.messages.push_back(read_chat_message(message));
+  read_function_tools(fields, chat);
   read_tool_choice(fields, chat);
   read_template_options(fields, chat);
+  read_reasoning_objects(fields, chat);
   set_effort(chat, fields.text("reasoning_effort"));
   chat.constraint = read_constraint(fields);
   return chat;

@@ -40,12 +40,12 @@ class TextTranslator final : public CompletionTranslator {
     read_sampling(fields, request);
     read_max_tokens(fields, request, {"max_tokens", "n_predict"});
     request.options.choices = fields.integer("n", 1, kMostChoicesOfPrompt).value_or(1);
-    if (fields.integer("best_of", 1) != 1) fields.only("best_of", request.options.choices);
+    if (fields.integer("best_of", 1) != 1) fields.hint_unless("best_of", request.options.choices);
     echoes_ = fields.flag("echo").value_or(false);
     if (const auto alternatives = fields.integer("logprobs", 0, kMostAlternatives)) {
       request.options.scores = {*alternatives, echoes_};
     }
-    fields.only("n_probs", 0);
+    fields.hint_unless("n_probs", 0);
     request.constrain(read_constraint(fields));
     prompt_texts_ = read_prompts(fields, request, echoes_);
     read_response_options("cmpl-", "text_completion", kMostTextLogprobs);

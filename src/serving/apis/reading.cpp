@@ -88,6 +88,8 @@ std::string read_parts(Fields& fields, std::string_view key, Keys types) {
 }
 
 void set_constraint(std::optional<Constraint>& constraint, Constraint another) {
+  if (constraint && constraint->kind == another.kind && constraint->source == another.source)
+    return;
   if (constraint) fail("give only one of a grammar, a regex, a list of choices and a JSON format");
   constraint = std::move(another);
 }
@@ -101,8 +103,8 @@ void read_format(Fields& format, std::optional<Constraint>& constraint) {
   const OrderedJson* schema = type == "text"          ? nullptr
                               : type == "json_schema" ? &holder.get("schema")
                                                       : holder.find("schema");
-  holder.end();
-  format.end();
+  holder.end_exactly();
+  format.end_exactly();
   if (type == "text") return;
   set_constraint(constraint, {Kind::schema, schema ? to_text(*schema) : R"({"type":"object"})"});
 }
@@ -126,7 +128,9 @@ std::optional<Constraint> read_constraint(Fields& fields) {
     read(fields, std::string("guided_") + name, kind);
     if (outputs) read(*outputs, name, kind);
   }
-  if (outputs) outputs->end();
+  for (const std::string& key : fields.spellings({"grammar_string"}))
+    read(fields, key, Kind::grammar);
+  if (outputs) outputs->end_exactly();
   if (auto format = fields.object("response_format")) read_format(*format, constraint);
   std::vector<std::string> triggers = read_triggers(fields);
   if (constraint) constraint->triggers = std::move(triggers);
@@ -141,6 +145,11 @@ void set_effort(ChatRequest& chat, const std::optional<std::string>& effort) {
   }
 }
 
+void limit_reasoning(ChatRequest& chat, std::optional<int> budget) {
+  if (budget >= 0)
+    chat.reasoning_budget = std::min(*budget, chat.reasoning_budget.value_or(*budget));
+}
+
 void read_template_options(Fields& fields, ChatRequest& chat) {
   if (auto variables = fields.object("chat_template_kwargs")) {
     chat.variables = variables->json();
@@ -150,11 +159,45 @@ void read_template_options(Fields& fields, ChatRequest& chat) {
       fields.flag("continue_final_message").value_or(chat.continues_last_message);
   chat.adds_generation_prompt =
       fields.flag("add_generation_prompt").value_or(true) || chat.continues_last_message;
-  chat.separates_reasoning =
-      fields.one_of("reasoning_format", {"auto", "deepseek", "none"}) != "none";
+  const std::string format = fields.text("reasoning_format").value_or("auto");
+  chat.separates_reasoning = format != "none";
+  if (format != "auto" && format != "deepseek" && format != "none") {
+    fields.hint("reasoning_format",
+                fmt::format("is {}, and not auto, deepseek or none", quote(format)));
+  }
   for (const char* key :
        {"reasoning_budget", "reasoning_budget_tokens", "thinking_budget_tokens"}) {
     if (const auto budget = fields.integer(key, -1); budget >= 0) chat.reasoning_budget = budget;
+  }
+  for (const std::string& key :
+       fields.spellings({"thinking_budget", "thinking_token_budget", "max_thinking_tokens"})) {
+    limit_reasoning(chat, fields.integer(key, -1));
+  }
+}
+
+void read_function_tools(Fields& fields, ChatRequest& chat) {
+  for (Fields& tool : fields.objects("tools")) {
+    if (const std::string type = tool.text("type").value_or("");
+        type.empty() || type == "function") {
+      chat.tools.push_back(tool.json());
+    } else {
+      tool.hint("type", fmt::format("is {}, a tool that is not a function", quote(type)),
+                "left out");
+    }
+  }
+}
+
+void add_images(Fields& message, OrderedJson& content) {
+  const OrderedJson* images = message.find("images", Type::array);
+  if (images == nullptr || images->empty()) return;
+  if (!content.is_array()) {
+    OrderedJson text = std::exchange(content, OrderedJson::array());
+    if (!text.is_null() && text != "")
+      content.push_back({{"type", "text"}, {"text", std::move(text)}});
+  }
+  for (const OrderedJson& image : *images) {
+    const std::string url = image.is_string() ? "data:;base64," + image.get<std::string>() : "";
+    content.push_back({{"type", "image_url"}, {"image_url", {{"url", url}}}});
   }
 }
 

@@ -17,9 +17,14 @@ void read_sampler_steps(Fields& fields, const Tokenizer* tokenizer, SamplerSetti
 void read_sampling(Fields& fields, CompletionRequest& request);
 // The same from `extra_params`, where llama-server takes them in other makers' APIs.
 void read_extra_params(Fields& fields, CompletionRequest& request);
-// From the first of `keys` that is given. A negative value means no limit.
+// From the first of `keys` that is given. A negative value means no limit. A limit in another
+// engine's spelling holds too.
 void read_max_tokens(Fields& fields, CompletionRequest& request, Keys keys, int lowest = -1);
 void read_stops(Fields& fields, CompletionRequest& request, std::string_view key);
+// `stop`, in this and other engines' spellings.
+void read_all_stops(Fields& fields, CompletionRequest& request);
+// Starts from llama.cpp's sampler order and penalty windows, as llama-server and Ollama do.
+void use_llama_defaults(CompletionRequest& request);
 // From `lora`, a list of ids and scales. An adapter that it leaves out gets 0, unless it is empty.
 std::vector<float> read_adapter_scales(Fields& fields, const Plan& plan);
 
@@ -45,6 +50,12 @@ void read_format(Fields& format, std::optional<Constraint>& constraint);
 // llama-server's fields for the template and for reasoning.
 void read_template_options(Fields& fields, ChatRequest& chat);
 void set_effort(ChatRequest& chat, const std::optional<std::string>& effort);
+// Lowers the reasoning budget to `budget`, if that is given and not negative.
+void limit_reasoning(ChatRequest& chat, std::optional<int> budget);
+// `tools`, as chat completions and Ollama have them. A built-in tool is a hint.
+void read_function_tools(Fields& fields, ChatRequest& chat);
+// Appends Ollama's `images` of a message to its content, as OpenAI's content parts.
+void add_images(Fields& message, OrderedJson& content);
 // OpenAI's `tool_choice` and `parallel_tool_calls`, for chat completions and responses.
 // `name_of` gives the function that an object there stands for, or nothing for a built-in tool.
 using ChosenName = std::function<std::optional<std::string>(Fields& choice)>;

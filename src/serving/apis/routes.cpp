@@ -22,6 +22,7 @@ constexpr Route kRoutes[] = {
     {"POST", "/embeddings", llama::embeddings, Dialect::llama},
     {"POST", "/v1/rerank", llama::rerank, Dialect::llama},
     {"POST", "/v1/reranking", llama::rerank, Dialect::llama},
+    {"POST", "/v2/rerank", llama::rerank, Dialect::llama},
     {"GET", "/v1/models", openai::models, Dialect::openai},
     {"POST", "/v1/chat/completions", openai::chat, Dialect::openai},
     {"POST", "/v1/completions", openai::completions, Dialect::openai},

@@ -55,7 +55,7 @@ std::string metrics(const Catalog& catalog);
 // The options, under the names that a request would give them.
 OrderedJson settings_json(const ServedModel& model, const GenerateOptions& options);
 // The same for the model's defaults.
-OrderedJson default_settings_json(const ServedModel& model);
+OrderedJson default_settings_json(const ServedModel& model, const GenerateOptions& defaults);
 // In llama-server's own API, and only there, this seed asks for a random one.
 inline constexpr uint64_t kAnySeed = UINT32_MAX;
 }  // namespace llama

@@ -1,6 +1,7 @@
 // The sampling fields, which every API takes under llama-server's names.
 #include <charconv>
 #include <cmath>
+#include <ranges>
 
 #include "models/adapters/adapter.h"
 #include "serving/apis/reading.h"
@@ -67,7 +68,52 @@ void read_biases(CompletionRequest& request, Fields& fields) {
   }
 }
 
+// text-generation-webui's bans: a list of ids, or one text with commas between them.
+void read_token_bans(CompletionRequest& request, Fields& fields, const std::string& key) {
+  const OrderedJson& given = fields.get(key);
+  const OrderedJson ids =
+      given.is_string() ? parse_ordered_json("[" + given.get<std::string>() + "]", key) : given;
+  for (const OrderedJson& id : ids)
+    add_bias(request, fields, read_id(id, request.model, fields, key), false);
+}
+
+double read_sampler_value(Fields& fields, const SamplerField& field, const char* name) {
+  // Where 0 is no value of a setting, as of repeat_penalty, clients send it to mean "off".
+  if (!fields.is_strict() && field.lowest > 0 && fields.get(name) == 0) return field.value_in({});
+  return field.is_whole() ? *fields.integer(name, int(field.lowest), int(field.highest))
+                          : *fields.number(name, field.lowest, field.highest);
+}
+
+void add_samplers(Fields& fields, const std::string& names, SamplerSettings& sampler) {
+  for (const auto part : std::views::split(names, ';')) {
+    const std::string name(part.begin(), part.end());
+    try {
+      std::ranges::copy(sampler_order(name), std::back_inserter(sampler.order));
+    } catch (const Error&) {
+      if (fields.is_strict()) throw;
+      fields.hint("samplers", fmt::format("has {}, a sampler that Puna lacks", quote(name)),
+                  "left out");
+    }
+  }
+}
+
+void read_dry_breakers(Fields& fields, SamplerSettings& sampler) {
+  constexpr const char* kKey = "dry_sequence_breakers";
+  sampler.dry_breakers = fields.texts(kKey).value_or(sampler.dry_breakers);
+  // SillyTavern may send the list as JSON in a string.
+  const OrderedJson* given = fields.find(kKey);
+  if (given == nullptr || !given->is_string() || !sampler.dry_breakers[0].starts_with("[\""))
+    return;
+  const OrderedJson parsed = {{kKey, parse_ordered_json(sampler.dry_breakers[0], kKey)}};
+  sampler.dry_breakers = *Fields(parsed, "").texts(kKey);
+}
+
 }  // namespace
+
+void use_llama_defaults(CompletionRequest& request) {
+  SamplerSettings& sampler = request.options.sampler;
+  sampler.seed = std::exchange(sampler, request.model.llama_sampler).seed;
+}
 
 void read_sampler_steps(Fields& fields, const Tokenizer* tokenizer, SamplerSettings& sampler) {
   SamplerValues values;
@@ -76,19 +122,16 @@ void read_sampler_steps(Fields& fields, const Tokenizer* tokenizer, SamplerSetti
     const bool by_alias =
         field.name == std::string_view("repeat_penalty") && !fields.find(field.name);
     const char* name = by_alias ? "repetition_penalty" : field.name;
-    if (fields.find(name) == nullptr) continue;
-    values.emplace_back(&field, field.is_whole()
-                                    ? *fields.integer(name, int(field.lowest), int(field.highest))
-                                    : *fields.number(name, field.lowest, field.highest));
+    if (fields.find(name)) values.emplace_back(&field, read_sampler_value(fields, field, name));
   }
   sampler = overridden(sampler, values);
-  sampler.dry_breakers = fields.texts("dry_sequence_breakers").value_or(sampler.dry_breakers);
+  read_dry_breakers(fields, sampler);
   const auto names = fields.texts("samplers");
   if (!names) return;
   sampler.order.clear();
   for (const std::string& name : *names) {
     if (name != "infill") {
-      std::ranges::copy(sampler_order(name), std::back_inserter(sampler.order));
+      add_samplers(fields, name, sampler);
     } else if (tokenizer != nullptr) {
       sampler.order.emplace_back(infill_sampler(*tokenizer));
     } else {
@@ -105,22 +148,28 @@ void read_sampling(Fields& fields, CompletionRequest& request) {
   sampler.seed = read_seed(fields, sampler.seed);
   read_biases(request, fields);
   request.ignores_eos = fields.flag("ignore_eos").value_or(request.ignores_eos);
+  for (const std::string& key : fields.spellings({"ignore_eos", "ban_eos_token"})) {
+    request.ignores_eos |= *fields.flag(key);
+  }
+  for (const std::string& key : fields.spellings({"custom_token_bans"}))
+    read_token_bans(request, fields, key);
   if (request.ignores_eos)
     std::ranges::copy(model.tokenizer.end_tokens(), std::back_inserter(sampler.banned));
-  read_stops(fields, request, "stop");
+  read_all_stops(fields, request);
   options.reuses_prefixes = fields.flag("cache_prompt").value_or(options.reuses_prefixes);
   if (const auto salt = fields.text("cache_salt")) options.owner += "/" + *salt;
   if (auto scales = read_adapter_scales(fields, model.recorded.plan); !scales.empty()) {
     options.adapter_scales = std::move(scales);
   }
 
-  fields.only("repetition_penalty", sampler.repeat_penalty);
+  if (fields.find("repeat_penalty"))
+    fields.hint_unless("repetition_penalty", sampler.repeat_penalty);
   for (const char* key : {"penalize_nl", "penalize_newline"}) {
-    if (sampler.repeat_penalty != 1) fields.only(key, true);
+    if (sampler.repeat_penalty != 1) fields.hint_unless(key, true);
     fields.accept({key});
   }
-  fields.only("adaptive_target", -1);
-  fields.only("tfs_z", 1);
+  if (fields.number("adaptive_target", -1e6, 1e6) >= 0) fields.hint_unless("adaptive_target", -1);
+  fields.hint_unless("tfs_z", 1);
   // These tune how llama-server does its work, or what it drops when the context is full.
   fields.accept({"id_slot", "slot_id", "n_keep", "n_discard", "n_cache_reuse", "t_max_prompt_ms",
                  "sse_ping_interval", "return_progress", "backend_sampling", "verbose",
@@ -139,18 +188,35 @@ void read_max_tokens(Fields& fields, CompletionRequest& request, Keys keys, int 
   for (auto key = std::rbegin(keys); key != std::rend(keys); ++key) {
     if (const std::optional<int> most = fields.integer(*key, lowest)) {
       request.options.max_tokens = *most < 0 ? std::nullopt : most;
+      request.has_client_limit = *most >= 0;
     }
+  }
+  for (const std::string& key :
+       fields.spellings({"max_tokens", "max_completion_tokens", "max_output_tokens",
+                         "max_new_tokens", "max_tokens_to_sample", "n_predict", "num_predict"})) {
+    const int most = *fields.integer(key, -2);
+    if (most < 0 || (request.has_client_limit && request.options.max_tokens < most)) continue;
+    request.options.max_tokens = most;
+    request.has_client_limit = true;
+  }
+}
+
+void read_all_stops(Fields& fields, CompletionRequest& request) {
+  read_stops(fields, request, "stop");
+  for (const std::string& key :
+       fields.spellings({"stop_sequence", "stop_sequences", "stop_strings", "stopping_strings"})) {
+    read_stops(fields, request, key);
   }
 }
 
 void read_stops(Fields& fields, CompletionRequest& request, std::string_view key) {
   for (const std::string& stop : fields.texts(key).value_or(std::vector<std::string>())) {
-    if (stop.empty()) continue;
+    if (stop.empty() || std::ranges::count(request.client_stops, stop) > 0) continue;
+    if (request.client_stops.size() == kMostStops) {
+      fields.refuse(key, fmt::format("may have up to {} strings", kMostStops));
+    }
     request.client_stops.push_back(stop);
     request.options.stops.push_back(stop);
-  }
-  if (request.client_stops.size() > kMostStops) {
-    fields.refuse(key, fmt::format("may have up to {} strings", kMostStops));
   }
 }
 

@@ -24,6 +24,15 @@ struct RequestError : Error {
   std::string field;  // the one at fault, if there is one
 };
 
+// A prompt that leaves no room for a reply.
+struct ContextOverflow : RequestError {
+  ContextOverflow(const std::string& message, size_t tokens, int context)
+      : RequestError(context_overflow, message), prompt_tokens(tokens), context_size(context) {}
+
+  size_t prompt_tokens;
+  int context_size;
+};
+
 inline RequestError cancelled() {
   return {RequestError::cancelled, "the request was cancelled, since the server is stopping"};
 }

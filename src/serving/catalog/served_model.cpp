@@ -2,6 +2,22 @@
 
 namespace puna::serving {
 
+SamplerSettings with_llama_defaults(SamplerSettings sampler) {
+  constexpr int kWindow = 64;
+  for (int* window : {&sampler.repeat_last_n, &sampler.dry_last_n}) {
+    if (*window == -1) *window = kWindow;
+  }
+  const auto kind_of = [](const SamplerStep& step) {
+    const auto* kind = std::get_if<SamplerKind>(&step);
+    return kind ? std::optional(*kind) : std::nullopt;
+  };
+  if (std::ranges::equal(sampler.order, usual_sampler_order(), {}, kind_of, kind_of)) {
+    sampler.order =
+        sampler_order("penalties;dry;top_n_sigma;top_k;typ_p;top_p;min_p;xtc;temperature");
+  }
+  return sampler;
+}
+
 std::string_view ability_name(Ability ability) {
   return ability == Ability::completion  ? "completion"
          : ability == Ability::embedding ? "embedding"

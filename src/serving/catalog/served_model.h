@@ -12,14 +12,20 @@ enum class Ability { completion, embedding, rerank };
 
 std::string_view ability_name(Ability ability);
 
+// Gives llama.cpp's order and penalty windows to settings that have transformers'.
+SamplerSettings with_llama_defaults(SamplerSettings sampler);
+
 // A model of the catalog. All of this is known without loading its weights.
 struct ServedModel : ReadyModel {
   ServedModel(ReadyModel model, std::string served_name)
-      : ReadyModel(std::move(model)), name(std::move(served_name)) {}
+      : ReadyModel(std::move(model)),
+        name(std::move(served_name)),
+        llama_sampler(with_llama_defaults(defaults.sampler)) {}
 
   std::string name;
-  std::optional<uint64_t> seed;  // for requests that give none; unset means a random one each time
-  std::optional<bool> reasons;   // these two are defaults for a chat request
+  SamplerSettings llama_sampler;  // replaces defaults.sampler in llama-server's and Ollama's APIs
+  std::optional<uint64_t> seed;   // for requests that give none; unset means a random one each time
+  std::optional<bool> reasons;    // these two are defaults for a chat request
   std::optional<int> reasoning_budget;
   std::unique_ptr<AdapterScales> adapter_scales = std::make_unique<AdapterScales>();
 

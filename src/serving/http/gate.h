@@ -9,7 +9,8 @@ namespace puna::serving {
 struct GateOptions {
   std::vector<std::string> keys;
   std::vector<std::string> hosts;    // beside localhost and IP addresses
-  std::vector<std::string> origins;  // beside the server's own; either list may hold "*"
+  std::vector<std::string> origins;  // beside the server's own and desktop apps'; both may have `*`
+  bool serves_other_machines = false;
 };
 
 // Access control for every route. A check throws an ApiError that names the option to get past it.
@@ -27,10 +28,13 @@ class Gate {
 
  private:
   bool is_listed(const std::string& origin) const;
+  bool is_private_name(const std::string& name) const;
 
   std::set<std::string> key_digests_;  // digests, so that the time of a lookup leaks no key
   std::set<std::string> hosts_;
   std::set<std::string> origins_;
+  bool serves_other_machines_;
+  std::string machine_name_;
 };
 
 }  // namespace puna::serving

@@ -1,5 +1,6 @@
 #include "serving/http/http.h"
 
+#include <boost/asio/ip/host_name.hpp>
 #include <sstream>
 
 #include "base/os/program/process.h"
@@ -70,6 +71,8 @@ bool is_ip_address(const std::string& host) {
   asio::ip::make_address(host, error);
   return !error;
 }
+
+std::string machine_name() { return asio::ip::host_name(); }
 
 bool is_loopback(const std::string& host) {
   return host == "localhost" || (is_ip_address(host) && asio::ip::make_address(host).is_loopback());

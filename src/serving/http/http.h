@@ -21,6 +21,7 @@ struct HttpOptions {
 // Whether only this machine can reach a server on `host`. It opens no socket.
 bool is_loopback(const std::string& host);
 bool is_ip_address(const std::string& host);
+std::string machine_name();
 
 // One thread does all the reading and writing, and each request has a thread while it is handled.
 class HttpServer {

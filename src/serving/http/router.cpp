@@ -81,6 +81,7 @@ std::optional<HttpResponse> run_route(const Route& route, HttpRequest& request, 
   api.url = request.target;
   api.is_from_anthropic_client = request.header("anthropic-version").has_value();
   if (route.method == "POST") {
+    api.mend(request.body);
     api.set_body(parse_ordered_json(std::exchange(request.body, {}), "the body"));
   }
   OrderedJson json = route.handler(api);

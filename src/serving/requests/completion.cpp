@@ -47,13 +47,16 @@ void check_prompt(const CompletionRequest& request, size_t index) {
   const std::string name =
       request.prompts.size() > 1 ? fmt::format("prompt {}", index) : "the prompt";
   if (tokens == 0) fail("{} has no tokens, so there is nothing to continue", name);
-  if (tokens < size_t(context) + (request.model.recorded.has_encoder() ? 1 : 0)) return;
-  throw RequestError(
-      RequestError::context_overflow,
-      fmt::format("{} has {} tokens, which exceeds the context size of {} or leaves no room "
-                  "for a reply; shorten it, or raise {}",
-                  name, tokens, context,
-                  is_requested ? "num_ctx" : "the server's -c, --kv-tokens or --memory"));
+  const int most = request.model.recorded.has_encoder() ? context : context - 1;
+  if (tokens <= size_t(most)) return;
+  // Agents compact their conversation when they see Anthropic's words, "prompt is too long: N
+  // tokens > M maximum", or llama-server's, "exceeds the available context size".
+  throw ContextOverflow(
+      fmt::format("{}prompt is too long: {} tokens > {} maximum, so with a reply it exceeds the "
+                  "available context size ({} tokens); shorten it, or raise {}",
+                  request.prompts.size() > 1 ? name + ": " : "", tokens, most, context,
+                  is_requested ? "num_ctx" : "the server's -c, --kv-tokens or --memory"),
+      tokens, context);
 }
 
 }  // namespace

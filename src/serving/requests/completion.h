@@ -29,6 +29,7 @@ struct CompletionRequest {
   bool is_strict;  // as the context has it
   CancelFlag cancel;
   bool ignores_eos = false;
+  bool has_client_limit = false;          // options.max_tokens is the request's own, not a default
   std::vector<std::string> client_stops;  // options.stops without the model's and the template's
   size_t max_logprobs = SIZE_MAX;         // bounds the memory of a response that is not streamed
   std::vector<std::string> warnings;      // about what cannot be honoured in full

@@ -7,15 +7,16 @@
 namespace puna::serving {
 namespace {
 
-using Encode = std::function<TokenPair(const Embedder&, size_t index)>;
+using Encode = std::function<CutText(const Embedder&, size_t index)>;
 
 // Tokenizes one input, and names it in any error.
 TokenPair encode_input(const PoolingRequest& request, const Embedder& embedder, size_t index,
                        const Encode& encode) {
   const std::string name = fmt::format("{}[{}]", request.inputs_name, index);
-  TokenPair text;
+  CutText cut;
+  TokenPair& text = cut.text;
   try {
-    text = with_context(name, [&] { return encode(embedder, index); });
+    cut = with_context(name, [&] { return encode(embedder, index); });
     if (text.ids.empty()) fail("{} has no tokens", name);
   } catch (const Error& error) {
     throw RequestError(RequestError::invalid, error.what(), request.inputs_name);
@@ -24,7 +25,12 @@ TokenPair encode_input(const PoolingRequest& request, const Embedder& embedder, 
     fail("{}: {} tokens are over the limit of {}; split the text, or raise num_ctx", name,
          text.ids.size(), request.max_tokens);
   }
-  return text;
+  if (cut.tokens_cut > 0 && request.warn) {
+    request.warn(fmt::format("{} was truncated from {} to {} tokens, at its {}", name,
+                             text.ids.size() + cut.tokens_cut, text.ids.size(),
+                             request.truncation->keeps_end ? "start" : "end"));
+  }
+  return std::move(text);
 }
 
 EmbedReply pool_inputs(RequestContext& context, const PoolingRequest& request, size_t count,
@@ -70,9 +76,11 @@ double relevance(const ServedModel& model, std::span<const float> logits) {
 EmbedReply embed(RequestContext& context, const EmbedRequest& request) {
   const auto encode = [&](const Embedder& embedder, size_t index) {
     const auto* text = std::get_if<std::string>(&request.inputs[index]);
-    if (text == nullptr) return embedder.checked({std::get<1>(request.inputs[index]), {}});
-    return request.truncates ? embedder.encode_start(*text, request.max_tokens)
-                             : embedder.encode(*text);
+    const auto* ids = std::get_if<std::vector<Token>>(&request.inputs[index]);
+    if (const std::optional<Truncation>& truncation = request.truncation) {
+      return text ? embedder.cut(*text, *truncation) : embedder.cut(*ids, *truncation);
+    }
+    return CutText{text ? embedder.encode(*text) : embedder.checked({*ids, {}})};
   };
   EmbedReply reply = pool_inputs(context, request, request.inputs.size(), encode);
   for (std::vector<float>& row : reply.rows) {
@@ -84,7 +92,9 @@ EmbedReply embed(RequestContext& context, const EmbedRequest& request) {
 
 std::vector<RankedDocument> rerank(RequestContext& context, const RerankRequest& request) {
   const auto encode = [&](const Embedder& embedder, size_t index) {
-    return embedder.encode(request.query, request.documents[index]);
+    const std::string& document = request.documents[index];
+    return request.truncation ? embedder.cut(request.query, document, *request.truncation)
+                              : CutText{embedder.encode(request.query, document)};
   };
   std::vector<RankedDocument> ranking;
   for (const auto& logits : pool_inputs(context, request, request.documents.size(), encode).rows) {

@@ -9,14 +9,15 @@ namespace puna::serving {
 
 struct PoolingRequest {
   const ServedModel& model;
-  std::vector<float> adapter_scales = {};  // empty for the model's present ones
-  std::string inputs_name = {};            // what an error calls the list of inputs
-  int max_tokens = 0;                      // of one input; 0 for the model's limit
+  std::vector<float> adapter_scales = {};     // empty for the model's present ones
+  std::string inputs_name = {};               // what an error calls the list of inputs
+  int max_tokens = 0;                         // of one input; 0 for the model's limit
+  std::optional<Truncation> truncation = {};  // without it, an input that is too long is refused
+  std::function<void(std::string_view)> warn = {};  // is told of each cut
 };
 
 struct EmbedRequest : PoolingRequest {
   std::vector<std::variant<std::string, std::vector<Token>>> inputs = {};
-  bool truncates = false;              // cuts a text that is too long, and does not refuse it
   std::optional<int> dimensions = {};  // keeps only that many of the first values
   bool normalises = true;              // to length 1, after that cut
 };
