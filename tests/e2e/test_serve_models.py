@@ -36,7 +36,7 @@ def test_every_api_gives_the_references_embeddings(server):
     assert ollama.Client(server.url).embeddings(EMBEDDER, texts[0]).embedding == rows[0]
     assert server.post("/embedding", {"content": texts[1]}) == [{"index": 0, "embedding": rows[1:]}]
     ids = server.post("/tokenize", {"model": EMBEDDER, "content": texts[0], "add_special": True})
-    by_ids = server.post("/v1/embeddings", {"input": ids["tokens"]})
+    by_ids = server.post("/v1/embeddings", {"input": ids["tokens"], "own_token_ids": True})
     assert (by_ids["data"][0]["embedding"], by_ids["usage"]["prompt_tokens"]) == (rows[0], 4)
 
     short = client.embeddings.create(model=EMBEDDER, input=texts[0], dimensions=32)
@@ -67,12 +67,12 @@ def test_an_input_that_is_too_long_is_named_with_the_limit(server):
     limit = limit["default_generation_settings"]["n_ctx"]
     fits, over = "a " * (limit - 2), "a " * (limit - 1)
     for path in ("/v1/embeddings", "/api/embed"):
-        message = server.refusal(path, {"input": ["a", fits, over]})
+        message = server.refusal(path, {"input": ["a", fits, over], "truncate": False})
         assert f"input[2]: {limit + 1} tokens are over the limit of {limit}" in message
     asked = server.post("/api/embed", {"input": [fits, over + "end"], "truncate": True})
     assert asked["embeddings"][0] == asked["embeddings"][1]
     own = {"input": fits, "options": {"num_ctx": 16}}
-    assert "limit of 16" in server.refusal("/api/embed", own)
+    assert "limit of 16" in server.refusal("/api/embed", own | {"truncate": False})
     assert server.post("/api/embed", own | {"truncate": True})["prompt_eval_count"] == 16
 
 

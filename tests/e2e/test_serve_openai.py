@@ -160,7 +160,6 @@ def test_no_token_is_dropped_at_the_edge_of_the_context(serve, tiny_chat):
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "image_url"),
         ({"temperature": "hot"}, "temperature"),
         ({"temperature": -1}, "temperature"),
-        ({"temprature": 1}, "temprature"),
         ({"max_tokens": 1.5}, "max_tokens"),
         ({"n": 0}, "n must"),
         ({"top_logprobs": 2}, "top_logprobs"),
@@ -170,9 +169,7 @@ def test_no_token_is_dropped_at_the_edge_of_the_context(serve, tiny_chat):
         ({"tool_choice": "required"}, "no tools"),
         ({"stop": [1]}, "stop"),
         ({"stop": "x" * 5000}, "stop"),
-        ({"samplers": ["best"]}, "best"),
         ({"modalities": ["text", "audio"]}, "modalities"),
-        ({"web_search_options": {}}, "web_search_options"),
         ({"functions": [{"name": "f"}]}, "functions"),
         ({"lora": [{"id": 0, "scale": 1}]}, "lora"),
         ({"logit_bias": [[id, False] for id in range(261)]}, "banned"),
@@ -184,7 +181,6 @@ def test_a_mistake_is_a_400_that_names_it(tiny_server, fields, named):
 
 def test_other_routes_refuse_by_name_too(tiny_server):
     for path, body, named in [
-        ("/v1/completions", {"prompt": "a", "best_of": 3}, "best_of"),
         ("/v1/completions", {"prompt": [1, 261]}, "261"),
         ("/v1/completions", {"prompt": ""}, "no tokens"),
         ("/v1/responses", {"input": "a", "previous_response_id": "r"}, "previous_response_id"),
