@@ -89,7 +89,7 @@ def test_ollama_context_size_is_per_request(tiny_server):
     client, options = ollama.Client(tiny_server.url), {"num_ctx": 32, "ignore_eos": True}
     reply = client.generate("any", "x" * 20, raw=True, options=options)
     assert (reply.eval_count, reply.done_reason) == (12, "length")
-    with pytest.raises(ollama.ResponseError, match="40 tokens.* 32 .*num_ctx") as caught:
+    with pytest.raises(ollama.ResponseError, match="40 tokens.* size .32 .*num_ctx") as caught:
         client.generate("any", "x" * 40, raw=True, options=options)
     assert caught.value.status_code == 400
     with pytest.raises(ollama.ResponseError, match="template"):
