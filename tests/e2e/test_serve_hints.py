@@ -107,7 +107,9 @@ def test_limits_stops_bans_and_grammars_hold_in_other_spellings(small):
         assert text_of(small.post(CHAT, ASK | {key: 4})) == whole[:4]
         assert text_of(small.post(CHAT, ASK | {key: 20})) == whole
     for key in ("stopSequences", "stopping_strings"):
-        assert text_of(small.post(CHAT, ASK | {key: [whole[5:]]})) == whole[: whole.index(whole[5:])]
+        assert (
+            text_of(small.post(CHAT, ASK | {key: [whole[5:]]})) == whole[: whole.index(whole[5:])]
+        )
     bans = ",".join(map(str, set(whole.encode())))
     assert not set(text_of(small.post(CHAT, ASK | {"custom_token_bans": bans}))) & set(whole)
     twice = dict.fromkeys(["grammar", "grammar_string"], 'root ::= "Aye"')
@@ -250,7 +252,12 @@ def test_apps_and_containers_pass_the_gate_and_pages_do_not(small, serve, tiny_c
     def status(server, **headers):
         return server.http.get("/api/tags", headers=headers).status_code
 
-    for host in ("host.docker.internal:11434", "host.containers.internal", "a.localhost", "a.local"):
+    for host in (
+        "host.docker.internal:11434",
+        "host.containers.internal",
+        "a.localhost",
+        "a.local",
+    ):
         assert status(small, Host=host) == 200
     for host in ("host.docker.internal.example.com", "notlocalhost", "a.localhost.example"):
         assert status(small, Host=host) == 403
