@@ -13,7 +13,7 @@ CHAT = "/v1/chat/completions"
 ASK = {"messages": HI, "seed": 1, "max_tokens": 9} | LETTERS
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
-LLAMA_ORDER = "penalties dry top_n_sigma top_k typ_p top_p min_p xtc temperature".split()
+LLAMA_ORDER = "penalties;dry;top_n_sigma;top_k;typ_p;top_p;min_p;xtc;temperature"
 HINTS = [
     ({"temprature": 0}, "'temprature' is not supported, so it was ignored (is temperature meant?)"),
     ({"promptCacheKey": "k"}, "is prompt_cache_key meant?"),

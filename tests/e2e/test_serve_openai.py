@@ -146,7 +146,7 @@ def test_no_token_is_dropped_at_the_edge_of_the_context(serve, tiny_chat):
         reply = client.completions.create(prompt="7" * size, **ask)
         assert (reply.choices[0].finish_reason, reply.usage.total_tokens) == ("length", 64)
     for size in (64, 65):
-        with pytest.raises(openai.BadRequestError, match=f"{size} tokens.* of 64 ") as caught:
+        with pytest.raises(openai.BadRequestError, match=f"{size} tokens.* size .64 ") as caught:
             client.completions.create(prompt="7" * size, stream=True, **ask)
         assert caught.value.code == "context_length_exceeded"
 

@@ -94,7 +94,7 @@ def test_ollama_context_size_is_per_request(tiny_server):
     assert caught.value.status_code == 400
     with pytest.raises(ollama.ResponseError, match="template"):
         client.generate("any", "x", template="{{ .Prompt }}")
-    with pytest.raises(ollama.ResponseError, match="images"):
+    with pytest.raises(ollama.ResponseError, match="image"):
         client.chat("any", [HI[0] | {"images": [b"picture"]}])
 
 
