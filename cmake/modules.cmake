@@ -29,7 +29,9 @@ function(puna_shared_library target file module)
                         SOVERSION 1 LINK_DEPENDS ${exports})
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${target} PRIVATE ${module})
-  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+  # The library stays loaded after dlclose, since its handler of SIGBUS stays installed.
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined
+                      LINKER:-z,nodelete)
 endfunction()
 
 # Tells the registry which files src/models/architectures holds.

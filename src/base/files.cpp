@@ -1,5 +1,7 @@
 #include "base/files.h"
 
+#include <array>
+#include <atomic>
 #include <cerrno>
 #include <random>
 
@@ -8,6 +10,19 @@
 namespace puna {
 
 using namespace std::string_view_literals;
+
+namespace {
+
+// The names of unfinished AtomicFiles, with room for every shard of a model.
+std::array<std::atomic<const char*>, 512> temporary_names;
+
+void replace_temporary_name(const char* old, const char* name) {
+  for (std::atomic<const char*>& slot : temporary_names) {
+    if (const char* expected = old; slot.compare_exchange_strong(expected, name)) return;
+  }
+}
+
+}  // namespace
 
 void strip_byte_order_mark(std::string& text, std::string_view name) {
   if (text.starts_with("\xFF\xFE\0\0"sv) || text.starts_with("\0\0\xFE\xFF"sv)) {
@@ -52,6 +67,16 @@ bool is_present(const Path& path) {
   return exists(std::filesystem::symlink_status(path, ignored));
 }
 
+bool is_same_file(const Path& one, const Path& other) {
+  std::error_code absent;
+  return equivalent(one, other, absent);
+}
+
+bool is_stream(const Path& output) {
+  std::error_code absent;
+  return descriptor_named(output) || is_other(output, absent);
+}
+
 void discard_file(const Path& path) {
   std::error_code ignored;
   std::filesystem::remove(path, ignored);
@@ -60,19 +85,42 @@ void discard_file(const Path& path) {
 AtomicFile::AtomicFile(const Path& path) : path_(path) {
   std::error_code ignored;
   const auto status = std::filesystem::status(path, ignored);
-  if (is_regular_file(status)) path_ = std::filesystem::canonical(path);  // through a link
-  if (is_regular_file(status) || !exists(status)) {
-    temporary_ = fmt::format("{}.{:08x}.tmp", path_.string(), std::random_device()());
+  if (const std::optional<int> descriptor = descriptor_named(path)) {
+    stream_ = open_descriptor(*descriptor);
+  } else if (exists(status) && !is_regular_file(status)) {
+    stream_ = open_file(path, OpenMode::overwrite);
+  } else {
+    if (exists(status)) path_ = std::filesystem::canonical(path);  // through a link
+    open_temporary();
+    if (stream_ && exists(status))
+      permissions(descriptor_path(stream_.get()), status.permissions(), ignored);
   }
-  stream_ = temporary_.empty() ? open_file(path_, OpenMode::overwrite)
-                               : open_file(temporary_, OpenMode::create_new);
   if (stream_ == nullptr) fail("cannot write {}: {}", path.string(), system_reason());
-  if (is_regular_file(status)) permissions(temporary_, status.permissions(), ignored);
+}
+
+// A file with no name leaves nothing behind, however the process ends.
+void AtomicFile::open_temporary() {
+  temporary_ = fmt::format("{}.{:08x}.tmp", path_.string(), std::random_device()());
+  // A name that is too long should fail now, and not after all the work.
+  std::error_code error;
+  if (symlink_status(temporary_, error).type() == std::filesystem::file_type::not_found)
+    stream_ = open_file(absolute(temporary_).parent_path(), OpenMode::unnamed);
+  is_unnamed_ = stream_ && is_present(descriptor_path(stream_.get()));
+  if (!is_unnamed_) stream_ = open_file(temporary_, OpenMode::create_new);
+  if (stream_) replace_temporary_name(nullptr, temporary_.c_str());
 }
 
 AtomicFile::~AtomicFile() {
   stream_.reset();
-  if (!temporary_.empty()) discard_file(temporary_);
+  if (temporary_.empty()) return;
+  discard_file(temporary_);
+  replace_temporary_name(temporary_.c_str(), nullptr);
+}
+
+void AtomicFile::discard_all() {
+  for (const char* name : temporary_names) {
+    if (name != nullptr) std::remove(name);
+  }
 }
 
 void AtomicFile::write(std::string_view bytes) {
@@ -93,10 +141,10 @@ void AtomicFile::flush() {
 void AtomicFile::commit() {
   flush();
   std::error_code error;
-  if (std::fclose(stream_.release()) != 0) error.assign(errno, std::generic_category());
+  if ((is_unnamed_ && !give_name(stream_.get(), temporary_)) || std::fclose(stream_.release()) != 0)
+    error.assign(errno, std::generic_category());
   if (!error && !temporary_.empty()) std::filesystem::rename(temporary_, path_, error);
   if (error) fail("cannot write {}: {}", path_.string(), error.message());
-  temporary_.clear();
 }
 
 }  // namespace puna

@@ -21,11 +21,16 @@ OpenFile open_or_fail(const Path& path, OpenMode mode);
 void write_file(const Path& path, std::string_view bytes);
 // Whether anything has that name, even a broken link, which reading will then report.
 bool is_present(const Path& path);
+// Whether both exist, and are one file under whatever names.
+bool is_same_file(const Path& one, const Path& other);
+// Whether an output is a device, a pipe or a descriptor such as /dev/stdout, and no file to
+// replace.
+bool is_stream(const Path& output);
 // Removes a file if it can.
 void discard_file(const Path& path);
 
-// A file that appears under its name whole, at `commit`, or not at all. A device or a pipe is
-// written in place.
+// A file that appears under its name whole, at `commit`, or not at all. A stream is written in
+// place.
 class AtomicFile {
  public:
   explicit AtomicFile(const Path& path);
@@ -36,9 +41,16 @@ class AtomicFile {
   void flush();
   void commit();
 
+  // For a signal handler: removes the temporary files that have a name, as they have from the start
+  // on a file system such as NFS.
+  static void discard_all();
+
  private:
+  void open_temporary();
+
   Path path_;
-  Path temporary_;  // empty when writing in place, and after `commit`
+  Path temporary_;           // empty when writing in place
+  bool is_unnamed_ = false;  // it gets the name `temporary_` only at `commit`
   OpenFile stream_;
   uint64_t written_ = 0;
 };

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "cli/terminal/terminal.h"
+#include "cli/terminal/wait_notice.h"
 
 namespace puna::cli {
 
@@ -53,11 +54,20 @@ std::optional<Constraint> chosen_constraint(const Arguments& args) {
   return constraint;
 }
 
+Path input_path(const std::string& file) {
+  return file == "-" ? descriptor_path(stdin) : Path(file);
+}
+
+std::string read_input(const std::string& file) {
+  const WaitNotice notice(file == "-" ? kStandardInput : file);
+  return file == "-" ? read_text(stdin, kStandardInput) : read_text(file);
+}
+
 std::string read_user_text(const std::string& file) {
-  const char* name = file == "-" ? "the standard input" : file.c_str();
-  std::string text = file == "-" ? read_text(stdin, name) : read_text(file);
+  std::string text = read_input(file);
   if (text.find('\0') != std::string::npos) {
-    fail("{} holds zero bytes, as UTF-16 does; save it as UTF-8 text", name);
+    fail("{} holds zero bytes, as UTF-16 does; save it as UTF-8 text",
+         file == "-" ? kStandardInput : file);
   }
   return text;
 }

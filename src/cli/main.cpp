@@ -1,12 +1,16 @@
 #include <exception>
 #include <new>
 
+#include "base/os/program/process.h"
 #include "cli/options/arguments.h"
 #include "cli/ranks.h"
 #include "cli/terminal/terminal.h"
 
 int main(int argc, char** argv) {
   using namespace puna::cli;
+  puna::open_standard_descriptors();
+  puna::discard_outputs_on_signals();
+  puna::survive_file_size_limit();
   Ranks ranks;  // so that an error is reported before the other ranks are let go
   try {
     if (ranks.join()) {

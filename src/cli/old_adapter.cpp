@@ -61,9 +61,10 @@ bool convert_old_adapter(const Arguments& args) {
     data += bytes_as(tensor, *written.back().format) + gguf_padding(written.back());
   }
   const std::string header = gguf_header(adapter.metadata, written);
+  adapter.watched.check();
   if (!args.dry_run) write_file(args.output, header + data);
-  print(fmt::format("{:17}{}\n{:17}{} bytes\n", "file", args.output, "size",
-                    header.size() + data.size()));
+  print_beside(args.output, fmt::format("{:17}{}\n{:17}{} bytes", "file", args.output, "size",
+                                        header.size() + data.size()));
   return true;
 }
 

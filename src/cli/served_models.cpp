@@ -1,7 +1,6 @@
 #include "cli/served_models.h"
 
 #include "base/error.h"
-#include "base/os/program/process.h"
 #include "cli/generation_options.h"
 #include "cli/loading.h"
 #include "cli/terminal/terminal.h"
@@ -62,23 +61,29 @@ std::vector<std::unique_ptr<ServedModel>> open_models(const Arguments& args,
 }
 
 std::unique_ptr<DiskCache> open_disk_cache(const Arguments& args) {
-  survive_file_size_limit();
   if (args.cache_folder.empty()) return nullptr;
   return std::make_unique<DiskCache>(args.cache_folder, args.cache_size, log_line);
 }
 
 serving::Catalog make_catalog(const Arguments& args, const std::vector<std::string>& sources,
-                              bool paces_prompts, DiskCache* disk) {
+                              ServedModels::Use use, DiskCache* disk) {
   ContextOptions sizes = context_options(args);
   std::vector<std::unique_ptr<ServedModel>> models = open_models(args, sources, sizes);
-  return {std::move(models), {sizes, args.slots, args.kv_tokens, paces_prompts, disk}, log_line};
+  const bool is_server = use == ServedModels::Use::server;
+  serving::Catalog::Reopen reopen;
+  if (is_server && args.ranks == nullptr) {
+    reopen = [&args](const std::string& source) {
+      ContextOptions own_sizes = context_options(args);
+      return served_model(args, source, own_sizes);
+    };
+  }
+  return {
+      std::move(models), {sizes, args.slots, args.kv_tokens, is_server, disk}, log_line, reopen};
 }
 
 }  // namespace
 
-ServedModels::ServedModels(const Arguments& args, const std::vector<std::string>& sources,
-                           bool paces_prompts)
-    : disk_(open_disk_cache(args)),
-      catalog_(make_catalog(args, sources, paces_prompts, disk_.get())) {}
+ServedModels::ServedModels(const Arguments& args, const std::vector<std::string>& sources, Use use)
+    : disk_(open_disk_cache(args)), catalog_(make_catalog(args, sources, use, disk_.get())) {}
 
 }  // namespace puna::cli

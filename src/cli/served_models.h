@@ -8,7 +8,11 @@ namespace puna::cli {
 // What `serve` and `batch` share: the models, opened but not loaded, and their disk cache.
 class ServedModels {
  public:
-  ServedModels(const Arguments& args, const std::vector<std::string>& sources, bool paces_prompts);
+  // A server paces prompts, and opens a model again when its files have changed.
+  enum class Use { server, batch };
+
+  // `args` must outlive it.
+  ServedModels(const Arguments& args, const std::vector<std::string>& sources, Use use);
 
   serving::Catalog& catalog() { return catalog_; }
 

@@ -238,6 +238,7 @@ class RecipeReader {
           (name == "Transformer" && is_first && (path.empty() || path == "."))) {
         continue;
       }
+      recipe_.module_folders.push_back(folder_ / path);
       if (name == "Pooling" && !is_pooled) {
         read_settings(folder_, path / "config.json", true, [&](const FolderMapping& file) {
           pool(Pooling::mean, false);

@@ -30,6 +30,7 @@ struct EmbeddingRecipe {
   int stated_length = 0;    // max_seq_length, or 0
   std::string refusal;      // if set, the error to give unless a pooling is chosen
   std::vector<std::shared_ptr<const Checkpoint>> dense_files;  // which the plan refers to
+  std::vector<Path> module_folders;                            // those that modules.json names
 
   bool ranks() const { return poolings == std::vector{Pooling::rank}; }
 };

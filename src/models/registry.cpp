@@ -80,8 +80,17 @@ RecordedModel record(const Checkpoint& checkpoint, const Architecture& architect
   const auto start =
       Token(std::clamp<int64_t>(model.integer("decoder_start_token_id", 0), -1, INT32_MAX));
   if (builder) finish_gguf(model, architecture);
-  return {std::string(architecture.name), layers,  context_length,    limit,
-          std::move(model).finish(),      purpose, std::move(recipe), start};
+  WatchedFiles files = checkpoint.watched;
+  for (const auto& dense : recipe.dense_files) files.add(dense->watched);
+  return {std::string(architecture.name),
+          layers,
+          context_length,
+          limit,
+          std::move(model).finish(),
+          purpose,
+          std::move(recipe),
+          start,
+          std::move(files)};
 }
 
 // The text model's settings. For a multimodal model, they are nested under text_config.

@@ -20,6 +20,7 @@ struct RecordedModel {
   Purpose purpose = Purpose::generation;
   EmbeddingRecipe recipe = {};
   Token decoder_start = 0;  // the first token after an encoder's
+  WatchedFiles files = {};  // all that the plan points into, adapters too
 
   bool embeds() const { return purpose == Purpose::embedding; }
   bool has_encoder() const { return plan.entries.contains(Role::encoder); }

@@ -21,7 +21,10 @@ bool is_narrowed(const Choice& choice) {
 // the same result.
 Checkpoint in_eight_bits(const Checkpoint& source, const Choices& choices, uint64_t room,
                          int thread_count, const Progress& progress) {
-  Checkpoint copy{.path = source.path, .metadata = source.metadata, .tensors = source.tensors};
+  Checkpoint copy{.path = source.path,
+                  .metadata = source.metadata,
+                  .tensors = source.tensors,
+                  .watched = source.watched};
   ThreadPool threads(thread_count);
   TensorCoder coder(threads);
   // From the end, since a context that is short of memory packs the first matrices.

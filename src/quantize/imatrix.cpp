@@ -74,6 +74,7 @@ TensorInputs read_imatrix(const Path& path, const Checkpoint& model) {
         fail("the model has no tensor for its entry {}; it is of another model", quote(name));
       }
     }
+    file.watched.check();
     if (inputs.empty()) fail("it is not an importance matrix of this model");
     return inputs;
   });

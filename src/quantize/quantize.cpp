@@ -24,14 +24,13 @@ const Format& writable_format(std::string name) {
 
 void check_output(const Path& path, const Checkpoint& model, std::span<const Path> inputs,
                   bool is_dry_run) {
-  std::error_code absent;
   if (model.owns(path))
     fail("{} is the model itself; give another name for the output", path.string());
   for (const Path& input : inputs) {
-    if (equivalent(path, input, absent))
+    if (is_same_file(path, input))
       fail("{} is an input; give another name for the output", input.string());
   }
-  if (!is_dry_run && !is_other(path, absent)) const AtomicFile trial(path);
+  if (!is_dry_run && !is_stream(path)) const AtomicFile trial(path);
 }
 
 double bits_per_weight(const Choices& choices) {
@@ -68,6 +67,8 @@ Quantizer::Quantizer(const Checkpoint& source, const RecordedModel& model, const
   if (options_.mix == nullptr) fill_size(path);
   if (calibrates()) check_predicts_tokens(model, "calibration; give --fast");
   layout_.emplace(source, choices_, options_.mix, path, options_.shard_bytes);
+  if (layout_->shards().size() > 1 && is_stream(path))
+    fail("{} cannot take several shards; give the name of a file", path.string());
   for (const OutputLayout::Shard& shard : layout_->shards()) {
     if (source.owns(shard.path))
       fail("{} is the model itself; give another name for the output", shard.path.string());
@@ -146,6 +147,7 @@ void Quantizer::write() {
                      written += bytes.size();
                      progress_.advance("Quantizing", (done += double(weights)) / total);
                    });
+      source_.watched.check();
       PUNA_ASSERT(written == tensor.size());
       file->write(gguf_padding(tensor));
       ++choice;
@@ -160,7 +162,7 @@ void Quantizer::write() {
 
 std::optional<Quality> Quantizer::measure() const {
   const Path& path = layout_->shards()[0].path;
-  if (held_out_.empty() || !is_regular_file(path)) return std::nullopt;
+  if (held_out_.empty() || is_stream(path)) return std::nullopt;
   std::vector<std::vector<float>> base;
   {
     Context context(model_, options_.calibration.context);

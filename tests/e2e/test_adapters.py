@@ -14,6 +14,7 @@ from tiny_adapters import (
     CONVERTED,
     FIXTURES,
     fixture,
+    pairs_for,
     seeded_halves,
     tensors_of,
     tiny_adapter,
@@ -35,18 +36,6 @@ def folder(tmp_path):
 @pytest.fixture
 def model(folder):
     return write_gguf(folder.with_suffix(".gguf"), *gguf_contents(folder))
-
-
-def pairs_for(folder, rank, seed="", part="_proj"):
-    """A seeded adapter of the folder's matrices, with an alpha of twice the rank."""
-    shapes = {}
-    for name, weight in load_file(folder / "model.safetensors").items():
-        if part in name and weight.ndim == 2:
-            stem = ROOT + name.removesuffix("weight")
-            shapes[stem + "lora_A.weight"] = [rank, weight.shape[1]]
-            shapes[stem + "lora_B.weight"] = [weight.shape[0], rank]
-    config = {"peft_type": "LORA", "r": rank, "lora_alpha": 2 * rank}
-    return write_peft(folder.parent / f"lora{rank}{seed}", config, seeded_halves(shapes, seed))
 
 
 def summed(folder, *adapters):

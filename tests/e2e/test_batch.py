@@ -1,11 +1,16 @@
 """`puna batch`."""
 
 import json
+import os
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from serving import HI, chat_model, wait_until
+from tiny_adapters import pairs_for
 
+RELEASED = Path(__file__).resolve().parents[1] / "data" / "batch"
 ASK = {"seed": 1, "max_tokens": 8, "ignore_eos": True}
 
 
@@ -39,7 +44,8 @@ def test_each_line_gets_the_servers_answer_or_an_error(
         {"prompt": "x", "stream": True},
     ]
     requests, output = write_lines(tmp_path / "in.jsonl", lines, encoding, end), tmp_path / "out"
-    done = puna("batch", tiny_chat, "-f", requests, "-o", output)
+    done = puna("batch", tiny_chat, "-f", requests, "-o", output, check=False)
+    assert done.returncode == 1
     assert done.stdout == "" and "2 answered and 5 failed" in done.stderr
     results = results_in(output)
     assert [result["custom_id"] for result in results] == ["a", None, "b", None, "a", "c", None]
@@ -77,7 +83,7 @@ def test_a_mended_line_is_run_and_other_results_are_never_lost(puna, refused, ti
     requests, output = tmp_path / "in.jsonl", tmp_path / "out"
     command = ["batch", tiny_chat, "-f", requests, "-o", output, "-n", 2]
     write_lines(requests, [{"promt": "a"}, {"prompt": "b"}])
-    puna(*command)
+    assert puna(*command, check=False).returncode == 1
     kept = results_in(output)[1]
     write_lines(requests, [{"prompt": "a"}, {"prompt": "new"}, {"prompt": "b"}])
     puna(*command)
@@ -96,3 +102,50 @@ def test_a_mended_line_is_run_and_other_results_are_never_lost(puna, refused, ti
     assert "UTF-16" in refused(
         "batch", tiny_chat, "-f", write_lines(requests, ["{}"], "utf-16"), "-o", output
     )
+
+
+def test_results_are_not_resumed_once_an_adapter_or_a_setting_has_changed(puna, refused, tmp_path):
+    model, output = chat_model(tmp_path / "m"), tmp_path / "out"
+    adapter = pairs_for(model, 4)
+    requests = write_lines(tmp_path / "in", [{"prompt": "ab"} | ASK])
+    command = ["batch", model, "-f", requests, "-o", output, "--lora", adapter]
+    puna(*command)
+    kept = output.read_bytes()
+    weights, tokenizer = "adapter_model.safetensors", model / "tokenizer.json"
+    lowercasing = json.loads(tokenizer.read_text()) | {"normalizer": {"type": "Lowercase"}}
+    for file, contents in {
+        adapter / weights: (pairs_for(model, 4, "other") / weights).read_bytes(),
+        tokenizer: json.dumps(lowercasing).encode(),
+    }.items():
+        before = file.read_bytes()
+        file.write_bytes(contents)
+        assert "another -o" in refused(*command)
+        file.write_bytes(before)
+    assert "already has 1" in puna(*command).stderr and output.read_bytes() == kept
+
+
+def test_results_of_the_first_release_are_kept_unless_an_input_is_newer(puna, refused, tmp_path):
+    model, output = chat_model(tmp_path / "tiny"), tmp_path / "out"
+    stored = results_in(shutil.copyfile(RELEASED / "results-0.1.jsonl", output))
+    requests = write_lines(tmp_path / "in", [{"prompt": "a"}, {"prompt": "b"}, {"prompt": "new"}])
+    command = ["batch", model, "-f", requests, "-o", output, "-n", 2]
+    os.utime(output, (0, (model / "tokenizer.json").stat().st_ctime - 1))
+    assert "tokenizer.json is newer" in refused(*command)
+    output.touch()
+    assert "already has 2" in puna(*command).stderr
+    assert "already has 3" in puna(*command).stderr
+    assert results_in(output)[:2] == stored
+
+
+def test_the_errors_of_another_job_stay_and_its_own_are_mended(puna, refused, tiny_chat, tmp_path):
+    requests, output = tmp_path / "in", tmp_path / "out"
+    command = ["batch", tiny_chat, "-f", requests, "-o", output, "-n", 2]
+    write_lines(requests, [{"custom_id": "a", "prompt": {}}, "{bad"])
+    assert puna(*command, check=False).returncode == 1
+    errors = output.read_bytes()
+    write_lines(requests, [{"custom_id": "x", "prompt": "x"}, {"custom_id": "y", "prompt": "y"}])
+    assert "another -o" in refused(*command) and output.read_bytes() == errors
+    chat = {"custom_id": "b", "method": "POST", "url": "/api/chat/", "body": {"messages": HI}}
+    write_lines(requests, [{"custom_id": "a", "prompt": "x"}, chat])
+    puna(*command)
+    assert [result["response"]["status_code"] for result in results_in(output)] == [200, 200]

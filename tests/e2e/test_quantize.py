@@ -1,5 +1,6 @@
 """`puna quantize`, `imatrix` and `perplexity`. The gguf package reads what they write."""
 
+import contextlib
 import json
 import os
 import re
@@ -270,13 +271,19 @@ def test_no_failure_touches_the_old_file(puna_path, refused, model, out):
     )
     assert full.returncode == 1
     assert b"cannot write" in full.stderr
-    for number, files_left in ((signal.SIGINT, 1), (signal.SIGKILL, 2)):
+
+    def is_writing(process):
+        with contextlib.suppress(FileNotFoundError):  # a descriptor was closed meanwhile
+            links = Path(f"/proc/{process.pid}/fd").iterdir()
+            return any(link.readlink().parent == out.parent for link in links)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         with subprocess.Popen([*command, "--chunks", "4096"], stderr=subprocess.PIPE) as process:
             next(line for line in process.stderr if line.startswith(b"output.weight"))
-            serving.wait_until(lambda: len(os.listdir(out.parent)) == 2)
+            serving.wait_until(lambda: is_writing(process))
             process.send_signal(number)
             process.communicate()
-        assert (out.read_text(), len(os.listdir(out.parent))) == ("old", files_left)
+        assert (out.read_text(), os.listdir(out.parent)) == ("old", [out.name])
     assert "the model itself" in refused("quantize", model, model, "--type", "Q4_0")
     assert "is an input" in refused(*command[1:], "--calibrate", out)
     assert "cannot write" in refused("quantize", model, out.parent / "no" / "out", "--size", "600K")

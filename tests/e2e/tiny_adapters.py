@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import tiny_models
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 FIXTURES = tiny_models.FIXTURES.with_name("adapters")
 CASES = sorted(path.stem for path in FIXTURES.glob("*.json"))
@@ -41,3 +41,15 @@ def write_peft(folder, config, tensors):
 def tiny_adapter(folder, name, **config_changes):
     stored = fixture(name)
     return write_peft(folder, stored["config"] | config_changes, tensors_of(stored))
+
+
+def pairs_for(folder, rank, seed="", part="_proj"):
+    """A seeded adapter of the folder's matrices, with an alpha of twice the rank."""
+    shapes = {}
+    for name, weight in load_file(folder / "model.safetensors").items():
+        if part in name and weight.ndim == 2:
+            stem = "base_model.model." + name.removesuffix("weight")
+            shapes[stem + "lora_A.weight"] = [rank, weight.shape[1]]
+            shapes[stem + "lora_B.weight"] = [weight.shape[0], rank]
+    config = {"peft_type": "LORA", "r": rank, "lora_alpha": 2 * rank}
+    return write_peft(folder.parent / f"lora{rank}{seed}", config, seeded_halves(shapes, seed))

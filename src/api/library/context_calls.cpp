@@ -216,7 +216,9 @@ puna_status puna_state_save_file(puna_context* context, int32_t sequence, const 
                                  const void* note, size_t note_size) {
   return with(context, [&](api::StepContext& own) {
     const Path target = abi::required_text(path, "path");
-    if (own.model().checkpoint().owns(target))
+    const auto is_target = [&](const Path& file) { return is_same_file(file, target); };
+    if (own.model().checkpoint().owns(target) ||
+        std::ranges::any_of(own.context().model().files.paths(), is_target))
       fail("{} is the model itself; give another name for the state", path);
     own.save(sequence, bytes_at(note, note_size, "note"), [&](const steps::StateWriter& state) {
       AtomicFile file(target);
@@ -234,6 +236,7 @@ puna_status puna_state_restore_file(puna_context* context, int32_t sequence, con
   return with(context, [&](api::StepContext& own) {
     const Mapping file = Mapping::open(abi::required_text(path, "path"));
     own.restore(sequence, file.bytes(), false, [&](const steps::RestoredState& state) {
+      file.watch().check();
       if (note != nullptr) *note = abi::buffer_of(state.note);
     });
   });

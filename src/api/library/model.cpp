@@ -120,6 +120,7 @@ void Model::load_weights(const puna_model_options& options) {
     };
   }
   weights_ = load_shared_weights(budget, threads, advance);
+  recorded_->files.check();
 }
 
 const Tokenizer& Model::tokenizer() const {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/files.h"
+#include "base/os/file_watch.h"
 
 namespace puna {
 
@@ -16,13 +17,14 @@ class Mapping {
  public:
   // Zeroed memory, in huge pages where it is large enough.
   static Mapping allocate(size_t size);
-  // A whole file, read-only.
+  // A whole file, read-only. What is read from it is right only while `watch` sees no change.
   static Mapping open(const Path& path);
 
   Mapping() = default;
-  Mapping(Mapping&& other) noexcept : range_(std::exchange(other.range_, {})) {}
+  Mapping(Mapping&& other) noexcept { *this = std::move(other); }
   Mapping& operator=(Mapping&& other) noexcept {
     std::swap(range_, other.range_);
+    std::swap(watch_, other.watch_);
     return *this;
   }
   ~Mapping();
@@ -30,11 +32,13 @@ class Mapping {
   uint8_t* data() const { return range_.data(); }
   size_t size() const { return range_.size(); }
   Bytes bytes() const { return range_; }
+  WatchedFiles watch() const;
 
  private:
   Mapping(void* data, size_t size) : range_(static_cast<uint8_t*>(data), size) {}
 
   std::span<uint8_t> range_;
+  std::shared_ptr<FileWatch> watch_;  // null but for a file
 };
 
 // Keeps the range out of swap for as long as it is mapped.

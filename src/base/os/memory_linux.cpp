@@ -1,6 +1,5 @@
 #include "base/os/memory.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -45,22 +44,28 @@ Mapping Mapping::allocate(size_t size) {
 }
 
 Mapping Mapping::open(const Path& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for its writer.
-  const int number = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  const OpenFile closer(number < 0 ? nullptr : fdopen(number, "r"));
+  OpenFile file = open_or_fail(path, OpenMode::read_now);
+  const int number = fileno(file.get());
   struct stat status {};
-  if (!closer || fstat(number, &status) != 0) {
-    fail("cannot open {}: {}", path.string(), system_reason());
-  }
+  if (fstat(number, &status) != 0) fail("cannot open {}: {}", path.string(), system_reason());
   if (!S_ISREG(status.st_mode)) fail("{} is not a regular file", path.string());
   const auto size = size_t(status.st_size);
   if (size == 0) return {};
   void* mapped = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, number, 0);
   if (mapped == MAP_FAILED) fail("cannot map {}: {}", path.string(), system_reason());
-  return {mapped, size};
+  Mapping mapping(mapped, size);
+  mapping.watch_ = std::make_shared<FileWatch>(path, std::move(file), mapping.range_);
+  return mapping;
+}
+
+WatchedFiles Mapping::watch() const {
+  WatchedFiles files;
+  if (watch_) files.add(watch_);
+  return files;
 }
 
 Mapping::~Mapping() {
+  if (watch_) watch_->forget_mapping();
   if (!range_.empty()) munmap(range_.data(), range_.size());
 }
 

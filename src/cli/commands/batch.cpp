@@ -1,11 +1,12 @@
 #include <future>
 
 #include "cli/commands/batch_results.h"
+#include "cli/commands/batch_setup.h"
 #include "cli/commands/commands.h"
+#include "cli/generation_options.h"
 #include "cli/served_models.h"
 #include "cli/terminal/line_reader.h"
 #include "cli/terminal/terminal.h"
-#include "runtime/context/fingerprint.h"
 #include "serving/apis/routes.h"
 #include "serving/apis/surrogates.h"
 
@@ -45,27 +46,6 @@ std::vector<Line> read_lines(const std::string& file) {
   return lines;
 }
 
-// A digest of everything that decides a request's result, apart from the request itself.
-Digest digest_of_setup(const Arguments& args, const serving::ServedModel& model) {
-  OrderedJson settings = serving::llama::default_settings_json(model, model.defaults);
-  if (model.seed == serving::llama::kAnySeed) settings["is_seed_fixed"] = true;
-  settings["n_ctx"] = args.context_size;  // as asked for: what fits varies with free memory
-  const std::optional<ChatTemplate>& chat_template = model.prompter.chat_template();
-  const OrderedJson all = {settings,
-                           chat_template ? chat_template->source() : "",
-                           args.biases,
-                           args.key_format->name,
-                           args.value_format->name,
-                           args.tokenizer_family,
-                           args.pooling.value_or(""),
-                           args.embeds,
-                           args.special,
-                           args.reasons ? OrderedJson(*args.reasons) : nullptr,
-                           model.reasoning_budget.value_or(-1)};
-  ThreadPool threads(1);
-  return digest_of(to_text(all), digest_of_files(model.checkpoint, threads));
-}
-
 // An id is a digest of the set-up and the request, so a line keeps it when it moves in the file.
 std::vector<std::string> ids_of(const std::vector<Line>& lines, const Digest& setup) {
   std::map<Digest, int> copies;
@@ -75,6 +55,14 @@ std::vector<std::string> ids_of(const std::vector<Line>& lines, const Digest& se
     ids.push_back("batch_req_" + to_hex(digest_of(std::to_string(copies[own]++), own)));
   }
   return ids;
+}
+
+BatchKeys keys_of(const std::vector<Line>& lines, const BatchSetup& setup) {
+  BatchKeys keys{.ids = ids_of(lines, setup.digest),
+                 .early_ids = ids_of(lines, setup.early_digest),
+                 .late_inputs = setup.late_inputs};
+  for (const Line& line : lines) keys.custom_ids.push_back(line.custom_id);
+  return keys;
 }
 
 // Gives `api` the line's URL and body. A line is in OpenAI's batch format, or is a body by itself.
@@ -180,15 +168,19 @@ void show_progress(size_t done, size_t total, double rate, double seconds_left, 
 }  // namespace
 
 void batch(const Arguments& args) {
-  std::error_code absent;
-  if (std::filesystem::equivalent(args.file, args.output, absent)) {
+  const Path output = args.output == "-" ? descriptor_path(stdout) : Path(args.output);
+  if (std::error_code absent;
+      is_regular_file(output, absent) && is_same_file(input_path(args.file), output)) {
     throw UsageError("-o names the file of requests itself");
   }
   const std::vector<Line> lines = read_lines(args.file);
-  ServedModels served(args, {args.model}, false);
+  ServedModels served(args, {args.model}, ServedModels::Use::batch);
   const serving::ServedModel& model = *served.catalog().models()[0];
-  const std::vector<std::string> ids = ids_of(lines, digest_of_setup(args, model));
-  BatchResults results(args.output, ids);
+  // A file that holds anything but results is refused anyway, but a stream is not read.
+  if (is_stream(output) && model.checkpoint.owns(output))
+    throw UsageError("-o names a file of the model itself");
+  const BatchKeys keys = keys_of(lines, batch_setup(args, model));
+  BatchResults results(output, keys);
   std::vector<size_t> todo;
   for (size_t i = 0; i < lines.size(); ++i) {
     if (!results.has(i)) todo.push_back(i);
@@ -199,7 +191,7 @@ void batch(const Arguments& args) {
 
   const serving::HintPolicy hints(args.is_strict, note);
   Workers workers(todo, size_t{2} * args.slots, [&](size_t i, const auto& cancel) {
-    return answer(served.catalog(), hints, lines[i], ids[i], cancel);
+    return answer(served.catalog(), hints, lines[i], keys.ids[i], cancel);
   });
   const Clock::time_point start = Clock::now();
   const auto rate = [&] {
@@ -212,6 +204,7 @@ void batch(const Arguments& args) {
       results.add(result->first, result->second);
       ++done;
       if (const OrderedJson& error = result->second["error"]; !error.is_null()) {
+        model.watched_files().check();  // then all other lines would fail too
         report_error(error["message"].get<std::string>());
         ++failed;
       }
@@ -223,8 +216,11 @@ void batch(const Arguments& args) {
                   std::exchange(logged, period) != period);
   }
   results.sort();
-  note(fmt::format("{} answered and {} failed, in {:.1f} s at {:.0f} tokens/s",
-                   lines.size() - failed, failed, seconds_since(start), rate()));
+  const std::string summary =
+      fmt::format("{} answered and {} failed, in {:.1f} s at {:.0f} tokens/s",
+                  lines.size() - failed, failed, seconds_since(start), rate());
+  if (failed > 0) fail("{}", summary);
+  note(summary);
 }
 
 }  // namespace puna::cli

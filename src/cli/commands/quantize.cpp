@@ -50,7 +50,7 @@ void quantize(const Arguments& args) {
   if (convert_old_adapter(args)) return;
   QuantizeOptions options = quantize_options(args);
   const OpenModel model = open_model(args, std::nullopt, true);
-  const std::vector<Path> inputs = {args.imatrix, args.file};
+  const std::vector<Path> inputs = {args.imatrix, input_path(args.file)};
   check_output(args.output, model.checkpoint, inputs, args.dry_run);
   Quantizer quantizer(model.checkpoint, model.recorded, args.output, std::move(options),
                       stage_progress());
@@ -71,8 +71,8 @@ void quantize(const Arguments& args) {
   }
   if (!args.dry_run) quantizer.write();
 
-  const auto line = [](std::string_view label, const std::string& value) {
-    print(fmt::format("{:17}{}\n", label, value));
+  const auto line = [&](std::string_view label, const std::string& value) {
+    print_beside(args.output, fmt::format("{:17}{}", label, value));
   };
   const OutputLayout& layout = quantizer.layout();
   for (const OutputLayout::Shard& shard : layout.shards()) line("file", shard.path.string());

@@ -56,7 +56,7 @@ void serve(const Arguments& args) {
   const serving::GateOptions gate = gate_options(args);
   survive_broken_pipes();
   release_large_blocks_when_freed();
-  std::optional<ServedModels> served(std::in_place, args, args.names, true);
+  std::optional<ServedModels> served(std::in_place, args, args.names, ServedModels::Use::server);
   serving::Catalog& catalog = served->catalog();
   serving::Router router(catalog, gate, args.is_strict, log_line);
   serving::HttpOptions options = args.http;

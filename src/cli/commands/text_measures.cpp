@@ -29,9 +29,7 @@ Chunks read_chunks(const Arguments& args, const OpenModel& model, const std::str
 void imatrix(const Arguments& args) {
   const std::string text = read_user_text(args.file);
   const OpenModel model = open_model(args, Purpose::generation, true);
-  std::error_code absent;
-  if (model.checkpoint.owns(args.output) ||
-      std::filesystem::equivalent(args.file, args.output, absent)) {
+  if (model.checkpoint.owns(args.output) || is_same_file(input_path(args.file), args.output)) {
     throw UsageError("-o names the model or the text itself");
   }
   const Chunks chunks = read_chunks(args, model, text);

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "cli/commands/commands.h"
+#include "cli/generation_options.h"
 #include "cli/loading.h"
 #include "cli/terminal/terminal.h"
 #include "runtime/load/text_parts.h"
@@ -9,11 +10,10 @@ namespace {
 
 std::string gather_text(const Arguments& args) {
   if (args.text) return *args.text;
-  if (!args.file.empty() && args.file != "-") return read_text(args.file);
   if (args.file.empty() && is_terminal(stdin)) {
     throw UsageError("give a TEXT, -f FILE or piped input");
   }
-  return read_text(stdin, "the standard input");
+  return read_input(args.file.empty() ? "-" : args.file);
 }
 
 }  // namespace

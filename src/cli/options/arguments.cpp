@@ -8,11 +8,13 @@
 #include <span>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/options/command_options.h"
 #include "cli/options/completion.h"
 #include "cli/options/values.h"
 #include "cli/terminal/terminal.h"
+#include "serving/apis/hints.h"
 
 namespace puna::cli {
 namespace {
@@ -298,6 +300,33 @@ void add_commands(CLI::App& program, Arguments& args) {
   self_test.device();
 }
 
+// Whether a word is a letter with its number attached, as in -t4 or -n-1.
+bool has_attached_number(const CLI::App& command, const std::string& word) {
+  const CLI::Option* option = command.get_option_no_throw(word.substr(0, 2));
+  const size_t digit = word.find_first_not_of('-', 2);
+  return option != nullptr && option->get_items_expected_min() > 0 && digit <= 3 &&
+         std::isdigit(uint8_t(word[digit])) != 0;
+}
+
+// The message leaves out the option's value, which may be a key.
+[[noreturn]] void refuse_option(const CLI::App& command, const std::string& name) {
+  std::vector<std::string> known;
+  for (const CLI::Option* option : command.get_options())
+    std::ranges::copy(option->get_lnames(), std::back_inserter(known));
+  const std::string_view nearest = serving::nearest_name(trim_start(name, "-"), known);
+  const CLI::Option* letter = command.get_option_no_throw(name.substr(0, 2));
+  const std::string path = "puna " + command.get_name();
+  std::string remedy = fmt::format("see `{} --help`", path);
+  if (name.starts_with("-hf") || name.starts_with("--hf")) {
+    remedy = "give the hub's owner/repo[:TYPE] as the MODEL";
+  } else if (!nearest.empty()) {
+    remedy = fmt::format("did you mean --{}?", nearest);
+  } else if (letter != nullptr && letter->get_items_expected_min() > 0) {
+    remedy = fmt::format("put a space between {} and its value, or {}", name.substr(0, 2), remedy);
+  }
+  throw UsageError(fmt::format("`{}` has no option {}; {}", path, quote(name), remedy));
+}
+
 // Puts the options first and the other words after "--", so that CLI11 takes no prompt for syntax.
 // The result is reversed, as CLI11 wants it.
 std::vector<std::string> sort_words(const CLI::App& command, std::span<const char* const> words) {
@@ -316,12 +345,13 @@ std::vector<std::string> sort_words(const CLI::App& command, std::span<const cha
       texts.push_back(word);
       continue;
     }
-    if (const auto known = kOneDashNames.find(name); known != kOneDashNames.end()) {
-      name = known->second;
-    }
+    const auto known = kOneDashNames.find(name);
+    if (known != kOneDashNames.end()) name = known->second;
     const CLI::Option* option = command.get_option_no_throw(name);
+    if (option == nullptr && !has_attached_number(command, word))
+      refuse_option(command, word.substr(0, equals));
     if (option == nullptr || option->get_items_expected_min() == 0) {
-      options.push_back(word);
+      options.push_back(name + word.substr(std::min(equals, word.size())));
       continue;
     }
     if (equals == std::string::npos && i + 1 == words.size()) {
@@ -367,6 +397,10 @@ Arguments parse_arguments(int argc, const char* const* argv) {
   const std::vector<CLI::App*> chosen = program.get_subcommands(is_first);
   if (!first.starts_with('-') && chosen.empty()) {
     throw UsageError(fmt::format("there is no command {}; `puna --help` lists them", quote(first)));
+  }
+  if (chosen.empty() && program.get_option_no_throw(first) == nullptr) {
+    throw UsageError(fmt::format("give a command before {}; `puna --help` lists them",
+                                 quote(first.substr(0, first.find('=')))));
   }
   try {
     program.parse(chosen.empty() ? std::vector{first}

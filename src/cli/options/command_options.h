@@ -61,7 +61,7 @@ class Command {
                   });
   }
 
-  // A list of numbers, from repeating the option or from commas.
+  // A list of texts, from repeating the option or from commas.
   void words(const std::string& names, const char* type, const char* help,
              std::vector<std::string>& target) {
     option(names, type, help, [&target](const std::string& name, const std::string& value) {
@@ -72,7 +72,7 @@ class Command {
     });
   }
 
-  // A list of texts, from repeating the option.
+  // A list of numbers, from repeating the option or from commas.
   CLI::Option* list(const std::string& names, const char* help, std::vector<int>& target,
                     int lowest, int highest) {
     return option(
@@ -206,6 +206,7 @@ class Command {
         ->group("Sampling");
     option("-s,--seed", "N", "The same seed gives the same reply (default: -1, a random one)",
            [&](const std::string& name, const std::string& value) {
+             args.seed.reset();
              if (value != "-1") args.seed = parse_number<uint64_t>(name, value, 0, UINT64_MAX);
            })
         ->group("Sampling");
@@ -227,7 +228,7 @@ class Command {
           if (value != "on" && value != "off" && value != "auto") {
             throw UsageError(fmt::format("{} takes on, off or auto, not {}", name, quote(value)));
           }
-          if (value != "auto") args.reasons = value == "on";
+          args.reasons = value == "auto" ? std::nullopt : std::optional(value == "on");
         });
     number("--reasoning-budget", "Most tokens of reasoning; -1 for no limit",
            args_.reasoning_budget, -1, kMaxTokens);

@@ -3,16 +3,19 @@
 #include <utility>
 
 #include "base/error.h"
+#include "cli/terminal/wait_notice.h"
 
 namespace puna::cli {
 
 LineReader::LineReader(const std::string& file) {
   if (file.empty() || file == "-") return;
   name_ = file;
+  const WaitNotice notice(name_);
   file_ = open_or_fail(file, OpenMode::read);
 }
 
 std::vector<std::string> LineReader::read_some() {
+  const WaitNotice notice(name_);
   std::vector<std::string> lines;
   std::string chunk(size_t{1} << 16, '\0');
   while (lines.empty() && !ended_) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "cli/terminal/terminal.h"
 
 namespace puna::cli {
 
@@ -16,7 +17,7 @@ class LineReader {
   std::vector<std::string> read_some();
 
  private:
-  std::string name_ = "the standard input";
+  std::string name_ = kStandardInput;
   OpenFile file_;
   std::string partial_;
   bool started_ = false;

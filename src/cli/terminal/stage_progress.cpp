@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/os/program/process.h"
 #include "cli/terminal/terminal.h"
 
 namespace puna::cli {
@@ -40,7 +39,6 @@ class Stages {
 }  // namespace
 
 Progress stage_progress() {
-  survive_file_size_limit();
   // Copies of a Progress must share one clock.
   return {[stages = std::make_shared<Stages>()](std::string_view stage, double fraction) {
             (*stages)(stage, fraction);

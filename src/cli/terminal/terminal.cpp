@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/os/system.h"
 #include "base/utf8.h"
 
@@ -56,6 +57,10 @@ void print(std::string_view text) {
       std::fflush(stdout) != 0) {
     fail("cannot write the output: {}", system_reason());
   }
+}
+
+void print_beside(const std::string& output, const std::string& line) {
+  is_open_as(stdout, output) && is_stream(output) ? note(line) : print(line + "\n");
 }
 
 void print_aside(std::string_view text) {

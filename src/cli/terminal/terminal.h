@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "base/os/program/terminal.h"
@@ -8,8 +9,13 @@
 // rather than obeyed, since a model or a file may have written them.
 namespace puna::cli {
 
+inline constexpr const char* kStandardInput = "the standard input";
+
 // Throws if the text cannot be written.
 void print(std::string_view text);
+
+// Prints a line about the file `output`, on stderr if that file is stdout itself.
+void print_beside(const std::string& output, const std::string& line);
 
 // Streams dim text, such as reasoning, to stderr. Any other output then starts on a new line.
 void print_aside(std::string_view text);

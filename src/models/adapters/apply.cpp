@@ -135,6 +135,7 @@ void attach_adapter(const Adapter& adapter, float scale, const Checkpoint& check
     for (Op& op : entry.ops) add_terms(op.kind, placed, int(plan.adapters.size()));
   }
   plan.adapters.push_back({path, adapter.digest, scale, adapter.files});
+  model.files.add(adapter.files->watched);
 }
 
 void merge_adapter(const Adapter& adapter, float scale, Checkpoint& checkpoint,
@@ -145,6 +146,7 @@ void merge_adapter(const Adapter& adapter, float scale, Checkpoint& checkpoint,
     check_mergeable(deltas, model.plan);
     return deltas;
   });
+  checkpoint.watched.add(adapter.files->watched);
   if (scale == 0) return;
   const Tensor* head = lm_head_of(model);
   for (const auto& [name, deltas] : placed) {

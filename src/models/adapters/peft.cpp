@@ -214,8 +214,7 @@ Checkpoint open_peft_folder(const Path& path) {
          needed.string());
   }
   folder.metadata = read_json_settings(folder.path / kConfigName);
-  const Bytes bytes = folder.files.emplace_back(Mapping::open(weights)).bytes();
-  folder.weight_paths = {weights};
+  const Bytes bytes = folder.map_file(weights);
   folder.tensors = with_context(weights.string(), [&] { return read_safetensors(bytes); });
   for (auto& [name, tensor] : folder.tensors) tensor.mapped = true;
   return folder;

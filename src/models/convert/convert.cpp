@@ -241,6 +241,7 @@ Checkpoint as_gguf(Checkpoint folder, const ConversionNote& note) {
   Checkpoint gguf = Converter(folder, note).convert();
   gguf.path = std::move(folder.path);
   gguf.files = std::move(folder.files);
+  gguf.watched = std::move(folder.watched);
   gguf.weight_paths = std::move(folder.weight_paths);
   return gguf;
 }

@@ -19,6 +19,11 @@ int threads_for(const ContextOptions& options) {
   return options.cluster != nullptr ? options.cluster->usual_threads() : usable_cpus();
 }
 
+const Plan& checked_plan(const RecordedModel& model) {
+  model.files.check();
+  return model.plan;
+}
+
 }  // namespace
 
 std::vector<int> tokens_in_next_step(std::span<const int> waiting, int budget, bool whole) {
@@ -38,7 +43,7 @@ std::vector<int> tokens_in_next_step(std::span<const int> waiting, int budget, b
 
 Context::Context(const RecordedModel& model, const ContextOptions& options, ThreadPool* threads)
     : model_(model),
-      plan_(model.plan),
+      plan_(checked_plan(model)),
       isa_(cpu_device().description()),
       footprint_(puna::footprint(model, options)),
       budget_(divide_memory(footprint_, options)),
@@ -142,13 +147,16 @@ void Context::add_chunk(const Feed& feed, int first, int count, Step& step) {
 std::span<const float> Context::run(const Step& step) {
   const size_t count = step.outputs.size() * plan_.result_width(step.role);
   const std::span result(results_.reserve<float>(count), count);
+  model_.files.check();
   backend_->run(step, result);
+  model_.files.check();
   return result;
 }
 
 bool Context::submit_step(std::span<const Feed> feeds, std::span<int> waiting,
                           const ResultSink& sink, const DecodeOptions& options) {
   if (options.cancel && options.cancel()) return false;
+  model_.files.check();
   const Clock::time_point start = Clock::now();
   const std::vector<int> chosen = tokens_in_next_step(
       waiting, footprint_.batch_size, plan_.entries.at(options.role).is_bidirectional);
@@ -189,6 +197,8 @@ bool Context::submit_step(std::span<const Feed> feeds, std::span<int> waiting,
     give_up();
     return false;
   }
+  // The caller may cache the step's pages as soon as this returns.
+  model_.files.check();
 
   for (size_t i = 0; i < feeds.size(); ++i) {
     Sequence& sequence = *feeds[i].sequence;
@@ -211,6 +221,7 @@ void Context::complete_oldest(bool delivers) {
   in_flight_.pop_front();
   try {
     backend_->finish();
+    model_.files.check();
   } catch (...) {
     step.roll_back();
     throw;

@@ -46,7 +46,8 @@ struct DecodeOptions {
 std::vector<int> tokens_in_next_step(std::span<const int> waiting, int budget, bool whole = false);
 
 // A model's weights on their devices, and one paged KV cache for all its sequences. The model and
-// its checkpoint must outlive it. One thread uses it at a time.
+// its checkpoint must outlive it. One thread uses it at a time. Once one of the model's files has
+// changed on disk, every step throws, the one during which it changed too.
 class Context {
  public:
   // Starts a thread pool of its own, unless `threads` is given.

@@ -41,7 +41,9 @@ void Context::verify(std::span<const Feed> feeds, const ResultSink& sink,
     for (int row = 0; row < accepted[i]; ++row)
       replay.tokens.push_back({.embedding = saved + row * width});
   }
-  if (!replay.tokens.empty()) backend_->run(replay, {});
+  if (replay.tokens.empty()) return;
+  backend_->run(replay, {});
+  model_.files.check();
 }
 
 std::vector<float> Context::mtp_state(const Sequence& sequence) const {

@@ -20,9 +20,9 @@ Digest digest_of_files(const Checkpoint& checkpoint, ThreadPool& threads) {
     digests[i] = digest_of(pieces[i]);
     release_file_pages(pieces[i]);
   });
+  checkpoint.watched.check();
   const Digest weights = digest_of<Digest>(digests);
-  return checkpoint.is_folder ? digest_of(read_text(checkpoint.path / "config.json"), weights)
-                              : weights;
+  return checkpoint.is_folder ? digest_of(checkpoint.config_text, weights) : weights;
 }
 
 // The pages of a few tokens show the cache's types, its layout on this hardware and the arithmetic

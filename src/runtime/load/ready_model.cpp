@@ -49,6 +49,12 @@ ReadyModel::ReadyModel(OpenModel open, Tokenizer text, Prompter chat, const Repo
   }
 }
 
+WatchedFiles ReadyModel::watched_files() const {
+  WatchedFiles all = recorded.files;
+  if (drafts.model != nullptr) all.add(drafts.model->files);
+  return all;
+}
+
 void ReadyModel::set_draft_model(const DraftSource& draft, int parallel, ContextOptions& sizes,
                                  const Reporter& reporter) {
   if (recorded.has_encoder() || draft.recorded->has_encoder())

@@ -24,6 +24,9 @@ struct ReadyModel : OpenModel {
   void set_draft_model(const DraftSource& draft, int parallel, ContextOptions& sizes,
                        const Reporter& reporter);
 
+  // The files of the model, its adapters and its draft model.
+  WatchedFiles watched_files() const;
+
   Tokenizer tokenizer;
   Prompter prompter;
   GenerateOptions defaults;  // at first, those that the model's files suggest

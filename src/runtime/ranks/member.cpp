@@ -139,6 +139,7 @@ void Member::follow(const std::function<RankModel()>& open) {
       if (!is_last) link_.send(message);
       stage_.reset();
     } else if (Message next = stage_->pass_on(std::move(message)); !next.empty()) {
+      model_.recorded.files.check();
       link_.send(std::move(next));
     }
   }

@@ -1,5 +1,7 @@
 #include "serving/catalog/catalog.h"
 
+#include <thread>
+
 #include "base/numbers.h"
 #include "base/os/resources.h"
 #include "runtime/placement/placement.h"
@@ -10,52 +12,101 @@ namespace {
 
 // A cancel flag wakes no thread, so a wait polls it this often.
 constexpr auto kPatience = std::chrono::milliseconds(50);
+// A file that stays the same for this long is taken to be written in full.
+constexpr auto kSettlingTime = std::chrono::seconds(1);
+
+bool is_other_name_of(const ServedModel& model, const std::string& name) {
+  return name == model.name + ":latest" || name == model.source ||
+         name == Path(model.source).filename();
+}
 
 }  // namespace
 
-Catalog::Catalog(std::vector<std::unique_ptr<ServedModel>> models, PoolOptions options, Log log)
-    : models_(std::move(models)), options_(options), log_(std::move(log)) {
+Catalog::Catalog(std::vector<std::unique_ptr<ServedModel>> models, PoolOptions options, Log log,
+                 Reopen reopen)
+    : options_(options),
+      log_(std::move(log)),
+      reopen_(std::move(reopen)),
+      all_opened_(std::move(models)) {
+  for (const auto& model : all_opened_) models_.push_back(model.get());
   if (options_.context.memory == 0) options_.context.memory = usable_memory();
   DeviceChoice& devices = options_.context.devices;
   if (models_.size() > 1) devices.memory = usable_gpu_memory(devices);
   plan_memory(models_, options_);
-  for (const auto& model : models_) residences_[model.get()];
+  for (const ServedModel* model : models_) residences_[model];
 }
 
-const ServedModel& Catalog::find(const std::optional<std::string>& name,
-                                 std::optional<Ability> ability) const {
+std::vector<const ServedModel*> Catalog::models() const {
+  const Lock lock(mutex_);
+  return {models_.begin(), models_.end()};
+}
+
+size_t Catalog::index_of(const std::optional<std::string>& name, Ability ability) const {
   const bool is_named = name && !name->empty();
-  std::vector<const ServedModel*> found;
+  const std::vector<const ServedModel*> all = models();
+  std::vector<size_t> found;
   std::string names;
-  for (const auto& model : models_) {
-    names += fmt::format(" {}", quote(model->name));
-    const bool fits = is_named
-                          ? *name == model->name || *name == model->name + ":latest" ||
-                                *name == model->source || *name == Path(model->source).filename()
-                          : model->ability() == ability.value_or(Ability::completion);
-    if (fits || models_.size() == 1) {
-      found.insert(name == model->name ? found.begin() : found.end(), model.get());
-    }
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (name == all[i]->name || all.size() == 1) return i;
+    names += fmt::format(" {}", quote(all[i]->name));
+    if (is_named ? is_other_name_of(*all[i], *name) : all[i]->ability() == ability)
+      found.push_back(i);
   }
+  if (found.size() == 1) return found[0];
   if (is_named && found.empty()) {
     throw RequestError(
         RequestError::unknown_model,
         fmt::format("the model {} was not found; this server has{}", quote(*name), names), "model");
   }
-  if (found.empty() || (!is_named && found.size() > 1)) {
-    throw RequestError(RequestError::invalid, "model is missing; this server has" + names, "model");
+  const std::string problem =
+      is_named ? fmt::format("the model {} is ambiguous", quote(*name)) : "model is missing";
+  throw RequestError(RequestError::invalid, problem + "; this server has" + names, "model");
+}
+
+const ServedModel& Catalog::find(const std::optional<std::string>& name,
+                                 std::optional<Ability> ability) {
+  const size_t index = index_of(name, ability.value_or(Ability::completion));
+  if (ability && reopen_ && models()[index]->watched_files().have_changed())
+    reopen_if_changed(index);
+  const ServedModel& found = *models()[index];
+  if (ability && found.ability() != ability) {
+    throw RequestError(RequestError::invalid,
+                       fmt::format("the model {} is served for {}, not for {}{}", quote(found.name),
+                                   ability_name(found.ability()), ability_name(*ability),
+                                   found.ability() == Ability::completion
+                                       ? "; serve a model that is made for it, or give --pooling"
+                                       : ""),
+                       "model");
   }
-  if (ability && found[0]->ability() != ability) {
+  return found;
+}
+
+void Catalog::reopen_if_changed(size_t index) {
+  const std::lock_guard one_at_a_time(reopening_);  // so nobody else writes `models_`
+  std::vector<ServedModel*> next = models_;
+  const ServedModel& old = *next[index];
+  if (!old.watched_files().have_changed()) return;
+  unload(old);
+  std::unique_ptr<ServedModel> model;
+  try {
+    model = reopen_(old.source);
+    std::this_thread::sleep_for(kSettlingTime);
+    model->watched_files().check();
+    next[index] = model.get();
+    plan_memory(next, options_, model.get());
+  } catch (const std::exception& error) {
     throw RequestError(
-        RequestError::invalid,
-        fmt::format("the model {} is served for {}, not for {}{}", quote(found[0]->name),
-                    ability_name(found[0]->ability()), ability_name(*ability),
-                    found[0]->ability() == Ability::completion
-                        ? "; serve a model that is made for it, or give --pooling"
-                        : ""),
-        "model");
+        RequestError::failed,
+        fmt::format("a file of {} changed on disk, and it cannot be opened again: {}", old.name,
+                    error.what()));
   }
-  return *found[0];
+  model->name = old.name;
+  model->adapter_scales = old.adapter_scales;
+  model->counters = old.counters;
+  log_(fmt::format("Opened {} again, since one of its files changed on disk", old.name));
+  const Lock lock(mutex_);
+  residences_[model.get()];
+  models_[index] = all_opened_.emplace_back(std::move(model)).get();
 }
 
 bool Catalog::is_loaded(const ServedModel& model) const {

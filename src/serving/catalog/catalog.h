@@ -12,15 +12,21 @@ using Log = std::function<void(std::string_view)>;
 // Any thread may use it.
 class Catalog {
  public:
-  Catalog(std::vector<std::unique_ptr<ServedModel>> models, PoolOptions options, Log log);
+  // Opens a model anew from the name that the user gave.
+  using Reopen = std::function<std::unique_ptr<ServedModel>(const std::string& source)>;
 
-  std::span<const std::unique_ptr<ServedModel>> models() const { return models_; }
+  // Without `reopen`, a model whose files have changed on disk fails every later request.
+  Catalog(std::vector<std::unique_ptr<ServedModel>> models, PoolOptions options, Log log,
+          Reopen reopen = {});
+
+  // Each stays valid for as long as the catalog lives.
+  std::vector<const ServedModel*> models() const;
   const DiskCache* disk() const { return options_.disk; }
 
   // With one model, any name will do. With no name, it finds the only model that has `ability`,
-  // which by default is completion.
-  const ServedModel& find(const std::optional<std::string>& name,
-                          std::optional<Ability> ability) const;
+  // which by default is completion. With `ability`, a model whose files have changed is opened
+  // again.
+  const ServedModel& find(const std::optional<std::string>& name, std::optional<Ability> ability);
 
   // Loads the model if need be. It stays loaded for as long as the result lives.
   std::shared_ptr<Engine> lease(const ServedModel& model, const std::atomic<bool>& cancel);
@@ -41,18 +47,24 @@ class Catalog {
   };
   using Lock = std::unique_lock<std::mutex>;
 
+  size_t index_of(const std::optional<std::string>& name, Ability ability) const;
+  void reopen_if_changed(size_t index);
   const ServedModel* choose_to_unload(const ServedModel& coming) const;
   void make_room(const ServedModel& coming, const std::atomic<bool>& cancel, Lock& lock);
   void load(const ServedModel& model, const std::atomic<bool>& cancel, Lock& lock);
   void unload_now(const ServedModel& model, Lock& lock);
   void unload_if_unwanted(const ServedModel& model, Lock& lock);
 
-  std::vector<std::unique_ptr<ServedModel>> models_;
   PoolOptions options_;
   Log log_;
+  Reopen reopen_;
+  std::mutex reopening_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
+  // Also those that were opened again since, as a request may still refer to one.
+  std::vector<std::unique_ptr<ServedModel>> all_opened_;
+  std::vector<ServedModel*> models_;
   std::map<const ServedModel*, Residence> residences_;
   bool is_changing_ = false;  // a thread is loading a model, or unloading others to make room
   uint64_t uses_ = 0;

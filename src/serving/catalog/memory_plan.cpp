@@ -114,25 +114,29 @@ void size_model(ServedModel& model, const Footprint& footprint, const PoolOption
 
 }  // namespace
 
-void plan_memory(std::span<const std::unique_ptr<ServedModel>> models, const PoolOptions& options) {
+void plan_memory(std::span<ServedModel* const> models, const PoolOptions& options,
+                 const ServedModel* only) {
   std::vector<Demand> demands;
-  for (const auto& model : models) {
+  for (const ServedModel* model : models) {
     with_context(model->source, [&] {
       demands.push_back(demand_of(*model, footprint(model->recorded, options.context), options));
     });
   }
   const std::vector<uint64_t> on_gpus = gpu_shares(demands, options.context.devices);
   std::vector<Demand> on_host = demands;
+  std::vector<ContextOptions> contexts;
   for (size_t i = 0; i < models.size(); ++i) {
-    ServedModel& model = *models[i];
-    model.context = options_for(model, demands[i].footprint, on_gpus[i], options);
+    const ServedModel& model = *models[i];
+    ContextOptions& context =
+        contexts.emplace_back(options_for(model, demands[i].footprint, on_gpus[i], options));
     if (models.size() == 1) break;
     // Among several, a model takes of the host only what its share of the GPUs leaves there.
-    with_context(model.source,
-                 [&] { model.context.placement = place(demands[i].footprint, model.context); });
-    on_host[i] = demand_of(model, model.context.placement->host, options);
+    with_context(model.source, [&] { context.placement = place(demands[i].footprint, context); });
+    on_host[i] = demand_of(model, context.placement->host, options);
   }
   for (size_t i = 0; i < models.size(); ++i) {
+    if (only != nullptr && models[i] != only) continue;
+    models[i]->context = contexts[i];
     models[i]->context.memory = share_of(on_host[i], on_host, options.context.memory);
     with_context(models[i]->source, [&] { size_model(*models[i], demands[i].footprint, options); });
   }

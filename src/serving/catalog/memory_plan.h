@@ -13,7 +13,9 @@ struct PoolOptions {
 };
 
 // Gives each model the memory that it may take while it is loaded, and the sizes that follow from
-// that. Models that can be loaded together leave each other room for it.
-void plan_memory(std::span<const std::unique_ptr<ServedModel>> models, const PoolOptions& options);
+// that. Models that can be loaded together leave each other room for it. If `only` is given, the
+// other models are not changed.
+void plan_memory(std::span<ServedModel* const> models, const PoolOptions& options,
+                 const ServedModel* only = nullptr);
 
 }  // namespace puna::serving

@@ -27,7 +27,7 @@ struct ServedModel : ReadyModel {
   std::optional<uint64_t> seed;   // for requests that give none; unset means a random one each time
   std::optional<bool> reasons;    // these two are defaults for a chat request
   std::optional<int> reasoning_budget;
-  std::unique_ptr<AdapterScales> adapter_scales = std::make_unique<AdapterScales>();
+  std::shared_ptr<AdapterScales> adapter_scales = std::make_shared<AdapterScales>();
 
   // The catalog sets these.
   ContextOptions context = {};
@@ -35,7 +35,7 @@ struct ServedModel : ReadyModel {
   int context_size = 0;
   uint64_t pool_bytes = 0;
   uint64_t host_bytes = 0;  // of memory, without the KV cache
-  std::unique_ptr<Counters> counters = std::make_unique<Counters>();
+  std::shared_ptr<Counters> counters = std::make_shared<Counters>();
 
   Ability ability() const;
   int vocabulary() const { return recorded.plan.entries.at(Role::main).vocabulary; }

@@ -13,11 +13,9 @@
 namespace puna {
 namespace {
 
-// Maps a file for as long as the checkpoint lives, and reads it.
 template <class Reader>
 auto read_file(Checkpoint& checkpoint, const Path& path, Reader reader) {
-  const Bytes bytes = checkpoint.files.emplace_back(Mapping::open(path)).bytes();
-  checkpoint.weight_paths.push_back(path);
+  const Bytes bytes = checkpoint.map_file(path);
   auto contents = with_context(path.string(), [&] { return reader(bytes); });
   release_file_pages(bytes);
   return contents;
@@ -135,6 +133,7 @@ void open_folder(Checkpoint& checkpoint, FolderWeights weights) {
          folder.string());
   }
   checkpoint.metadata = read_json_settings(config);
+  checkpoint.config_text = read_text(config);
   if (const Path whole = folder / "model.safetensors"; is_present(whole)) {
     add_tensors(checkpoint, read_file(checkpoint, whole, read_safetensors), whole);
   } else if (const Path index = folder / "model.safetensors.index.json"; is_present(index)) {
@@ -159,17 +158,42 @@ Checkpoint open_any(const Path& path, FolderWeights weights, const Checkpoint* a
   } else {
     open_gguf(checkpoint);
   }
+  checkpoint.watched.check();
   return checkpoint;
+}
+
+// Outputs, such as a GGUF file or a saved state, may be kept in a model's folder and be replaced.
+bool may_be_part_of_folder(const Path& file) {
+  const std::set<Path> extensions = {".json",     ".jinja", ".safetensors", ".model",
+                                     ".tiktoken", ".txt",   ".md",          ".py"};
+  return extensions.contains(file.extension()) ||
+         file.filename().string().starts_with("pytorch_model");
 }
 
 }  // namespace
 
+Bytes Checkpoint::map_file(const Path& file) {
+  const Mapping& mapping = files.emplace_back(Mapping::open(file));
+  weight_paths.push_back(file);
+  watched.add(mapping.watch());
+  return mapping.bytes();
+}
+
 bool Checkpoint::owns(const Path& file) const {
-  std::error_code absent;
-  const auto is_file = [&](const Path& other) { return equivalent(other, file, absent); };
-  const bool is_settings = file.extension() == ".json" || file.extension() == ".jinja";
-  return std::ranges::any_of(weight_paths, is_file) ||
-         (is_settings && is_file(path / file.filename()));
+  constexpr int kDeepestPart = 2;
+  if (!is_present(file)) return false;
+  const auto is_file = [&](const Path& other) { return is_same_file(other, file); };
+  if (std::ranges::any_of(watched.paths(), is_file)) return true;
+  using std::filesystem::directory_options;
+  std::error_code error;
+  std::filesystem::recursive_directory_iterator entry(
+      path, directory_options::follow_directory_symlink | directory_options::skip_permission_denied,
+      error);
+  for (; entry != end(entry); entry.increment(error)) {
+    if (may_be_part_of_folder(*entry) && is_file(*entry)) return true;
+    if (entry.depth() == kDeepestPart) entry.disable_recursion_pending();
+  }
+  return false;
 }
 
 Checkpoint open_checkpoint(const Path& path, FolderWeights weights) {

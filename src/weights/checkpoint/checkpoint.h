@@ -19,8 +19,12 @@ struct Checkpoint {
   Metadata metadata;  // for a folder, its config.json
   Tensors tensors;
   std::vector<Mapping> files;
+  WatchedFiles watched;     // those, and the files of adapters that were merged in
+  std::string config_text;  // a folder's config.json, as it was when the folder was opened
 
-  // Whether `file` is one of its shards, or an existing file of its folder that a model may need.
+  // Maps a file for as long as the checkpoint lives.
+  Bytes map_file(const Path& file);
+  // Whether `file` is one of its shards, or a file in or below its folder that a model may need.
   bool owns(const Path& file) const;
   std::vector<Path> weight_paths;
   // The raw bytes of each GGUF metadata value, type tag first. Empty for other files.

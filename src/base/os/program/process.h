@@ -15,6 +15,12 @@ bool has_variable_starting_with(std::string_view prefix);
 // Loads a plug-in for good, with its symbols global, and returns one of its functions.
 void* load_plugin_function(const Path& plugin, const char* function);
 
+// Opens each standard descriptor that is closed, so that no file takes its number. Input then reads
+// as empty, the log is dropped, and writing a result fails.
+void open_standard_descriptors();
+// Has SIGTERM, SIGHUP and SIGINT remove unfinished output files before they end the process.
+void discard_outputs_on_signals();
+
 // These two make a write fail, where the system would end the process.
 void survive_broken_pipes();
 void survive_file_size_limit();

@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -9,6 +10,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/os/program/process.h"
 
 namespace puna {
@@ -38,6 +40,26 @@ void* load_plugin_function(const Path& plugin, const char* function) {
   void* address = library == nullptr ? nullptr : dlsym(library, function);
   if (address == nullptr) fail("{}", dlerror());
   return address;
+}
+
+// Each open takes the lowest free number, which is the closed one.
+void open_standard_descriptors() {
+  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(number, F_GETFD) < 0)
+      open("/dev/null", number == STDERR_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
+void discard_outputs_on_signals() {
+  const auto end_process = [](int number) {
+    AtomicFile::discard_all();
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  };
+  for (const int number : {SIGTERM, SIGHUP, SIGINT}) {
+    // A signal that is ignored, as under nohup, stays so.
+    if (std::signal(number, end_process) == SIG_IGN) std::signal(number, SIG_IGN);
+  }
 }
 
 void survive_broken_pipes() { std::signal(SIGPIPE, SIG_IGN); }
