@@ -13,6 +13,7 @@ from tiny_adapters import (
     CASES,
     CONVERTED,
     FIXTURES,
+    ROOT,
     fixture,
     pairs_for,
     seeded_halves,
@@ -24,7 +25,6 @@ from tiny_models import gguf_contents, log_probability_error, tiny_folder, write
 
 TOLERANCE = 0.01
 IDS = range(20)
-ROOT = "base_model.model."
 QUERY = ROOT + "model.layers.0.self_attn.q_proj"
 
 

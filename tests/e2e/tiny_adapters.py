@@ -7,6 +7,7 @@ import tiny_models
 from safetensors.numpy import load_file, save_file
 
 FIXTURES = tiny_models.FIXTURES.with_name("adapters")
+ROOT = "base_model.model."
 CASES = sorted(path.stem for path in FIXTURES.glob("*.json"))
 CONVERTED = sorted(path.stem for path in FIXTURES.glob("*.gguf"))
 
@@ -48,7 +49,7 @@ def pairs_for(folder, rank, seed="", part="_proj"):
     shapes = {}
     for name, weight in load_file(folder / "model.safetensors").items():
         if part in name and weight.ndim == 2:
-            stem = "base_model.model." + name.removesuffix("weight")
+            stem = ROOT + name.removesuffix("weight")
             shapes[stem + "lora_A.weight"] = [rank, weight.shape[1]]
             shapes[stem + "lora_B.weight"] = [weight.shape[0], rank]
     config = {"peft_type": "LORA", "r": rank, "lora_alpha": 2 * rank}

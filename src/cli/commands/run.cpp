@@ -70,7 +70,7 @@ void end_reply(const Event& reply, const Context& context) {
 }
 
 void chat(ChatSession& session, const Context& context, const Tokenizer& tokenizer,
-          GenerateOptions options, bool seed_is_fixed) {
+          const WatchedFiles& files, GenerateOptions options, bool seed_is_fixed) {
   const std::string_view help = is_terminal(stdin) ? kChatHelp : kChatHelpOnRanks;
   note(help);
   LineEditor editor;
@@ -92,6 +92,7 @@ void chat(ChatSession& session, const Context& context, const Tokenizer& tokeniz
         if (const auto notice = left_out_notice(tokenizer, *message)) note(*notice);
         end_reply(session.answer(*message, options, listener), context);
       } catch (const Error& error) {
+        files.check();  // if one has changed, no later message could be answered
         report_error(
             fmt::format("{}\nThat message was not added; /clear starts again.", error.what()));
       }
@@ -183,7 +184,7 @@ void run(const Arguments& args) {
                           : fmt::format("{} on {} threads with {} kernels", args.model,
                                         context->pool().size(), context->isa()));
     ChatSession session(*context, tokenizer, prompter, opening, model.drafts);
-    chat(session, *context, tokenizer, options, args.seed.has_value());
+    chat(session, *context, tokenizer, model.watched_files(), options, args.seed.has_value());
   } else {
     Scheduler scheduler(*context, tokenizer, {.sharing = {.is_on = false}, .drafts = model.drafts});
     options.starts_text = !raw || has_encoder || (prompt.empty() && !args.suffix);
