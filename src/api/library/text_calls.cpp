@@ -75,7 +75,9 @@ puna_status puna_render_chat(const puna_model* model, const char* json, puna_buf
     const api::Model& own = *abi::required(model, "model").state;
     if (!own.prompter().chat_template())
       fail("the model has no chat template; load it with one, such as chatml");
-    const MarkedText prompt = own.prompter().render(chat_of(json));
+    std::vector<std::string> warnings;
+    const MarkedText prompt = own.prompter().render(chat_of(json), &warnings);
+    for (const std::string& warning : warnings) api::warn(warning);
     if (tokens != nullptr) own_tokens = abi::buffer_of(own.tokenizer().encode_chat(prompt));
     if (text != nullptr) own_text = abi::buffer_of(prompt.bytes);
   });

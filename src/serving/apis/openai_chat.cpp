@@ -174,10 +174,12 @@ std::unique_ptr<CompletionTranslator> read_chat_completion(ApiRequest& api) {
 OrderedJson chat(ApiRequest& api) { return read_chat_completion(api)->answer(); }
 
 OrderedJson apply_template(ApiRequest& api) {
-  const ChatTranslator translator(api);
+  ChatTranslator translator(api);
   const ChatRequest chat = read_chat(api.fields());
   api.fields().end();
-  return {{"prompt", translator.request.render(chat).bytes}};
+  const MarkedText prompt = translator.request.render(chat);
+  for (const std::string& warning : translator.request.warnings) api.warnings.add(warning);
+  return {{"prompt", prompt.bytes}};
 }
 
 }  // namespace puna::serving::openai

@@ -73,8 +73,8 @@ CompletionRequest::CompletionRequest(const RequestContext& context, const Served
   options.sampler.seed = served.seed ? *served.seed : random_seed();
 }
 
-MarkedText CompletionRequest::render(ChatRequest chat) const {
-  return chat_prompter(model).render(with_defaults(std::move(chat), *this));
+MarkedText CompletionRequest::render(ChatRequest chat) {
+  return chat_prompter(model).render(with_defaults(std::move(chat), *this), &warnings);
 }
 
 void CompletionRequest::set_chat(ChatRequest chat) {

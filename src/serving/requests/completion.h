@@ -15,8 +15,8 @@ struct CompletionRequest {
 
   // Makes the chat the one prompt, with the grammar and the stop string that its reply needs.
   void set_chat(ChatRequest chat);
-  // The text of the prompt that set_chat would make.
-  MarkedText render(ChatRequest chat) const;
+  // The text of the prompt that set_chat would make. Like that, it adds to `warnings`.
+  MarkedText render(ChatRequest chat);
   void add_raw_prompt(std::vector<Token> tokens, bool is_empty_text = false);
   // Asks for the text between `prefix` and `suffix`.
   void add_infill_prompt(const std::string& prefix, const std::string& suffix);

@@ -70,7 +70,7 @@ Value copy_of(const Value& dict) { return merged(Value::dict(), dict); }
 
 // Templates read reasoning under two names, and clients send it under three.
 void alias_reasoning(jinja::Dict& fields) {
-  for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
+  for (const char* name : kReasoningKeys) {
     if (const Value* found = fields.find(Text(name))) {
       const Value reasoning = *found;
       if (!fields.find(Text("thinking"))) fields.set("thinking", reasoning);
@@ -93,6 +93,34 @@ OrderedJson parse_arguments(const std::string& text) {
 
 bool has_role(const OrderedJson& message, const char* role) {
   return message.contains("role") && message["role"] == role;
+}
+
+bool is_message_key(std::string_view key) {
+  constexpr std::array kKeys = {"role", "content", "name", "tool_calls", "tool_call_id"};
+  return std::ranges::count(kKeys, key) + std::ranges::count(kReasoningKeys, key) > 0;
+}
+
+std::string string_at(const OrderedJson& object, const char* key) {
+  const OrderedJson* found = find_field(object, key);
+  return found && found->is_string() ? found->get<std::string>() : "";
+}
+
+std::string reasoning_text(const OrderedJson& message) {
+  for (const char* key : kReasoningKeys) {
+    if (std::string text = string_at(message, key); !text.empty()) return text;
+  }
+  return {};
+}
+
+const OrderedJson& tool_calls(const OrderedJson& message) {
+  static const OrderedJson kNone = OrderedJson::array();
+  const OrderedJson* calls = find_field(message, "tool_calls");
+  return calls && calls->is_array() && has_role(message, "assistant") ? *calls : kNone;
+}
+
+std::string call_name(const OrderedJson& call) {
+  const OrderedJson* function = find_field(call, "function");
+  return function ? string_at(*function, "name") : "";
 }
 
 std::string message_text(const OrderedJson& message, const std::string& where) {
@@ -180,7 +208,7 @@ Conversation::Call Conversation::read_call(const OrderedJson& call, const std::s
   require_type(call, JsonType::object, where);
   const OrderedJson& function = field(call, "function", JsonType::object, where + ".");
   const OrderedJson& name = field(function, "name", JsonType::string, where + ".function.");
-  if (name == "") fail("{}.function.name is empty", where);
+  if (name == "") flaw_ = where + ".function.name is empty";
   Call result{
       read_fields(call, {"function"}), read_fields(function, {"name", "arguments"}), {}, {}};
   result.function.as_dict().set("name", Value::from_json(name, add_part(where)));
@@ -188,8 +216,9 @@ Conversation::Call Conversation::read_call(const OrderedJson& call, const std::s
   const OrderedJson* given = find_field(function, "arguments");
   const bool is_object = given && given->is_object();
   if (given && !is_object && !given->is_string()) {
-    fail("{}.function.arguments must be a JSON string or object, not {}", where,
-         given->type_name());
+    flaw_ = fmt::format("{}.function.arguments must be a JSON string or object, not {}", where,
+                        given->type_name());
+    return result;
   }
   const std::string text = given && !is_object ? given->get<std::string>() : "";
   const OrderedJson parsed = parse_arguments(text);
@@ -216,6 +245,12 @@ std::vector<Conversation::Shape> Conversation::shapes() const {
         }
       }
     }
+  }
+  // A template that was written for tools alone loops over them without asking if there are any.
+  for (size_t i = 0, count = all.size(); i < count && !has_tools(); ++i) {
+    if (all[i].content_as_parts) continue;
+    all.push_back(all[i]);
+    all.back().list_for_no_tools = true;
   }
   return all;
 }
@@ -259,7 +294,7 @@ void Conversation::define(const Value& variables, Shape shape,
   }
   jinja::Dict& dict = variables.as_dict();
   dict.set("messages", Value::sequence(std::move(messages)));
-  dict.set("tools", tools_);
+  dict.set("tools", shape.list_for_no_tools ? Value::sequence({}) : tools_);
   dict.set("documents", Value::none());
   dict.set("add_generation_prompt", Value::boolean(add_generation_prompt_));
   merged(variables, options_);

@@ -4,9 +4,10 @@
 
 #include "base/error.h"
 #include "text/chat/capabilities.h"
+#include "text/chat/fit/fitter.h"
+#include "text/chat/fit/history.h"
 #include "text/chat/messages.h"
 #include "text/chat/reply/reply_grammar.h"
-#include "text/chat/tool_prompt.h"
 #include "text/grammar/budget.h"
 
 namespace puna {
@@ -20,33 +21,21 @@ bool ends_with_delimiter(const MarkedText& prompt, const Delimiter& delimiter) {
   return trim_end(std::string_view(prompt.bytes).substr(own)).ends_with(delimiter.plain());
 }
 
-// Merges the leading system messages, and renames "developer" to "system": many templates take one
-// system message, and few know OpenAI's newer name for it.
-void normalise_system(OrderedJson& messages, bool knows_developer) {
-  for (OrderedJson& message : messages) {
-    if (!knows_developer && has_role(message, "developer")) message["role"] = "system";
-  }
-  size_t count = 0;
-  std::string text;
-  for (; count < messages.size() && has_role(messages[count], "system"); ++count) {
-    text += (count > 0 ? "\n\n" : "") +
-            message_text(messages[count], fmt::format("messages[{}]", count));
-  }
-  if (count < 2) return;
-  messages.erase(messages.begin() + 1, messages.begin() + ptrdiff_t(count));
-  messages[0]["content"] = text;
-}
-
 // Removes a final assistant message that the reply is to continue, and returns its text.
-std::string take_assistant_prefill(OrderedJson& messages) {
+std::string take_assistant_prefill(OrderedJson& messages, bool strict,
+                                   std::vector<std::string>& warnings) {
   if (messages.empty() || !has_role(messages.back(), "assistant") ||
       !messages.back().value("tool_calls", OrderedJson()).empty()) {
     return {};
   }
-  if (messages.size() == 1) fail("the assistant's message to continue needs another before it");
   std::string text =
       message_text(messages.back(), fmt::format("messages[{}]", messages.size() - 1));
   messages.erase(messages.size() - 1);
+  if (messages.empty()) {
+    if (strict) fail("the assistant's message to continue needs another before it");
+    messages.push_back(opening_message());
+    warnings.emplace_back("a user message was added before the assistant's message to continue");
+  }
   return text;
 }
 
@@ -71,6 +60,7 @@ class Prompter::Parts {
                 caps.calls ? *caps.calls : generic_call_syntax()};
       style_.reasoning.bind_controls(tokenizer);
       style_.calls.bind_controls(tokenizer);
+      fitter_.emplace(*chat_template, style_.caps, style_.calls);
     });
     return style_;
   }
@@ -84,6 +74,7 @@ class Prompter::Parts {
     Start start = Start::header;
     bool has_closed_reasoning = false;
     std::string prefill = {};  // the reply's text so far
+    std::vector<std::string> warnings = {};
   };
   Prompt render(const ChatRequest& request) const;
 
@@ -91,42 +82,33 @@ class Prompter::Parts {
   const std::optional<ChatTemplate> chat_template;
 
  private:
-  MarkedText render_messages(OrderedJson messages, const ChatRequest& request) const;
-
   mutable std::once_flag has_style_;
   mutable Style style_;
+  mutable std::optional<Fitter> fitter_;  // made with the style
   mutable std::once_flag has_trie_;
   mutable std::optional<TokenTrie> trie_;
 };
 
-MarkedText Prompter::Parts::render_messages(OrderedJson messages,
-                                            const ChatRequest& request) const {
-  const TemplateCapabilities& caps = style().caps;
-  // A model that sees tools tries to call them, in whatever words are left to it.
-  const bool shows_tools = request.tool_choice != ChatRequest::ToolChoice::none;
-  const bool is_native = caps.calls != nullptr && caps.lists_tools;
-  ToolPrompt tool_prompt;
-  if (caps.calls == nullptr) tool_prompt.rewrite_history(messages);
-  if (shows_tools && !is_native && !request.tools.empty() && !messages.empty()) {
-    tool_prompt.describe(messages, request.tools, style().calls, caps.takes_system);
-  }
-  OrderedJson variables = request.variables;
-  if (request.reasons) variables["enable_thinking"] = variables["thinking"] = *request.reasons;
-  return tool_prompt.with_delimiters(chat_template->render(
-      OrderedJson{{"messages", std::move(messages)},
-                  {"tools", shows_tools && is_native ? request.tools : OrderedJson()},
-                  {"add_generation_prompt", request.adds_generation_prompt},
-                  {"chat_template_kwargs", std::move(variables)}}));
-}
-
 Prompter::Parts::Prompt Prompter::Parts::render(const ChatRequest& request) const {
-  OrderedJson messages = request.messages;
-  normalise_system(messages, chat_template->source().find("developer") != std::string::npos);
-  const std::string prefill =
-      request.continues_last_message ? take_assistant_prefill(messages) : "";
-  Prompt prompt{.text = render_messages(std::move(messages), request), .prefill = prefill};
-  std::string& bytes = prompt.text.bytes;
   const ReasoningSyntax& syntax = style().reasoning;
+  Prompt prompt;
+  OrderedJson messages = request.messages;
+  if (!request.strict) {
+    replace_media(messages, prompt.warnings);
+    report_unread_keys(messages,
+                       chat_template->source() + chat_template->tool_source().value_or(""),
+                       prompt.warnings);
+  }
+  pair_results(messages, prompt.warnings);
+  // Few templates know OpenAI's newer name for the system role.
+  if (chat_template->source().find("developer") == std::string::npos) rename_developer(messages);
+  join_leading_system(messages);
+  if (request.continues_last_message) {
+    prompt.prefill = take_assistant_prefill(messages, request.strict, prompt.warnings);
+  }
+  prompt.text = fitter_->render(std::move(messages), request, prompt.warnings);
+  const std::string& prefill = prompt.prefill;
+  std::string& bytes = prompt.text.bytes;
   if (ends_with_delimiter(prompt.text, syntax.opens[0])) {
     prompt.start = Start::reasoning;
     if (request.reasons == false || request.reasoning_budget == 0 || !prefill.empty()) {
@@ -153,8 +135,10 @@ bool Prompter::reasons() const { return parts_->style().caps.reasoning != nullpt
 
 std::string_view Prompter::call_syntax_name() const { return parts_->style().calls.name; }
 
-MarkedText Prompter::render(const ChatRequest& request) const {
-  return parts_->render(request).text;
+MarkedText Prompter::render(const ChatRequest& request, std::vector<std::string>* warnings) const {
+  Parts::Prompt prompt = parts_->render(request);
+  if (warnings != nullptr) std::ranges::move(prompt.warnings, std::back_inserter(*warnings));
+  return std::move(prompt.text);
 }
 
 PreparedChat Prompter::prepare(const ChatRequest& request) const {
@@ -165,7 +149,8 @@ PreparedChat Prompter::prepare(const ChatRequest& request) const {
   const Parts::Style& style = parts_->style();
   const Tokenizer& tokenizer = parts_->tokenizer;
   const auto rules = std::make_shared<ReplyRules>();
-  PreparedChat prepared{tokenizer.encode_chat(prompt.text), rules, !prompt.prefill.empty()};
+  PreparedChat prepared{tokenizer.encode_chat(prompt.text), rules, !prompt.prefill.empty(),
+                        prompt.warnings};
   if (request.reasons == true && !reasons()) {
     prepared.warnings.emplace_back("reasoning was asked for, but this model's template has none");
   } else if (request.variables.contains("reasoning_effort") &&

@@ -32,8 +32,9 @@ class Prompter {
   std::string_view call_syntax_name() const;
 
   // The prompt as text, or as tokens with the reply's rules. Both need a template, and throw for
-  // whatever cannot be honoured.
-  MarkedText render(const ChatRequest& request) const;
+  // whatever cannot be honoured. `warnings` gains a line for each way in which the conversation was
+  // changed to fit.
+  MarkedText render(const ChatRequest& request, std::vector<std::string>* warnings = nullptr) const;
   PreparedChat prepare(const ChatRequest& request) const;
   // The rules for a constrained reply to a raw prompt. Throws if it cannot be enforced, or once
   // `cancel` is set.

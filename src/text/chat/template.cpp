@@ -217,6 +217,7 @@ MarkedText ChatTemplate::render(const OrderedJson& request) const {
   if (!problem_.empty()) fail("{} cannot be used: {}", origin_, problem_);
   const jinja::Sandbox sandbox;  // one budget for all the shapes
   const Conversation conversation(request);
+  if (!conversation.flaw().empty()) throw Misfit(conversation.flaw());
   const std::string& source = conversation.has_tools() && tool_source_ ? *tool_source_ : source_;
   if (source.empty()) {
     fail("{} is empty, or none is named 'default'; use another template", origin_);
@@ -232,7 +233,9 @@ MarkedText ChatTemplate::render(const OrderedJson& request) const {
       }
     }
   }
-  fail("{}: {}", origin_, reason);
+  // Another form of the conversation would only run out of steps again.
+  if (jinja::Budget::is_spent()) fail("{}: {}", origin_, reason);
+  fail<Misfit>("{}: {}", origin_, reason);
 }
 
 }  // namespace puna

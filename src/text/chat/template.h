@@ -50,7 +50,8 @@ class ChatTemplate {
   MarkedText render(std::span<const Message> messages) const;
 
   // `request` has OpenAI's shape: messages, tools, add_generation_prompt (true if absent) and
-  // chat_template_kwargs. Its other fields are the caller's business.
+  // chat_template_kwargs. Its other fields are the caller's business. Throws Misfit if another form
+  // of the conversation might do.
   MarkedText render(const nlohmann::ordered_json& request) const;
 
  private:

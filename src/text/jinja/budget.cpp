@@ -20,9 +20,11 @@ Budget::~Budget() { current = nullptr; }
 
 const Limits& Budget::limits() { return current->limits_; }
 
+bool Budget::is_spent() { return current->steps_ > limits().steps; }
+
 void Budget::spend(size_t steps) {
   current->steps_ += int64_t(steps);
-  if (current->steps_ > limits().steps) {
+  if (is_spent()) {
     fail("the template ran past the limit of {} steps", limits().steps);
   }
 }

@@ -25,6 +25,7 @@ class Budget {
   ~Budget();
 
   static const Limits& limits();
+  static bool is_spent();  // whether the limit on steps has been passed
   static void spend(size_t steps = 1);
   static void spend_on_bytes(size_t bytes) { spend(1 + bytes / 16); }
   static void allocate(size_t bytes);
