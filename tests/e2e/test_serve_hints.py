@@ -1,6 +1,7 @@
 """Hints are reported, constraints hold or are refused, and each API keeps its own defaults."""
 
 import json
+import random
 import re
 
 import numpy as np
@@ -59,6 +60,7 @@ def test_a_hint_changes_nothing_and_is_named_unless_strict_refuses_it(small, str
     samplers = small.post(CHAT, ASK | {"samplers": ["adaptive_p", "top_k"]})
     assert samplers["choices"] == small.post(CHAT, ASK | {"samplers": ["top_k"]})["choices"]
     assert "adaptive_p" in samplers["warnings"][0]
+    assert "4096 bytes" in small.refusal(CHAT, ASK | {"samplers": ["x"] * 3000})
 
 
 def test_warnings_are_bounded_and_the_log_has_each_name_once(serve, tiny_chat):
@@ -120,16 +122,40 @@ def test_limits_stops_bans_and_grammars_hold_in_other_spellings(small):
 
 
 def test_a_lone_surrogate_becomes_a_replacement_character(small, strict):
-    for given, expected in [
-        ("a\ud83d", "a\ufffd"),
-        ("\ude00\ud83d\U0001f600\ud83db", "\ufffd\ufffd\U0001f600\ufffdb"),
-        ("\\ud83d\\\ud83d", "\\ud83d\\\ufffd"),
-    ]:
+    pieces = ["\ud83d", "\ude00", "\U0001f600", "\\", "ud83d", "a", '"', "\u00e9"]
+    for seed in range(20):
+        given = "".join(random.Random(seed).choices(pieces, k=50)) + "\ud83d"
         body = json.dumps({"messages": [{"role": "user", "content": given}]})
+        expected = re.sub("[\ud800-\udfff]", "\ufffd", json.loads(json.dumps(given)))
         reply = small.http.post("/apply-template", content=body).json()
         assert f"user\n{expected}<|im_end|>" in reply["prompt"]
         assert "surrogate" in reply["warnings"][0]
-        assert strict.http.post("/apply-template", content=body).status_code == 400
+    assert strict.http.post("/apply-template", content=body).status_code == 400
+
+
+def test_ollamas_pictures_and_tool_results_and_old_function_calls_are_history(serve, tiny_chat):
+    server = serve(tiny_chat, "-t", 1)
+
+    def seen(*messages):
+        options = {"num_predict": 1, "temperature": 0}
+        ask = {"messages": messages, "stream": False, "logprobs": True, "options": options}
+        return server.post("/api/chat", ask)
+
+    picture = {"role": "user", "content": "Look.", "images": ["AAAA"]}
+    assert "image" in seen(picture, *HI)["warnings"][0]
+    assert "image" in server.refusal("/api/chat", {"messages": [*HI, picture]})
+
+    calls = [{"function": {"name": name, "arguments": {}}} for name in "fg"]
+    start = [*HI, {"role": "assistant", "tool_calls": calls}]
+    f, g = ({"role": "tool", "tool_name": name, "content": name * 3} for name in "fg")
+    swapped = [f | {"content": "ggg"}, g | {"content": "fff"}]
+    in_order = seen(*start, f, g)["logprobs"]
+    assert seen(*start, g, f)["logprobs"] == in_order != seen(*start, *swapped)["logprobs"]
+
+    call = {"role": "assistant", "function_call": {"name": "clock", "arguments": "{}"}}
+    messages = [*HI, call, {"role": "function", "name": "clock", "content": "Noon."}]
+    prompt = server.post("/apply-template", {"messages": messages})["prompt"]
+    assert re.search("clock.*Noon", prompt, re.DOTALL)
 
 
 def test_batch_takes_hints_unless_it_is_strict(puna, tiny_chat, tmp_path):

@@ -139,6 +139,7 @@ std::string_view nearest_name(std::string_view name, std::span<const std::string
   std::string_view nearest;
   size_t too_far = std::min<size_t>(plain.size() / 3, 3) + 1;
   for (const std::string& other : known) {
+    if (plain.size() > other.size() + too_far) continue;
     const size_t distance = edit_distance(plain, plain_name(other));
     if (distance >= too_far) continue;
     too_far = distance;

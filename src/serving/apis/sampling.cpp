@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kMostStops = 256;
 constexpr size_t kMostBiases = 65536;
+constexpr size_t kMostSamplerBytes = 4096;  // an unknown name costs an exception
 
 uint64_t read_seed(Fields& fields, uint64_t fallback) {
   const OrderedJson* seed = fields.find("seed");
@@ -128,6 +129,11 @@ void read_sampler_steps(Fields& fields, const Tokenizer* tokenizer, SamplerSetti
   read_dry_breakers(fields, sampler);
   const auto names = fields.texts("samplers");
   if (!names) return;
+  size_t bytes = 0;
+  for (const std::string& name : *names) bytes += name.size() + 1;
+  if (bytes > kMostSamplerBytes) {
+    fields.refuse("samplers", fmt::format("may have up to {} bytes of names", kMostSamplerBytes));
+  }
   sampler.order.clear();
   for (const std::string& name : *names) {
     if (name != "infill") {
