@@ -155,7 +155,7 @@ def test_a_bad_request_is_refused_by_name(model, tiny_chat):
         model.chat("Hi", stream=True)
     with pytest.raises(TypeError, match="str"):
         model.generate(["one", "two"])
-    with pytest.raises(p.NoRoomError, match="9 tokens.* 8"):
+    with pytest.raises(p.NoRoomError, match="9 tokens.* size .8 "):
         p.Model(tiny_chat, threads=1, context_size=8).generate("123456789")
     with pytest.raises(p.InvalidError, match="no schema"):
         _ = model.generate("a", max_tokens=1).value
