@@ -190,6 +190,19 @@ const char* json_type_name(const OrderedJson& json) {
   return is_long_number(json) ? "number" : json.type_name();
 }
 
+uint64_t parsed_json_bytes(std::string_view text) {
+  constexpr uint64_t kBlock = 48;  // the allocation of a string, an array or an object
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < text.size();) {
+    const size_t after = std::min(skip_strings(text, i), text.size());
+    if (after > i) bytes += kBlock + (after - i);
+    if (text[i] == ',') bytes += sizeof(OrderedJson);
+    if (text[i] == '[' || text[i] == '{') bytes += kBlock + sizeof(OrderedJson);
+    i = std::max(after, i + 1);
+  }
+  return bytes;
+}
+
 std::string to_text(const OrderedJson& json) {
   std::string text;
   append_json(json, text);

@@ -21,6 +21,9 @@ inline constexpr int kMaxJsonDepth = 128;
 Json parse_json(std::string_view text, std::string_view name);
 OrderedJson parse_ordered_json(std::string_view text, std::string_view name);
 
+// About the memory that `text` takes once it is parsed, found without parsing it.
+uint64_t parsed_json_bytes(std::string_view text);
+
 // A long number is one that a 64-bit integer or a double would change. parse_ordered_json keeps its
 // text in a binary value, which is otherwise not JSON, and for which `is_number` is false.
 inline bool is_long_number(const OrderedJson& json) { return json.is_binary(); }

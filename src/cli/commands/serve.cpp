@@ -61,6 +61,9 @@ void serve(const Arguments& args) {
   serving::Router router(catalog, gate, args.is_strict, log_line);
   serving::HttpOptions options = args.http;
   options.max_requests = args.slots + args.max_queue;
+  if (options.request_memory == 0) {
+    options.request_memory = serving::RequestBudgets::default_bytes(catalog.memory());
+  }
   serving::HttpServer http(options, router, log_line);
 
   // A lone model is loaded at once, and the health check answers meanwhile.

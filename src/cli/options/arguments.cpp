@@ -121,6 +121,10 @@ void add_serve(Command command, Arguments& args) {
   command.words("--allow-origin", "URL", "A site whose pages may call the server; * is any text",
                 args.gate.origins);
   command.size("--max-body", "Largest request (default: 16MiB)", args.http.max_body_bytes);
+  command.size("--request-memory",
+               "Most memory for bodies, prompts and responses (default: a quarter of --memory, and "
+               "at least 256MiB)",
+               args.http.request_memory);
   command.number("--max-queue", "Most requests that wait (default: 1024)", args.max_queue, 0,
                  1 << 20);
   command.number("--idle-timeout", "Seconds that a client may stall (default: 60)",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 
 #include "base/clock.h"
@@ -11,17 +12,26 @@ namespace puna {
 
 class DrafterEnsemble;
 
+// What the jobs of one request share.
+struct SharedRequest {
+  Generation generation;
+  // A moving average of the time to sample one token, with its mask, logprobs and stop strings.
+  double sampling_seconds = 0;
+  int samples = 0;  // in that average
+};
+
 // The scheduler's unit of work: one reply to generate, or one text to embed. A reply's progress is
 // all in its tokens and its writer, so it can be preempted and resume with the same result.
 class Job {
  public:
   // A prompt's first choice. It forks into the other choices once the prompt has been prefilled.
-  Job(std::shared_ptr<const Generation> request, size_t prompt, const Context& context,
+  Job(std::shared_ptr<SharedRequest> shared, size_t prompt, const Context& context,
       const Tokenizer& tokenizer);
 
-  const Generation& request() const { return *request_; }
+  const Generation& request() const { return shared_->generation; }
+  double sampling_seconds() const { return shared_->sampling_seconds; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
-  int choice() const { return event_.choice % request_->options.choices; }  // among its prompt's
+  int choice() const { return event_.choice % request().options.choices; }  // among its prompt's
   int prompt_size() const { return event_.usage.prompt_tokens; }
   // The prompt, a decoder's start token, and the reply so far.
   std::span<const Token> tokens() const { return tokens_; }
@@ -42,9 +52,14 @@ class Job {
   int start(const Sequence& prefix);
   // The next `count` tokens to compute, and which of their results the job needs.
   Feed feed(int count);
-  // Takes the result for tokens()[position]: scores it, samples from it or pools it. The prompt's
-  // last logits also start the other choices, which it returns.
-  std::vector<Job> take(int position, std::span<const float> result);
+  // Takes the result for tokens()[position]: scores it, samples from it or pools it. At the
+  // prompt's last logits, it returns one fork for all the other choices, if there are any.
+  std::list<Job> take(int position, std::span<const float> result);
+  // A fork stands for the choices that have not begun, so that those cost nothing while they wait.
+  bool is_fork() const { return prompt_logits_ != nullptr; }
+  bool will_fork() const { return choices_ > 1; }
+  // Makes a fork the first of its choices, and samples a token. Returns the fork for the rest.
+  std::list<Job> begin_choice();
   void count_drafts(int drafted, int accepted);
   void append_pooled(std::vector<float>& rows) { pooler().append_to(rows); }
   void finish_with_embedding(std::span<const float> embedding);
@@ -65,17 +80,24 @@ class Job {
   int cached_size = 0;                   // how many of its tokens the prefix cache has been given
 
  private:
-  Job(const Job& first, int choice);
+  using Logits = std::shared_ptr<const std::vector<float>>;
+
+  Job(const Job& first, Logits prompt_logits);
+  // Hands all choices but the first to a fork.
+  std::list<Job> fork(Logits prompt_logits);
+  // Runs `work`, and finishes the job with any error that it throws.
+  void guarded(const std::function<void()>& work);
   void add_token(std::span<const float> logits);
   Pooler& pooler() { return pooler_ ? *pooler_ : pooler_.emplace(model_); }
 
-  std::shared_ptr<const Generation> request_;
+  std::shared_ptr<SharedRequest> shared_;
   const RecordedModel& model_;
   const Tokenizer& tokenizer_;
   std::vector<Token> tokens_;
   int encoder_tokens_;
   int context_size_;
-  int choices_ = 1;  // more than 1 until it has forked
+  int choices_;  // more than 1 until it has forked
+  Logits prompt_logits_;
   std::optional<Clock::time_point> phase_start_;
   // These two may be large, so they are made at the first result.
   std::unique_ptr<ReplyWriter> writer_;

@@ -39,17 +39,15 @@ bool ReplyWriter::allows_only_the_end(std::span<const uint32_t> mask) const {
   return allowed <= tokenizer_.end_tokens().size();
 }
 
-Token ReplyWriter::choose(std::span<const float> logits, std::span<const Token> history,
-                          std::span<const uint32_t> mask, const Usage& usage) {
+std::optional<Token> ReplyWriter::take_forced(const Usage& usage) {
   const std::optional<int>& budget = rules_.reasoning_budget;
   if (!parser_.is_reasoning()) {
     forced_ = {};
   } else if (forced_.empty() && budget && usage.reasoning_tokens >= *budget) {
     forced_ = rules_.reasoning_close;
   }
-  if (!forced_.empty()) return std::exchange(forced_, forced_.subspan(1))[0];
-  const auto piece = [&](Token id) { return tokenizer_.piece(id); };
-  return sampler_.sample(logits, {history, history.size() - usage.reply_tokens, piece}, mask);
+  if (forced_.empty()) return std::nullopt;
+  return std::exchange(forced_, forced_.subspan(1))[0];
 }
 
 std::optional<Token> ReplyWriter::add(std::span<const float> logits, std::span<const Token> history,
@@ -62,7 +60,10 @@ std::optional<Token> ReplyWriter::add(std::span<const float> logits, std::span<c
     event.finish = Finish::end_token;
     return std::nullopt;
   }
-  const Token token = is_whole ? ends[0] : choose(logits, history, mask, event.usage);
+  const std::optional<Token> forced = is_whole ? ends[0] : take_forced(event.usage);
+  const History before{history, history.size() - event.usage.reply_tokens,
+                       [&](Token id) { return tokenizer_.piece(id); }};
+  const Token token = forced ? *forced : sampler_.sample(logits, before, mask);
   if (matcher_) PUNA_ASSERT(matcher_->take(token));
   event.tokens.push_back(token);
   ++event.usage.reply_tokens;
@@ -71,9 +72,12 @@ std::optional<Token> ReplyWriter::add(std::span<const float> logits, std::span<c
     return token;
   }
   if (const std::optional<ScoreOptions>& wanted = options_.scores) {
+    const Candidate certain{.token = token, .logit = 0, .probability = 1};
     held_scores_.emplace_back(
-        wanted->after_sampling ? score_token(sampler_.distribution(), token, wanted->alternatives)
-                               : score_token(logits, token, wanted->alternatives),
+        wanted->after_sampling
+            ? score_token(forced ? std::span(&certain, 1) : Sampler::distribution(), token,
+                          wanted->alternatives)
+            : score_token(logits, token, wanted->alternatives),
         bytes_pushed_);
   }
   if (parser_.is_reasoning()) ++event.usage.reasoning_tokens;

@@ -24,8 +24,8 @@ class ReplyWriter {
 
  private:
   bool allows_only_the_end(std::span<const uint32_t> mask) const;
-  Token choose(std::span<const float> logits, std::span<const Token> history,
-               std::span<const uint32_t> mask, const Usage& usage);
+  // The next token of those that close the reasoning, once its budget is spent.
+  std::optional<Token> take_forced(const Usage& usage);
   void write(Token token, Event& event);
   void emit(std::string_view text, Event& event);
   void release_scores(Event& event);

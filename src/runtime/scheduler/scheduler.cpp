@@ -14,6 +14,11 @@ constexpr int kMostScoredRows = 64;
 // A short text leaves most of its page empty, so a step of them may hold this many cells a token.
 constexpr int kCellsPerEmbeddedToken = 4;
 
+// The time that a step may spend on sampling for one request, and on the first tokens of forks.
+constexpr double kSamplingSeconds = 0.1;
+// Verifying a draft samples about this many tokens for a reply.
+constexpr int kSamplesInDraft = 4;
+
 // A job is admitted only if the KV cache has room for the start of its reply too.
 int tokens_soon(const Job& job) {
   return job.to_compute() + std::min(job.to_generate(), kPageCells);
@@ -33,9 +38,9 @@ std::list<Job> Scheduler::prepare(Generation request) const {
   check_settings(request.options.sampler);
   check_stops(request.options.stops);
   request.options.adapter_scales = context_.plan().adapter_scales(request.options.adapter_scales);
-  const auto shared = std::make_shared<const Generation>(std::move(request));
+  const auto shared = std::make_shared<SharedRequest>(SharedRequest{std::move(request)});
   std::list<Job> jobs;
-  for (size_t i = 0; i < shared->prompts.size(); ++i) {
+  for (size_t i = 0; i < shared->generation.prompts.size(); ++i) {
     jobs.emplace_back(shared, i, context_, tokenizer_);
   }
   return jobs;
@@ -53,6 +58,22 @@ void Scheduler::add(std::list<Job> jobs) {
 
 int Scheduler::decoding_jobs() const {
   return int(std::ranges::count_if(running_, &Job::is_decoding));
+}
+
+int Scheduler::slots_held(const Generation& request) const {
+  return int(
+      std::ranges::count_if(running_, [&](const Job& job) { return &job.request() == &request; }));
+}
+
+bool Scheduler::samples_too_long(const Job& job, int slots) const {
+  return options_.paces_prompts && slots * job.sampling_seconds() > kSamplingSeconds;
+}
+
+bool Scheduler::has_time_for(const Job& job) const {
+  if (job.sampling_seconds() == 0) return true;  // the request has not sampled yet
+  // A fork holds its prompt's logits, so no more are made while some wait for time.
+  if ((job.is_fork() || job.will_fork()) && forking_seconds_ > kSamplingSeconds) return false;
+  return !samples_too_long(job, slots_held(job.request()));
 }
 
 // A text is embedded whole, so as many start as fill one step.
@@ -92,16 +113,51 @@ bool Scheduler::try_to_start(std::list<Job>::iterator job, double seconds) {
   return true;
 }
 
+// The fork for the other choices comes next in the queue.
+void Scheduler::begin_choice(std::list<Job>::iterator fork) {
+  const Clock::time_point began = Clock::now();
+  const size_t before = fork->tokens().size();
+  std::list<Job> others = fork->begin_choice();
+  waiting_.splice(std::next(fork), others);
+  counters_.reply_tokens += int64_t(fork->tokens().size() - before);
+  forking_seconds_ += seconds_since(began);
+}
+
+// A request that holds several slots gives one up to a request that has none. It also gives up
+// those that it has no time to sample for, by a margin, so that they do not come and go.
+void Scheduler::reclaim_slots() {
+  if (context_.model().embeds()) return;
+  const auto lacks_slot = [&](const Job& job) {
+    return job.awaited_snapshot.expired() && slots_held(job.request()) == 0;
+  };
+  bool is_needed =
+      std::ssize(running_) >= options_.parallel && std::ranges::any_of(waiting_, lacks_slot);
+  for (auto after = running_.end(); after != running_.begin();) {
+    const auto job = std::prev(after);
+    const int slots = slots_held(job->request());
+    if (slots > 1 && !job->is_in_flight() && (is_needed || samples_too_long(*job, slots / 4))) {
+      preempt(job);
+      is_needed = false;
+    } else {
+      after = job;
+    }
+  }
+}
+
 // Jobs start in the queue's order, but every request gets one slot before any gets a second.
 void Scheduler::admit() {
   const Clock::time_point began = Clock::now();
   for (const bool first_slots : {true, false}) {
     for (auto next = waiting_.begin(); next != waiting_.end() && has_free_slot(*next);) {
       const auto job = next++;
-      const auto is_sibling = [&](const Job& other) { return &other.request() == &job->request(); };
       if (job->is_finished() || !job->awaited_snapshot.expired() ||
-          (first_slots && std::ranges::any_of(running_, is_sibling))) {
+          (first_slots && slots_held(job->request()) > 0) || !has_time_for(*job)) {
         continue;
+      }
+      if (job->is_fork()) {
+        begin_choice(job);
+        next = std::next(job);
+        if (job->is_finished()) continue;
       }
       try {
         if (!try_to_start(job, pacer_.spare_seconds(decoding_jobs()) - seconds_since(began)))
@@ -178,7 +234,9 @@ void Scheduler::compute() {
   const int stages = context_.backend().stages();
   // A step's spare rows serve a prefill better than draft tokens, and a pipeline's idle stages
   // serve other replies better.
+  const auto is_slow = [&](const Job& job) { return samples_too_long(job, kSamplesInDraft); };
   const bool may_draft = context_.steps_in_flight() == 0 &&
+                         std::ranges::none_of(running_, is_slow) &&
                          decoding_jobs() == std::ssize(running_) &&
                          (stages == 1 ? !running_.empty() : running_.size() == 1);
   if (may_draft && draft_and_verify()) return;
@@ -219,8 +277,7 @@ bool Scheduler::submit(std::vector<Chunk> chunks, std::span<const Feed> feeds, R
     Chunk& chunk = (*batch)[i];
     const size_t before = chunk.job->tokens().size();
     chunk.forks = chunk.job->take(chunk.position++, result);
-    counters_.reply_tokens +=
-        int64_t((chunk.job->tokens().size() - before) * (1 + chunk.forks.size()));
+    counters_.reply_tokens += int64_t(chunk.job->tokens().size() - before);
   };
   const auto complete = [this, batch](double seconds) {
     count(*batch, seconds);
@@ -324,17 +381,18 @@ void Scheduler::count(std::span<const Chunk> chunks, double seconds, int draft_t
 // cache.
 void Scheduler::add_forks(Chunk& chunk) {
   Job& first = *chunk.job;
-  const auto ahead_of = waiting_.begin();
-  for (Job& fork : chunk.forks) {
-    if (has_free_slot(fork)) {
-      fork.start(*first.sequence);
-      fork.cached_size = first.cached_size;
-      running_.push_back(std::move(fork));
-    } else {
-      if (first.cached_size < first.sequence->size()) sharing_.keep_all(first);
-      waiting_.insert(ahead_of, std::move(fork));
-    }
+  const auto end = waiting_.begin();
+  waiting_.splice(end, chunk.forks);
+  auto next = waiting_.begin();
+  while (next != end && has_free_slot(*next) && has_time_for(*next)) {
+    begin_choice(next);
+    const auto job = next++;
+    if (job->is_finished()) continue;
+    job->start(*first.sequence);
+    job->cached_size = first.cached_size;
+    running_.splice(running_.end(), waiting_, job);
   }
+  if (next != end && first.cached_size < first.sequence->size()) sharing_.keep_all(first);
 }
 
 // Pools the oldest texts that are computed, and takes them through the model's head together.
@@ -390,6 +448,8 @@ void Scheduler::step() {
       // LongRoPE changes its frequencies at a certain length, and the KV cache is then stale.
       if (job->sequence->is_long != is_long && !job->is_in_flight()) preempt(job);
     }
+    forking_seconds_ = 0;
+    reclaim_slots();
     admit();
     counters_.running = std::ssize(running_);
     counters_.waiting = std::ssize(waiting_);

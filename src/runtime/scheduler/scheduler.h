@@ -39,15 +39,23 @@ class Scheduler {
   struct Chunk {
     Job* job;
     int tokens;
-    int end = 0;                  // the sequence's length with these tokens
-    int position = 0;             // of the token whose result comes next
-    std::vector<Job> forks = {};  // the other choices, if this chunk ends their prompt
+    int end = 0;                // the sequence's length with these tokens
+    int position = 0;           // of the token whose result comes next
+    std::list<Job> forks = {};  // for the other choices, if this chunk ends their prompt
   };
 
   int decoding_jobs() const;
 
+  int slots_held(const Generation& request) const;
+  // Whether sampling for `slots` choices of the job's request would hold up other replies.
+  bool samples_too_long(const Job& job, int slots) const;
+
+  void reclaim_slots();
   void admit();
   bool has_free_slot(const Job& job) const;
+  // Whether this step has time to sample for the job too.
+  bool has_time_for(const Job& job) const;
+  void begin_choice(std::list<Job>::iterator fork);
   bool has_room(const Job& job, const PrefixSharing::Start& start);
   // Returns false if the job lacks room or time, so that later jobs keep waiting too.
   bool try_to_start(std::list<Job>::iterator job, double seconds);
@@ -75,8 +83,9 @@ class Scheduler {
   PrefillPacer pacer_;
   PrefixSharing sharing_;
   Speculator speculator_;
-  std::list<Job> running_;  // the oldest first
-  std::list<Job> waiting_;  // the next to be admitted first
+  double forking_seconds_ = 0;  // that this step has spent on the first tokens of forks
+  std::list<Job> running_;      // the oldest first
+  std::list<Job> waiting_;      // the next to be admitted first
 };
 
 }  // namespace puna

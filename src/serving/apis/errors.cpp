@@ -44,6 +44,7 @@ ApiError to_api_error(const std::exception& error) {
     case RequestError::unknown_field: return {400, message, "unsupported_parameter", typed->field};
     case RequestError::unknown_model: return {404, message, "model_not_found", typed->field};
     case RequestError::out_of_memory: return {500, message, "out_of_memory"};
+    case RequestError::busy: return {429, message};
     case RequestError::cancelled: return {503, message};
     default: return {500, message};
   }

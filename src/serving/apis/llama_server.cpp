@@ -6,6 +6,11 @@
 namespace puna::serving::llama {
 namespace {
 
+constexpr size_t kMostResponseFields = 256;
+// A token of /tokenize, in the response's JSON and in its text.
+constexpr uint64_t kBytesPerId = 32;
+constexpr uint64_t kBytesPerIdWithPiece = 320;
+
 // n_indent and t_max_predict_ms, which editors send. The reply ends at a line that is indented too
 // little or, once it has taken too long, at the end of a line.
 struct LineLimits {
@@ -53,6 +58,9 @@ class Translator {
     returns_tokens_ = fields.flag("return_tokens").value_or(false);
     times_each_token_ = fields.flag("timings_per_token").value_or(false);
     chosen_fields_ = fields.texts("response_fields").value_or(chosen_fields_);
+    if (chosen_fields_.size() > kMostResponseFields) {
+      fields.refuse("response_fields", fmt::format("may have up to {} names", kMostResponseFields));
+    }
   }
 
   OrderedJson answer() {
@@ -68,7 +76,11 @@ class Translator {
     }
     if (api_.streams) return nullptr;
     OrderedJson all;
-    for (const Event& reply : completion->replies()) all.push_back(last_json(reply, reply));
+    for (const Event& reply : completion->replies()) {
+      // Each choice repeats the prompt and the settings.
+      api_.memory->hold_response_text(to_text(last_json({.choice = reply.choice}, reply)).size());
+      all.push_back(last_json(reply, reply));
+    }
     return std::move(all.size() == 1 ? all[0] : all);
   }
 
@@ -192,6 +204,7 @@ OrderedJson tokenize(ApiRequest& api) {
       {fields.flag("add_special").value_or(false), fields.flag("parse_special").value_or(true)});
   const bool with_pieces = fields.flag("with_pieces").value_or(false);
   fields.end_without_reply();
+  api.memory->hold_reply(tokens.size() * (with_pieces ? kBytesPerIdWithPiece : kBytesPerId));
   OrderedJson list = tokens;
   for (size_t i = 0; with_pieces && i < tokens.size(); ++i) {
     const std::string_view piece = tokenizer.piece(tokens[i]);
@@ -206,6 +219,9 @@ OrderedJson detokenize(ApiRequest& api) {
   api.fields().get("tokens");
   const std::vector<Token> tokens = read_ids(api.fields(), "tokens", model);
   api.fields().end_without_reply();
+  uint64_t bytes = 0;
+  for (const Token token : tokens) bytes += model.tokenizer.piece(token).size();
+  api.memory->hold_response_text(bytes);
   return {{"content", model.tokenizer.decode(tokens)}};
 }
 

@@ -56,6 +56,8 @@ class TextTranslator final : public CompletionTranslator {
   Chunk write_choice(const Event& event) override {
     const size_t prompt = event.choice / request.options.choices;
     const bool is_first = offsets_.emplace(event.choice, 0).second;
+    if (is_first && echoes_ && !api_.streams)
+      api_.memory->hold_response_text(prompt_texts_[prompt].size());
     const std::string text = (is_first && echoes_ ? prompt_texts_[prompt] : "") + event.text();
     return {
         {{"index", event.choice},

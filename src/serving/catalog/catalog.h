@@ -21,6 +21,7 @@ class Catalog {
 
   // Each stays valid for as long as the catalog lives.
   std::vector<const ServedModel*> models() const;
+  uint64_t memory() const { return options_.context.memory; }  // for all the models together
   const DiskCache* disk() const { return options_.disk; }
 
   // With one model, any name will do. With no name, it finds the only model that has `ability`,

@@ -13,6 +13,7 @@ struct RequestError : Error {
     unknown_model,
     context_overflow,
     out_of_memory,
+    busy,       // other requests hold what it needs, so it may be tried again
     failed,     // through no fault of the request
     cancelled,  // the client has gone, or the server is stopping
   };
@@ -35,6 +36,12 @@ struct ContextOverflow : RequestError {
 
 inline RequestError cancelled() {
   return {RequestError::cancelled, "the request was cancelled, since the server is stopping"};
+}
+
+inline RequestError out_of_request_memory() {
+  return {RequestError::busy,
+          "other requests hold the memory that this one needs; try again soon, or raise "
+          "--request-memory"};
 }
 
 }  // namespace puna::serving

@@ -13,13 +13,19 @@ namespace http = boost::beast::http;
 constexpr uint32_t kMaxHeaderBytes = 32 << 10;
 // After a refusal, the rest of the request is read for this long, or the client may never see why.
 constexpr int kLingerSeconds = 5;
+// A body that finds no memory looks again this often, and is refused in the end.
+constexpr auto kBodyRetry = std::chrono::milliseconds(20);
+constexpr int kMostBodyWaitSeconds = 30;
+// While other bodies wait, one that holds memory must grow by this much in each period.
+constexpr size_t kLeastBodyProgress = 256 << 10;
+constexpr auto kBodyPeriod = std::chrono::seconds(5);
 
 // One client's socket. It always reads ahead, up to the next header, so that it sees at once when
 // the client has gone.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(HttpServer::State& server, tcp::socket socket)
-      : server_(server), socket_(std::move(socket)), timer_(server.io) {
+      : server_(server), socket_(std::move(socket)), timer_(server.io), body_timer_(server.io) {
     error_code ignored;
     socket_.set_option(tcp::no_delay(true), ignored);
     socket_.set_option(tcp::socket::keep_alive(true), ignored);
@@ -60,10 +66,20 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Passes the router's output from the request's thread to the connection's.
   Responder responder() {
     return {[this](HttpResponse response) {
-              asio::post(server_.io, [this, own = std::move(response)] { add_response(own); });
+              const size_t held = response.status == 200 ? response.body.size() : 0;
+              if (!unsent_.try_add(held)) throw out_of_request_memory();
+              asio::post(server_.io, [this, held, own = std::move(response)]() mutable {
+                queued_held_ += held;
+                add_response(std::move(own));
+              });
             },
             [this](std::string bytes) {
-              asio::post(server_.io, [this, own = std::move(bytes)] { add_chunk(own); });
+              const bool fits = unsent_.try_add(bytes.size());
+              if (!fits) return asio::post(server_.io, [this] { close(); });
+              asio::post(server_.io, [this, own = std::move(bytes)] {
+                queued_held_ += own.size();
+                add_chunk(own);
+              });
             }};
   }
 
@@ -79,6 +95,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (cancel_) *cancel_ = true;
     socket_.close(ignored);
     timer_.cancel();
+    body_timer_.cancel();
   }
 
   void close_after(int seconds) {
@@ -119,6 +136,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
           request_.headers.try_emplace(lower_case(std::string(field.name_string())));
       entry->second += (is_new ? "" : ", ") + std::string(field.value());
     }
+    request_.memory = std::make_shared<RequestMemory>(server_.budgets);
     cancel_ = request_.cancel;
     version_ = head.version() == 10 ? 10 : 11;
     wants_body_ = head.method() != http::verb::head;
@@ -134,11 +152,56 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void on_body(error_code error, size_t /*bytes*/) {
+    if (is_too_slow_ && error == asio::error::operation_aborted && socket_.is_open()) {
+      return refuse(408, "the body is arriving too slowly, while others wait for its memory");
+    }
     if (is_hang_up(error)) return close();
     if (error) return refuse(error);
     if (parser_->is_done()) return dispatch();
+    if (!hold_body()) return wait_for_body_memory(Clock::now());
     close_after(timeout_seconds_);
     http::async_read_some(socket_, buffer_, *parser_, then(&Connection::on_body));
+  }
+
+  // Holds memory for the whole body at once, so that a body that has begun can always end. A
+  // chunked one has no length, so once it is past a small size it holds the most that is allowed.
+  bool hold_body() {
+    MemoryLease& lease = request_.memory->body;
+    const size_t received = parser_->get().body().size();
+    const uint64_t bytes = parser_->content_length().value_or(
+        received > MemoryBudget::kFreeBytes ? server_.options.max_body_bytes : 0);
+    if (bytes <= MemoryBudget::kFreeBytes || lease.size() > 0) return true;
+    if (!lease.try_add(bytes)) return false;
+    watch_body_progress(received);
+    return true;
+  }
+
+  // Nothing is read meanwhile, so TCP holds the sender back.
+  void wait_for_body_memory(Clock::time_point since) {
+    disable_timeout();
+    ++server_.waiting_bodies;
+    body_timer_.expires_after(kBodyRetry);
+    body_timer_.async_wait([this, self = shared_from_this(), since](error_code /*error*/) {
+      --server_.waiting_bodies;
+      if (!socket_.is_open()) return;
+      if (hold_body()) return on_body({}, 0);
+      if (seconds_since(since) < kMostBodyWaitSeconds && !server_.is_stopping) {
+        return wait_for_body_memory(since);
+      }
+      refuse(429, out_of_request_memory().what());
+    });
+  }
+
+  void watch_body_progress(size_t before) {
+    body_timer_.expires_after(kBodyPeriod);
+    body_timer_.async_wait(
+        [this, weak = weak_from_this(), current = cancel_, before](error_code error) {
+          if (error || weak.expired() || cancel_ != current || phase_ != Phase::reading) return;
+          const size_t received = parser_->get().body().size();
+          is_too_slow_ = server_.waiting_bodies > 0 && received < before + kLeastBodyProgress;
+          if (is_too_slow_) socket_.cancel(error);
+          watch_body_progress(received);
+        });
   }
 
   void refuse(error_code error) {
@@ -160,6 +223,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void answer_at_once(const HttpResponse& response) {
     keeps_alive_ = keeps_alive_ && parser_->is_done();
     phase_ = Phase::sending;
+    std::string().swap(parser_->get().body());
+    request_.memory->body.release();
     add_response(response);
     read_ahead();
   }
@@ -181,6 +246,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       return refuse(429, "the queue is full; try again soon, or raise --max-queue");
     }
     request_.body = std::move(parser_->get().body());
+    MemoryLease& lease = request_.memory->body;
+    if (lease.size() > request_.body.size()) lease.release(lease.size() - request_.body.size());
     const auto thread = server_.threads.emplace(server_.threads.end());
     try {
       *thread = std::thread([self = shared_from_this(), thread, is_post]() mutable {
@@ -203,7 +270,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     read_ahead();
   }
 
-  void add_response(const HttpResponse& response) {
+  void add_response(HttpResponse response) {
     const bool streams = response.streams;
     is_chunked_ = streams && version_ == 11;
     http::response<http::empty_body> head(http::status(response.status), version_);
@@ -215,7 +282,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     head.keep_alive(!closes_);
     std::ostringstream text;
     text << head.base();
-    add_bytes(wants_body_ ? text.str() + response.body : text.str());
+    add_bytes(wants_body_ ? text.str() + std::move(response.body) : text.str());
   }
 
   void add_chunk(const std::string& bytes) {
@@ -223,14 +290,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void end_response() {
-    request_ = {};
+    std::exchange(request_, {});  // an assignment would keep the body's capacity
     phase_ = Phase::sending;
     add_bytes(is_chunked_ ? "0\r\n\r\n" : "");
   }
 
-  void add_bytes(const std::string& bytes) {
+  void add_bytes(std::string bytes) {
     if (!socket_.is_open()) return;
-    queued_ += bytes;
+    queued_.empty() ? queued_ = std::move(bytes) : queued_ += bytes;
     if (sending_.empty()) on_sent({}, 0);
   }
 
@@ -238,6 +305,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (error) return close();
     if ((sent_ += bytes) == sending_.size()) {
       sending_ = std::exchange(queued_, {});
+      unsent_.release(std::exchange(sending_held_, std::exchange(queued_held_, 0)));
       sent_ = 0;
     }
     if (!sending_.empty()) {
@@ -268,6 +336,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   HttpServer::State& server_;
   tcp::socket socket_;
   asio::steady_timer timer_;
+  asio::steady_timer body_timer_;
+  bool is_too_slow_ = false;  // its read was cancelled, to free its body's memory
   int timeout_seconds_ = server_.options.idle_seconds;
   Phase phase_ = Phase::waiting;
 
@@ -285,6 +355,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::string sending_;
   size_t sent_ = 0;
   std::string queued_;
+  MemoryLease unsent_{server_.budgets.held, MemoryLease::Use::results};
+  size_t sending_held_ = 0;  // the parts of `unsent_` that stand for `sending_` and `queued_`
+  size_t queued_held_ = 0;
 };
 
 void serve_connection(HttpServer::State& server, tcp::socket socket) {

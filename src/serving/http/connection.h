@@ -35,6 +35,8 @@ struct HttpServer::State {
   const Router& router;
   Log log;
   size_t max_connections;
+  RequestBudgets budgets{options.request_memory};
+  int waiting_bodies = 0;  // that are not being read, for want of memory
   std::string url = {};
   std::set<Connection*> connections = {};
   std::list<std::thread> threads = {};

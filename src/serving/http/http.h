@@ -13,7 +13,8 @@ struct HttpOptions {
   std::string host = "127.0.0.1";
   int port = 8080;  // 0 for any that is free
   uint64_t max_body_bytes = uint64_t{16} << 20;
-  int max_requests = 1024;  // POSTs that are running or waiting
+  uint64_t request_memory = 0;  // see RequestBudgets; it must be set
+  int max_requests = 1024;      // POSTs that are running or waiting
   int idle_seconds = 60;
   int drain_seconds = 60;
 };

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "serving/requests/memory.h"
+
 // Requests and responses as the router sees them, with no sockets.
 namespace puna::serving {
 
@@ -18,6 +20,7 @@ struct HttpRequest {
   std::string body = {};
   // Set when nobody waits for the answer any more.
   std::shared_ptr<std::atomic<bool>> cancel = std::make_shared<std::atomic<bool>>();
+  std::shared_ptr<RequestMemory> memory = std::make_shared<RequestMemory>();
 
   std::optional<std::string> header(const std::string& name) const {
     const auto found = headers.find(name);
@@ -33,7 +36,8 @@ struct HttpResponse {
   bool streams = false;  // the body follows by Responder::write
 };
 
-// Where the router sends a response. Neither function waits for the client.
+// Where the router sends a response. Neither function waits for the client. If there is no memory
+// to keep the bytes for it, `send` throws for a body with the status 200, and `write` hangs up.
 struct Responder {
   std::function<void(HttpResponse)> send;
   std::function<void(std::string)> write;

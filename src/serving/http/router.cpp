@@ -81,8 +81,10 @@ std::optional<HttpResponse> run_route(const Route& route, HttpRequest& request, 
   api.url = request.target;
   api.is_from_anthropic_client = request.header("anthropic-version").has_value();
   if (route.method == "POST") {
+    api.memory->begin_preparing(request.body.size(), parsed_json_bytes(request.body), *api.cancel);
     api.mend(request.body);
     api.set_body(parse_ordered_json(std::exchange(request.body, {}), "the body"));
+    api.memory->body.release();
   }
   OrderedJson json = route.handler(api);
   if (!stream.has_begun()) return HttpResponse{.body = to_text(api.with_warnings(std::move(json)))};
@@ -134,9 +136,11 @@ void Router::handle(HttpRequest& request, const Responder& responder) const {
   ApiRequest api({catalog_, request.cancel, gate_.check_key(request)}, &hints_);
   api.stream = &stream;
   api.store = &store_;
+  api.memory = request.memory;
   int status = 200;
   try {
     if (std::optional<HttpResponse> response = run_route(route, request, api, stream)) {
+      api.memory->release_reply();  // only the body is left of it
       responder.send(gate_.with_headers(request, std::move(*response)));
     } else if (route.dialect == Dialect::openai) {
       responder.write("data: [DONE]\n\n");

@@ -8,6 +8,10 @@ namespace puna::serving {
 namespace {
 
 constexpr size_t kMostChoices = 2048;
+// A choice's job and events, and its part of the response apart from its text.
+constexpr uint64_t kBytesPerChoice = 4096;
+// What a response with `max_logprobs` takes, in any API's JSON.
+constexpr uint64_t kMostLogprobBytes = 750'000'000;
 
 const Prompter& chat_prompter(const ServedModel& model) {
   if (model.prompter.chat_template()) return model.prompter;
@@ -59,6 +63,33 @@ void check_prompt(const CompletionRequest& request, size_t index) {
       tokens, context);
 }
 
+void check_logprobs(size_t count, size_t most) {
+  if (count <= most) return;
+  fail("a whole response may have up to {} logprobs; ask for fewer, or stream it", most);
+}
+
+uint64_t logprob_bytes(const ScoreOptions& scores, size_t tokens, size_t max_logprobs) {
+  const uint64_t each = sizeof(TokenScore) + kMostLogprobBytes / max_logprobs;
+  return tokens * (sizeof(ScoredToken) + each * (1 + scores.alternatives));
+}
+
+// Holds what a request takes before its first token.
+void hold_prompts(RequestMemory& memory, const CompletionRequest& request) {
+  const GenerateOptions& options = request.options;
+  uint64_t tokens = 0;
+  for (const std::vector<Token>& prompt : request.prompts) tokens += prompt.size();
+  uint64_t bytes = kBytesPerChoice * request.prompts.size() * options.choices +
+                   2 * std::span(options.sampler.biases).size_bytes();
+  if (options.choices > 1) bytes += sizeof(float) * request.model.vocabulary();  // a fork's logits
+  if (options.rules && options.rules->matcher) bytes += options.rules->matcher->bytes();
+  memory.end_preparing(tokens, bytes);
+  if (!options.scores || !options.scores->of_prompt) return;
+  // A prompt's first token has no logprob.
+  const uint64_t scored = (tokens - request.prompts.size()) * options.choices;
+  check_logprobs(scored * (1 + options.scores->alternatives), request.max_logprobs);
+  memory.hold_reply(logprob_bytes(*options.scores, scored, request.max_logprobs));
+}
+
 }  // namespace
 
 uint64_t random_seed() { return std::random_device()() >> 1; }
@@ -108,10 +139,12 @@ Completion::Completion(RequestContext& context, const CompletionRequest& request
     : context_(context),
       choices_per_prompt_(request.options.choices),
       unfinished_(request.prompts.size() * choices_per_prompt_),
-      max_logprobs_(request.max_logprobs) {
+      max_logprobs_(request.max_logprobs),
+      scores_(request.options.scores) {
   if (unfinished_ > kMostChoices) fail("a request may ask for up to {} completions", kMostChoices);
   replies_.resize(unfinished_);
   for (size_t i = 0; i < request.prompts.size(); ++i) check_prompt(request, i);
+  hold_prompts(*context.memory, request);
   engine_ = context.catalog.lease(request.model, *context.cancel);
   engine_->generate({request.prompts, request.options, context.cancel,
                      [events = events_](Event event) { events->send_or_break(std::move(event)); }});
@@ -133,9 +166,12 @@ std::optional<Event> Completion::next(Clock::duration timeout) {
   for (const auto* list : {&event->prompt_scores, &event->scores}) {
     for (const ScoredToken& score : *list) logprobs_ += 1 + score.likeliest.size();
   }
-  if (logprobs_ > max_logprobs_) {
-    fail("a whole response may have up to {} logprobs; ask for fewer, or stream it", max_logprobs_);
-  }
+  check_logprobs(logprobs_, max_logprobs_);
+  uint64_t bytes = sizeof(Token) * event->tokens.size();
+  for (const ReplyPart& piece : event->pieces)
+    context_.memory->hold_response_text(piece.text.size());
+  if (scores_) bytes += logprob_bytes(*scores_, event->scores.size(), max_logprobs_);
+  context_.memory->hold_reply(bytes);
   return event;
 }
 

@@ -58,6 +58,7 @@ class Completion {
   int choices_per_prompt_;
   size_t unfinished_;
   size_t max_logprobs_;
+  std::optional<ScoreOptions> scores_;
   size_t logprobs_ = 0;
   std::shared_ptr<Engine> engine_;  // keeps the model loaded
   std::shared_ptr<Channel<Event>> events_ = std::make_shared<Channel<Event>>();

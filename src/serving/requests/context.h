@@ -2,6 +2,7 @@
 
 #include "serving/catalog/catalog.h"
 #include "serving/catalog/request_error.h"
+#include "serving/requests/memory.h"
 
 namespace puna::serving {
 
@@ -13,6 +14,7 @@ struct RequestContext {
   std::string owner = {};  // only requests of one owner share cached prefixes
   Usage usage = {};        // filled in by the time the request ends, even if it fails
   bool is_strict = false;  // --strict: what would be adapted with a warning is refused
+  std::shared_ptr<RequestMemory> memory = std::make_shared<RequestMemory>();
 };
 
 }  // namespace puna::serving

@@ -7,6 +7,10 @@
 namespace puna::serving {
 namespace {
 
+constexpr uint64_t kBytesPerInput = 2048;
+// A number of an embedding: as a float, in the response's JSON and in its text.
+constexpr uint64_t kBytesPerDimension = 64;
+
 using Encode = std::function<CutText(const Embedder&, size_t index)>;
 
 // Tokenizes one input, and names it in any error.
@@ -44,6 +48,9 @@ EmbedReply pool_inputs(RequestContext& context, const PoolingRequest& request, s
     texts.push_back(encode_input(request, engine->embedder(), i, encode));
     context.usage.prompt_tokens += int(texts.back().ids.size());
   }
+  // Each token has a type too.
+  context.memory->end_preparing(uint64_t{2} * context.usage.prompt_tokens, count * kBytesPerInput);
+  context.memory->hold_reply(count * model.recorded.embedding_size() * kBytesPerDimension);
   const auto done = std::make_shared<Channel<Embeddings>>();
   engine->embed({std::move(texts), context.cancel,
                  [done](Embeddings result) { done->send_or_break(std::move(result)); },

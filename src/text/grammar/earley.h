@@ -43,6 +43,11 @@ class Earley {
   const TokenSet& token_set(Symbol terminal) const { return definition(terminal).token_set; }
   const CodeRanges& reserved_tokens() const { return rules_->reserved; }
   Expressions& expressions() { return expressions_; }
+  // About the memory that it takes.
+  size_t bytes() {
+    return expressions_.store().bytes() + rows_.bytes() + states_.bytes() +
+           std::span(rules_->definitions).size_bytes() + std::span(rules_->positions).size_bytes();
+  }
 
  private:
   // A symbol inside an alternative, or the end of one.

@@ -39,6 +39,11 @@ class ExpressionStore {
   Expr without(Expr kept, Expr removed);
   Expr repeat(Expr part, uint32_t least, uint32_t most);
   Expr any_bytes() const { return any_bytes_; }
+  // About the memory that it takes.
+  size_t bytes() const {
+    return shapes_.bytes() + derivative_keys_.bytes() + std::span(nodes_).size_bytes() +
+           std::span(first_sets_).size_bytes();
+  }
 
   // The derivative: what may follow once `byte` has been read.
   Expr derive(Expr set, uint8_t byte) { return derive(set, byte, 0); }

@@ -45,6 +45,9 @@ class Interner {
     return {words_.data() + places_[id].start, places_[id].size};
   }
   size_t size() const { return places_.size(); }
+  size_t bytes() const {
+    return std::span(words_).size_bytes() + size() * sizeof(Place) + slots_.size() * sizeof(Slot);
+  }
 
   void clear() {
     words_.clear();

@@ -64,6 +64,8 @@ ByteSet Matcher::next_bytes() {
   return parts_->parser.first_set(parts_->state).bytes;
 }
 
+size_t Matcher::bytes() const { return parts_->parser.bytes(); }
+
 State Matcher::state() const { return parts_->state; }
 
 void Matcher::go_back(State earlier) { parts_->state = earlier; }

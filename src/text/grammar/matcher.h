@@ -32,6 +32,8 @@ class Matcher {
   // The same for raw bytes, such as an assistant prefill.
   bool take(std::string_view bytes);
   bool is_match() const;
+  // About the memory that it takes, apart from the masks that it has cached.
+  size_t bytes() const;
 
   // For looking ahead and rolling back.
   const TokenTrie& tokens() const;

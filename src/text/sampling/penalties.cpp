@@ -12,18 +12,20 @@ std::span<const Token> last_tokens(std::span<const Token> tokens, int count) {
   return count < 0 ? tokens : tokens.last(std::min<size_t>(tokens.size(), count));
 }
 
-// Whether a breaker ends within tokens[at].
-bool ends_breaker(std::span<const Token> tokens, size_t at, const SamplerSettings& settings,
-                  const History& history) {
-  if (!history.piece) return false;
-  return std::ranges::any_of(settings.dry_breakers, [&](const std::string& breaker) {
-    std::string text(history.piece(tokens[at]));
-    const size_t enough = text.size() + breaker.size() - 1;
-    for (size_t i = at; i > 0 && text.size() < enough; --i) {
-      text.insert(0, history.piece(tokens[i - 1]));
-    }
-    return text.find(breaker, text.size() - std::min(text.size(), enough)) != std::string::npos;
-  });
+// How many tokens follow the last one within which a breaker ends, up to `most`.
+size_t count_unbroken(std::span<const Token> tokens, size_t most, const StringFinder& breakers,
+                      const History& history) {
+  if (!history.piece) return most;
+  size_t at = tokens.size() - most;
+  // A breaker may begin in the tokens before those.
+  for (size_t bytes = 0; at > 0 && bytes < breakers.longest();) {
+    bytes += history.piece(tokens[--at]).size();
+  }
+  size_t unbroken = most;
+  for (StringFinder::Progress progress = 0; at < tokens.size(); ++at) {
+    if (breakers.read(history.piece(tokens[at]), progress)) unbroken = tokens.size() - 1 - at;
+  }
+  return std::min(most, unbroken);
 }
 
 // For each distance d, the length of the longest suffix of `tokens` that also ends d tokens
@@ -64,16 +66,11 @@ void penalise_tokens(Candidates& candidates, const SamplerSettings& settings,
 }
 
 void penalise_sequences(Candidates& candidates, const SamplerSettings& settings,
-                        const History& history) {
+                        const StringFinder& breakers, const History& history) {
   const std::span<const Token> tokens = last_tokens(history.tokens, settings.dry_last_n);
   if (settings.dry_multiplier == 0 || tokens.empty()) return;
   const std::vector<size_t> matches = suffix_matches(tokens);
-  const size_t longest = std::ranges::max(matches);
-  size_t unbroken = 0;
-  while (unbroken < longest &&
-         !ends_breaker(tokens, tokens.size() - 1 - unbroken, settings, history)) {
-    ++unbroken;
-  }
+  const size_t unbroken = count_unbroken(tokens, std::ranges::max(matches), breakers, history);
   std::unordered_map<Token, size_t> repeated;  // by the token that would extend the repetition
   for (size_t distance = 1; distance < tokens.size(); ++distance) {
     const size_t length = std::min(matches[distance], unbroken);
@@ -82,7 +79,7 @@ void penalise_sequences(Candidates& candidates, const SamplerSettings& settings,
     known = std::max(known, length);
   }
   for (const auto& [token, length] : repeated) {
-    if (ends_breaker({&token, 1}, 0, settings, history)) continue;
+    if (count_unbroken({&token, 1}, 1, breakers, history) == 0) continue;
     const double growth =
         double(length - settings.dry_allowed_length) * portable::log(settings.dry_base);
     const double loss = settings.dry_multiplier * portable::exp(std::min(growth, 70.0));

@@ -2,6 +2,7 @@
 
 #include "text/sampling/candidates.h"
 #include "text/sampling/settings.h"
+#include "text/sampling/string_finder.h"
 
 // The samplers that look at earlier tokens. Each does nothing if its setting is off.
 namespace puna {
@@ -17,6 +18,6 @@ void penalise_tokens(Candidates& candidates, const SamplerSettings& settings,
                      const History& history);
 // DRY ("don't repeat yourself"): penalises a token that would extend a repeated sequence.
 void penalise_sequences(Candidates& candidates, const SamplerSettings& settings,
-                        const History& history);
+                        const StringFinder& breakers, const History& history);
 
 }  // namespace puna

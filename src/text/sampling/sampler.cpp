@@ -44,6 +44,19 @@ const Candidate& draw(std::span<const Candidate> list, uint64_t seed, uint64_t p
   return *first;
 }
 
+// Checks the settings first, since they bound the breakers.
+std::span<const std::string> breakers_in_use(const SamplerSettings& settings) {
+  check_settings(settings);
+  if (settings.dry_multiplier == 0) return {};
+  return settings.dry_breakers;
+}
+
+// Candidates take megabytes, so the samplers of one thread share theirs.
+Candidates& thread_candidates() {
+  thread_local Candidates candidates;
+  return candidates;
+}
+
 }  // namespace
 
 void check_logits(std::span<const float> logits) {
@@ -57,14 +70,14 @@ void check_logits(std::span<const float> logits) {
 }
 
 Sampler::Sampler(SamplerSettings settings)
-    : settings_(std::move(settings)), mirostat_bound_(2 * settings_.mirostat_tau) {
-  check_settings(settings_);
-}
+    : settings_(std::move(settings)),
+      breakers_(breakers_in_use(settings_)),
+      mirostat_bound_(2 * settings_.mirostat_tau) {}
 
 void Sampler::apply(SamplerKind kind, Candidates& candidates, const History& history) const {
   switch (kind) {
     case SamplerKind::penalties: return penalise_tokens(candidates, settings_, history);
-    case SamplerKind::dry: return penalise_sequences(candidates, settings_, history);
+    case SamplerKind::dry: return penalise_sequences(candidates, settings_, breakers_, history);
     case SamplerKind::temperature: return filters::temperature(candidates, settings_);
     case SamplerKind::top_n_sigma: return filters::top_n_sigma(candidates, settings_);
     case SamplerKind::top_k:
@@ -81,10 +94,13 @@ void Sampler::apply(SamplerKind kind, Candidates& candidates, const History& his
 Token Sampler::sample(std::span<const float> logits, const History& history,
                       std::span<const uint32_t> allowed) {
   check_logits(logits);
-  candidates_.reset(logits, allowed);
-  filter(candidates_, history);
-  return choose(candidates_, history.tokens.size());
+  Candidates& candidates = thread_candidates();
+  candidates.reset(logits, allowed);
+  filter(candidates, history);
+  return choose(candidates, history.tokens.size());
 }
+
+std::span<const Candidate> Sampler::distribution() { return thread_candidates().normalise(); }
 
 void Sampler::filter(Candidates& candidates, const History& history) const {
   const portable::FloatMode float_mode;

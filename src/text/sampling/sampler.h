@@ -17,8 +17,8 @@ class Sampler {
   Token sample(std::span<const float> logits, const History& history,
                std::span<const uint32_t> allowed = {});
 
-  // What the last token was drawn from.
-  std::span<const Candidate> distribution() { return candidates_.normalise(); }
+  // What the last token that this thread sampled was drawn from.
+  static std::span<const Candidate> distribution();
 
   // The two halves of `sample`, for candidates of the caller's own.
   void filter(Candidates& candidates, const History& history) const;
@@ -28,7 +28,7 @@ class Sampler {
   void apply(SamplerKind kind, Candidates& candidates, const History& history) const;
 
   SamplerSettings settings_;
-  Candidates candidates_;
+  StringFinder breakers_;
   double mirostat_bound_;
 };
 

@@ -11,7 +11,7 @@ namespace {
 using Settings = SamplerSettings;
 
 constexpr double kLarge = 1e6;
-constexpr size_t kMostSteps = 64;
+constexpr size_t kMostSteps = 20;
 constexpr size_t kMostBreakers = 64;
 constexpr size_t kMostBreakerBytes = 256;
 

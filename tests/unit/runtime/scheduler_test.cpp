@@ -151,6 +151,39 @@ TEST_F(SchedulerTest, TheNextFreeSlotGoesToARequestThatHasNone) {
   EXPECT_EQ(other.finish, Finish::max_tokens);
 }
 
+TEST_F(SchedulerTest, ARequestWithEverySlotGivesOneUpAndKeepsItsReplies) {
+  Requests requests(model.recorded, {}, sharing);
+  GenerateOptions many = scored_options(30);
+  many.choices = 8;
+  const std::vector<Event>& choices = requests.add(random_text(5, 1), many);
+  for (int i = 0; i < 3; ++i) requests.scheduler.step();
+  const Event& other = requests.add(random_text(5, 2), scored_options(1))[0];
+  requests.scheduler.step();
+  EXPECT_EQ(other.finish, Finish::max_tokens);
+  requests.finish();
+  for (int i = 0; i < many.choices; ++i) {
+    EXPECT_EQ(outcome(choices[i]), outcome(alone(random_text(5, 1), scored_options(30, 1 + i))));
+  }
+}
+
+TEST_F(SchedulerTest, AChoiceSamplesOnlyOnceItHasASlotAndNeverAfterItIsCancelled) {
+  Requests requests(model.recorded, {}, sharing);
+  const auto cancel = std::make_shared<std::atomic<bool>>();
+  int samples = 0;
+  GenerateOptions many = scored_options(30);
+  many.choices = 100;
+  many.sampler.order.emplace_back(
+      [&](Candidates& /*candidates*/, std::span<const Token> /*history*/) {
+        *cancel = ++samples >= 10;
+      });
+  const std::vector<Event>& choices = requests.add(random_text(5, 1), many, cancel);
+  requests.scheduler.step();
+  EXPECT_LE(samples, sharing.parallel);
+  requests.finish();
+  EXPECT_EQ(samples, 10);
+  for (const Event& choice : choices) EXPECT_EQ(choice.finish, Finish::cancelled);
+}
+
 TEST_F(SchedulerTest, ThePromptsScoresAreThoseOfAReplyWithTheSameTokens) {
   Requests requests(model.recorded, {.batch_size = 7}, sharing);
   const Event& written = requests.run(Text{kA}, scored_options(90));

@@ -24,7 +24,7 @@ Distribution distribution_of(const SamplerSettings& settings, const std::vector<
   Sampler sampler(settings);
   sampler.sample(logits, {history});
   Distribution result;
-  for (const Candidate& one : sampler.distribution()) result[one.token] = one.probability;
+  for (const Candidate& one : Sampler::distribution()) result[one.token] = one.probability;
   return result;
 }
 
@@ -110,8 +110,8 @@ void expect_distribution(SamplerSettings settings, const std::vector<float>& log
     drawn[sampler.sample(logits, history)] += 1;
     if (settings.seed > 0 || (settings.xtc_probability > 0 && settings.xtc_probability < 1))
       continue;
-    ASSERT_EQ(sampler.distribution().size(), expected.size());
-    for (const Candidate& one : sampler.distribution())
+    ASSERT_EQ(Sampler::distribution().size(), expected.size());
+    for (const Candidate& one : Sampler::distribution())
       EXPECT_NEAR(one.probability, expected[one.token], 1e-5);
   }
   for (const auto& [token, count] : drawn) ASSERT_TRUE(expected.contains(token)) << token;
@@ -191,6 +191,42 @@ TEST(Sampler, DryPenalisesWhatWouldExtendARepetition) {
   expect_distribution(settings, even, with_losses(0.8, 0.8), spelled);
   settings.dry_last_n = 6;
   expect_distribution(settings, even, with_losses(0, 0.8), {tokens});
+}
+
+// The reference searches the whole text anew for each length of repetition.
+TEST(Sampler, DryFindsBreakersHoweverTokensCutThem) {
+  const std::vector<std::string> pieces = {"a", "b", "ab", "", "bba", "aab"};
+  std::mt19937 random(1);
+  for (int round = 0; round < 500; ++round) {
+    SamplerSettings settings{
+        .dry_multiplier = 1, .dry_base = 2, .dry_allowed_length = 1, .dry_breakers = {"", ""}};
+    for (std::string& breaker : settings.dry_breakers) {
+      for (auto left = 4 + random() % 5; left > 0; --left) breaker += "ab"[random() % 2];
+    }
+    // Token 6 follows the first copy of the text, so its loss tells the unbroken length.
+    std::vector<Token> text(1 + random() % 5);
+    for (Token& token : text) token = Token(random() % pieces.size());
+    std::vector<Token> tokens = text;
+    tokens.insert(tokens.end(), {6, Token(random() % pieces.size())});
+    tokens.insert(tokens.end(), text.begin(), text.end());
+    const auto piece = [&](Token id) { return id < 6 ? std::string_view(pieces[id]) : "c"; };
+    std::string spelled;
+    size_t unbroken = 0;
+    for (const Token token : tokens) {
+      ++unbroken;
+      for (const char byte : piece(token)) {
+        spelled += byte;
+        for (const std::string& breaker : settings.dry_breakers) {
+          if (spelled.ends_with(breaker)) unbroken = 0;
+        }
+      }
+    }
+    const size_t length = std::min(unbroken, text.size());
+    Candidates candidates;
+    candidates.reset(std::vector<float>(7));
+    Sampler(settings).filter(candidates, {tokens, 0, piece});
+    EXPECT_NEAR(candidates.list()[6].logit, length == 0 ? 0 : -std::exp2(length - 1), 1e-5);
+  }
 }
 
 std::vector<float> zipf(size_t size, double exponent) {
