@@ -32,10 +32,9 @@ constexpr std::string_view kOdd[] = {
 std::vector<std::string> words_of(const TokenizerPipeline& pipeline, std::string_view text) {
   Passage passage{std::string(text), {}, true};
   normalize(pipeline.normalizer, passage);
-  Words words;
-  words.split(pipeline.splitter, passage.bytes, passage.starts_text);
-  std::vector<std::string> all(words.size());
-  for (size_t i = 0; i < all.size(); ++i) all[i] = words[i];
+  std::vector<std::string> all;
+  split_words(pipeline.splitter, passage.bytes, passage.starts_text,
+              [&](std::string_view word) { all.emplace_back(word); });
   return all;
 }
 

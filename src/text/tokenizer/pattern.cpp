@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <new>
+#include <utility>
 
 #include "base/error.h"
 #include "base/utf8.h"
@@ -86,14 +87,14 @@ class Pattern::Regex {
     if (pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE) == 0) match_ = pcre2_jit_match;
   }
 
-  void find_all(std::string_view text, std::vector<ByteRange>& matches) const {
+  void for_each_match(std::string_view text, const std::function<void(ByteRange)>& visit) const {
     thread_local const auto data = own(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
     const size_t* found = pcre2_get_ovector_pointer(data.get());
     std::string copy;
     const std::string_view subject = subject_of(text, copy);
     std::unique_ptr<RaisedLimits> limits;
 
-    for (size_t from = 0;;) {
+    for (size_t from = 0, last_end = SIZE_MAX;;) {
       const int result =
           match_(code_.get(), reinterpret_cast<PCRE2_SPTR>(subject.data()), subject.size(), from,
                  PCRE2_NO_UTF_CHECK, data.get(), limits ? limits->context.get() : nullptr);
@@ -104,10 +105,10 @@ class Pattern::Regex {
         continue;
       }
       // An empty match right after another match does not count.
-      const bool repeats = !matches.empty() && matches.back().end == found[1];
-      if (!repeats) matches.push_back({found[0], found[1]});
-      if (found[1] == subject.size()) return;
-      from = found[1] + (repeats ? first_character(subject.substr(found[1])).size : 0);
+      const bool repeats = std::exchange(last_end, found[1]) == found[1];
+      if (!repeats) visit({found[0], found[1]});  // which may overwrite `found`
+      if (last_end == subject.size()) return;
+      from = last_end + (repeats ? first_character(subject.substr(last_end)).size : 0);
     }
   }
 
@@ -142,16 +143,21 @@ Pattern Pattern::character(bool (*accepts)(int32_t code)) {
 
 void Pattern::find_all(std::string_view text, std::vector<ByteRange>& matches) const {
   matches.clear();
+  for_each_match(text, [&](ByteRange match) { matches.push_back(match); });
+}
+
+void Pattern::for_each_match(std::string_view text,
+                             const std::function<void(ByteRange)>& visit) const {
   if (text.empty()) return;
-  if (regex_) return regex_->find_all(text, matches);
+  if (regex_) return regex_->for_each_match(text, visit);
   for (size_t at = 0; accepts_ != nullptr && at < text.size();) {
     const auto [code, size] = first_character(text.substr(at));
-    if (code >= 0 && accepts_(code)) matches.push_back({at, at + size});
+    if (code >= 0 && accepts_(code)) visit({at, at + size});
     at += size;
   }
   if (literal_.empty()) return;
   for (size_t at = 0; (at = text.find(literal_, at)) != text.npos; at += literal_.size()) {
-    matches.push_back({at, at + literal_.size()});
+    visit({at, at + literal_.size()});
   }
 }
 

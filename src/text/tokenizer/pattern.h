@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -19,7 +20,9 @@ class Pattern {
   // Any one character that `accepts`.
   static Pattern character(bool (*accepts)(int32_t code));
 
-  // Replaces `matches` with those in `text`, ascending and disjoint. Some may be empty.
+  // Visits the matches in `text`, ascending and disjoint. Some may be empty.
+  void for_each_match(std::string_view text, const std::function<void(ByteRange)>& visit) const;
+  // Replaces `matches` with the same.
   void find_all(std::string_view text, std::vector<ByteRange>& matches) const;
 
  private:

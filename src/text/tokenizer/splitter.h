@@ -44,34 +44,9 @@ inline constexpr std::string_view kWordsAndSymbols = R"([\w\u200C\u200D]+|[^\w\u
 // It takes its digits from Unicode 17.
 inline constexpr std::string_view kDigit = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
 
-// A list of words, none of them empty.
-class Words {
- public:
-  // `starts_text` says that `text` begins with the first character of the whole text.
-  void split(std::span<const SplitterStep> steps, std::string_view text, bool starts_text);
-
-  size_t size() const { return words_.size(); }
-  std::string_view operator[](size_t i) const { return view(words_[i]); }
-
- private:
-  std::string_view view(ByteRange word) const {
-    return {bytes_.data() + word.begin, word.end - word.begin};
-  }
-  void apply(const SplitStep& step);
-  void apply(const MarkSpacesStep& step);
-  void apply(const ByteLevelStep& step);
-  template <class Respell>
-  void respell_each(Respell respell);
-
-  std::string bytes_;
-  std::vector<ByteRange> words_;  // ranges of `bytes_`
-  bool starts_text_ = false;
-  size_t max_bytes_ = 0;
-
-  // Kept between steps and calls, for their memory.
-  std::string next_bytes_;
-  std::vector<ByteRange> next_words_;
-  std::vector<ByteRange> matches_;
-};
+// Visits the words of `text`, none of them empty. `starts_text` says that `text` begins with the
+// first character of the whole text.
+void split_words(std::span<const SplitterStep> steps, std::string_view text, bool starts_text,
+                 const std::function<void(std::string_view word)>& visit);
 
 }  // namespace puna

@@ -57,8 +57,8 @@ class Encoding {
   }
 
   void add_words(std::string_view text, bool starts_text) {
-    words_.split(pipeline_.splitter, text, starts_text);
-    for (size_t i = 0; i < words_.size(); ++i) add_word(words_[i]);
+    split_words(pipeline_.splitter, text, starts_text,
+                [this](std::string_view word) { add_word(word); });
   }
 
   void add_word(std::string_view word) {
@@ -71,7 +71,6 @@ class Encoding {
   const TokenizerPipeline& pipeline_;
   TextKind kind_;
   std::vector<Token> ids_;
-  Words words_;
   const std::vector<bool>* forbidden_ = nullptr;
   std::optional<Bpe::Encoder> bpe_;
 };
