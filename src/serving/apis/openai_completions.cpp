@@ -14,7 +14,8 @@ size_t count_characters(std::string_view text) {
 }
 
 // Returns the text of each prompt.
-std::vector<std::string> read_prompts(Fields& fields, CompletionRequest& request, bool echoes) {
+std::vector<std::string> read_prompts(ApiRequest& api, CompletionRequest& request, bool echoes) {
+  Fields& fields = api.fields();
   const std::string suffix = fields.text("suffix").value_or("");
   if (!suffix.empty() && echoes) fields.refuse("echo", "cannot go with suffix");
   std::vector<std::string> texts;
@@ -23,6 +24,9 @@ std::vector<std::string> read_prompts(Fields& fields, CompletionRequest& request
       request.add_raw_prompt(encode_prompt(*prompt, request.model, fields, "prompt"),
                              *prompt == "");
     } else if (prompt->is_string()) {
+      // The suffix is part of every prompt, so these can be far more than the body.
+      if (!texts.empty()) api.memory->hold_prompts(request.prompts.back().size());
+      if (*api.cancel) throw cancelled();
       request.add_infill_prompt(prompt->get<std::string>(), suffix);
     } else {
       fields.refuse("suffix", "needs a prompt that is a string");
@@ -47,7 +51,7 @@ class TextTranslator final : public CompletionTranslator {
     }
     fields.hint_unless("n_probs", 0);
     request.constrain(read_constraint(fields));
-    prompt_texts_ = read_prompts(fields, request, echoes_);
+    prompt_texts_ = read_prompts(api, request, echoes_);
     read_response_options("cmpl-", "text_completion", kMostTextLogprobs);
     accept_openai_bookkeeping(fields);
   }

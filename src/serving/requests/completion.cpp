@@ -74,7 +74,7 @@ uint64_t logprob_bytes(const ScoreOptions& scores, size_t tokens, size_t max_log
 }
 
 // Holds what a request takes before its first token.
-void hold_prompts(RequestMemory& memory, const CompletionRequest& request) {
+void hold_request(RequestMemory& memory, const CompletionRequest& request) {
   const GenerateOptions& options = request.options;
   uint64_t tokens = 0;
   for (const std::vector<Token>& prompt : request.prompts) tokens += prompt.size();
@@ -82,7 +82,8 @@ void hold_prompts(RequestMemory& memory, const CompletionRequest& request) {
                    2 * std::span(options.sampler.biases).size_bytes();
   if (options.choices > 1) bytes += sizeof(float) * request.model.vocabulary();  // a fork's logits
   if (options.rules && options.rules->matcher) bytes += options.rules->matcher->bytes();
-  memory.end_preparing(tokens, bytes);
+  memory.hold_prompts(tokens, bytes);
+  memory.end_preparing();
   if (!options.scores || !options.scores->of_prompt) return;
   // A prompt's first token has no logprob.
   const uint64_t scored = (tokens - request.prompts.size()) * options.choices;
@@ -144,7 +145,7 @@ Completion::Completion(RequestContext& context, const CompletionRequest& request
   if (unfinished_ > kMostChoices) fail("a request may ask for up to {} completions", kMostChoices);
   replies_.resize(unfinished_);
   for (size_t i = 0; i < request.prompts.size(); ++i) check_prompt(request, i);
-  hold_prompts(*context.memory, request);
+  hold_request(*context.memory, request);
   engine_ = context.catalog.lease(request.model, *context.cancel);
   engine_->generate({request.prompts, request.options, context.cancel,
                      [events = events_](Event event) { events->send_or_break(std::move(event)); }});

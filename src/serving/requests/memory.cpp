@@ -55,9 +55,8 @@ void RequestMemory::begin_preparing(uint64_t body_bytes, uint64_t json_bytes,
   hold(request_, kCopiesOfJson * json_bytes, what);
 }
 
-void RequestMemory::end_preparing(uint64_t tokens, uint64_t other_bytes) {
+void RequestMemory::hold_prompts(uint64_t tokens, uint64_t other_bytes) {
   hold(request_, kCopiesOfTokens * sizeof(Token) * tokens + other_bytes, "its prompts");
-  preparing_.release();
 }
 
 }  // namespace puna::serving

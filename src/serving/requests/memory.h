@@ -35,8 +35,9 @@ class RequestMemory {
 
   // Waits until there is room to prepare a body of this size, and holds its parsed JSON.
   void begin_preparing(uint64_t body_bytes, uint64_t json_bytes, const std::atomic<bool>& cancel);
-  // Holds the prompts and their jobs in place of the scratch.
-  void end_preparing(uint64_t tokens, uint64_t other_bytes);
+  // Holds prompts, and what else the request keeps while it waits and runs.
+  void hold_prompts(uint64_t tokens, uint64_t other_bytes = 0);
+  void end_preparing() { preparing_.release(); }
   // Holds a part of the reply, with what it takes to write the response.
   void hold_reply(uint64_t bytes) { hold(reply_, bytes, "its response"); }
   // The same for text, which is copied into the response's JSON and from there into its body.

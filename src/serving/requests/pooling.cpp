@@ -47,9 +47,12 @@ EmbedReply pool_inputs(RequestContext& context, const PoolingRequest& request, s
   for (size_t i = 0; i < count; ++i) {
     texts.push_back(encode_input(request, engine->embedder(), i, encode));
     context.usage.prompt_tokens += int(texts.back().ids.size());
+    // A reranker's query is part of every input, so these can be far more than the body.
+    context.memory->hold_prompts(texts.back().ids.capacity() + texts.back().types.capacity(),
+                                 kBytesPerInput);
+    if (*context.cancel) throw cancelled();
   }
-  // Each token has a type too.
-  context.memory->end_preparing(uint64_t{2} * context.usage.prompt_tokens, count * kBytesPerInput);
+  context.memory->end_preparing();
   context.memory->hold_reply(count * model.recorded.embedding_size() * kBytesPerDimension);
   const auto done = std::make_shared<Channel<Embeddings>>();
   engine->embed({std::move(texts), context.cancel,
