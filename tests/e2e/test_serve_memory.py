@@ -61,7 +61,7 @@ def test_what_can_never_fit_is_refused_with_the_remedy(serve, tiny_chat):
         ("/completion", SHORT | {"other": [nested] * 1000}),
         ("/tokenize", {"content": "7 " * 20_000, "with_pieces": True}),
         ("/completion", SHORT | {"prompt": ["a" * 30_000] * 20}),
-        ("/completion", SHORT | {"stop": ["x" * 4000] * 10, "n": 128}),
+        ("/completion", SHORT | {"stop": [x * 4000 for x in "abcdefghij"], "n": 128}),
         ("/completion", {"prompt": "a", "n": 16, "n_probs": 100, "ignore_eos": True}),
         ("/v1/completions", {"prompt": ["a"] * 2048, "suffix": "a" * 1_000_000}),
         ("/v1/completions", SHORT | {"prompt": "a" * 3000, "echo": True, "logprobs": 100}),

@@ -45,11 +45,12 @@ EmbedReply pool_inputs(RequestContext& context, const PoolingRequest& request, s
   const double load_seconds = seconds_since(start);
   std::vector<TokenPair> texts;
   for (size_t i = 0; i < count; ++i) {
-    texts.push_back(encode_input(request, engine->embedder(), i, encode));
-    context.usage.prompt_tokens += int(texts.back().ids.size());
+    TokenPair& text = texts.emplace_back(encode_input(request, engine->embedder(), i, encode));
+    text.ids.shrink_to_fit();  // after truncation
+    text.types.shrink_to_fit();
+    context.usage.prompt_tokens += int(text.ids.size());
     // A reranker's query is part of every input, so these can be far more than the body.
-    context.memory->hold_prompts(texts.back().ids.capacity() + texts.back().types.capacity(),
-                                 kBytesPerInput);
+    context.memory->hold_prompts(text.ids.size() + text.types.size(), kBytesPerInput);
     if (*context.cancel) throw cancelled();
   }
   context.memory->end_preparing();
