@@ -71,7 +71,7 @@ def test_a_pool_of_128_serves_two_that_need_100_and_refuses_what_it_never_could(
     ask = {"max_tokens": 70, "ignore_eos": True}
     replies = together(lambda x: server.post("/v1/completions", ask | {"prompt": x * 30}), "ab")
     assert [reply["usage"]["total_tokens"] for reply in replies] == [100, 100]
-    assert "of 128" in server.refusal("/v1/completions", {"prompt": "a" * 128})
+    assert "(128 tokens)" in server.refusal("/v1/completions", {"prompt": "a" * 128})
 
 
 def test_choices_share_their_prompt(serve, tiny_chat):
