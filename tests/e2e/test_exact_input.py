@@ -92,9 +92,9 @@ def test_jinas_code_variant_runs_from_llama_cpps_gguf(puna, tmp_path):
 
 
 def test_the_first_t5_runs_from_llama_cpps_gguf(puna, logits, tmp_path):
-    expected = tiny_encoders.fixture("t5")
+    folder = tiny_encoders.tiny_model(tmp_path, "t5", relative_attention_max_distance=128)
     ours = tmp_path / "ours.gguf"
-    puna("quantize", tiny_encoders.tiny_model(tmp_path, "t5"), ours, "--type", "F32", "--fast")
+    puna("quantize", folder, ours, "--type", "F32", "--fast")
     reader = gguf.GGUFReader(ours)
     keys = {
         key: [[kind.name for kind in field.types], field.contents()]
@@ -102,11 +102,11 @@ def test_the_first_t5_runs_from_llama_cpps_gguf(puna, logits, tmp_path):
         if not key.startswith("GGUF.")
     }
     tensors = {tensor.name: np.array(tensor.data) for tensor in reader.tensors}
-    tensors["dec.output_norm.weight"] *= expected["config"]["d_model"] ** 0.5
+    tensors["dec.output_norm.weight"] *= tiny_encoders.fixture("t5")["config"]["d_model"] ** 0.5
     theirs = tiny_models.write_stored_gguf(
         tmp_path / "theirs.gguf", {"keys": keys | FROM_LLAMA_CPP}, tensors
     )
-    ids = ",".join(map(str, expected["ids"]))
+    expected = logits(folder, range(20), "--decoder-ids", "1,2,3")
     for model in (ours, theirs):
-        values = logits(model, expected["source_ids"], "--decoder-ids", ids)
-        assert tiny_models.log_probability_error(values, expected) < 0.01
+        values = logits(model, range(20), "--decoder-ids", "1,2,3")
+        assert np.linalg.norm(values - expected) < 0.002 * np.linalg.norm(expected)

@@ -50,7 +50,7 @@ Projection feed_forward(const Layer& l, Value x, Function activation) {
   if (is_unswapped || (l.model.is_folder() && l["ffn_up_gate"].exists())) {
     const Tensor both = l[is_unswapped ? "ffn_up" : "ffn_up_gate"].matrix(2 * width, x.width());
     return linear(gated_linear(x, {both.slice_rows(width, width)}, {both.slice_rows(0, width)},
-                               activation_of(l.model)),
+                               activation_of(l.model, activation)),
                   l["ffn_down"].weights(x.width(), width));
   }
   const bool is_gated =
