@@ -234,10 +234,16 @@ def test_number_bounds_are_exact_for_doubles(probe):
         for bound in (low, high):
             values += [bound, math.nextafter(bound, math.inf), math.nextafter(bound, -math.inf)]
             values += [int(bound) + step for step in (-1, 0, 1) if abs(bound) < 2**52]
-        texts = [json.dumps(value or 0) for value in values]
         check = validator(schema)
-        expected = [check.is_valid(value) for value in values]
-        assert probe(schema, texts=texts)["admitted"] == expected, (schema, texts)
+        for value in values:
+            shortest = json.dumps(value or 0)
+            plain = f"{Decimal(shortest):f}"
+            decimals = plain.partition(".")[2]
+            admitted = probe(schema, texts=[plain, shortest])["admitted"]
+            if not check.is_valid(value):
+                assert not any(admitted), (schema, plain)
+            elif len(decimals) <= 50:
+                assert admitted[0], (schema, plain)
         valid_walks(probe, schema, 10)
 
 

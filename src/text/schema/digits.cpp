@@ -7,6 +7,7 @@ namespace puna::schema {
 namespace {
 
 constexpr int kLeastExponent = -324;  // of a double
+constexpr int kIdleZeros = 8;  // after the last digit of an upper bound
 
 // With the zeros that stand before the first digit of a number below one.
 Decimal padded(Decimal decimal) {
@@ -39,7 +40,8 @@ Expr Digits::rest(Limits limits, int whole, Point point) {
     return expressions_.either({fraction, Expr::empty_text});
   }
   if (!may_end) return next(limits, whole, point);
-  if (!limits.high || limits.high->empty()) return run(0, limits.high ? 0 : 9, 0, kPlainDigits);
+  if (!limits.high) return run(0, 9, 0, kFreeDecimals);
+  if (limits.high->empty()) return run(0, 0, 0, kIdleZeros);
   return expressions_.either({next(limits, whole, point), Expr::empty_text});
 }
 
@@ -65,7 +67,6 @@ Expr Digits::next(Limits limits, int whole, Point point) {
 }
 
 Expr Digits::between(const Decimal& low, const Decimal& high, Point point) {
-  // Without a bound, a limit on digits ends the number of a model that repeats itself.
   const bool has_top = high.is_finite();
   const int top = has_top ? high.exponent : std::max(kPlainDigits, low.exponent + 1);
   if (low.exponent == top) return next({low.digits, high.digits}, top + 1, point);
@@ -85,7 +86,7 @@ Expr Digits::integers(const Decimal& least, const Decimal& most) {
 Expr Digits::fractions(Decimal least, const Decimal& most) {
   if (least > most) return Expr::nothing;
   // A model that wants a zero where there may be none would otherwise write 323 of them.
-  if (!least.is_zero()) least = std::max(least, {"1", std::min(most.exponent, 0) - kPlainDigits});
+  if (!least.is_zero()) least = std::max(least, {"1", std::min(most.exponent, 0) - kFreeDecimals});
   return between(padded(least), padded(most), Point::always);
 }
 

@@ -8,8 +8,10 @@
 
 namespace puna::schema {
 
-// The most digits on either side of the point, unless a bound has more. A 256-bit integer has 78.
-inline constexpr int kPlainDigits = 80;
+// The most digits before and after the point, beyond those of a bound. They end the number of a
+// model that repeats itself.
+inline constexpr int kPlainDigits = 80;  // a 256-bit integer has 78
+inline constexpr int kFreeDecimals = 50;
 
 // Builds expressions for the unsigned numbers between inclusive bounds.
 class Digits {

@@ -118,7 +118,7 @@ Expr magnitudes(Expressions& expressions, const NumberShape& shape, const Bound&
     // The digits before an exponent must be in range by themselves. Otherwise a model that starts
     // with 8, under a maximum of 1, would be forced on to a number that it never meant: 8e-100.
     const Decimal one{"1"};
-    const Decimal largest_mantissa{std::string(kPlainDigits, '9')};
+    const Decimal largest_mantissa{std::string(kFreeDecimals + 2, '9')};
     if (!has_steps && least <= largest_mantissa && most >= one) {
       const Expr mark = expressions.either({expressions.bytes("e"), expressions.bytes("E")});
       const Expr scaled = expressions.sequence({set, mark, expressions.lacking({})});

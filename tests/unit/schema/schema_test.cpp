@@ -117,7 +117,7 @@ TEST(Schema, NumbersOfAnyLengthAreExact) {
               {"[18446744073709551616,18446744073709551616]"});
   Compiled(R"({"type":"integer","multipleOf":3})")
       .expect({"30000000000000000000003"}, {"30000000000000000000004"});
-  Compiled(R"({"type":"number"})").expect({std::string(78, '9'), "3." + std::string(60, '1')}, {});
+  Compiled(R"({"type":"number"})").expect({std::string(78, '9'), "3." + std::string(50, '1')}, {});
   Compiled(R"({"minimum":-1.7976931348623157e308,"maximum":1.7976931348623157e308})")
       .expect({"17976931348623157" + std::string(292, '0'), "-1.7976931348623157e308"},
               {"17976931348623158" + std::string(292, '0')});
