@@ -237,7 +237,7 @@ def test_number_bounds_are_exact_for_doubles(probe):
         check = validator(schema)
         for value in values:
             shortest = json.dumps(value or 0)
-            plain = f"{Decimal(shortest):f}"
+            plain = f"{decimal.Decimal(shortest):f}"
             decimals = plain.partition(".")[2]
             admitted = probe(schema, texts=[plain, shortest])["admitted"]
             if not check.is_valid(value):

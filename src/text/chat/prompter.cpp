@@ -6,6 +6,7 @@
 #include "text/chat/capabilities.h"
 #include "text/chat/fit/fitter.h"
 #include "text/chat/fit/history.h"
+#include "text/chat/fit/retold_calls.h"
 #include "text/chat/messages.h"
 #include "text/chat/reply/reply_grammar.h"
 #include "text/grammar/budget.h"
@@ -100,6 +101,7 @@ Prompter::Parts::Prompt Prompter::Parts::render(const ChatRequest& request) cons
                        prompt.warnings);
   }
   pair_results(messages, prompt.warnings);
+  if (request.tool_choice == ChatRequest::ToolChoice::none) retell_calls(messages);
   // Few templates know OpenAI's newer name for the system role.
   if (chat_template->source().find("developer") == std::string::npos) rename_developer(messages);
   join_leading_system(messages);

@@ -7,7 +7,7 @@ namespace puna::schema {
 namespace {
 
 constexpr int kLeastExponent = -324;  // of a double
-constexpr int kIdleZeros = 8;  // after the last digit of an upper bound
+constexpr int kIdleZeros = 8;         // after the last digit of an upper bound
 
 // With the zeros that stand before the first digit of a number below one.
 Decimal padded(Decimal decimal) {

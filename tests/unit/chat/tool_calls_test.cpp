@@ -108,6 +108,21 @@ TEST_P(EverySyntax, ToolChoiceNoneShowsNoToolsAndAdmitsNoMarkup) {
   }
 }
 
+TEST_P(EverySyntax, ToolChoiceNoneRetellsEarlierCallsWithoutMarkup) {
+  request.tool_choice = Choice::none;
+  request.messages = OrderedJson::parse(R"([{"role": "user", "content": "Hi"},
+    {"role": "assistant", "tool_calls": [
+      {"id": "a", "function": {"name": "f", "arguments": "{\"key\":1}"}},
+      {"id": "b", "function": {"name": "g", "arguments": {"key": 2}}}]},
+    {"role": "tool", "tool_call_id": "b", "content": "two"},
+    {"role": "tool", "tool_call_id": "a", "content": "one"},
+    {"role": "user", "content": "So?"}])");
+  EXPECT_THAT(
+      rig.prompter.render(request).bytes,
+      ::testing::EndsWith("Hi\n\nYou ran f on the input {\"key\":1}. The result was:\none\n\n"
+                          "You ran g on the input {\"key\":2}. The result was:\ntwo\n\nSo?</s>"));
+}
+
 TEST(Tools, NoSchemaIsCompiledForAPromptThatIsTooLong) {
   ChatRig rig("{{ messages[0].content }}", false);
   ChatRequest request{.constraint = Constraint{Constraint::Kind::schema, R"({"type":7})"}};

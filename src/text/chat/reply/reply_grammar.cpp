@@ -22,9 +22,10 @@ Expr lacking(Expressions& expressions, std::initializer_list<const Delimiters*> 
 // Any text in which no tag of any syntax for calls begins. A model that is only denied the whole
 // of <tool_call> writes a near miss, such as <tool_call middleware>, and then the call.
 Expr lacking_call_markup(Expressions& expressions) {
-  return expressions.lacking({"<tool_", "<tool>", "<tools>", "<toolC", "<toolc", "</tool_", "</tool>", "<|tool_", "<｜tool", "[TOOL_", "[ARGS]",
-                              "[CALL_ID]", "<function=", "<function_call", "<parameter=", "<arg_",
-                              "</arg_", "<｜DSML", "</｜DSML", "<|python_", "to=functions"});
+  return expressions.lacking(
+      {"<tool_",      "<tool>",  "<tools>", "<toolC",  "<toolc",    "</tool_",    "</tool>",
+       "<|tool_",     "<｜tool", "[TOOL_",  "[ARGS]",  "[CALL_ID]", "<function=", "<function_call",
+       "<parameter=", "<arg_",   "</arg_",  "<｜DSML", "</｜DSML",  "<|python_",  "to=functions"});
 }
 
 // Any text in which the parser would find no delimiter. `tools` are those that it must not call.
