@@ -119,14 +119,18 @@ bool break_up_markup(TemplateInput& input) {
 }
 
 bool make_developer_system(TemplateInput& input) {
-  if (!rename_developer(input.messages)) return false;
-  join_leading_system(input.messages);
-  return true;
+  bool changed = false;
+  for (OrderedJson& message : input.messages) {
+    if (!is_instruction(message)) break;
+    changed |= std::exchange(message["role"], "system") != "system";
+  }
+  if (changed) join_leading_system(input.messages);
+  return changed;
 }
 
-// A later system message keeps its place: at the top it would change the prefix of every prompt. It
+// A later instruction keeps its place: at the top it would change the prefix of every prompt. It
 // joins a tool result sooner than start a turn, at which many templates drop earlier reasoning.
-bool make_later_system_text(TemplateInput& input) {
+bool make_later_text(TemplateInput& input, const char* role) {
   OrderedJson rewritten = OrderedJson::array();
   std::string waiting;
   const auto place_waiting = [&] {
@@ -137,8 +141,10 @@ bool make_later_system_text(TemplateInput& input) {
     append_text(rewritten.back(), std::exchange(waiting, {}));
   };
   bool changed = false;
+  bool is_later = false;
   for (OrderedJson& message : input.messages) {
-    if (!rewritten.empty() && has_role(message, "system")) {
+    is_later |= !is_instruction(message);
+    if (is_later && has_role(message, role)) {
       add_paragraph(waiting, text_of(message));
       changed = true;
       continue;
@@ -153,6 +159,9 @@ bool make_later_system_text(TemplateInput& input) {
   input.messages = std::move(rewritten);
   return changed;
 }
+
+bool make_later_developer_text(TemplateInput& input) { return make_later_text(input, "developer"); }
+bool make_later_system_text(TemplateInput& input) { return make_later_text(input, "system"); }
 
 bool make_first_system_text(TemplateInput& input) {
   OrderedJson& messages = input.messages;
@@ -297,8 +306,12 @@ std::span<const Rewrite> rewrites() {
        {{"user", "call with text", "result"}}},
       {turns,
        make_developer_system,
-       "developer messages became system messages",
-       {{"system", "developer", "user"}, {"user", "assistant", "developer", "user"}}},
+       "an opening developer message became a system message",
+       {{"system", "developer", "user"}}},
+      {turns,
+       make_later_developer_text,
+       "a later developer message was joined to the turn beside it",
+       {{"system", "user", "assistant", "developer", "user"}}},
       {turns,
        make_later_system_text,
        "a later system message was joined to the turn beside it",
@@ -353,14 +366,10 @@ TemplateInput probe_input(std::span<const char* const> names, bool has_tools) {
   return input;
 }
 
-bool rename_developer(OrderedJson& messages) {
-  bool changed = false;
+void rename_developer(OrderedJson& messages) {
   for (OrderedJson& message : messages) {
-    if (!has_role(message, "developer")) continue;
-    message["role"] = "system";
-    changed = true;
+    if (has_role(message, "developer")) message["role"] = "system";
   }
-  return changed;
 }
 
 void join_leading_system(OrderedJson& messages) {

@@ -35,8 +35,8 @@ std::span<const Rewrite> rewrites();
 // A small conversation made of the sample messages and tools with these names.
 TemplateInput probe_input(std::span<const char* const> names, bool has_tools);
 
-// Renames "developer" messages to "system". Returns whether there were any.
-bool rename_developer(OrderedJson& messages);
+// Renames "developer" messages to "system".
+void rename_developer(OrderedJson& messages);
 // Joins the leading system messages, since many templates take only one.
 void join_leading_system(OrderedJson& messages);
 // The user message that goes first where a conversation needs one.
