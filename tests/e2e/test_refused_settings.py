@@ -13,7 +13,7 @@ CONFIGS = [
     ("llama2", {"partial_rotary_factor": 0.5}, None),
     *[
         (name, {key: {"partial_rotary_factor": 0.5}}, "partial_rotary_factor")
-        for name in ["llama2", "granite", "ministral3-window"]
+        for name in ["llama2", "granite", "ministral3-window", "qwen2"]
         for key in ["rope_scaling", "rope_parameters"]
     ],
     ("llama2", {"quantization_config": {"quant_method": "gptq"}}, "gptq"),

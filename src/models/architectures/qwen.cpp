@@ -23,6 +23,7 @@ void record(Model& m) {
 
 void map_qwen(FolderMapping& mapping, int64_t first_sliding_layer) {
   map_decoder(mapping, 32768);
+  mapping.require_whole_rope();
   if (mapping.config.find_flag("use_sliding_window").value_or(false)) {
     map_sliding_window(mapping, first_sliding_layer);
   }
