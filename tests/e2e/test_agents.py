@@ -188,6 +188,13 @@ def test_a_stored_response_is_only_for_its_key_and_until_it_is_deleted(server, c
     assert_unknown(client, first)
 
 
+def test_references_cannot_multiply_a_request_past_its_memory(serve, tmp_path):
+    server = serve(scripted_model(tmp_path, ["x" * 5000]), "--request-memory", "64M")
+    (item,) = server.post(RESPONSES, {"input": "Hi", "temperature": 0})["output"]
+    references = [{"id": item["id"]}] * 4000
+    assert "the stored conversation" in server.refusal(RESPONSES, {"input": HI + references})
+
+
 def test_an_overflow_fails_a_stream_with_the_code_that_codex_knows(server):
     ask = {"input": "a" * 9000}
     assert server.post(RESPONSES, ask, 400)["error"]["code"] == "context_length_exceeded"

@@ -55,6 +55,11 @@ void RequestMemory::begin_preparing(uint64_t body_bytes, uint64_t json_bytes,
   hold(request_, kCopiesOfJson * json_bytes, what);
 }
 
+void RequestMemory::add_input(uint64_t text_bytes, uint64_t json_bytes) {
+  hold(request_, kCopiesOfJson * json_bytes, "the stored conversation");
+  if (!preparing_.try_add(kScratchPerBodyByte * text_bytes)) throw out_of_request_memory();
+}
+
 void RequestMemory::hold_prompts(uint64_t tokens, uint64_t other_bytes) {
   hold(request_, kCopiesOfTokens * sizeof(Token) * tokens + other_bytes, "its prompts");
 }

@@ -35,6 +35,9 @@ class RequestMemory {
 
   // Waits until there is room to prepare a body of this size, and holds its parsed JSON.
   void begin_preparing(uint64_t body_bytes, uint64_t json_bytes, const std::atomic<bool>& cancel);
+  // The same for stored JSON that the body refers to. It throws where that would wait, since
+  // requests that each hold a part of the scratch could wait for each other.
+  void add_input(uint64_t text_bytes, uint64_t json_bytes);
   // Holds prompts, and what else the request keeps while it waits and runs.
   void hold_prompts(uint64_t tokens, uint64_t other_bytes = 0);
   void end_preparing() { preparing_.release(); }

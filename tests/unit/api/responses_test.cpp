@@ -10,18 +10,19 @@ TEST(ResponseStore, EvictsTheLeastRecentlyUsedOfTheOwnerWhoHoldsMost) {
   const std::string text(10'000, 'x');
   store.put("light", "a", text);
   for (const char* key : {"a", "b", "c"}) store.put("heavy", key, text);
-  EXPECT_EQ(store.get("heavy", "a"), text);
+  EXPECT_THAT(store.get("heavy", "a"), testing::Pointee(text));
   store.put("heavy", "d", text);
-  EXPECT_EQ(store.get("heavy", "b"), std::nullopt);
-  for (const char* key : {"a", "c", "d"}) EXPECT_EQ(store.get("heavy", key), text);
-  EXPECT_EQ(store.get("light", "a"), text);
-  EXPECT_EQ(store.get("light", "c"), std::nullopt);
+  EXPECT_EQ(store.get("heavy", "b"), nullptr);
+  for (const char* key : {"a", "c", "d"})
+    EXPECT_THAT(store.get("heavy", key), testing::Pointee(text));
+  EXPECT_THAT(store.get("light", "a"), testing::Pointee(text));
+  EXPECT_EQ(store.get("light", "c"), nullptr);
 }
 
 TEST(ResponseStore, ForgetsWhatIsTooOld) {
   ResponseStore store(45'000, Clock::duration::zero());
   store.put("", "a", "x");
-  EXPECT_EQ(store.get("", "a"), std::nullopt);
+  EXPECT_EQ(store.get("", "a"), nullptr);
 }
 
 TEST(CustomInput, IsTheSameWhereverTheArgumentsAreCut) {

@@ -9,7 +9,7 @@
 namespace puna::serving::openai {
 namespace {
 
-// The most text that one response may store, or that one request may take from the store.
+// The most text that one response may store.
 constexpr size_t kMostStoredBytes = size_t{16} << 20;
 constexpr std::string_view kNotStored =
     "is not stored: it was made with another API key or with store false, or it has been deleted, "
@@ -20,9 +20,12 @@ std::string store_key(std::string_view kind, const std::string& id) {
   return fmt::format("{} {}", kind, id);
 }
 
-std::optional<std::string> find_stored(const ApiRequest& api, std::string_view kind,
-                                       const std::string& id) {
-  return api.store ? api.store->get(api.owner, store_key(kind, id)) : std::nullopt;
+// Null if it is not stored.
+OrderedJson find_stored(const ApiRequest& api, std::string_view kind, const std::string& id) {
+  const auto text = api.store ? api.store->get(api.owner, store_key(kind, id)) : nullptr;
+  if (!text) return nullptr;
+  api.memory->add_input(text->size(), parsed_json_bytes(*text));
+  return parse_ordered_json(*text, "a stored response");
 }
 
 OrderedJson chat_part(Fields& part) {
@@ -75,14 +78,13 @@ History::History(ApiRequest& api, ToolSet& tools) : api_(api), tools_(tools) {
 }
 
 void History::read_previous(const std::string& id) {
-  const std::optional<std::string> text = find_stored(api_, "history", id);
-  if (!text) {
+  OrderedJson stored = find_stored(api_, "history", id);
+  if (stored.is_null()) {
     throw ApiError(400,
                    fmt::format("previous_response_id {} {}; send the whole conversation as input",
                                quote(id), kNotStored),
                    "previous_response_not_found", "previous_response_id");
   }
-  OrderedJson stored = parse_ordered_json(*text, "the previous response");
   messages_ = std::move(stored["messages"]);
   Fields holder(stored, "previous_response_id", &api_.warnings);
   read_tools(holder);
@@ -137,19 +139,14 @@ void History::read_message(Fields& item) {
 
 void History::read_reference(Fields& item) {
   const std::string id = item.required_text("id");
-  const std::optional<std::string> text = find_stored(api_, "item", id);
-  if (!text) {
+  const OrderedJson stored = find_stored(api_, "item", id);
+  if (stored.is_null()) {
     item.hint("id", "is an item_reference to an item that is not stored", "left out");
     if (id.starts_with("msg_")) {
       assistant_turn("content").push_back(text_part("[This message is no longer available.]"));
     }
     return;
   }
-  referenced_bytes_ += text->size();
-  if (referenced_bytes_ > kMostStoredBytes) {
-    fail("the items that input refers to may have up to {} MiB", kMostStoredBytes >> 20);
-  }
-  const OrderedJson stored = parse_ordered_json(*text, "a stored item");
   Fields referenced(stored, item.name_of("id"), &api_.warnings);
   read_item(referenced);
 }
@@ -247,9 +244,10 @@ bool History::store(const OrderedJson& response) {
 }
 
 OrderedJson stored_response(ApiRequest& api, const std::string& id) {
-  const std::optional<std::string> text = find_stored(api, "response", id);
-  if (!text) throw ApiError(404, fmt::format("the response {} {}", quote(id), kNotStored));
-  return parse_ordered_json(*text, "the stored response");
+  OrderedJson response = find_stored(api, "response", id);
+  if (response.is_null())
+    throw ApiError(404, fmt::format("the response {} {}", quote(id), kNotStored));
+  return response;
 }
 
 void erase_response(ApiRequest& api, const std::string& id) {

@@ -36,7 +36,6 @@ class History {
   ToolSet& tools_;
   OrderedJson messages_ = OrderedJson::array();
   OrderedJson loaded_tools_ = OrderedJson::array();  // which later responses inherit
-  size_t referenced_bytes_ = 0;
 };
 
 // Both throw a 404 unless the request's API key has stored this response.

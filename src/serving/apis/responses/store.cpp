@@ -6,23 +6,25 @@ namespace puna::serving {
 
 void ResponseStore::put(const std::string& owner, const std::string& key, std::string text) {
   text.shrink_to_fit();
+  auto shared = std::make_shared<const std::string>(std::move(text));
   const std::scoped_lock lock(mutex_);
   Shelf& shelf = shelves_[owner];
   remove(shelf, key);
   const auto entry =
-      shelf.entries.insert(shelf.entries.end(), {key, std::move(text), Clock::now()});
+      shelf.entries.insert(shelf.entries.end(), {key, std::move(shared), Clock::now()});
   shelf.by_key[key] = entry;
   shelf.bytes += entry->bytes();
   bytes_ += entry->bytes();
   evict();
 }
 
-std::optional<std::string> ResponseStore::get(const std::string& owner, const std::string& key) {
+std::shared_ptr<const std::string> ResponseStore::get(const std::string& owner,
+                                                      const std::string& key) {
   const std::scoped_lock lock(mutex_);
   evict();
   Shelf& shelf = shelves_[owner];
   const auto found = shelf.by_key.find(key);
-  if (found == shelf.by_key.end()) return std::nullopt;
+  if (found == shelf.by_key.end()) return nullptr;
   shelf.entries.splice(shelf.entries.end(), shelf.entries, found->second);
   found->second->last_used = Clock::now();
   return found->second->text;

@@ -2,8 +2,8 @@
 
 #include <list>
 #include <map>
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 
 #include "base/clock.h"
@@ -19,18 +19,18 @@ class ResponseStore {
       : max_bytes_(max_bytes), max_idle_(max_idle) {}
 
   void put(const std::string& owner, const std::string& key, std::string text);
-  // Counts as a use of the text.
-  std::optional<std::string> get(const std::string& owner, const std::string& key);
+  // Null if there is none. It counts as a use of the text.
+  std::shared_ptr<const std::string> get(const std::string& owner, const std::string& key);
   void erase(const std::string& owner, const std::string& key);
 
  private:
   struct Entry {
     std::string key;
-    std::string text;
+    std::shared_ptr<const std::string> text;
     Clock::time_point last_used;
 
     // With an allowance for the key and the containers' nodes.
-    size_t bytes() const { return text.size() + 512; }
+    size_t bytes() const { return text->size() + 512; }
   };
   // One owner's entries.
   struct Shelf {
