@@ -67,6 +67,8 @@ def test_warnings_are_bounded_and_the_log_has_each_name_once(serve, tiny_chat):
     server = serve(tiny_chat, "-t", 1)
     for _ in range(2):
         server.post(CHAT, ASK | {"odd\nname": "private"})
+    padded = "max_new_tokens".ljust(100, "_") + "\nprivate"
+    server.refusal(CHAT, ASK | {padded: 1, "max_new_token": 1})
     for start in range(0, 1200, 200):
         many = {f"{i}" + "x" * 1000: 1 for i in range(start, start + 200)}
         warnings = server.post(CHAT, ASK | many)["warnings"]
@@ -81,6 +83,8 @@ def test_a_constraint_that_puna_lacks_is_refused_in_any_spelling(small):
     schema = {"type": "boolean"}
     for fields, named in [
         ({"stop_token_ids": [0]}, "stop_token_ids"),
+        ({"eos_token_id": 0}, "eos_token_id"),
+        ({"extra_body": {"thinking_budget": 0}}, "extra_body.thinking_budget"),
         ({"min_tokens": 3}, "min_tokens"),
         ({"allowed_token_ids": [97]}, "allowed_token_ids"),
         ({"bad_words": ["a"]}, "bad_words"),
@@ -119,6 +123,14 @@ def test_limits_stops_bans_and_grammars_hold_in_other_spellings(small):
         assert small.post("/completion", {"prompt": "a"} | fields)["content"] == "Aye"
     beside = {"messages": HI, "stream": False, "num_predict": 2, "options": LETTERS}
     assert small.post("/api/chat", beside)["eval_count"] == 2
+
+
+def test_a_tool_choice_of_none_holds_in_other_spellings(small):
+    ask = {"messages": HI, "tools": [{"type": "function", "function": {"name": "f"}}]}
+    barred = small.post("/apply-template", ask | {"tool_choice": "none"})
+    assert barred["prompt"] != small.post("/apply-template", ask)["prompt"]
+    for key in ("toolChoice", "function_call"):
+        assert small.post("/apply-template", ask | {key: "none"}) == barred
 
 
 def test_a_lone_surrogate_becomes_a_replacement_character(small, strict):

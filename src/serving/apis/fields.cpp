@@ -154,6 +154,8 @@ std::vector<std::string> Fields::spellings(Keys names) const {
   for (const std::string_view name : names) plain_names.insert(plain_name(name));
   std::vector<std::string> keys;
   for (const auto& [key, value] : json_->get_ref<const OrderedJson::object_t&>()) {
+    // A longer key may end in anything, and a known name goes into the log as it is.
+    if (key.size() > kLongestFieldName) continue;
     if (is_unread(value) && plain_names.contains(plain_name(key))) keys.push_back(key);
     if (keys.size() == kMostSpellings) break;
   }
@@ -184,7 +186,7 @@ void Fields::report_unread(bool refuses) const {
   for (const auto& [key, value] : json_->get_ref<const OrderedJson::object_t&>()) {
     if (!is_unread(value)) continue;
     if (!refuses && warnings_->is_full()) return;
-    const std::string name = name_of(key.substr(0, 100));
+    const std::string name = name_of(key.substr(0, kLongestFieldName));
     const std::string_view nearest = nearest_name(key, known_);
     const std::string message =
         fmt::format("the field {} is not supported{}{}", quote(name),

@@ -10,7 +10,6 @@ namespace {
 constexpr size_t kMostWarnings = 128;
 constexpr size_t kLongestWarning = 400;
 constexpr size_t kMostLoggedHints = 512;
-constexpr size_t kLongestFieldName = 100;
 
 // The constraints of OpenAI, Anthropic, Gemini, Cohere, Bedrock, Ollama, llama-server, vLLM,
 // SGLang, TGI, transformers, TensorRT-LLM, LM Studio, KoboldCpp, TabbyAPI and
@@ -63,7 +62,10 @@ bool is_constraint(const std::string& name, const OrderedJson& value) {
   // "none" and "auto" switch most fields off, but a reply can stop at them, or have to match them.
   const bool is_literal = value.is_string() && value != "" &&
                           (name.starts_with("stop") || name.find("regex") != std::string::npos);
-  if (!is_literal && is_switched_off(value)) return false;
+  // A budget of 0 forbids reasoning, and 0 is a token's id.
+  const bool is_real_zero = value == 0 && (name.find("budget") != std::string::npos ||
+                                           name.find("tokenid") != std::string::npos);
+  if (!is_literal && !is_real_zero && is_switched_off(value)) return false;
   return std::ranges::count(kConstraintNames, name) > 0 ||
          std::ranges::any_of(kConstraintWords, [&](std::string_view word) {
            return name.find(word) != std::string::npos;

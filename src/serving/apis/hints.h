@@ -10,6 +10,9 @@
 // that limits the reply, so it is honoured or refused.
 namespace puna::serving {
 
+// Only this many bytes of a field's name are compared or shown.
+inline constexpr size_t kLongestFieldName = 100;
+
 // What a server or a batch does with hints. Any thread may use it.
 class HintPolicy {
  public:

@@ -205,7 +205,15 @@ void read_tool_choice(Fields& fields, ChatRequest& chat, const ChosenName& name_
   using Choice = ChatRequest::ToolChoice;
   chat.parallel_calls = fields.flag("parallel_tool_calls").value_or(true);
   const OrderedJson* given = fields.find("tool_choice");
-  if (given == nullptr) return;
+  if (given == nullptr) {
+    // Under these names, `end` refuses a demand for a call, but would take "none" for "off".
+    for (const std::string& key : fields.spellings({"tool_choice", "function_call"})) {
+      if (fields.json().at(key) != "none") continue;
+      fields.accept({key});
+      chat.tool_choice = Choice::none;
+    }
+    return;
+  }
   std::optional<std::string> mode = "required";
   std::string built_in_type;
   const auto choose = [&](Fields& tool) {
