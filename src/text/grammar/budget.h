@@ -15,7 +15,7 @@ namespace puna {
 
 // Limits the work on one grammar task. It counts steps of about one hash look-up, not time, so that
 // a refusal does not depend on the machine.
-class Budget {
+class WorkBudget {
  public:
   static constexpr int64_t kSteps = 20'000'000;
   static constexpr int64_t kSchemaSteps = 40'000'000;
@@ -43,12 +43,12 @@ class Budget {
   int64_t left_for_schemas() const { return left_for_schemas_; }
 
   // A budget of `steps` for a trial in another grammar. `end_trial` charges this one for it.
-  Budget start_trial(int64_t steps) const {
-    Budget trial = *this;
+  WorkBudget start_trial(int64_t steps) const {
+    WorkBudget trial = *this;
     trial.left_ = steps;
     return trial;
   }
-  void end_trial(const Budget& trial, int64_t steps) {
+  void end_trial(const WorkBudget& trial, int64_t steps) {
     spend_on_schemas(left_for_schemas_ - trial.left_for_schemas_ + steps - trial.left_);
   }
 

@@ -83,7 +83,7 @@ class Earley {
   const Grammar::Definition& definition(Symbol symbol) const {
     return rules_->definitions[size_t(symbol)];
   }
-  Budget& budget() { return expressions_.store().budget; }
+  WorkBudget& budget() { return expressions_.store().budget; }
 
   static std::vector<bool> spread_to_rules(const Rules& rules, std::vector<bool> marked);
   void append_scans(State state, std::vector<Scan>& scans) const;

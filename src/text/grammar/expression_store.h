@@ -58,7 +58,7 @@ class ExpressionStore {
   uint32_t least(Expr repeat) const { return shapes_[uint32_t(repeat)][2]; }
   uint32_t most(Expr repeat) const { return shapes_[uint32_t(repeat)][3]; }
 
-  Budget budget;
+  WorkBudget budget;
 
  private:
   static void check_depth(int depth);

@@ -5,7 +5,7 @@
 
 namespace puna {
 
-Budget& Grammar::budget() { return expressions.store().budget; }
+WorkBudget& Grammar::budget() { return expressions.store().budget; }
 
 Symbol Grammar::define(Definition definition) {
   budget().spend(8 + definition.token_set.ids.size());

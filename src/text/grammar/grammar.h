@@ -7,7 +7,7 @@
 
 namespace puna {
 
-class Budget;
+class WorkBudget;
 
 enum class Symbol : uint32_t {};
 
@@ -40,7 +40,7 @@ class Grammar {
   // Its size grows with the logarithm of the counts.
   Symbol repeat(Symbol part, int least, int most = kUnbounded);
 
-  Budget& budget();
+  WorkBudget& budget();
 
   Expressions expressions;
   Symbol start = {};

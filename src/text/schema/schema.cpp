@@ -12,10 +12,10 @@ using namespace schema;
 
 namespace {
 
-constexpr int64_t kTrialSteps = Budget::kSteps / 4;
+constexpr int64_t kTrialSteps = WorkBudget::kSteps / 4;
 
 // As much again stays in reserve, for the schemas that are left out and the rest of the grammar.
-int64_t trial_steps(const Budget& budget) {
+int64_t trial_steps(const WorkBudget& budget) {
   return std::min({kTrialSteps, budget.left() - kTrialSteps, budget.left_for_schemas()});
 }
 
@@ -31,7 +31,7 @@ struct SchemaRules::Parts {
         root(read_schema(json, effort, formulas, strings, unenforced)) {}
 
   static Effort affordable_effort(const nlohmann::ordered_json& json, SchemaOptions options,
-                                  Budget& budget);
+                                  WorkBudget& budget);
 
   // The values of `wider` that the schema admits.
   Symbol write(Term wider, std::string_view what) {
@@ -55,7 +55,7 @@ struct SchemaRules::Parts {
 // A grammar whose work budget is spent accepts no more rules, and other schemas may share it. So a
 // schema that must not be refused is first tried in a scratch grammar, on a quarter of a budget.
 Effort SchemaRules::Parts::affordable_effort(const nlohmann::ordered_json& json,
-                                             SchemaOptions options, Budget& budget) {
+                                             SchemaOptions options, WorkBudget& budget) {
   if (!options.relaxes) return Effort::full;
   for (const Effort effort : {Effort::full, Effort::no_patterns_or_multiples}) {
     const int64_t steps = trial_steps(budget);

@@ -55,7 +55,7 @@ void append(Shapes& shapes, Shapes more) { std::ranges::move(more, std::back_ins
 
 }  // namespace
 
-Solver::Solver(Formulas& formulas, Strings& strings, Unenforced& unenforced, Budget& budget)
+Solver::Solver(Formulas& formulas, Strings& strings, Unenforced& unenforced, WorkBudget& budget)
     : formulas_(formulas),
       strings_(strings),
       unenforced_(unenforced),

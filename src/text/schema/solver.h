@@ -13,7 +13,7 @@ namespace puna::schema {
 // Turns a term into a union of shapes, one level deep: the items and members of those are terms.
 class Solver {
  public:
-  Solver(Formulas& formulas, Strings& strings, Unenforced& unenforced, Budget& budget);
+  Solver(Formulas& formulas, Strings& strings, Unenforced& unenforced, WorkBudget& budget);
 
   const Shapes& shapes(Term term);
   // Returns false if it cannot tell.
@@ -62,7 +62,7 @@ class Solver {
   Formulas& formulas_;
   Strings& strings_;
   Unenforced& unenforced_;
-  Budget& budget_;
+  WorkBudget& budget_;
   std::unordered_map<Term, Shapes> solved_;
   std::unordered_map<Term, bool> is_empty_;
   std::vector<Term> open_;  // the terms that are being applied to the present value

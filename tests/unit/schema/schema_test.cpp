@@ -178,7 +178,7 @@ std::string one_of(int count, std::string_view alternative) {
 TEST(Schema, AOneOfOfConstsTakesLinearWork) {
   Compiled texts(one_of(10000, R"({{"const":"v{0}","title":"V{0}"}})"));
   texts.expect({R"("v0")", R"("v9999")"}, {R"("v10000")"});
-  EXPECT_LT(Budget::kSchemaSteps - texts.grammar.budget().left_for_schemas(), 100 * 10000);
+  EXPECT_LT(WorkBudget::kSchemaSteps - texts.grammar.budget().left_for_schemas(), 100 * 10000);
   for (const char* alternative : {R"({{"const":{}}})", R"({{"type":"number","enum":[{}.5]}})"}) {
     Compiled numbers(one_of(10000, alternative), {.relaxes = true});
     numbers.expect({std::strchr(alternative, '5') ? "9999.5" : "9999"}, {"10000", "10000.5"});
@@ -202,7 +202,7 @@ TEST(Schema, ASpentBudgetIsNoOverlap) {
 TEST(Schema, AGrammarsSchemasShareABudgetAndACancelFlag) {
   const OrderedJson json = parse_ordered_json(one_of(500, R"({{"const":{}}})"), "");
   Grammar grammar;
-  grammar.budget().spend_on_schemas(Budget::kSchemaSteps);
+  grammar.budget().spend_on_schemas(WorkBudget::kSchemaSteps);
   EXPECT_THAT(error_of([&] { SchemaRules(grammar, json).value(); }), HasSubstr("together"));
   SchemaRules relaxed(grammar, json, {.relaxes = true});
   relaxed.value();

@@ -56,7 +56,8 @@ void add_part(RegexNode& whole, RegexNode part) {
 
 class RegexReader : SourceCursor {
  public:
-  RegexReader(std::string_view pattern, Budget& budget) : SourceCursor(pattern), budget_(budget) {}
+  RegexReader(std::string_view pattern, WorkBudget& budget)
+      : SourceCursor(pattern), budget_(budget) {}
 
   RegexNode read() {
     RegexNode whole = alternatives(0);
@@ -277,12 +278,12 @@ class RegexReader : SourceCursor {
     return characters(*ranges);
   }
 
-  Budget& budget_;
+  WorkBudget& budget_;
 };
 
 }  // namespace
 
-RegexNode read_regex(std::string_view pattern, Budget& budget) {
+RegexNode read_regex(std::string_view pattern, WorkBudget& budget) {
   return RegexReader(pattern, budget).read();
 }
 

@@ -4,7 +4,7 @@
 
 namespace puna {
 
-class Budget;
+class WorkBudget;
 
 struct RegexNode {
   enum Kind { characters, sequence, either, repeat, start, end, ahead, not_ahead } kind = sequence;
@@ -20,6 +20,6 @@ struct RegexNode {
 };
 
 // Reads ECMA-262's syntax, by code points. An error has the place in the pattern.
-RegexNode read_regex(std::string_view pattern, Budget& budget);
+RegexNode read_regex(std::string_view pattern, WorkBudget& budget);
 
 }  // namespace puna
