@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace puna {
 
@@ -18,6 +19,16 @@ inline std::string_view trim_end(std::string_view text, std::string_view unwante
 }
 inline std::string_view trim(std::string_view text, std::string_view unwanted = kSpaces) {
   return trim_end(trim_start(text, unwanted), unwanted);
+}
+
+// The parts of `text` between any of the `separators`, empty ones included.
+inline std::vector<std::string_view> split_at(std::string_view separators, std::string_view text) {
+  std::vector<std::string_view> words;
+  for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
+    end = std::min(text.size(), text.find_first_of(separators, start));
+    words.push_back(text.substr(start, end - start));
+  }
+  return words;
 }
 
 // Changes ASCII letters only.

@@ -7,18 +7,10 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace puna {
 namespace {
-
-std::vector<std::string_view> split_at(std::string_view separators, std::string_view text) {
-  std::vector<std::string_view> words;
-  for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
-    end = std::min(text.size(), text.find_first_of(separators, start));
-    words.push_back(text.substr(start, end - start));
-  }
-  return words;
-}
 
 template <class Number>
 std::optional<Number> count_in(std::string_view text) {

@@ -1,8 +1,8 @@
 // The sampling fields, which every API takes under llama-server's names.
 #include <charconv>
 #include <cmath>
-#include <ranges>
 
+#include "base/text.h"
 #include "models/adapters/adapter.h"
 #include "serving/apis/reading.h"
 #include "text/sampling/infill.h"
@@ -86,8 +86,7 @@ double read_sampler_value(Fields& fields, const SamplerField& field, const char*
 }
 
 void add_samplers(Fields& fields, const std::string& names, SamplerSettings& sampler) {
-  for (const auto part : std::views::split(names, ';')) {
-    const std::string name(part.begin(), part.end());
+  for (const std::string_view name : split_at(";", names)) {
     try {
       std::ranges::copy(sampler_order(name), std::back_inserter(sampler.order));
     } catch (const Error&) {
