@@ -102,6 +102,8 @@ def main() -> None:
     if options.standalone:
         # clang-tidy refuses to run with the compiler's warnings alone.
         command.append("--checks=-*,clang-diagnostic-*,readability-duplicate-include")
+        # A file outside compile_commands.json may get the flags of a unit that is no test.
+        command.append('--extra-arg=-DPUNA_TEST_DATA="tests/data"')
 
     def passes(unit: Path) -> bool:
         done = subprocess.run([*command, str(unit)], capture_output=True, text=True)
