@@ -101,6 +101,12 @@ def test_what_cannot_be_done_is_reported_unless_it_is_demanded(server):
     ask = {"input": "Hi", "tools": tools, "max_output_tokens": 1}
     hosted, recursive = server.post(RESPONSES, ask)["warnings"]
     assert "web_search" in hosted and "refers to itself" in recursive
+    for tool in (tools[1], custom("(a)\\1", "regex"), custom("a)|(b", "regex")):
+        for choice in ({"type": "custom", "name": "patch"}, "required"):
+            demand = ask | {"tools": [tool], "tool_choice": choice}
+            assert "cannot be enforced" in server.refusal(RESPONSES, demand)
+    picture = [{"type": "input_image", "image_url": "data:image/png;base64,AAAA"}]
+    assert "image" in server.refusal(RESPONSES, {"input": picture})
     allowed = {"type": "allowed_tools", "mode": "required", "tools": tools[:1]}
     for choice in (tools[0], allowed, "required"):
         demand = ask | {"tools": tools[:1], "tool_choice": choice}

@@ -89,6 +89,10 @@ def test_a_constraint_that_puna_lacks_is_refused_in_any_spelling(small):
         ({"allowed_token_ids": [97]}, "allowed_token_ids"),
         ({"bad_words": ["a"]}, "bad_words"),
         ({"banned_strings": ["a"]}, "banned_strings"),
+        ({"banned_strings": "text"}, "banned_strings"),
+        ({"extra_body": {"tool_choice": "none"}}, "extra_body.tool_choice"),
+        ({"sampling": {"max_tokens": 1}}, "sampling.max_tokens"),
+        ({"documents": [{"text": "Figs are red."}]}, "documents"),
         ({"ebnf": "root ::= 'a'"}, "ebnf"),
         ({"stop_regex": "none"}, "stop_regex"),
         ({"guidedJson": schema}, "or use guided_json"),
@@ -300,6 +304,9 @@ def test_apps_and_containers_pass_the_gate_and_pages_do_not(small, serve, tiny_c
     for host in ("host.docker.internal.example.com", "notlocalhost", "a.localhost.example"):
         assert status(small, Host=host) == 403
     assert status(small, Host="a.local:80", Origin="http://a.local:80") == 403
+    browser = {"Host": "a.local", "User-Agent": "Mozilla/5.0"}
+    assert status(small, **browser) == 403
+    assert status(small, **browser, Origin="app://obsidian.md") == 200
     for origin in ("app://obsidian.md", "vscode-webview://abc", "tauri://localhost", "file://"):
         allowed = small.http.get("/api/tags", headers={"Origin": origin})
         assert allowed.is_success and allowed.headers["access-control-allow-origin"] == origin

@@ -1,11 +1,12 @@
-// An input is a grammar, a NUL, and choices. The grammar is GBNF if it has "::=", and otherwise a
-// pattern. Each choice picks a token from the mask, which must agree with `take` and never be
-// empty.
+// An input is a grammar, a NUL, and choices. The grammar is GBNF if it has "::=", Lark if it has
+// "start:", and otherwise a pattern. Each choice picks a token from the mask, which must agree with
+// `take` and never be empty.
 
 #include "base/error.h"
 #include "grammar/vocabulary.h"
 #include "text/grammar/matcher.h"
 #include "text/grammar/parsers/gbnf.h"
+#include "text/grammar/parsers/lark.h"
 #include "text/grammar/parsers/regex.h"
 
 namespace puna {
@@ -16,6 +17,14 @@ constexpr size_t kMaxChoices = 12;
 const Texts kPieces = {"a",   "aa",  "ab", "ba", "aaaa",  "abab",  "00",       "a0",      "a\"",
                        "\",", "a\n", "é",  "aé", "a\xc3", "\xa9z", "\xe2\x80", "a\u2028", "😀"};
 
+std::string from_lark(std::string_view source) {
+  try {
+    return lark_to_regex(source);
+  } catch (const Error& error) {
+    throw Refusal(error.what());
+  }
+}
+
 Grammar compile(std::string_view source, uint8_t flags, const Tokenizer& tokenizer) {
   Grammar grammar;
   if (source.find("::=") != std::string_view::npos) {
@@ -23,8 +32,9 @@ Grammar compile(std::string_view source, uint8_t flags, const Tokenizer& tokeniz
     return grammar;
   }
   Expressions& make = grammar.expressions;
-  Expr set =
-      parse_regex(make, source, {.searches = bool(flags & 1), .is_generous = bool(flags & 2)});
+  const bool is_lark = source.find("start:") != std::string_view::npos;
+  Expr set = parse_regex(make, is_lark ? from_lark(source) : std::string(source),
+                         {.searches = bool(flags & 1), .is_generous = bool(flags & 2)});
   if (flags & 4) {
     set =
         make.both(set, make.repeat(make.character_of({{0, 0x10ffff}}), flags >> 3 & 1, flags >> 3));

@@ -35,15 +35,15 @@ constexpr std::string_view kConstraintNames[] = {
     "constraint", "constraints", "responseprefix",
     // Its tool calls.
     "toolchoice", "allowedtools", "functions", "functioncall", "functioncallingconfig",
-    // Media, without which the reply would be to another question.
-    "image", "images", "imagedata", "imageurl", "audio", "audiodata", "videodata",
-    "multimodaldata"};
+    // Media and sources, without which the reply would be to another question.
+    "image", "images", "imagedata", "imageurl", "audio", "audiodata", "videodata", "multimodaldata",
+    "documents"};
 // Any name with one of these in it is a constraint too.
 constexpr std::string_view kConstraintWords[] = {"guided", "grammar", "schema", "regex", "bnf"};
 // A name that ends so is that of an object of more options.
-constexpr std::string_view kWrapperEndings[] = {"body",     "options",  "params",    "parameters",
-                                                "config",   "kwargs",   "args",      "ext",
-                                                "settings", "thinking", "reasoning", "text"};
+constexpr std::string_view kWrapperEndings[] = {
+    "body",     "options",  "params",  "parameters", "config",   "kwargs",   "args",      "ext",
+    "settings", "sampling", "sampler", "generation", "decoding", "thinking", "reasoning", "text"};
 
 bool is_switched_off(const OrderedJson& value) {
   if (value.is_number()) return value <= 0;
@@ -59,9 +59,11 @@ bool is_constraint(const std::string& name, const OrderedJson& value) {
   if (name == "paralleltoolcalls") return value == false;
   // vLLM's guided_decoding_backend only chooses the library that enforces a constraint.
   if (name.ends_with("backend")) return false;
-  // "none" and "auto" switch most fields off, but a reply can stop at them, or have to match them.
-  const bool is_literal = value.is_string() && value != "" &&
-                          (name.starts_with("stop") || name.find("regex") != std::string::npos);
+  // "none" and "auto" switch most fields off, but they can be a stop, a ban or a pattern too.
+  const bool is_literal =
+      value.is_string() && value != "" &&
+      (name.starts_with("stop") || name.starts_with("ban") || name.starts_with("bad") ||
+       name.find("regex") != std::string::npos || (name == "toolchoice" && value == "none"));
   // A budget of 0 forbids reasoning, and 0 is a token's id.
   const bool is_real_zero = value == 0 && (name.find("budget") != std::string::npos ||
                                            name.find("tokenid") != std::string::npos);

@@ -257,8 +257,6 @@ void end_tool(const Fields& tool) {
   if (!tool.is_strict()) tool.end_without_reply();
 }
 
-OrderedJson text_part(std::string text) { return {{"type", "text"}, {"text", std::move(text)}}; }
-
 OrderedJson media_part(const std::string& type) { return {{"type", type}}; }
 
 OrderedJson tool_call(const std::string& id, const std::string& name, OrderedJson arguments) {

@@ -2,6 +2,7 @@
 
 #include "serving/apis/fields.h"
 #include "serving/requests/completion.h"
+#include "text/chat/messages.h"
 
 // Readers for the fields that several APIs share.
 namespace puna::serving {
@@ -66,9 +67,7 @@ void hint_built_in_tool(Fields& tool, const std::string& type);
 // Reports a tool's unread fields. They are never refused.
 void end_tool(const Fields& tool);
 
-// Parts of a message, in the shape of OpenAI's Chat Completions. No model reads media yet, so such
-// a part has only its type.
-OrderedJson text_part(std::string text);
+// A message's part for media, in OpenAI's shape. No model reads media yet, so it has only its type.
 OrderedJson media_part(const std::string& type);
 OrderedJson tool_call(const std::string& id, const std::string& name, OrderedJson arguments);
 

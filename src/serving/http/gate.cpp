@@ -93,9 +93,10 @@ void Gate::check_site(const HttpRequest& request) const {
   const std::optional<std::string> origin = request.header("origin");
   const bool is_own_page = origin == "http://" + host || origin == "https://" + host;
   // A neighbour on the network can claim a private name, so that lets in programs but not its
-  // pages.
-  if (!matches_any(hosts_, name) && !is_ip_address(name) &&
-      (!is_private_name(name) || is_own_page)) {
+  // pages. A page's GET from its own site has no Origin.
+  const bool is_page =
+      origin ? is_own_page : request.header("user-agent").value_or("").starts_with("Mozilla/");
+  if (!matches_any(hosts_, name) && !is_ip_address(name) && (!is_private_name(name) || is_page)) {
     throw ApiError(403, fmt::format("the Host {} is not allowed; give the server --allow-host with "
                                     "that name",
                                     quote(name)));

@@ -123,6 +123,8 @@ std::string call_name(const OrderedJson& call) {
   return function ? string_at(*function, "name") : "";
 }
 
+OrderedJson text_part(std::string text) { return {{"type", "text"}, {"text", std::move(text)}}; }
+
 std::string message_text(const OrderedJson& message, const std::string& where) {
   const OrderedJson* content = find_field(message, "content");
   if (!content) return {};

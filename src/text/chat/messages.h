@@ -33,6 +33,7 @@ std::string call_name(const nlohmann::ordered_json& call);
 
 // Parses a tool call's arguments. Returns JSON null if `text` is not JSON.
 nlohmann::ordered_json parse_arguments(const std::string& text);
+nlohmann::ordered_json text_part(std::string text);
 // A message's content, with its parts joined. `where` is what an error calls the message.
 std::string message_text(const nlohmann::ordered_json& message, const std::string& where);
 

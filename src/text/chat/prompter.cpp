@@ -101,7 +101,14 @@ Prompter::Parts::Prompt Prompter::Parts::render(const ChatRequest& request) cons
                        prompt.warnings);
   }
   pair_results(messages, prompt.warnings);
-  if (request.tool_choice == ChatRequest::ToolChoice::none) retell_calls(messages);
+  const auto has_calls = [](const OrderedJson& message) {
+    return has_role(message, "tool") || !tool_calls(message).empty();
+  };
+  if (request.tool_choice == ChatRequest::ToolChoice::none &&
+      std::any_of(messages.begin(), messages.end(), has_calls)) {
+    retell_calls(messages);
+    prompt.warnings.emplace_back("tool_choice is none, so earlier calls are shown as plain text");
+  }
   // Few templates know OpenAI's newer name for the system role.
   if (chat_template->source().find("developer") == std::string::npos) rename_developer(messages);
   join_leading_system(messages);

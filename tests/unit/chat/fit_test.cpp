@@ -135,6 +135,8 @@ TEST(History, NoResultSlipsIntoThePlaceOfAnother) {
             both + "tool(1)tool(2)");
   EXPECT_EQ(prompt({calls_of({"f"}), calls_of({"g"}), result_of("g", "2"), result_of("f", "1")}),
             f + "tool(1)assistant(" + call_text("g") + ")tool(2)");
+  EXPECT_EQ(prompt({calls_of({"f", "g"}), result_of("other", "1"), result_of("g", "2")}),
+            both + "tool([no result])tool(2)tool(1)");
   OrderedJson same_ids = calls_of({"f", "g"});
   same_ids["tool_calls"][1]["id"] = "f";
   OrderedJson second = result_of("f", "2");

@@ -114,6 +114,8 @@ void History::read_item(Fields& item) {
     // OpenAI's reference has a local shell's call_id under `id`.
     add_result(item.required_text(item.find("call_id") ? "call_id" : "id"),
                chat_content(item, "output", true));
+  } else if (type.starts_with("input_")) {  // a part of a user's message, without the message
+    messages_.push_back({{"role", "user"}, {"content", OrderedJson::array({chat_part(item)})}});
   } else if (item.find("content") != nullptr) {  // such as another agent's message
     item.hint("type", fmt::format("is {}, which is not supported", quote(type)),
               "read as a user's message");

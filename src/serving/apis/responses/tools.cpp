@@ -2,6 +2,7 @@
 
 #include "serving/apis/reading.h"
 #include "text/grammar/parsers/lark.h"
+#include "text/grammar/parsers/regex.h"
 
 namespace puna::serving::openai {
 namespace {
@@ -11,7 +12,7 @@ constexpr const char* kCustomArgument = "input";
 
 // The schema of a custom tool's function. The model reads a Lark grammar in the description, and
 // is held to it by the pattern.
-OrderedJson custom_parameters(Fields& tool) {
+OrderedJson custom_parameters(Fields& tool, bool is_demanded) {
   OrderedJson input = {{"type", "string"}, {"description", "The tool's whole input."}};
   std::optional<Fields> format = tool.object("format");
   if (format && format->one_of("type", {"text", "grammar"}) == "grammar") {
@@ -19,8 +20,13 @@ OrderedJson custom_parameters(Fields& tool) {
     const bool is_lark = format->one_of("syntax", {"lark", "regex"}) != "regex";
     if (is_lark) input["description"] = "Text that follows this Lark grammar:\n" + definition;
     try {
-      input["pattern"] = "^(?:" + (is_lark ? lark_to_regex(definition) : definition) + ")$";
+      const std::string pattern = is_lark ? lark_to_regex(definition) : definition;
+      Expressions alone;  // inside the group below, "a)|(b" would pass
+      parse_regex(alone, pattern);
+      input["pattern"] = "^(?:" + pattern + ")$";
     } catch (const Error& error) {
+      if (is_demanded)
+        format->refuse("definition", fmt::format("cannot be enforced ({})", error.what()));
       format->hint("definition", fmt::format("cannot be enforced ({})", error.what()),
                    "only shown to the model");
     }
@@ -40,6 +46,10 @@ size_t escape_size(std::string_view json) {
 }  // namespace
 
 void ToolSet::add(Fields& holder, bool may_repeat) {
+  if (const auto choice = holder.json().find("tool_choice"); choice != holder.json().end()) {
+    const OrderedJson name = choice->is_object() ? choice->value("name", OrderedJson()) : *choice;
+    if (name.is_string()) demanded_ = name;
+  }
   for (Fields& tool : holder.objects("tools")) {
     if (tool.text("type") != "namespace") {
       add_tool(tool, "", "", may_repeat);
@@ -78,8 +88,10 @@ void ToolSet::add_tool(Fields& tool, const std::string& name_space, const std::s
     function["description"] = preface + description.value_or("");
   }
   if (kind == Kind::custom) {
-    function["parameters"] = custom_parameters(tool);
-    if (tool.is_strict()) function["strict"] = true;  // refuses a pattern that cannot be enforced
+    const bool is_demanded = demanded_ == name || demanded_ == "required";
+    function["parameters"] = custom_parameters(tool, is_demanded);
+    if (tool.is_strict() || is_demanded)
+      function["strict"] = true;  // refuses a pattern that cannot be enforced
   } else {
     for (const char* key : {"parameters", "strict"}) {
       if (const OrderedJson* value = tool.find(key)) function[key] = *value;

@@ -38,6 +38,7 @@ class ToolSet {
 
   OrderedJson functions_ = OrderedJson::array();
   std::map<std::string, Tool> tools_;  // by function name
+  std::string demanded_;               // the name in tool_choice, or its mode
   std::string built_in_type_;          // of a tool that was left out
 };
 

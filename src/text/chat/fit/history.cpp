@@ -25,8 +25,6 @@ std::string kind_of_part(const std::string& type) {
   return type;
 }
 
-OrderedJson text_part(const std::string& text) { return {{"type", "text"}, {"text", text}}; }
-
 // The text of a part that is text under another name, such as input_text or refusal.
 const OrderedJson* text_of_part(const OrderedJson& part, const std::string& type) {
   if (type != "refusal" && !type.ends_with("_text")) return nullptr;
@@ -121,7 +119,11 @@ class Pairing {
       }
     }
     if (begin == 0 || !has_role(messages_[begin - 1], "assistant")) return;
-    for (const size_t i : without_name) answer(by_place_, i);
+    // Where other results have their calls' ids, one with an unknown id is for none of these calls.
+    const bool uses_ids = without_id.size() < end - begin;
+    for (const size_t i : without_name) {
+      if (!uses_ids || string_at(messages_[i], "tool_call_id").empty()) answer(by_place_, i);
+    }
   }
 
   const OrderedJson& messages_;
@@ -152,7 +154,7 @@ void replace_media(OrderedJson& messages, std::vector<std::string>& warnings) {
     for (OrderedJson& part : content) {
       const std::string type = string_at(part, "type");
       if (const OrderedJson* text = text_of_part(part, type)) {
-        parts.push_back(text_part(*text));
+        parts.push_back(text_part(text->get<std::string>()));
       } else if (type.empty() && has_role(message, "tool")) {
         parts.push_back(text_part(part.is_string() ? part.get<std::string>() : to_text(part)));
       } else if (type.empty() || type == "text" || &message == newest) {
