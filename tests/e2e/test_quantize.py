@@ -277,8 +277,10 @@ def test_no_failure_touches_the_old_file(puna_path, refused, model, out):
             links = Path(f"/proc/{process.pid}/fd").iterdir()
             return any(link.readlink().parent == out.parent for link in links)
 
+    # Under nohup, the program would inherit an ignored SIGHUP.
+    slow = ["env", "--default-signal", *command, "--chunks", "4096"]
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        with subprocess.Popen([*command, "--chunks", "4096"], stderr=subprocess.PIPE) as process:
+        with subprocess.Popen(slow, stderr=subprocess.PIPE) as process:
             next(line for line in process.stderr if line.startswith(b"output.weight"))
             serving.wait_until(lambda: is_writing(process))
             process.send_signal(number)
