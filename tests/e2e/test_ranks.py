@@ -155,7 +155,7 @@ def test_run_takes_piped_input_and_chats_with_a_terminal(puna, puna_path, tiny_c
     expected = puna(*command[1:], input="Hello").stdout
     drafting = [*command, "--draft", tiny_chat, "--spec-draft-n-min", 3]
     done = mpirun(drafting, drafting, input="Hello")
-    assert (done.stdout, "guesses right" in done.stderr) == (expected, True)
+    assert (done.stdout, "draft tokens accepted" in done.stderr) == (expected, True)
 
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"Hello\n/exit\n")

@@ -57,7 +57,7 @@ def with_head(folder, join, change=lambda tensors: None):
 
 
 def guesses(done):
-    right, checked = re.search(r"(\d+) of (\d+) guesses right", done.stderr).groups()
+    right, checked = re.search(r"(\d+) of (\d+) draft tokens accepted", done.stderr).groups()
     return int(right), int(checked)
 
 

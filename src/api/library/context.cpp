@@ -83,7 +83,7 @@ std::vector<float> StepContext::pooled(int sequence) {
   const auto found = results_.by_sequence.find(sequence);
   if (found == results_.by_sequence.end())
     fail("sequence {} had no rows in the last batch", sequence);
-  if (!found->second.is_whole_text && poolings_of(plain_) != std::vector{Pooling::last}) {
+  if (!found->second.is_whole_text && !pools_only_last(plain_)) {
     fail("sequence {} began before the last batch, but its pooling needs all its rows", sequence);
   }
   if (!found->second.owns_rows)

@@ -59,8 +59,8 @@ void end_reply(const Event& reply, const Context& context) {
   }
   const Usage& usage = reply.usage;
   if (usage.drafted_tokens > 0) {
-    ending = fmt::format("; {} of {} guesses right{}", usage.accepted_tokens, usage.drafted_tokens,
-                         ending);
+    ending = fmt::format("; {} of {} draft tokens accepted{}", usage.accepted_tokens,
+                         usage.drafted_tokens, ending);
   }
   const size_t computed = usage.prompt_tokens - usage.cached_tokens;
   const size_t generated = usage.reply_tokens;

@@ -15,10 +15,16 @@ void scale_to_unit_length(std::span<float> row) {
   for (float& value : row) value = float(value / length);
 }
 
-std::vector<Pooling> poolings_of(const RecordedModel& model) {
+std::span<const Pooling> poolings_of(const RecordedModel& model) {
+  static constexpr Pooling kFirst = Pooling::cls;
+  static constexpr Pooling kLast = Pooling::last;
   if (!model.recipe.refusal.empty()) fail("{}", model.recipe.refusal);
   if (!model.recipe.ranks()) return model.recipe.poolings;
-  return {model.plan.entries.at(Role::main).is_bidirectional ? Pooling::cls : Pooling::last};
+  return {model.plan.entries.at(Role::main).is_bidirectional ? &kFirst : &kLast, 1};
+}
+
+bool pools_only_last(const RecordedModel& model) {
+  return std::ranges::equal(poolings_of(model), std::array{Pooling::last});
 }
 
 Pooler::Pooler(const RecordedModel& model) {

@@ -8,7 +8,9 @@ void scale_to_unit_length(std::span<float> row);
 
 // The model's poolings, with `rank` replaced by the one that its classifier reads. Throws if the
 // model cannot be pooled.
-std::vector<Pooling> poolings_of(const RecordedModel& model);
+std::span<const Pooling> poolings_of(const RecordedModel& model);
+// Whether a text's last hidden state is the only one that is needed.
+bool pools_only_last(const RecordedModel& model);
 
 // Pools the hidden states of one text's tokens, which come in order. No tokens give zeros.
 class Pooler {

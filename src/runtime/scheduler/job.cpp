@@ -79,7 +79,7 @@ Feed Job::feed(int count) {
             .to_follow = to_compute() - count};
   if (model_.embeds()) {
     const int pooled = std::max(0, count - request().unpooled_tokens);
-    feed.wanted = poolings_of(model_) == std::vector{Pooling::last} ? std::min(pooled, 1) : pooled;
+    feed.wanted = pools_only_last(model_) ? std::min(pooled, 1) : pooled;
     feed.types = request().token_types[event_.choice];
   } else {
     feed.wanted = scores_prompt() ? count : int(feed.to_follow == 0);

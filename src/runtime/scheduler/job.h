@@ -29,6 +29,7 @@ class Job {
       const Tokenizer& tokenizer);
 
   const Generation& request() const { return shared_->generation; }
+  std::weak_ptr<const SharedRequest> shared_request() const { return shared_; }
   double sampling_seconds() const { return shared_->sampling_seconds; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
   int choice() const { return event_.choice % request().options.choices; }  // among its prompt's
@@ -64,6 +65,8 @@ class Job {
   void append_pooled(std::vector<float>& rows) { pooler().append_to(rows); }
   void finish_with_embedding(std::span<const float> embedding);
   void finish(Finish reason, std::string detail = {});
+  // How many reply tokens the next event will hold.
+  int unreported_tokens() const { return int(event_.tokens.size()); }
   // Sends an event, if anything has happened since the last one.
   void report();
 

@@ -49,6 +49,8 @@ std::list<Job> Scheduler::prepare(Generation request) const {
 // Replies wait in order of arrival. Requests for embeddings take turns, a text at a time, so that a
 // large one holds up no other.
 void Scheduler::add(std::list<Job> jobs) {
+  if (jobs.empty()) return;
+  requests_.push_back(jobs.front().shared_request());
   if (context_.model().embeds()) {
     int64_t turn = waiting_.empty() ? 0 : waiting_.front().turn;
     for (Job& job : jobs) job.turn = turn++;
@@ -102,25 +104,34 @@ bool Scheduler::has_room(const Job& job, const PrefixSharing::Start& start) {
          pool.limit() + sharing_.cache().busy_bytes(start.prefix, start.match.cells);
 }
 
-bool Scheduler::try_to_start(std::list<Job>::iterator job, double seconds) {
-  const std::optional<PrefixSharing::Start> start = sharing_.find_start(*job, running_);
+bool Scheduler::give_cached_prefix(Job& job, double seconds) {
+  const std::optional<PrefixSharing::Start> start = sharing_.find_start(job, running_);
   if (!start) return true;
-  if (!running_.empty() && !has_room(*job, *start)) return false;
+  if (!running_.empty() && !has_room(job, *start)) return false;
   if (!sharing_.cache().fetch(start->prefix, start->match.cells, seconds)) return false;
-  counters_.cached_tokens += job->start(sharing_.cache().resume(start->prefix, start->match.cells));
-  sharing_.plan_snapshots(*job, *start);
-  running_.splice(running_.end(), waiting_, job);
+  counters_.cached_tokens += job.start(sharing_.cache().resume(start->prefix, start->match.cells));
+  sharing_.plan_snapshots(job, *start);
   return true;
 }
 
-// The fork for the other choices comes next in the queue.
-void Scheduler::begin_choice(std::list<Job>::iterator fork) {
-  const Clock::time_point began = Clock::now();
-  const size_t before = fork->tokens().size();
-  std::list<Job> others = fork->begin_choice();
-  waiting_.splice(std::next(fork), others);
-  counters_.reply_tokens += int64_t(fork->tokens().size() - before);
-  forking_seconds_ += seconds_since(began);
+bool Scheduler::start_next(std::list<Job>::iterator& next,
+                           const std::function<bool(Job&)>& give_prefix) {
+  const auto job = next;
+  if (job->is_fork()) {
+    const Clock::time_point began = Clock::now();
+    waiting_.splice(std::next(job), job->begin_choice());  // the fork for the other choices
+    forking_seconds_ += seconds_since(began);
+    queue_has_events_ = true;
+  }
+  ++next;
+  try {
+    if (!job->is_finished() && !give_prefix(*job)) return false;
+  } catch (const std::exception& error) {
+    job->finish(Finish::failed, error.what());
+    queue_has_events_ = true;
+  }
+  if (job->sequence && !job->is_finished()) running_.splice(running_.end(), waiting_, job);
+  return true;
 }
 
 // A request that holds several slots gives one up to a request that has none. It also gives up
@@ -147,23 +158,17 @@ void Scheduler::reclaim_slots() {
 // Jobs start in the queue's order, but every request gets one slot before any gets a second.
 void Scheduler::admit() {
   const Clock::time_point began = Clock::now();
+  const auto from_cache = [&](Job& job) {
+    return give_cached_prefix(job, pacer_.spare_seconds(decoding_jobs()) - seconds_since(began));
+  };
   for (const bool first_slots : {true, false}) {
+    if (first_slots && context_.model().embeds()) continue;  // their queue has them take turns
     for (auto next = waiting_.begin(); next != waiting_.end() && has_free_slot(*next);) {
-      const auto job = next++;
-      if (job->is_finished() || !job->awaited_snapshot.expired() ||
-          (first_slots && slots_held(job->request()) > 0) || !has_time_for(*job)) {
-        continue;
-      }
-      if (job->is_fork()) {
-        begin_choice(job);
-        next = std::next(job);
-        if (job->is_finished()) continue;
-      }
-      try {
-        if (!try_to_start(job, pacer_.spare_seconds(decoding_jobs()) - seconds_since(began)))
-          return;
-      } catch (const std::exception& error) {
-        job->finish(Finish::failed, error.what());
+      if (next->is_finished() || !next->awaited_snapshot.expired() ||
+          (first_slots && slots_held(next->request()) > 0) || !has_time_for(*next)) {
+        ++next;
+      } else if (!start_next(next, from_cache)) {
+        return;
       }
     }
   }
@@ -171,6 +176,8 @@ void Scheduler::admit() {
 
 // The job's KV cache goes to the prefix cache, where it stays for as long as there is room.
 void Scheduler::preempt(std::list<Job>::iterator job) {
+  ++counters_.preemptions;
+  queue_has_events_ = true;
   sharing_.keep_all(*job);
   job->sequence.reset();
   job->drafters.reset();
@@ -265,7 +272,6 @@ bool Scheduler::submit_next_batch() {
         [&] { return context_.bytes_held_after(feeds, role) <= context_.pages().limit(); });
     if (fits || running_.size() == 1) return submit(std::move(chunks), feeds, role);
     if (context_.steps_in_flight() > 0) return false;
-    ++counters_.preemptions;
     preempt(std::prev(running_.end()));
   }
 }
@@ -275,9 +281,7 @@ bool Scheduler::submit(std::vector<Chunk> chunks, std::span<const Feed> feeds, R
   const auto batch = std::make_shared<std::vector<Chunk>>(std::move(chunks));
   const ResultSink take = [this, batch](size_t i, std::span<const float> result) {
     Chunk& chunk = (*batch)[i];
-    const size_t before = chunk.job->tokens().size();
     chunk.forks = chunk.job->take(chunk.position++, result);
-    counters_.reply_tokens += int64_t(chunk.job->tokens().size() - before);
   };
   const auto complete = [this, batch](double seconds) {
     count(*batch, seconds);
@@ -328,13 +332,11 @@ bool Scheduler::draft_and_verify() {
   std::vector<int> seen(jobs.size());
   const ResultSink take = [&](size_t i, std::span<const float> logits) {
     Job& job = *jobs[i];
-    const size_t size = job.tokens().size();
     if (seen[i]++ != accepted[i] || job.is_finished() ||
         job.tokens().back() != drafts[i][accepted[i]])
       return;
     ++accepted[i];
-    job.take(int(size) - 1, logits);
-    counters_.reply_tokens += int64_t(job.tokens().size() - size);
+    job.take(int(job.tokens().size()) - 1, logits);
   };
   counters_.reply_seconds += seconds_since(began);
   const Clock::time_point start = Clock::now();
@@ -383,15 +385,13 @@ void Scheduler::add_forks(Chunk& chunk) {
   Job& first = *chunk.job;
   const auto end = waiting_.begin();
   waiting_.splice(end, chunk.forks);
+  const auto from_first = [&](Job& job) {
+    job.start(*first.sequence);
+    job.cached_size = first.cached_size;
+    return true;
+  };
   auto next = waiting_.begin();
-  while (next != end && has_free_slot(*next) && has_time_for(*next)) {
-    begin_choice(next);
-    const auto job = next++;
-    if (job->is_finished()) continue;
-    job->start(*first.sequence);
-    job->cached_size = first.cached_size;
-    running_.splice(running_.end(), waiting_, job);
-  }
+  while (next != end && has_free_slot(*next) && has_time_for(*next)) start_next(next, from_first);
   if (next != end && first.cached_size < first.sequence->size()) sharing_.keep_all(first);
 }
 
@@ -413,8 +413,15 @@ void Scheduler::finish_embeddings() {
 }
 
 void Scheduler::report() {
+  // Thousands of texts may wait, so the queue is walked only if one of them can have an event.
+  std::erase_if(requests_, [](const auto& request) { return request.expired(); });
+  const auto is_cancelled = [](const auto& request) {
+    return request.lock()->generation.is_cancelled();
+  };
+  std::vector<std::list<Job>*> lists = {&running_};
+  if (queue_has_events_ || std::ranges::any_of(requests_, is_cancelled)) lists.push_back(&waiting_);
   std::list<Job> finished;
-  for (std::list<Job>* jobs : {&running_, &waiting_}) {
+  for (std::list<Job>* jobs : lists) {
     for (auto next = jobs->begin(); next != jobs->end();) {
       const auto job = next++;
       if (job->is_in_flight()) continue;
@@ -434,9 +441,14 @@ void Scheduler::report() {
   counters_.waiting = std::ssize(waiting_);
   counters_.busy_bytes = int64_t(context_.pages().busy_bytes());
   counters_.held_bytes = int64_t(context_.pages().held_bytes());
-  for (std::list<Job>* jobs : {&finished, &running_, &waiting_}) {
-    for (Job& job : *jobs) job.report();
+  lists.insert(lists.begin(), &finished);
+  for (std::list<Job>* jobs : lists) {
+    for (Job& job : *jobs) {
+      counters_.reply_tokens += job.unreported_tokens();
+      job.report();
+    }
   }
+  queue_has_events_ = false;
 }
 
 void Scheduler::step() {

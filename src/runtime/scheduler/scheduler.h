@@ -55,10 +55,13 @@ class Scheduler {
   bool has_free_slot(const Job& job) const;
   // Whether this step has time to sample for the job too.
   bool has_time_for(const Job& job) const;
-  void begin_choice(std::list<Job>::iterator fork);
   bool has_room(const Job& job, const PrefixSharing::Start& start);
-  // Returns false if the job lacks room or time, so that later jobs keep waiting too.
-  bool try_to_start(std::list<Job>::iterator job, double seconds);
+  // Starts the job on its longest cached prefix, unless it should wait for a longer one. Returns
+  // false if the job lacks room or time, so that later jobs keep waiting too.
+  bool give_cached_prefix(Job& job, double seconds);
+  // Moves `next` past its waiting job, which runs if `give_prefix` starts it. A fork first becomes
+  // one choice, and samples a token. Returns false if `give_prefix` does.
+  bool start_next(std::list<Job>::iterator& next, const std::function<bool(Job&)>& give_prefix);
   void preempt(std::list<Job>::iterator job);
 
   std::vector<Chunk> schedule();
@@ -83,9 +86,11 @@ class Scheduler {
   PrefillPacer pacer_;
   PrefixSharing sharing_;
   Speculator speculator_;
-  double forking_seconds_ = 0;  // that this step has spent on the first tokens of forks
-  std::list<Job> running_;      // the oldest first
-  std::list<Job> waiting_;      // the next to be admitted first
+  double forking_seconds_ = 0;     // that this step has spent on the first tokens of forks
+  std::list<Job> running_;         // the oldest first
+  std::list<Job> waiting_;         // the next to be admitted first
+  bool queue_has_events_ = false;  // a waiting job may have tokens or an ending to report
+  std::vector<std::weak_ptr<const SharedRequest>> requests_;  // those of all the jobs
 };
 
 }  // namespace puna

@@ -160,7 +160,9 @@ TEST_F(SchedulerTest, ARequestWithEverySlotGivesOneUpAndKeepsItsReplies) {
   const Event& other = requests.add(random_text(5, 2), scored_options(1))[0];
   requests.scheduler.step();
   EXPECT_EQ(other.finish, Finish::max_tokens);
+  EXPECT_EQ(requests.counters.preemptions, 1);
   requests.finish();
+  EXPECT_EQ(requests.counters.reply_tokens, 8 * 30 + 1);
   for (int i = 0; i < many.choices; ++i) {
     EXPECT_EQ(outcome(choices[i]), outcome(alone(random_text(5, 1), scored_options(30, 1 + i))));
   }
