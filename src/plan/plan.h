@@ -116,6 +116,8 @@ struct Plan {
   // TokenInput::is_long set. 0 for never.
   int long_after = 0;
   std::vector<AttachedAdapter> adapters;
+  // Whether the CPU rounds activations to BF16 where they meet BF16 weights.
+  bool rounds_to_bfloat = true;
 
   bool is_long(size_t tokens) const { return long_after > 0 && tokens > size_t(long_after); }
   // The value that `value` is a slice of, or else `value` itself.

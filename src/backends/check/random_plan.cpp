@@ -125,6 +125,7 @@ KernelCheck RandomPlan::run(Value result, const Schedule& schedule, double toler
   recorder_.end_entry(Role::main, result);
   Plan plan = std::move(recorder_).finish();
   plan.adapters.resize(kAdapters);
+  plan.rounds_to_bfloat = rounds_to_bfloat_ && is_exact();
   Texts texts;
   for (const std::vector<int>& counts : schedule) {
     for (size_t i = 0; i < counts.size(); ++i) {

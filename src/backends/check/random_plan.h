@@ -22,6 +22,7 @@ class RandomPlan {
   // their bits when each sequence is computed alone and in one step.
   bool is_exact() const { return !device_.is_gpu(); }
   Recorder& recorder() { return recorder_; }
+  void keep_float_activations() { rounds_to_bfloat_ = false; }
   int between(int lowest, int highest) { return lowest + int(random_() % (highest - lowest + 1)); }
 
   Tensor matrix(const Format& format, int rows, int columns, float magnitude);
@@ -42,6 +43,7 @@ class RandomPlan {
   std::mt19937_64 random_;
   std::deque<std::vector<uint8_t>> storage_;
   Recorder recorder_;
+  bool rounds_to_bfloat_ = true;
 };
 
 }  // namespace puna

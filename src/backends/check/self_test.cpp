@@ -36,6 +36,11 @@ KernelCheck check_linear(const Format& format, int least_width, Schedule schedul
   return plan.run(y, schedule, is_halved ? kHalved : 4 * kReordered);
 }
 
+KernelCheck check_float_activations(const Schedule& schedule, RandomPlan& plan) {
+  plan.keep_float_activations();
+  return check_linear(kBF16, 512, schedule, plan);
+}
+
 KernelCheck check_adapters(RandomPlan& plan) {
   const int rows = plan.between(1, 70);
   const auto adapted = [&] {
@@ -43,7 +48,7 @@ KernelCheck check_adapters(RandomPlan& plan) {
     for (int adapter = 0; adapter < RandomPlan::kAdapters; ++adapter) {
       const int rank = plan.between(1, 20);
       weights.terms.push_back(
-          {adapter, plan.matrix(kF16, rows, rank, 0.25), plan.matrix(kF32, rank, 96, 0.25), 0.5});
+          {adapter, plan.matrix(adapter == 0 ? kF16 : kBF16, rows, rank, 0.25), plan.matrix(kF32, rank, 96, 0.25), 0.5});
     }
     return weights;
   };
@@ -206,6 +211,10 @@ void check_all(const Device& device, ThreadPool& pool, uint64_t seed, Depth dept
   for (const Format* format : supported_formats()) {
     add(fmt::format("linear {}", format->name), check_linear, *format, 512,
         linear_schedule(device));
+  }
+  if (!device.is_gpu()) {
+    add("linear BF16, F32 inputs", check_float_activations, linear_schedule(device));
+    add("linear, many tokens", check_linear, kQ4_K, 1, Schedule{{290}});
   }
   add("linear, long rows", check_linear, kQ4_K, 4500, Schedule{{1}});
   add("adapters", check_adapters);

@@ -7,6 +7,10 @@
 PUNA_BEGIN_TARGET("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")
 #include "backends/cpu/vector/avx512.h"
 
+namespace puna::cpu::PUNA_ISA {
+constexpr bool kIsZen = false;
+}
+
 #include "backends/cpu/kernels/table.h"
 PUNA_END_TARGET
 #endif

@@ -1,5 +1,8 @@
 #include "backends/cpu/isa.h"
 
+#include <algorithm>
+#include <array>
+
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
@@ -17,6 +20,9 @@ namespace avxvnni {
 extern const Kernels kKernels;
 }
 namespace avx512 {
+extern const Kernels kKernels;
+}
+namespace avx512zen {
 extern const Kernels kKernels;
 }
 #elif defined(__aarch64__)
@@ -38,6 +44,10 @@ std::vector<Isa> available_isas() {
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni")) {
     isas.push_back({"avx512", &avx512::kKernels});
+    // Intel's cores have these instructions too, but would run the kernels more slowly.
+    if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")) {
+      isas.push_back({"avx512zen", &avx512zen::kKernels});
+    }
   }
 #elif defined(__aarch64__)
   if (has_arm_dot_product()) isas.push_back({"neon", &neon::kKernels});
@@ -54,8 +64,8 @@ Isa choose_isa() {
     if (isa.name == wanted) return isa;
     names += fmt::format("{}{}", names.empty() ? "" : ", ", isa.name);
   }
-  const bool exists =
-      wanted == "avx2" || wanted == "avxvnni" || wanted == "avx512" || wanted == "neon";
+  constexpr std::array kKnown = {"avx2", "avxvnni", "avx512", "avx512zen", "neon"};
+  const bool exists = std::ranges::find(kKnown, wanted) != kKnown.end();
   const char* reason = exists ? "this CPU lacks it" : "there is no such instruction set";
   fail("PUNA_ISA is {}, but {}; choose from {}", quote(wanted), reason, names);
 }

@@ -77,7 +77,8 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
   std::vector<PanelMatrix*> resident;
   size_t total = 0;
   const auto add = [&](const Tensor& source) -> PanelMatrix& {
-    const Family& family = kernels.family(*source.format);
+    const bool rounds = source.format == &kBF16 && plan.rounds_to_bfloat;
+    const Family& family = rounds ? *kernels.rounded_bfloat : kernels.family(*source.format);
     return matrices_[&source] = {&source, &family, family.panel_bytes(source.columns()),
                                  divide_up(source.rows(), kPanelRows)};
   };

@@ -89,6 +89,7 @@ struct CellFormat {
   bool has_minimum;
   int block_bytes;
   int codes_at;
+  int largest_code;  // of a query that meets quantized keys
 };
 
 struct CacheView {

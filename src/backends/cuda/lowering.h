@@ -59,7 +59,7 @@ class Lowering {
     int columns = 0;
     int batch_tokens = 0;
     int batches = 0;
-    std::optional<bool> is_integer = {};  // set once the input is prepared
+    std::optional<int> largest_code = {};  // set once the input is prepared; 0 for F16
   };
   struct Product {
     Bank bank;
@@ -97,7 +97,7 @@ class Lowering {
   void add(const ExpertLinear& op);
   void add_linear(Operand operand, Function activation);
   row::SortByExpert sorting(const Operand& operand);
-  void prepare(Operand& operand, bool is_integer);
+  void prepare(Operand& operand, const Format& weights);
   void multiply(Operand& operand, std::span<const Product> products);
   MatmulArguments::Matrix matrix_of(const Product& product, int block_rows);
   void add_terms(const Operand& operand, const Product& product);

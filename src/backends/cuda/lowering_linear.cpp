@@ -4,6 +4,7 @@
 #include "backends/cuda/lowering.h"
 #include "backends/cuda/tile_packer.h"
 #include "base/error.h"
+#include "plan/arithmetic.h"
 
 namespace puna::cuda {
 namespace {
@@ -85,8 +86,10 @@ row::SortByExpert Lowering::sorting(const Operand& operand) {
           operand.experts, operand.slots, operand.batches,   operand.batch_tokens};
 }
 
-void Lowering::prepare(Operand& operand, bool is_integer) {
-  if (std::exchange(operand.is_integer, is_integer) == is_integer) return;
+void Lowering::prepare(Operand& operand, const Format& weights) {
+  const bool is_integer = weights.is_integer();
+  const int largest_code = is_integer ? arithmetic::largest_code(weights.coding) : 0;
+  if (std::exchange(operand.largest_code, largest_code) == largest_code) return;
   const int padded = round_up(operand.columns, kPaddedColumns);
   const size_t chunks = size_t(operand.batches) * (operand.batch_tokens / 8) * (padded / 32);
   const row::Prepare op{.x = operand.x,
@@ -96,7 +99,7 @@ void Lowering::prepare(Operand& operand, bool is_integer) {
                         .slots = operand.slots,
                         .columns = operand.columns,
                         .batch_tokens = operand.batch_tokens,
-                        .is_integer = is_integer};
+                        .largest_code = largest_code};
   const bool keeps_columns = operand.x.width == operand.slots * padded;
   list_.add(op, {.threads = operand.slots * padded / 8,
                  .makes = {.width = 1},
@@ -128,7 +131,7 @@ MatmulArguments::Matrix Lowering::matrix_of(const Product& product, int block_ro
 // The products have one layout.
 void Lowering::multiply(Operand& operand, std::span<const Product> products) {
   const Weights* first = products[0].bank[0];
-  prepare(operand, first->matrix.format->is_integer());
+  prepare(operand, *first->matrix.format);
   const bool is_wide = operand.batch_tokens == kWideTokens;
   const int warp_rows = is_wide ? 2 * kTileRows : kTileRows;
   const int k_blocks = k_blocks_of(first->matrix);

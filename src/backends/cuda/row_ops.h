@@ -102,7 +102,7 @@ struct Prepare {
   int slots;
   int columns;  // of a slot
   int batch_tokens;
-  bool is_integer;
+  int largest_code;  // 0 to round to F16
 };
 
 struct AddLowRank {

@@ -14,71 +14,87 @@ using reference::Row;
 
 using Tokens = std::span<const TokenInput* const>;
 
-float dot_with_row(const Tensor& floats, int index, Row x) {
+// A matrix's row `index` times each of `inputs`.
+std::vector<float> float_products(const Plan& plan, const Tensor& matrix, int index,
+                                  const Matrix& inputs) {
   std::vector<uint8_t> buffer;
-  std::vector<float> decoded(x.size());
-  floats.format->decode(floats.read_rows(index, 1, buffer), decoded);
-  return reference::dot(decoded, x);
+  std::vector<float> decoded(inputs.width);
+  matrix.format->decode(matrix.read_rows(index, 1, buffer), decoded);
+  const bool rounds = matrix.format == &kBF16 && plan.rounds_to_bfloat;
+  std::vector<float> products(inputs.rows);
+  for (int i = 0; i < inputs.rows; ++i) {
+    products[i] =
+        rounds ? reference::bfloat_dot(decoded, inputs[i]) : reference::dot(decoded, inputs[i]);
+  }
+  return products;
 }
 
-// A linear op's input, in all of the forms that weights may ask for.
-struct LinearInput {
-  LinearInput(const Linear& op, const Matrix& x, Tokens tokens) : floats(x) {
-    for (const LowRank& term : op.weights.terms) project(term, tokens);
-    if (op.gate) {
-      for (const LowRank& term : op.gate->terms) project(term, tokens);
+// One matrix of a linear op, with its input in the form that it asks for.
+class MatrixProduct {
+ public:
+  MatrixProduct(const Plan& plan, const Weights& weights, const Matrix& x, Tokens tokens)
+      : plan_(plan), weights_(weights), x_(x), tokens_(tokens) {
+    const Format& format = *weights.matrix.format;
+    for (int row = 0; format.is_integer() && row < x.rows; ++row) {
+      quantized_.push_back(reference::quantize(format.coding, x[row]));
     }
-    if (!op.weights.matrix.format->is_integer() &&
-        !(op.gate && op.gate->matrix.format->is_integer())) {
-      return;
-    }
-    for (int row = 0; row < x.rows; ++row) quantized.push_back(reference::quantize(x[row]));
+    for (const LowRank& term : weights.terms) project(term);
   }
 
-  void project(const LowRank& term, Tokens tokens) {
-    for (int row = 0; row < floats.rows; ++row) {
-      std::vector<float>& ranks = projected[&term].emplace_back();
-      const float scale = term.scale_for(*tokens[row]);
-      for (int k = 0; scale != 0 && k < term.down.rows(); ++k) {
-        ranks.push_back(dot_with_row(term.down, k, floats[row]) * scale);
+  // Column `index` of the input times the transposed weights.
+  std::vector<float> column(int index) const {
+    const Tensor& matrix = weights_.matrix;
+    std::vector<float> column = matrix.format->is_integer()
+                                    ? integer_products(index)
+                                    : float_products(plan_, matrix, index, x_);
+    for (float& value : column) value *= matrix.factor;
+    for (const auto& [term, ranks] : projections_) {
+      const std::vector<float> added = float_products(plan_, term->up, index, ranks);
+      for (int row = 0; row < x_.rows; ++row) {
+        if (term->scale_for(*tokens_[row]) != 0) column[row] += added[row];
       }
     }
+    if (!weights_.bias.empty()) {
+      for (float& value : column) value += weights_.bias[index];
+    }
+    return column;
   }
 
-  Matrix floats;
-  std::vector<reference::QuantizedRow> quantized;
-  // Each LoRA term's down projection of each row; empty for a row that does not use the term.
-  std::map<const LowRank*, std::vector<std::vector<float>>> projected;
+ private:
+  void project(const LowRank& term) {
+    const int width = term.down.rows();
+    const Matrix ranks{storage_.emplace_back(size_t(x_.rows) * width).data(), x_.rows, width,
+                       size_t(width)};
+    for (int k = 0; k < width; ++k) {
+      const std::vector<float> products = float_products(plan_, term.down, k, x_);
+      for (int row = 0; row < x_.rows; ++row) {
+        ranks[row][k] = products[row] * term.scale_for(*tokens_[row]);
+      }
+    }
+    projections_.emplace_back(&term, ranks);
+  }
+
+  std::vector<float> integer_products(int index) const {
+    const Format& format = *weights_.matrix.format;
+    std::vector<uint8_t> buffer;
+    const std::vector<Block> blocks =
+        reference::unpack(format, weights_.matrix.read_rows(index, 1, buffer), x_.width);
+    std::vector<float> products(x_.rows);
+    for (int row = 0; row < x_.rows; ++row) {
+      products[row] = reference::dot(format.coding, blocks, quantized_[row]);
+    }
+    return products;
+  }
+
+  const Plan& plan_;
+  const Weights& weights_;
+  Matrix x_;
+  Tokens tokens_;
+  std::vector<reference::QuantizedRow> quantized_;
+  // Each LoRA term, and its scaled down projection of each row.
+  std::vector<std::pair<const LowRank*, Matrix>> projections_;
+  std::vector<std::vector<float>> storage_;
 };
-
-// Column `index` of `x` times the transposed weights.
-std::vector<float> output_column(const Weights& weights, int index, const LinearInput& x) {
-  const Format& format = *weights.matrix.format;
-  std::vector<uint8_t> buffer;
-  const uint8_t* bytes = weights.matrix.read_rows(index, 1, buffer);
-  std::vector<float> column(x.floats.rows);
-  if (format.is_integer()) {
-    const std::vector<Block> blocks = reference::unpack(format, bytes, x.floats.width);
-    for (size_t i = 0; i < column.size(); ++i) {
-      column[i] = reference::dot(format.coding, blocks, x.quantized[i]);
-    }
-  } else {
-    std::vector<float> decoded(x.floats.width);
-    format.decode(bytes, decoded);
-    for (int i = 0; i < x.floats.rows; ++i) column[i] = reference::dot(decoded, x.floats[i]);
-  }
-  for (float& value : column) value *= weights.matrix.factor;
-  for (const LowRank& term : weights.terms) {
-    for (size_t i = 0; i < column.size(); ++i) {
-      const std::vector<float>& ranks = x.projected.at(&term)[i];
-      if (!ranks.empty()) column[i] += dot_with_row(term.up, index, ranks);
-    }
-  }
-  if (!weights.bias.empty()) {
-    for (float& value : column) value += weights.bias[index];
-  }
-  return column;
-}
 
 class ReferenceBackend final : public Backend {
  public:
@@ -162,10 +178,12 @@ class ReferenceBackend final : public Backend {
 
   void multiply(const Linear& op, const Matrix& x, Tokens tokens, const Matrix& out,
                 const Matrix* residual = nullptr) {
-    const LinearInput input(op, x, tokens);
+    const MatrixProduct main(plan_, op.weights, x, tokens);
+    std::optional<MatrixProduct> gating;
+    if (op.gate) gating.emplace(plan_, *op.gate, x, tokens);
     pool_.run(out.rows == 0 ? 0 : out.width, [&](int index, int /*thread*/) {
-      const std::vector<float> column = output_column(op.weights, index, input);
-      const std::vector<float> gate = op.gate ? output_column(*op.gate, index, input) : column;
+      const std::vector<float> column = main.column(index);
+      const std::vector<float> gate = gating ? gating->column(index) : column;
       for (int row = 0; row < out.rows; ++row) {
         float value = column[row];
         if (op.gate) value *= reference::apply(op.activation, gate[row]);

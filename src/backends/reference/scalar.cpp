@@ -65,7 +65,7 @@ void rope(Row head, Row angles, RopeStyle style, float* out) {
   }
 }
 
-QuantizedRow quantize(Row x) {
+QuantizedRow quantize(const Coding& weights, Row x) {
   QuantizedRow row;
   for (size_t start = 0; start < x.size(); start += kChunk) {
     const Row chunk = x.subspan(start, kChunk);
@@ -74,7 +74,7 @@ QuantizedRow quantize(Row x) {
     for (const float value : chunk) {
       largest = std::max(largest, std::bit_cast<uint32_t>(std::abs(value)));
     }
-    const float scale = std::bit_cast<float>(largest) / kLargestCode;
+    const float scale = std::bit_cast<float>(largest) / float(largest_code(weights));
     const bool usable = scale >= kSmallestScale && std::isfinite(scale);
     for (const float value : chunk) {
       row.codes.push_back(usable ? int8_t(std::nearbyint(value * (1 / scale))) : 0);
@@ -87,6 +87,15 @@ QuantizedRow quantize(Row x) {
 float dot(Row weights, Row x) {
   float sum = 0;
   for (size_t i = 0; i < x.size(); ++i) sum = std::fma(weights[i], x[i], sum);
+  return sum;
+}
+
+float bfloat_dot(Row weights, Row x) {
+  float sum = 0;
+  for (size_t step = 0; step < round_up<size_t>(x.size(), 2); ++step) {
+    const size_t i = step ^ 1;
+    if (i < x.size()) sum = std::fma(bfloat_operand(weights[i]), bfloat_operand(x[i]), sum);
+  }
   return sum;
 }
 
@@ -129,7 +138,7 @@ class ScaledQuery {
         scaled_(round_up<size_t>(query.size(), keys.block_weights)),
         key_(scaled_.size()) {
     for (size_t i = 0; i < query.size(); ++i) scaled_[i] = query[i] * scale;
-    if (keys.is_integer()) quantized_ = quantize(scaled_);
+    if (keys.is_integer()) quantized_ = quantize(keys.coding, scaled_);
   }
 
   float score(const uint8_t* key) {

@@ -20,9 +20,11 @@ struct QuantizedRow {
   std::vector<int8_t> codes;
   std::vector<float> scales;  // one for each chunk
 };
-QuantizedRow quantize(Row x);
+QuantizedRow quantize(const Coding& weights, Row x);
 
 float dot(Row weights, Row x);
+// Rounds `x` to BF16, and adds the second product of each pair before the first, as vdpbf16ps does.
+float bfloat_dot(Row weights, Row x);
 std::vector<Block> unpack(const Format& format, const uint8_t* bytes, size_t weights);
 float dot(const Coding& coding, std::span<const Block> weights, const QuantizedRow& x);
 

@@ -1,6 +1,7 @@
 #include "runtime/load/open_model.h"
 
 #include "base/error.h"
+#include "base/os/system.h"
 #include "models/adapters/apply.h"
 #include "models/convert/convert.h"
 #include "weights/checkpoint/old_checkpoint.h"
@@ -8,9 +9,16 @@
 namespace puna {
 namespace {
 
+bool wants_float_activations() {
+  const std::string wanted = environment_value("PUNA_ACTIVATIONS");
+  if (wanted.empty() || wanted == "f32") return !wanted.empty();
+  fail("PUNA_ACTIVATIONS is {}, but it must be f32 or empty", quote(wanted));
+}
+
 OpenModel record_plan(std::string source, std::shared_ptr<const Checkpoint> files, Purpose purpose,
                       const OpenOptions& options, const Reporter& reporter) {
   RecordedModel recorded = record_model(*files, purpose, options.pooling, options.plan);
+  recorded.plan.rounds_to_bfloat = !wants_float_activations();
   OpenModel model{std::move(source), std::move(files), std::move(recorded)};
   if (options.purpose && model.recorded.purpose != purpose) {
     fail("{} is an encoder, which gives embeddings and no logits{}", model.source,

@@ -24,6 +24,7 @@ std::string settings_of(const RecordedModel& model) {
   std::string text = fmt::format("-ctk {} -ctv {}{}{}", formats.keys->name, formats.values->name,
                                  plan.entries.contains(Role::draft) ? " --draft mtp" : "",
                                  model.purpose == Purpose::embedding ? " --embedding" : "");
+  if (!plan.rounds_to_bfloat) text += " PUNA_ACTIVATIONS=f32";
   for (const AttachedAdapter& adapter : plan.adapters) {
     text += " --lora " + to_hex(adapter.digest).substr(0, 8);
   }

@@ -157,6 +157,7 @@ Cut cut_plan(const Plan& plan, const OpNumbers& owners, int parts) {
     Plan& part = cut.parts[i].plan;
     part.long_after = plan.long_after;
     part.adapters = plan.adapters;
+    part.rounds_to_bfloat = plan.rounds_to_bfloat;
     for (const auto& [role, entry] : plan.entries) {
       part.entries.emplace(named_role(role), without_ops(entry));
     }

@@ -6,6 +6,7 @@
 namespace puna::cpu::PUNA_ISA {
 constexpr int kWidth = 8;
 constexpr int kRegisters = 16;
+constexpr bool kIsZen = false;
 constexpr ByteDot kByteDot = ByteDot::first_unsigned;
 }  // namespace puna::cpu::PUNA_ISA
 

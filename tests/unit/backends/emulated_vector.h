@@ -2,7 +2,7 @@
 
 // The vector header in plain loops, from Intel's descriptions of the instructions. With it, any
 // machine runs the kernels as they are tiled and summed for PUNA_ISA. The includer defines kWidth,
-// kRegisters and kByteDot.
+// kRegisters, kIsZen and kByteDot.
 namespace puna::cpu::PUNA_ISA {
 
 using F32 = float __attribute__((vector_size(4 * kWidth)));
@@ -87,6 +87,17 @@ inline int32_t pair_of(int32_t low, int32_t high) {
 inline I32 byte_dot(I32 sums, I32 a, I32 b) {
   return each_lane<I32>([&](int i) {
     return sums[i] + two_products(a[i], b[i]) + two_products(a[i] >> 16, b[i] >> 16);
+  });
+}
+inline F32 bfloat_dot(F32 sums, F32 a, F32 b) {
+  const auto flushed = [](float x) { return std::fpclassify(x) == FP_SUBNORMAL ? 0 * x : x; };
+  return each_lane<F32>([&](int i) {
+    float sum = flushed(sums[i]);
+    for (const int shift : {16, 0}) {
+      sum = flushed(std::fma(flushed(widen(BFloat(U32(a)[i] >> shift))),
+                             flushed(widen(BFloat(U32(b)[i] >> shift))), sum));
+    }
+    return sum;
   });
 }
 inline I32 pair_dot(I32 a, I32 b) {

@@ -21,6 +21,9 @@ extern const Kernels kKernels;
 namespace emulated_avx512 {
 extern const Kernels kKernels;
 }
+namespace emulated_avx512zen {
+extern const Kernels kKernels;
+}
 }  // namespace cpu
 
 namespace {
@@ -30,6 +33,7 @@ std::vector<cpu::Isa> vector_isas() {
   isas[0] = {"emulated_avx2", &cpu::emulated_avx2::kKernels};
   isas.push_back({"emulated_avxvnni", &cpu::emulated_avxvnni::kKernels});
   isas.push_back({"emulated_avx512", &cpu::emulated_avx512::kKernels});
+  isas.push_back({"emulated_avx512zen", &cpu::emulated_avx512zen::kKernels});
   return isas;
 }
 

@@ -211,14 +211,13 @@ class QueryTile {
     const Activations queries{
         scratch_.reserve<uint8_t>(slab_bytes * divide_up(width, own.slab_columns)), slab_bytes,
         rows_};
-    for (int column = 0; column < width; column += own.slab_columns) {
-      const int depth = std::min(own.slab_columns, shape.key_width - column);
+    for (int column = 0; column < width; column += kIntegerSlab) {
+      const int depth = std::min(kIntegerSlab, shape.key_width - column);
+      uint8_t* const slab = queries.data + column / own.slab_columns * slab_bytes;
       for (int r = 0; r < rows_; ++r) {
         alignas(kCacheLine) float query[kIntegerSlab];
         load_query(r, column, depth, query);
-        own.prepare(
-            query, round_up(depth, kChunk),
-            {queries.data + column / own.slab_columns * slab_bytes + r * own.slab_token_bytes});
+        own.prepare(query, round_up(depth, kChunk), {slab + r * own.slab_token_bytes, slab_bytes});
       }
     }
     const size_t panel_bytes = kPanelRows * shape.key_bytes();

@@ -46,6 +46,33 @@ PUNA_INLINE I32 lane_numbers() {
   return load_as<I32>(kNumbers);
 }
 
+template <int (*kSource)(int), class Vector, int... kLane>
+PUNA_INLINE Vector shuffle(Vector a, Vector b, std::integer_sequence<int, kLane...> /*lanes*/) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, kSource(kLane)...);
+#else
+  constexpr I32 kSources = {kSource(kLane)...};
+  return __builtin_shuffle(a, b, kSources);
+#endif
+}
+
+// Each lane takes lane kSource(lane) of `a` followed by `b`.
+template <int (*kSource)(int), class Vector>
+PUNA_INLINE Vector shuffle(Vector a, Vector b) {
+  return shuffle<kSource>(a, b, std::make_integer_sequence<int, kWidth>());
+}
+
+template <int kDistance>
+constexpr int partner_lane(int lane) {
+  return lane ^ kDistance;
+}
+
+// Swaps the lanes whose numbers differ in the bit kDistance.
+template <int kDistance, class Vector>
+PUNA_INLINE Vector swap_lanes(Vector x) {
+  return shuffle<partner_lane<kDistance>>(x, x);
+}
+
 PUNA_INLINE float fold(const F32 (&lanes)[kLaneVectors]) {
   std::array<float, kLanes> floats{};
   PUNA_UNROLL

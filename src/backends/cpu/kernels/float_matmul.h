@@ -37,19 +37,16 @@ size_t pack_whole_lines(const uint8_t* source, size_t row_bytes, Element* packed
   return lines * kLineColumns;
 }
 
+// Packs the whole elements in each row's bytes.
 template <class Element>
-void pack_floats(const Format& /*format*/, const uint8_t* source, int first_row, int rows,
-                 int width, uint8_t* panel) {
-  const size_t columns = width;
-
-  auto* packed = reinterpret_cast<Element*>(panel) + first_row;
-  const size_t done =
-      rows == kPanelRows ? pack_whole_lines(source, columns * sizeof(Element), packed) : 0;
+void pack_elements(const uint8_t* source, int rows, size_t row_bytes, Element* packed) {
+  const size_t columns = row_bytes / sizeof(Element);
+  const size_t done = rows == kPanelRows ? pack_whole_lines(source, row_bytes, packed) : 0;
   constexpr size_t kRun = 128;  // columns whose packed form stays in L1
   for (size_t start = done; start < columns; start += kRun) {
     const size_t end = std::min(columns, start + kRun);
     for (int row = 0; row < rows; ++row) {
-      const uint8_t* from = source + row * columns * sizeof(Element);
+      const uint8_t* from = source + row * row_bytes;
       Prefetch{address_of(from) + end * sizeof(Element)}
           .advance<kRun * sizeof(Element) / kCacheLine>();
       for (size_t i = start; i < end; ++i) {
@@ -57,6 +54,13 @@ void pack_floats(const Format& /*format*/, const uint8_t* source, int first_row,
       }
     }
   }
+}
+
+template <class Element>
+void pack_floats(const Format& /*format*/, const uint8_t* source, int first_row, int rows,
+                 int columns, uint8_t* panel) {
+  pack_elements(source, rows, columns * sizeof(Element),
+                reinterpret_cast<Element*>(panel) + first_row);
 }
 
 inline void prepare_floats(const float* row, int columns, Activations out) {
@@ -91,18 +95,21 @@ void multiply_slab(const Element* slab, int depth, Activations x, float* sums, b
 template <class Element>
 void multiply_floats(const uint8_t* panel, int columns, Activations x, float* sums,
                      const uint8_t* /*next*/) {
-  for (int start = 0; start < columns; start += kFloatSlab, x.data += x.slab_stride) {
+  constexpr int kDepth = kFloatSlab / kLeftFloats<Element>;
+  for (int start = 0; start < columns; start += kDepth, x.data += x.slab_stride) {
     const auto* slab = reinterpret_cast<const Element*>(panel) + size_t(start) * kPanelRows;
-    const int depth = std::min(kFloatSlab, columns - start);
-    const Prefetch prefetch{address_of(slab) + float_panel_bytes<Element>(kFloatSlab)};
+    const int depth = std::min(kDepth, columns - start);
+    const Prefetch prefetch{address_of(slab) + float_panel_bytes<Element>(kDepth)};
     // Eight-bit floats take too long to widen in every tile. A half holds each of them exactly.
-    if (sizeof(Element) == 1 && x.tokens > kFloatTileTokens) {
-      alignas(kCacheLine) Half halves[kFloatSlab * kPanelRows];
-      for (int i = 0; i < depth * kPanelRows; i += kWidth) store(halves + i, load(slab + i));
-      multiply_slab(halves, depth, x, sums, start == 0, prefetch, 2);
-    } else {
-      multiply_slab(slab, depth, x, sums, start == 0, prefetch, 1);
+    if constexpr (sizeof(Element) == 1) {
+      if (x.tokens > kFloatTileTokens) {
+        alignas(kCacheLine) Half halves[kFloatSlab * kPanelRows];
+        for (int i = 0; i < depth * kPanelRows; i += kWidth) store(halves + i, load(slab + i));
+        multiply_slab(halves, depth, x, sums, start == 0, prefetch, 2);
+        continue;
+      }
     }
+    multiply_slab(slab, depth, x, sums, start == 0, prefetch, 1);
   }
 }
 

@@ -22,6 +22,32 @@ struct FloatProduct {
   bool from_zero;
 };
 
+// A step of k may take two BF16s, the high one first. The left side then has a pair too, if there
+// is an instruction for that, or else two floats.
+enum class BFloatPair : uint32_t {};
+template <class Element>
+inline constexpr int kLeftFloats = std::is_same_v<Element, BFloatPair> && !kIsZen ? 2 : 1;
+
+// The vector that multiplies the left side's float `index` in a step.
+template <class Element>
+PUNA_INLINE F32 right_vector(const Element* from, int index) {
+  if constexpr (std::is_same_v<Element, BFloatPair>) {
+    const U32 pairs = load_as<U32>(from);
+    return F32(kIsZen ? pairs : index == 0 ? pairs & 0xFFFF0000 : pairs << 16);
+  } else {
+    return load(from);
+  }
+}
+
+template <class Element, class Vector>
+PUNA_INLINE Vector add_product(Vector sums, Vector right, Vector left) {
+  if constexpr (std::is_same_v<Element, BFloatPair> && kIsZen) {
+    return bfloat_dot(sums, right, left);
+  } else {
+    return fma(right, left, sums);
+  }
+}
+
 template <int kRows, int kVectors, class Element>
 void float_tile(const FloatProduct<Element>& product, Prefetch& prefetch) {
   F32 sums[kRows][kVectors];
@@ -35,16 +61,24 @@ void float_tile(const FloatProduct<Element>& product, Prefetch& prefetch) {
   }
   Prefetch ahead = prefetch;
   const Element* right = product.right;
-  for (const float* left = product.left; left < product.left + product.depth; ++left) {
+  const float* const end = product.left + product.depth * kLeftFloats<Element>;
+  for (const float* left = product.left; left < end; left += kLeftFloats<Element>) {
     ahead.advance<divide_up<int>(kVectors * kWidth * sizeof(Element), kCacheLine)>();
-    F32 columns[kVectors];
     PUNA_UNROLL
-    for (int v = 0; v < kVectors; ++v) columns[v] = load(right + v * product.right_vector_step);
-    PUNA_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      const F32 factor = splat(left[r * kFloatSlab]);
+    for (int i = 0; i < kLeftFloats<Element>; ++i) {
+      F32 columns[kVectors];
       PUNA_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = fma(columns[v], factor, sums[r][v]);
+      for (int v = 0; v < kVectors; ++v) {
+        columns[v] = right_vector(right + v * product.right_vector_step, i);
+      }
+      PUNA_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        const F32 factor = splat(left[r * kFloatSlab + i]);
+        PUNA_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          sums[r][v] = add_product<Element>(sums[r][v], columns[v], factor);
+        }
+      }
     }
     right += product.right_step;
   }

@@ -8,6 +8,14 @@ namespace puna::cpu::PUNA_ISA {
 inline constexpr int kIntegerSlab = 512;
 inline constexpr int kSlabChunks = kIntegerSlab / kChunk;
 
+// With AVX-512, a chunk of a whole panel fits the registers, and the tokens stream past it. So a
+// slab of activations is one chunk.
+inline constexpr bool kStreamsTokens = kWidth == 16;
+inline constexpr int kActivationChunks = kStreamsTokens ? 1 : kSlabChunks;
+
+// An integer below 2^22 that is added to this float's bits adds to its value.
+inline constexpr float kIntegerCarrier = 0x1.8p23F;
+
 enum class Method {
   // With a byte dot product.
   bytes,
@@ -27,6 +35,11 @@ struct Dot {
   bool has_minimum;
   bool is_seeded;     // a sum starts from a seed that takes off the centre, at no cost in the loop
   bool is_corrected;  // the centre is not the zero point, and the difference is added afterwards
+  int largest_code;
+  // How many of a group's pairs of quads take one product and not two; see integer_stream.h.
+  int merged_pairs;
+
+  constexpr int headroom() const { return 128 - largest_code; }
 };
 
 constexpr bool fits_pairs(const Coding& coding, int centre) {
@@ -50,9 +63,16 @@ constexpr int centre_of(const Coding& coding) {
 
 constexpr Dot dot_of(const Coding& coding) {
   const Method method = method_of(coding);
-  return {method, coding.group, coding.has_minimum,
+  const int largest = largest_code(coding);
+  // With three of four pairs merged, adders and multipliers are about equally busy.
+  const int pairs = coding.group == kChunk ? 3 : 2;
+  return {method,
+          coding.group,
+          coding.has_minimum,
           method != Method::centred_bytes && centre_of(coding) != 0,
-          centre_of(coding) != coding.zero};
+          centre_of(coding) != coding.zero,
+          largest,
+          kIsZen && coding.highest_level() + 2 * largest <= UINT8_MAX ? pairs : 0};
 }
 
 template <Dot kDot>
@@ -62,11 +82,14 @@ struct ActivationChunk {
   // With Method::flipped, the codes are followed by the masks that invert their levels.
   int8_t codes[kDot.method == Method::flipped ? 2 * kChunk : kChunk];
   float scale;
-  int32_t correction;
+  // With merged pairs, what each group's sum holds beyond its value, as a float's bits.
+  int32_t corrections[kDot.merged_pairs > 0 ? kChunk / kDot.group : 1];
   struct {
     int32_t seed;
     float sum;
   } groups[kChunk / kDot.group];
+
+  PUNA_INLINE I32 quad(int index) const { return splat(load_unaligned<int32_t>(codes + 4 * index)); }
 
   PUNA_INLINE I32 start(int group) const {
     return kDot.is_seeded ? splat(groups[group].seed) : I32{};
@@ -74,12 +97,10 @@ struct ActivationChunk {
 
   // A template, so that only this instruction set's branches are compiled.
   template <class Vector, size_t kVectors>
-  PUNA_INLINE void add(int quad, const Vector (&levels)[kVectors], Vector (&sums)[kVectors]) const {
-    const Vector four = splat(load_unaligned<int32_t>(codes + 4 * quad));
+  PUNA_INLINE void add(int index, const Vector (&levels)[kVectors], Vector (&sums)[kVectors]) const {
+    const Vector four = quad(index);
     Vector flips{};
-    if constexpr (kDot.method == Method::flipped) {
-      flips = splat(load_unaligned<int32_t>(codes + kChunk + 4 * quad));
-    }
+    if constexpr (kDot.method == Method::flipped) flips = quad(kChunk / 4 + index);
     PUNA_UNROLL
     for (size_t v = 0; v < kVectors; ++v) {
       if constexpr (kByteDot != ByteDot::none) {
@@ -96,7 +117,7 @@ struct ActivationChunk {
   template <class Vector>
   PUNA_INLINE F32 total(Vector sum) const {
     if constexpr (kDot.method == Method::pairs) sum = join_pairs(sum);
-    return to_float(kDot.is_corrected ? sum + correction : sum);
+    return to_float(kDot.is_corrected ? sum + corrections[0] : sum);
   }
 };
 
@@ -119,7 +140,7 @@ PUNA_INLINE void quantize_chunk(const float* x, int centre, int zero, Activation
     const I32 bits = I32(load(x + v * kWidth)) & INT32_MAX;
     magnitudes = bits > magnitudes ? bits : magnitudes;
   }
-  const float scale = std::bit_cast<float>(highest_lane(magnitudes)) / kLargestCode;
+  const float scale = std::bit_cast<float>(highest_lane(magnitudes)) / float(kDot.largest_code);
   const bool usable = scale >= kSmallestScale && scale < INFINITY;
   const F32 inverse = splat(1 / scale);
   out.scale = scale;
@@ -127,10 +148,17 @@ PUNA_INLINE void quantize_chunk(const float* x, int centre, int zero, Activation
   for (int group = 0; group < kChunk / kDot.group; ++group) {
     I32 sums{};
     I32 flipped_sums{};
+    I32 excess{};
     PUNA_UNROLL
     for (int v = group * kGroupVectors; v < (group + 1) * kGroupVectors; ++v) {
       I32 codes = usable ? round_to_int(load(x + v * kWidth) * inverse) : I32{};
       sums += codes;
+      if constexpr (kDot.merged_pairs > 0) {
+        const I32 columns = lane_numbers() + v % kGroupVectors * kWidth;
+        const I32 factors = (columns & 4) == 0 ? swap_lanes<4>(codes) - kDot.headroom()
+                                               : splat(kDot.largest_code);
+        excess += codes * ((columns < 8 * kDot.merged_pairs ? factors : I32{}) + zero);
+      }
       if constexpr (kDot.method == Method::flipped) {
         const I32 flips = (codes < 0) ^ -(lane_numbers() & 1);
         store(out.codes + kChunk + v * kWidth, flips);
@@ -144,18 +172,20 @@ PUNA_INLINE void quantize_chunk(const float* x, int centre, int zero, Activation
                                    ? seed_in_pairs(sums, centre)
                                    : sum_lanes(255 * flipped_sums - centre * sums);
     }
-    if (kDot.is_corrected) out.correction = (centre - zero) * sum_lanes(sums);
+    if (kDot.is_corrected) out.corrections[0] = (centre - zero) * sum_lanes(sums);
+    if constexpr (kDot.merged_pairs > 0) {
+      out.corrections[group] = std::bit_cast<int32_t>(kIntegerCarrier) + sum_lanes(excess);
+    }
     if (kDot.has_minimum) out.groups[group].sum = scale * float(sum_lanes(sums));
   }
 }
 
 template <Dot kDot, int kCentre, int kZero>
 void prepare_integers(const float* row, int columns, Activations out) {
-  for (int start = 0; start < columns; start += kIntegerSlab, out.data += out.slab_stride) {
-    auto* chunks = reinterpret_cast<ActivationChunk<kDot>*>(out.data);
-    const int end = std::min(columns, start + kIntegerSlab);
-    for (int at = start; at < end; at += kChunk)
-      quantize_chunk(row + at, kCentre, kZero, *chunks++);
+  for (size_t chunk = 0; chunk < size_t(columns) / kChunk; ++chunk) {
+    uint8_t* const slab = out.data + chunk / kActivationChunks * out.slab_stride;
+    quantize_chunk(row + chunk * kChunk, kCentre, kZero,
+                   reinterpret_cast<ActivationChunk<kDot>*>(slab)[chunk % kActivationChunks]);
   }
 }
 

@@ -9,6 +9,7 @@ namespace puna::cpu::PUNA_ISA {
 
 inline constexpr int kTileWidth = std::max(16, 2 * kWidth);
 inline constexpr int kTileVectors = kTileWidth / kWidth;
+inline constexpr int kTileTokens = 4;
 
 template <Coding kCoding>
 PUNA_INLINE I32 levels_of(U32 codes) {
@@ -24,7 +25,6 @@ struct PackedSlab {
   static constexpr int kVectors = kItsVectors;
   using Layout = PanelBlock<kCoding>;
   static constexpr Dot kDot = dot_of(kCoding);
-  static constexpr int kMostTokens = 4;
   static constexpr int kRunChunks = Layout::kChunks;
   static constexpr int kPrefetchLines =
       divide_up<int>(Layout::kBytes / kRunChunks * kVectors * kWidth / kPanelRows, kCacheLine);
@@ -52,7 +52,6 @@ template <Dot kItsDot>
 struct UnpackedSlab {
   static constexpr Dot kDot = kItsDot;
   static constexpr int kVectors = kTileVectors;
-  static constexpr int kMostTokens = kRegisters == 32 && kTileVectors == 2 ? 6 : 4;
   static constexpr int kRunChunks = 1;
   static constexpr int kPrefetchLines = 3 * kTileWidth / 16;
   static constexpr int kChunkFactors = kChunk / kDot.group * kTileVectors;

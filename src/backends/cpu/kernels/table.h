@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/bfloat_matmul.h"
 #include "backends/cpu/kernels/block_index.h"
 #include "backends/cpu/kernels/float_matmul.h"
 #include "backends/cpu/kernels/integer_matmul.h"
@@ -32,6 +33,7 @@ extern const Kernels kKernels;
 // NOLINTNEXTLINE(misc-definitions-in-headers): the namespace is that of one source file
 const Kernels kKernels = {
     .family = family,
+    .rounded_bfloat = &kBFloatFamily,
     .finish = finish,
     .map = map,
     .norm = norm,

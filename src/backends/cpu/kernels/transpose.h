@@ -13,20 +13,10 @@ constexpr int interleaved_lane(int lane) {
   return pair + (kStep == 1 ? lane % 4 / 2 : lane % 2) + lane / kStep % 2 * kWidth;
 }
 
-template <bool kHigh, int kStep, int... kLane>
-PUNA_INLINE U32 interleave(U32 a, U32 b, std::integer_sequence<int, kLane...> /*lanes*/) {
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, interleaved_lane<kHigh, kStep>(kLane)...);
-#else
-  constexpr I32 kLanesTaken = {interleaved_lane<kHigh, kStep>(kLane)...};
-  return __builtin_shuffle(a, b, kLanesTaken);
-#endif
-}
-
 // Within each four lanes, the low or the high two of `a` and of `b`, by turns of `kStep` lanes.
 template <bool kHigh, int kStep>
 PUNA_INLINE U32 interleave(U32 a, U32 b) {
-  return interleave<kHigh, kStep>(a, b, std::make_integer_sequence<int, kWidth>());
+  return shuffle<interleaved_lane<kHigh, kStep>>(a, b);
 }
 
 // The same place in each of kWidth rows.

@@ -6,6 +6,9 @@ namespace puna::cpu::PUNA_ISA {
 
 inline constexpr int kWidth = 8;
 inline constexpr int kRegisters = 16;
+// Whether to use what AMD's cores have from Zen 4 on, with AVX-512: `bfloat_dot` at the rate of an
+// FMA, and two vector adders that multiplications leave idle.
+inline constexpr bool kIsZen = false;
 
 using F32 = float __attribute__((vector_size(32)));
 using I32 = int32_t __attribute__((vector_size(32)));

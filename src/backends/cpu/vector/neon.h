@@ -5,6 +5,7 @@ namespace puna::cpu::PUNA_ISA {
 
 inline constexpr int kWidth = 4;
 inline constexpr int kRegisters = 32;
+inline constexpr bool kIsZen = false;
 inline constexpr ByteDot kByteDot = ByteDot::both_signed;
 
 using F32 = float32x4_t;

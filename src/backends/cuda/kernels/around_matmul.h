@@ -106,8 +106,8 @@ PUNA_DEVICE void apply(const SortByExpert& op, const Task& task) {
 }
 
 // The quad of a chunk calls each of these, with the lane of the chunk that is to read its run.
-PUNA_DEVICE void store_run(float (&run)[8], int lane, CodeChunk& chunk) {
-  const float scale = quantize_run(run);
+PUNA_DEVICE void store_run(float (&run)[8], int largest_code, int lane, CodeChunk& chunk) {
+  const float scale = quantize_run(run, largest_code);
   Words<2> codes = {};
   PUNA_UNROLL
   for (int i = 0; i < 8; ++i) codes[i / 4] |= (uint32_t(int(run[i])) & 255) << i % 4 * 8;
@@ -155,8 +155,8 @@ PUNA_DEVICE void apply(const Prepare& op, const Task& task) {
         (size_t(place / op.batch_tokens) * (padded / 32) + column / 32) * (op.batch_tokens / 8) +
         token / 8;
     const int lane = token % 8 * 4 + lane_index() % 4;
-    if (op.is_integer) {
-      store_run(run, lane, at(Pointer<CodeChunk>{op.chunks})[chunk]);
+    if (op.largest_code > 0) {
+      store_run(run, op.largest_code, lane, at(Pointer<CodeChunk>{op.chunks})[chunk]);
     } else {
       store_run(run, lane, at(Pointer<HalfChunk>{op.chunks})[chunk]);
     }

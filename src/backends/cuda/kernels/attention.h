@@ -96,7 +96,7 @@ class Attention {
       for (int j = 0; j < 8; ++j) run[j] = first + j < width ? from[first + j] * args_.scale : 0;
       // For quantized keys, the query is quantized as activations are for quantized weights.
       if (args_.cache.keys.bits < 16) {
-        const float scale = quantize_run(run);
+        const float scale = quantize_run(run, args_.cache.keys.largest_code);
         PUNA_UNROLL
         for (float& value : run) value *= scale;
       }

@@ -77,8 +77,8 @@ PUNA_DEVICE void divide_run(float (&run)[8], float scale) {
 }
 
 // Makes whole numbers of a quad's chunk, as the reference does, and gives their scale.
-PUNA_DEVICE float quantize_run(float (&run)[8]) {
-  const float scale = largest_magnitude(run) / arithmetic::kLargestCode;
+PUNA_DEVICE float quantize_run(float (&run)[8], int largest_code) {
+  const float scale = largest_magnitude(run) / float(largest_code);
   divide_run(run, scale);
   PUNA_UNROLL
   for (float& value : run) value = rintf(value);
