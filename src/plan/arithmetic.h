@@ -17,7 +17,7 @@ inline constexpr int kChunk = 32;
 // so that kernels can trade multiplications for additions (Winograd's inner product).
 constexpr int largest_code(const Coding& coding) {
   const int levels = coding.highest_level() + 1;
-  return levels <= 16 ? 120 : levels <= 32 ? 112 : levels <= 64 ? 96 : 127;
+  return levels <= 16 ? 120 : levels <= 32 ? 112 : 127;
 }
 
 // A chunk with a smaller scale counts as zero, since the inverse could overflow.

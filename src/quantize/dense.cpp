@@ -55,16 +55,17 @@ void Dense::add(const std::function<float*(int row)>& out, float factor, const M
     });
   }
   const cpu::Family& family = *kernels_;
-  const size_t slab_stride = a.rows * family.slab_token_bytes;
-  auto* const rows = rows_.reserve<uint8_t>(slab_stride * divide_up(depth, family.slab_columns));
+  auto* const rows = rows_.reserve<uint8_t>(a.rows * family.token_bytes(depth));
   const auto rows_from = [&](int first, int count) {
-    return cpu::Activations{rows + first * family.slab_token_bytes, slab_stride, count};
+    return family.tokens_in(rows, a.rows, first, count);
   };
   const int panel_count = divide_up(b.rows, kPanelRows);
   const size_t panel_bytes = family.panel_bytes(depth);
   auto* const panels = panels_.reserve<uint8_t>(panel_count * panel_bytes);
-  threads_.run(a.rows,
-               [&](int i, int /*thread*/) { family.prepare(a.row(i), depth, rows_from(i, 1)); });
+  threads_.run(a.rows, [&](int i, int /*thread*/) {
+    const float* row = a.row(i);
+    family.prepare(&row, depth, rows_from(i, 1));
+  });
   threads_.run(panel_count, [&](int panel, int /*thread*/) {
     for (int i = 0; i < kPanelRows; ++i) {
       const float* row = b.row(std::min(panel * kPanelRows + i, b.rows - 1));

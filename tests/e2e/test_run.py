@@ -233,9 +233,9 @@ def test_vector_instructions_stay_inside_their_kernels(puna_path):
     with_avx512 = [name for name, code in functions if re.search(r"%zmm|%k[0-7]", code)]
     with_vnni = [name for name, code in functions if "vpdpbusd" in code]
     assert with_avx512
-    assert [name for name in with_avx if not re.search(r"::avx(2|vnni|512)::", name)] == []
-    assert [name for name in with_avx512 if "puna::cpu::avx512::" not in name] == []
-    assert [name for name in with_vnni if not re.search(r"puna::cpu::avx(vnni|512)::", name)] == []
+    assert [name for name in with_avx if not re.search(r"::avx(2|vnni|512|512zen)::", name)] == []
+    assert [name for name in with_avx512 if not re.search(r"::avx512(zen)?::", name)] == []
+    assert [name for name in with_vnni if not re.search(r"::avx(vnni|512|512zen)::", name)] == []
 
 
 def test_a_built_in_template_serves_a_model_that_has_none(puna, refused, smol_135m, editable):

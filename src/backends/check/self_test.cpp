@@ -47,8 +47,8 @@ KernelCheck check_adapters(RandomPlan& plan) {
     Weights weights = plan.weights(kQ8_0, rows, 96);
     for (int adapter = 0; adapter < RandomPlan::kAdapters; ++adapter) {
       const int rank = plan.between(1, 20);
-      weights.terms.push_back(
-          {adapter, plan.matrix(adapter == 0 ? kF16 : kBF16, rows, rank, 0.25), plan.matrix(kF32, rank, 96, 0.25), 0.5});
+      weights.terms.push_back({adapter, plan.matrix(adapter == 0 ? kF16 : kBF16, rows, rank, 0.25),
+                               plan.matrix(kF32, rank, 96, 0.25), 0.5});
     }
     return weights;
   };
@@ -59,6 +59,30 @@ KernelCheck check_adapters(RandomPlan& plan) {
   Value y = plan.input(rows);
   y += gated_linear(x, adapted(), adapted());
   return plan.run(concat({y, routed}), {{1}, {11}}, kReordered);
+}
+
+// On the CPU, each first matrix hands its result to the second in the form that it takes.
+KernelCheck check_feed_forward(RandomPlan& plan) {
+  const Value x = plan.input(40);
+  std::vector<Value> results;
+  for (const Format* format : {&kF32, &kBF16, &kQ8_0, &kQ4_K, &kQ6_K}) {
+    const int width = round_up(plan.between(513, 600), format->block_weights);
+    const Value hidden = apply(Function::gelu_erf, linear(x, plan.weights(kF16, width, 40)));
+    results.push_back(linear(hidden, plan.weights(*format, 3, width)));
+    const Value gated =
+        gated_linear(x, plan.weights(kF16, width, 40), plan.weights(kF32, width, 40));
+    results.push_back(linear(gated, plan.weights(*format, 3, width)));
+  }
+  std::vector<Linear> ups;
+  std::vector<Linear> downs;
+  for (int i = 0; i < 4; ++i) {
+    ups.push_back({plan.weights(kF32, 96, 40), plan.weights(kF32, 96, 40)});
+    downs.push_back({plan.weights(kQ4_0, 5, 96)});
+  }
+  const Value choices = route(plan.input(4), {.used = 2}).choices;
+  const Value hidden = expert_linear(x, choices, std::move(ups));
+  results.push_back(expert_linear(hidden, choices, std::move(downs)));
+  return plan.run(concat(results), {{1}, {19}}, 0);
 }
 
 KernelCheck check_routing(RandomPlan& plan) {
@@ -215,6 +239,7 @@ void check_all(const Device& device, ThreadPool& pool, uint64_t seed, Depth dept
   if (!device.is_gpu()) {
     add("linear BF16, F32 inputs", check_float_activations, linear_schedule(device));
     add("linear, many tokens", check_linear, kQ4_K, 1, Schedule{{290}});
+    add("feed-forward blocks", check_feed_forward);
   }
   add("linear, long rows", check_linear, kQ4_K, 4500, Schedule{{1}});
   add("adapters", check_adapters);

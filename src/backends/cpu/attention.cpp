@@ -36,16 +36,14 @@ AttentionRunner::AttentionRunner(const Plan& plan, const Kernels& kernels, Threa
 
 void AttentionRunner::write(const Step& step, const CacheWrite& op, Matrix keys, Matrix values) {
   const CacheShape& shape = plan_.caches[op.cache];
-  pool_.run(shape.heads, [&](int head, int /*thread*/) {
-    for (const SequenceRows& sequence : step.sequences) {
-      const CachedHead cached{&pages_, sequence.pages[shape.stream], head, shape};
-      for (int i = 0; i < sequence.rows; ++i) {
-        const int row = sequence.first_row + i;
-        kernels_.write_cell(cached, sequence.first_cell + i,
-                            keys.row(row) + size_t(head) * shape.key_width,
-                            values.row(row) + size_t(head) * shape.value_width);
-      }
-    }
+  pool_.run(int(step.sequences.size()) * shape.heads, [&](int item, int /*thread*/) {
+    const SequenceRows& sequence = step.sequences[item / shape.heads];
+    const int head = item % shape.heads;
+    const auto part_of = [&](const Matrix& all, int width) {
+      return all.part(sequence.first_row, sequence.rows, head * width, width);
+    };
+    kernels_.write_cells({&pages_, sequence.pages[shape.stream], head, shape}, sequence.first_cell,
+                         part_of(keys, shape.key_width), part_of(values, shape.value_width));
   });
 }
 

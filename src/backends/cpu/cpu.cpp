@@ -14,10 +14,12 @@ namespace {
 bool is_light(const Op& op) { return is_row_local(op.kind) && linears_of(op).empty(); }
 
 // The next job: the first ops that need no barrier between them. That is a run of light (per-row)
-// ops, or linear ops with the same input.
-std::span<const Op> first_job(std::span<const Op> ops) {
-  const auto is_plain_linear = [](const Op& op) {
-    return std::holds_alternative<Linear>(op.kind) && op.inputs.size() == 1;
+// ops, linear ops with the same input, or a linear op and the activation that it hands over.
+std::span<const Op> first_job(std::span<const Op> ops, const LinearRunner& linear) {
+  if (const Handover* handover = linear.handover_of(ops[0])) return {ops.data(), handover->reader};
+  const auto is_plain_linear = [&](const Op& op) {
+    return std::holds_alternative<Linear>(op.kind) && op.inputs.size() == 1 &&
+           linear.handover_of(op) == nullptr;
   };
   const auto joins = [&](const Op& op) {
     return is_light(ops[0])
@@ -46,7 +48,7 @@ class CpuBackend final : public Backend {
     for (std::span<const Op> rest = plan_.entries.at(step.role).ops; !rest.empty();
          rest = rest.subspan(job_.size())) {
       if (step.is_cancelled()) return false;
-      job_ = first_job(rest);
+      job_ = first_job(rest, linear_);
       arena_.save_inputs(job_[0]);
       in_.clear();
       for (const Op& op : job_) {
@@ -140,11 +142,10 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void execute(const Linear& /*first*/) { linear_.run(job_, arena_, *step_); }
-  void execute(const ExpertLinear& op) {
-    linear_.run(op, in_[0], in_.size() > 1 ? in_[1] : Matrix(), out_, *step_,
-                plan_.values[job_[0].output].rows);
+  void execute(const Linear& /*first*/) {
+    linear_.run(linear_.handover_of(job_[0]) != nullptr ? job_.first(1) : job_, arena_, *step_);
   }
+  void execute(const ExpertLinear& /*op*/) { linear_.run_experts(job_[0], arena_, *step_); }
   void execute(const CacheWrite& op) { attention_.write(*step_, op, in_[0], in_[1]); }
   void execute(const IndexTopK& op) { attention_.index(*step_, op, in_[0], in_[1], out_); }
   void execute(const Attend& op) {

@@ -25,12 +25,27 @@ struct Family {
   // Packs `rows` rows of a file into a panel from `first_row` on, and leaves its other rows alone.
   void (*pack)(const Format& format, const uint8_t* source, int first_row, int rows, int columns,
                uint8_t* panel);
-  // Converts one row of activations, quantizing it if need be, into the first token of `out`.
-  void (*prepare)(const float* row, int columns, Activations out);
+  // Converts a row of activations for each token of `out`, quantizing it if need be. If `out`
+  // begins within a slab, the columns must end in that slab.
+  void (*prepare)(const float* const* rows, int columns, Activations out);
   // Writes sums[tokens][kPanelRows]. It prefetches `next` (the next page of quantized keys, or the
   // file rows to pack next) or, if that is null, what follows the panel.
   void (*multiply)(const uint8_t* panel, int columns, Activations x, float* sums,
                    const uint8_t* next);
+
+  size_t token_bytes(int columns) const {
+    return slab_token_bytes * divide_up(columns, slab_columns);
+  }
+  // The tokens from `first` on, where `data` holds `all` of them.
+  Activations tokens_in(uint8_t* data, size_t all, size_t first, int count) const {
+    return {data + first * slab_token_bytes, all * slab_token_bytes, count};
+  }
+  // `column` is a multiple of kPanelRows.
+  Activations from_column(Activations x, size_t column) const {
+    x.data += column / slab_columns * x.slab_stride +
+              column % slab_columns * slab_token_bytes / slab_columns;
+    return x;
+  }
 };
 
 // What follows the matmul, for one panel. The gate's sums, the biases and the residual may be null.
@@ -42,7 +57,7 @@ struct Epilogue {
   };
   Term main;
   Term gate;
-  Function activation = Function::silu;
+  std::optional<Function> activation;  // of the gate, or of the main term if there is none
   Matrix residual;
   Matrix out;
 };
@@ -101,7 +116,9 @@ struct Kernels {
   void (*convolve)(const CausalConv& op, int first_column, const Matrix& history, const Matrix& x,
                    const Matrix& out);
   void (*scan)(const ScanHead& head);
-  void (*write_cell)(const CachedHead& head, int cell, const float* key, const float* value);
+  // The matrices hold this head's columns.
+  void (*write_cells)(const CachedHead& head, int first_cell, const Matrix& keys,
+                      const Matrix& values);
   // Each copies one head between this layout and the reference back end's. `out` starts as zeros.
   void (*convert_cells)(const CacheShape& shape, const uint8_t* in, uint8_t* out,
                         Backend::Layout to);

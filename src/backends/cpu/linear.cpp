@@ -13,6 +13,7 @@ namespace {
 // the weights again.
 constexpr size_t kBlockBytes = size_t{512} << 10;
 constexpr size_t kFewestBlockRows = 48;
+constexpr size_t kMostBlockRows = 128;  // whose sums stay in L1
 // Rows for each work item when inputs are quantized; fewer are not worth waking a thread for.
 constexpr int kRowsToShare = 4;
 
@@ -30,10 +31,23 @@ LinearRunner::LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool&
       weights_(plan, kernels, pool, options),
       fetcher_(plan, weights_, pool),
       low_rank_(weights_, pool),
-      workspaces_(pool.size()) {}
+      workspaces_(pool.size()),
+      handovers_(find_handovers(plan)) {}
 
-void LinearRunner::begin(int columns, size_t rows) {
-  columns_ = columns;
+const Handover* LinearRunner::handover_of(const Op& op) const {
+  const auto found = handovers_.find(&op);
+  return found == handovers_.end() ? nullptr : &found->second;
+}
+
+void LinearRunner::begin(const Op& op, size_t rows) {
+  is_handed_input_ = handover_ != nullptr && handover_->reader == &op;
+  handover_ = handover_of(op);
+  if (handover_ != nullptr) {
+    const Tensor& next = linears_of(*handover_->reader)[0].weights.matrix;
+    handed_family_ = weights_[next].family;
+    handed_ = handed_memory_.reserve<uint8_t>(rows * handed_family_->token_bytes(next.columns()));
+  }
+  columns_ = linears_of(op)[0].weights.matrix.columns();
   sources_.resize(rows);
   tokens_.resize(rows);
   products_.clear();
@@ -48,27 +62,26 @@ LinearRunner::Factor LinearRunner::add_factor(const Weights& weights) {
   while (input < inputs_.size() && inputs_[input].family->prepare != family->prepare) ++input;
   if (input == inputs_.size()) {
     inputs_.push_back({family, input_bytes_});
-    input_bytes_ +=
-        family->slab_token_bytes * divide_up(columns_, family->slab_columns) * sources_.size();
+    input_bytes_ += family->token_bytes(columns_) * sources_.size();
   }
   return {&matrix, &weights, input};
 }
 
 LinearRunner::Product LinearRunner::product_of(const Linear& op, int first_row, int rows) {
-  return {add_factor(op.weights), op.gate ? add_factor(*op.gate) : Factor(), op.activation,
-          first_row, rows};
+  if (op.gate)
+    return {add_factor(op.weights), add_factor(*op.gate), op.activation, first_row, rows};
+  return {add_factor(op.weights), Factor(),
+          handover_ != nullptr ? handover_->activation : std::nullopt, first_row, rows};
 }
 
 int LinearRunner::block_count(const Product& product) const {
   if (product.main.matrix->packed == nullptr) return 1;  // each block would pack the weights again
-  const Family& family = *product.main.matrix->family;
-  const size_t row_bytes = family.slab_token_bytes * divide_up(columns_, family.slab_columns);
-  return divide_up(product.rows, int(std::max(kFewestBlockRows, kBlockBytes / row_bytes)));
+  const size_t fitting = kBlockBytes / product.main.matrix->family->token_bytes(columns_);
+  return divide_up(product.rows, int(std::clamp(fitting, kFewestBlockRows, kMostBlockRows)));
 }
 
 Activations LinearRunner::rows_of(const Input& input, int first, int count) const {
-  const size_t token_bytes = input.family->slab_token_bytes;
-  return {input_data_ + input.offset + first * token_bytes, sources_.size() * token_bytes, count};
+  return input.family->tokens_in(input_data_ + input.offset, sources_.size(), first, count);
 }
 
 void LinearRunner::run_panel(const Product& product, int panel, int thread) {
@@ -97,6 +110,7 @@ void LinearRunner::run_panel(const Product& product, int panel, int thread) {
   };
   Epilogue epilogue{multiply(product.main, sums), multiply(product.gate, sums + sum_count),
                     product.activation, panel_of(product.residual), panel_of(product.out)};
+  if (handover_ != nullptr) return hand_over(product, first_column, epilogue, sums, workspace);
   if (product.out.data != nullptr) return kernels_.finish(epilogue);
   for (int row = 0; row < product.rows; ++row) {
     epilogue.out = {destinations_[product.first_row + row] + first_column, 1, width};
@@ -104,6 +118,19 @@ void LinearRunner::run_panel(const Product& product, int panel, int thread) {
     epilogue.main.sums += kPanelRows;
     if (epilogue.gate.sums != nullptr) epilogue.gate.sums += kPanelRows;
   }
+}
+
+void LinearRunner::hand_over(const Product& product, int first_column, Epilogue epilogue,
+                             float* sums, Workspace& workspace) const {
+  const int width = std::min(kPanelRows, product.main.matrix->source->rows() - first_column);
+  epilogue.out = {sums, product.rows, width, kPanelRows};
+  kernels_.finish(epilogue);
+  auto* const rows = workspace.rows.reserve<const float*>(product.rows);
+  for (int row = 0; row < product.rows; ++row) rows[row] = epilogue.out.row(row);
+  const Family& family = *handed_family_;
+  const Activations all =
+      family.tokens_in(handed_, sources_.size(), product.first_row, product.rows);
+  family.prepare(rows, width, family.from_column(all, first_column));
 }
 
 void LinearRunner::project_terms() {
@@ -119,13 +146,13 @@ void LinearRunner::project_terms() {
 
 void LinearRunner::prepare_inputs() {
   if (!plan_.adapters.empty()) project_terms();
-  input_data_ = input_memory_.reserve<uint8_t>(input_bytes_);
-  const auto rows = int(sources_.size());
+  input_data_ = is_handed_input_ ? handed_ : input_memory_.reserve<uint8_t>(input_bytes_);
+  const int rows = is_handed_input_ ? 0 : int(sources_.size());
   pool_.run(divide_up(rows, kRowsToShare), [&](int item, int /*thread*/) {
-    for (int row = item * kRowsToShare; row < std::min(rows, (item + 1) * kRowsToShare); ++row) {
-      for (const Input& input : inputs_) {
-        input.family->prepare(sources_[row], columns_, rows_of(input, row, 1));
-      }
+    const int first = item * kRowsToShare;
+    for (const Input& input : inputs_) {
+      input.family->prepare(&sources_[first], columns_,
+                            rows_of(input, first, std::min(kRowsToShare, rows - first)));
     }
   });
 }
@@ -146,7 +173,7 @@ void LinearRunner::run_products(std::span<const Product> products) {
 void LinearRunner::run(std::span<const Op> ops, const Arena& arena, const Step& step) {
   const Matrix x = arena[ops[0].inputs[0]];
   if (x.rows == 0) return;
-  begin(x.width, x.rows);
+  begin(ops[0], x.rows);
   for (int row = 0; row < x.rows; ++row) {
     sources_[row] = x.row(row);
     tokens_[row] = &step.token(plan_.values[ops[0].output].rows, row);
@@ -165,8 +192,12 @@ void LinearRunner::run(std::span<const Op> ops, const Arena& arena, const Step& 
   run_products(products_);
 }
 
-void LinearRunner::run(const ExpertLinear& op, const Matrix& x, const Matrix& choices,
-                       const Matrix& out, const Step& step, Rows domain) {
+void LinearRunner::run_experts(const Op& whole, const Arena& arena, const Step& step) {
+  const auto& op = std::get<ExpertLinear>(whole.kind);
+  const Matrix x = arena[whole.inputs[0]];
+  const Matrix choices = whole.inputs.size() > 1 ? arena[whole.inputs[1]] : Matrix();
+  const Matrix out = arena[whole.output];
+  const Rows domain = plan_.values[whole.output].rows;
   const auto for_each_slot = [&](const auto& body) {
     for (int row = 0; row < x.rows; ++row) {
       for (int slot = 0; slot < op.slots; ++slot) {
@@ -180,7 +211,7 @@ void LinearRunner::run(const ExpertLinear& op, const Matrix& x, const Matrix& ch
   for_each_slot([&](int /*row*/, int /*slot*/, int expert) { ++ends[expert + 1]; });
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
   const Tensor& shape = op.experts[0].weights.matrix;
-  begin(shape.columns(), ends.back());
+  begin(whole, ends.back());
   destinations_.resize(sources_.size());
   for_each_slot([&](int row, int slot, int expert) {
     sources_[ends[expert]] = x.row(row) + slot * shape.columns() % x.width;

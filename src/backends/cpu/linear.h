@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/expert_fetcher.h"
+#include "backends/cpu/handovers.h"
 #include "backends/cpu/low_rank.h"
 
 namespace puna::cpu {
@@ -13,11 +14,13 @@ class LinearRunner {
 
   const PackedWeights& weights() const { return weights_; }
 
-  // The ops all read the same input.
+  // Null if the op hands nothing over.
+  const Handover* handover_of(const Op& op) const;
+
+  // The ops all read the same input. One with a handover must be alone.
   void run(std::span<const Op> ops, const Arena& arena, const Step& step);
-  // Each expert takes all of its tokens together. `choices` may have no data.
-  void run(const ExpertLinear& op, const Matrix& x, const Matrix& choices, const Matrix& out,
-           const Step& step, Rows domain);
+  // Each expert takes all of its tokens together.
+  void run_experts(const Op& whole, const Arena& arena, const Step& step);
 
  private:
   struct Factor {
@@ -30,7 +33,7 @@ class LinearRunner {
   struct Product {
     Factor main;
     Factor gate;
-    Function activation;
+    std::optional<Function> activation;
     int first_row;
     int rows;
     Matrix residual = {};
@@ -43,14 +46,17 @@ class LinearRunner {
   struct alignas(128) Workspace {
     Scratch sums;
     Scratch panel;
+    Scratch rows;
   };
 
-  void begin(int columns, size_t rows);
+  void begin(const Op& op, size_t rows);
   Factor add_factor(const Weights& weights);
   Product product_of(const Linear& op, int first_row, int rows);
   int block_count(const Product& product) const;
   Activations rows_of(const Input& input, int first, int count) const;
   void run_panel(const Product& product, int panel, int thread);
+  void hand_over(const Product& product, int first_column, Epilogue epilogue, float* sums,
+                 Workspace& workspace) const;
   void project_terms();
   void prepare_inputs();
   void run_products(std::span<const Product> products);
@@ -63,7 +69,13 @@ class LinearRunner {
   LowRankRunner low_rank_;
   std::vector<Workspace> workspaces_;
   Scratch input_memory_;
+  std::unordered_map<const Op*, Handover> handovers_;
+  Scratch handed_memory_;
+  uint8_t* handed_ = nullptr;  // the input of the last handover's reader
   // The job that is running.
+  const Handover* handover_ = nullptr;
+  const Family* handed_family_ = nullptr;
+  bool is_handed_input_ = false;
   int columns_ = 0;
   std::vector<const float*> sources_;
   std::vector<const TokenInput*> tokens_;  // one for each source

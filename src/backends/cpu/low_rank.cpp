@@ -10,8 +10,7 @@ namespace {
 constexpr int kLowRankRows = 12;
 
 size_t token_bytes(const PanelMatrix& matrix) {
-  const Family& family = *matrix.family;
-  return family.slab_token_bytes * divide_up(matrix.source->columns(), family.slab_columns);
+  return matrix.family->token_bytes(matrix.source->columns());
 }
 
 }  // namespace
@@ -45,8 +44,7 @@ LowRankRunner::Range LowRankRunner::add(const Weights& weights, int first_row, i
 }
 
 Activations LowRankRunner::projected(const Use& use, int first, int count) const {
-  const size_t slab_bytes = use.up->family->slab_token_bytes;
-  return {projected_ + use.projected_at + first * slab_bytes, use.rows * slab_bytes, count};
+  return use.up->family->tokens_in(projected_ + use.projected_at, use.rows, first, count);
 }
 
 void LowRankRunner::project_block(const Use& use, int first, Workspace& workspace) {
@@ -54,12 +52,11 @@ void LowRankRunner::project_block(const Use& use, int first, Workspace& workspac
   const int columns = down.source->columns();
   const int count = std::min(kLowRankRows, use.rows - first);
   const int* rows = &rows_[use.listed_at + first];
-  const size_t slab_bytes = down.family->slab_token_bytes;
-  const Activations x{workspace.inputs.reserve<uint8_t>(count * token_bytes(down)),
-                      count * slab_bytes, count};
-  for (int i = 0; i < count; ++i) {
-    down.family->prepare(sources_[rows[i]], columns, {x.data + i * slab_bytes, x.slab_stride, 1});
-  }
+  const Activations x = down.family->tokens_in(
+      workspace.inputs.reserve<uint8_t>(count * token_bytes(down)), count, 0, count);
+  const float* inputs[kLowRankRows];
+  for (int i = 0; i < count; ++i) inputs[i] = sources_[rows[i]];
+  down.family->prepare(inputs, columns, x);
 
   const size_t stride = size_t(down.panels) * kPanelRows;
   auto* sums = workspace.sums.reserve<float>(size_t{kLowRankRows} * kPanelRows);
@@ -72,9 +69,8 @@ void LowRankRunner::project_block(const Use& use, int first, Workspace& workspac
       for (size_t j = 0; j < kPanelRows; ++j) out[j] = sums[i * kPanelRows + j] * scale;
     }
   }
-  for (int i = 0; i < count; ++i) {
-    use.up->family->prepare(ranks + i * stride, down.source->rows(), projected(use, first + i, 1));
-  }
+  for (int i = 0; i < count; ++i) inputs[i] = ranks + i * stride;
+  use.up->family->prepare(inputs, down.source->rows(), projected(use, first, count));
 }
 
 void LowRankRunner::project() {

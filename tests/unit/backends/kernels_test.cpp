@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 
 #include <cmath>
+#include <numeric>
 #include <random>
 
 #include "backends/check/self_test.h"
@@ -70,7 +71,7 @@ TEST_P(Kernels, EqualTheReferenceOnRandomShapes) {
   }
 }
 
-// Constant activations become all 127 or -127, for the sums that come closest to overflowing 16
+// Constant activations become the largest codes, for the sums that come closest to overflowing 16
 // bits.
 TEST_P(Kernels, SurviveExtremeCodesAndActivations) {
   std::vector<float> table;
@@ -115,6 +116,20 @@ TEST_P(Kernels, SumHalvesInSinglePrecision) {
   const std::vector<Half> row(4096, to_half(64));
   const Tensor tensor = tensor_of(kF16, 1, 4096, row);
   EXPECT_THAT(multiply(tensor, tensor, {0}), ElementsAre(16777216.0F));
+}
+
+// A BF16 dot instruction flushes denormals, and an FMA does not.
+TEST_P(Kernels, AgreeOnTinyBFloats) {
+  std::mt19937 random(1);
+  std::vector<BFloat> values(size_t{100} * 7);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const uint32_t exponent = i / 7 + random() % 3;
+    values[i] = BFloat((random() & 0x807F) | exponent << 7);
+  }
+  const Tensor tensor = tensor_of(kBF16, 100, 7, values);
+  std::vector<Token> tokens(100);
+  std::iota(tokens.begin(), tokens.end(), 0);
+  EXPECT_NE(multiply(tensor, tensor, tokens).back(), 0);
 }
 
 TEST_P(Kernels, CarryInfinityAndNanThroughQuantization) {

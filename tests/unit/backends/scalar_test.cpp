@@ -36,9 +36,26 @@ TEST(Scalar, QuantizesEachChunkByItsOwnLargestValue) {
   x[1] = 5;  // 2.5 rounds to the even 2
   x[2] = 7;
   x[40] = 127;
-  const QuantizedRow row = quantize(x);
+  const QuantizedRow row = quantize(coding::kQ8_0, x);
   EXPECT_THAT(row.scales, ElementsAre(2, 1));
   EXPECT_THAT(std::vector(row.codes.begin(), row.codes.begin() + 4), ElementsAre(-127, 2, 4, 0));
+}
+
+TEST(Scalar, LeavesRoomInAByteForASmallWeight) {
+  const std::vector<float> x(32, -1);
+  EXPECT_EQ(quantize(coding::kQ4_K, x).codes[0], -120);
+  EXPECT_EQ(quantize(coding::kQ5_0, x).codes[0], -112);
+  EXPECT_EQ(quantize(coding::kQ6_K, x).codes[0], -127);
+}
+
+TEST(Scalar, RoundsActivationsToBFloatAndAddsTheSecondOfAPairFirst) {
+  using Floats = std::vector<float>;
+  // Halfway between two BF16s, a value goes to the even one.
+  EXPECT_EQ(bfloat_dot(Floats{1}, Floats{1 + 0x1p-8F}), 1);
+  EXPECT_EQ(bfloat_dot(Floats{1}, Floats{1 + 0x3p-8F}), 1 + 0x1p-6F);
+  // In the order of the columns, the 1 would be lost in the large sum.
+  EXPECT_EQ(bfloat_dot(Floats{0x1p30F, 0, 1, -0x1p30F}, Floats(4, 1)), 1);
+  EXPECT_EQ(bfloat_dot(Floats{0x1p-56F, 1}, Floats{1, 0x1p-56F}), 0);
 }
 
 TEST(Scalar, SegmentedAttentionEqualsOneSoftmax) {

@@ -30,25 +30,32 @@ inline void adjust_scores(const Attend& op, int head, int own_cell, CellRange vi
   }
 }
 
-// Turns the visible scores into weights, and writes their highest score and total weight.
-inline void softmax(float* scores, CellRange visible, float* highest_and_total) {
+// Turns the visible scores into weights, and writes their highest score and total weight. The other
+// scores of their first and last kLanes become zero weights.
+PUNA_INLINE void softmax(float* scores, CellRange visible, float* highest_and_total) {
   const int first = visible.begin / kLanes * kLanes;
+  const int end = round_up(visible.end, kLanes);
+  for (const int edge : {first, end - kLanes}) {
+    PUNA_UNROLL
+    for (int at = edge; at < edge + kLanes; at += kWidth) {
+      const I32 cells = lane_numbers() + at;
+      const I32 is_seen = (cells >= visible.begin) & (cells < visible.end);
+      store(scores + at, is_seen ? load(scores + at) : splat(-INFINITY));
+    }
+  }
   F32 highest = splat(-INFINITY);
-  for (int at = first; at < visible.end; at += kWidth) {
-    const I32 cells = lane_numbers() + at;
+  for (int at = first; at < end; at += kWidth) {
     const F32 score = load(scores + at);
-    highest =
-        ((cells >= visible.begin) & (cells < visible.end) & (score > highest)) ? score : highest;
+    highest = score > highest ? score : highest;
   }
   const float top = highest_lane(highest);
   F32 lanes[kLaneVectors] = {};
-  for (int at = first; at < visible.end; at += kLanes) {
+  for (int at = first; at < end; at += kLanes) {
     PUNA_UNROLL
     for (int v = 0; v < kLaneVectors; ++v) {
-      const I32 cells = lane_numbers() + (at + v * kWidth);
       const F32 weight = exp(load(scores + at + v * kWidth) - top);
       store(scores + at + v * kWidth, weight);
-      lanes[v] += ((cells >= visible.begin) & (cells < visible.end)) ? weight : F32{};
+      lanes[v] += weight;
     }
   }
   highest_and_total[0] = top;
@@ -207,18 +214,17 @@ class QueryTile {
   void score_integers(const Family& own, CellRange cells) {
     const CacheShape& shape = block_.cached.shape;
     const int width = shape.padded_key_width();
-    const size_t slab_bytes = rows_ * own.slab_token_bytes;
-    const Activations queries{
-        scratch_.reserve<uint8_t>(slab_bytes * divide_up(width, own.slab_columns)), slab_bytes,
-        rows_};
+    const Activations queries =
+        own.tokens_in(scratch_.reserve<uint8_t>(rows_ * own.token_bytes(width)), rows_, 0, rows_);
     for (int column = 0; column < width; column += kIntegerSlab) {
       const int depth = std::min(kIntegerSlab, shape.key_width - column);
-      uint8_t* const slab = queries.data + column / own.slab_columns * slab_bytes;
+      alignas(kCacheLine) float scaled[kQueryTileRows][kIntegerSlab];
+      const float* rows[kQueryTileRows];
       for (int r = 0; r < rows_; ++r) {
-        alignas(kCacheLine) float query[kIntegerSlab];
-        load_query(r, column, depth, query);
-        own.prepare(query, round_up(depth, kChunk), {slab + r * own.slab_token_bytes, slab_bytes});
+        load_query(r, column, depth, scaled[r]);
+        rows[r] = scaled[r];
       }
+      own.prepare(rows, round_up(depth, kChunk), own.from_column(queries, column));
     }
     const size_t panel_bytes = kPanelRows * shape.key_bytes();
     for (int first = cells.begin / kPanelRows * kPanelRows; first < cells.end;

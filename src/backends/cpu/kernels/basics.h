@@ -73,11 +73,24 @@ PUNA_INLINE Vector swap_lanes(Vector x) {
   return shuffle<partner_lane<kDistance>>(x, x);
 }
 
-PUNA_INLINE float fold(const F32 (&lanes)[kLaneVectors]) {
-  std::array<float, kLanes> floats{};
-  PUNA_UNROLL
-  for (int v = 0; v < kLaneVectors; ++v) store(&floats[v * kWidth], lanes[v]);
-  return fold_lanes(floats);
+// Folds the lanes in halves, as arithmetic::fold_lanes does.
+template <int kHalf = kLanes / 2>
+PUNA_INLINE float fold(F32 (&lanes)[kLaneVectors]) {
+  if constexpr (kHalf >= kWidth) {
+    PUNA_UNROLL
+    for (int v = 0; v < kHalf / kWidth; ++v) lanes[v] += lanes[v + kHalf / kWidth];
+  } else {
+    lanes[0] += swap_lanes<kHalf>(lanes[0]);
+  }
+  if constexpr (kHalf > 1) return fold<kHalf / 2>(lanes);
+  return lanes[0][0];
+}
+
+// As to_bfloat, with the result in each lane's high half.
+PUNA_INLINE U32 round_to_bfloat(F32 x) {
+  const U32 bits = U32(x);
+  const U32 nearest = bits + 0x7FFF + (bits >> 16 & 1);
+  return ((I32(bits) & INT32_MAX) > 0x7F800000 ? bits | 0x400000 : nearest) & 0xFFFF0000;
 }
 
 struct VectorLanes {

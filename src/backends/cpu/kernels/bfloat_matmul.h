@@ -2,8 +2,8 @@
 
 #include "backends/cpu/kernels/float_matmul.h"
 
-// BF16 weights times activations that are rounded to BF16. A panel is [pair of columns][kPanelRows],
-// and an odd last column is paired with zero.
+// BF16 weights times activations that are rounded to BF16. A panel is [pair of
+// columns][kPanelRows], and an odd last column is paired with zero.
 namespace puna::cpu::PUNA_ISA {
 
 inline constexpr int kBFloatSlab = 2 * kFloatSlab / kLeftFloats<BFloatPair>;
@@ -17,14 +17,6 @@ PUNA_INLINE U32 without_tiny(U32 pairs) {
   using I16 = int16_t __attribute__((vector_size(sizeof(U32))));
   constexpr auto kSmallest = int16_t(std::bit_cast<uint32_t>(kSmallestBFloat) >> 16);
   return U32((I16(pairs) & INT16_MAX) < kSmallest ? I16{} : I16(pairs));
-}
-
-// arithmetic::bfloat_operand, for a vector.
-PUNA_INLINE U32 bfloat_operands(F32 x) {
-  const U32 bits = U32(x);
-  const U32 rounded = (I32(bits) & INT32_MAX) > 0x7F800000 ? bits | 0x400000
-                                                           : bits + 0x7FFF + (bits >> 16 & 1);
-  return without_tiny(rounded & 0xFFFF0000);
 }
 
 inline void pack_bfloats(const Format& /*format*/, const uint8_t* source, int first_row, int rows,
@@ -41,18 +33,19 @@ inline void pack_bfloats(const Format& /*format*/, const uint8_t* source, int fi
   }
 }
 
-inline void prepare_bfloats(const float* row, int columns, Activations out) {
-  for (int start = 0; start < columns; start += kBFloatSlab, out.data += out.slab_stride) {
-    const int count = std::min(kBFloatSlab, columns - start);
-    for (int i = 0; i < count; i += kWidth) {
-      const U32 rounded = bfloat_operands(load_first(row + start + i, count - i));
-      if constexpr (kIsZen) {
-        store_lowest<2>(out.data + i * sizeof(BFloat), rounded >> 16);
-      } else {
-        store_lowest<4>(out.data + i * sizeof(float), swap_lanes<1>(rounded));
-      }
+struct RoundToBFloats {
+  PUNA_INLINE void operator()(F32 x, float* slab, int column) const {
+    const U32 rounded = without_tiny(round_to_bfloat(x));
+    if constexpr (kIsZen) {
+      store_lowest<2>(slab + column / 2, rounded >> 16);
+    } else {
+      store(slab + column, F32(swap_lanes<1>(rounded)));
     }
   }
+};
+
+inline void prepare_bfloats(const float* const* rows, int columns, Activations out) {
+  convert_rows<kBFloatSlab>(rows, columns, out, RoundToBFloats());
 }
 
 inline void multiply_bfloats(const uint8_t* panel, int columns, Activations x, float* sums,

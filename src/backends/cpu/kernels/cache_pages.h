@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/kernels/basics.h"
+#include "backends/cpu/kernels/transpose.h"
 
 // How keys and values lie in a page. For keys a lane is a cell: floats lie as
 // [vector of cells][column][cell], and integers as panels of weights. For values a lane is a
@@ -9,43 +9,84 @@ namespace puna::cpu::PUNA_ISA {
 
 inline const Family& family(const Format& format);
 
-PUNA_INLINE void narrow(const Format& format, const float* from, int count, uint16_t* out) {
-  if (&format == &kF16) return store(reinterpret_cast<Half*>(out), load_first(from, count));
-  for (int i = 0; i < kWidth; ++i) out[i] = i < count ? uint16_t(to_bfloat(from[i])) : 0;
-}
+PUNA_INLINE void store(BFloat* to, F32 x) { store_lowest<2>(to, round_to_bfloat(x) >> 16); }
 
-inline void write_key(const CacheShape& shape, const float* key, size_t slot, uint8_t* keys) {
+inline void write_integer_key(const CacheShape& shape, const float* key, size_t slot,
+                              uint8_t* keys) {
   const Format& format = *shape.formats.keys;
-  const int width = shape.key_width;
-  if (format.is_integer()) {
-    const Family& own = family(format);
-    uint8_t* const panel = keys + slot / kPanelRows * kPanelRows * shape.key_bytes();
-    for (int i = 0; i < width; i += kChunk) {
-      uint8_t block[SmallBlock<coding::kQ8_0>::kBytes];
-      format.encode_padded({key + i, size_t(std::min(kChunk, width - i))}, block);
-      own.pack(format, block, int(slot % kPanelRows), 1, kChunk, panel + own.panel_bytes(i));
-    }
-    return;
-  }
-  auto* const lane =
-      reinterpret_cast<uint16_t*>(keys) + slot / kWidth * width * kWidth + slot % kWidth;
-  for (int i = 0; i < width; i += kWidth) {
-    uint16_t narrowed[kWidth];
-    narrow(format, key + i, width - i, narrowed);
-    for (int j = 0; j < std::min(kWidth, width - i); ++j)
-      lane[size_t(i + j) * kWidth] = narrowed[j];
+  const Family& own = family(format);
+  uint8_t* const panel = keys + slot / kPanelRows * kPanelRows * shape.key_bytes();
+  for (int i = 0; i < shape.key_width; i += kChunk) {
+    uint8_t block[SmallBlock<coding::kQ8_0>::kBytes];
+    format.encode_padded({key + i, size_t(std::min(kChunk, shape.key_width - i))}, block);
+    own.pack(format, block, int(slot % kPanelRows), 1, kChunk, panel + own.panel_bytes(i));
   }
 }
 
-inline void write_cell(const CachedHead& head, int cell, const float* key, const float* value) {
+// Writes the lanes from `first_lane` on of one vector of cells.
+template <class Element>
+void write_float_keys(const Matrix& keys, int first_lane, Element* vectors) {
+  const I32 rows = lane_numbers() - first_lane;
+  const I32 is_written = (rows >= 0) & (rows < keys.rows);
+  for (int column = 0; column < keys.width; column += kWidth, vectors += kWidth * kWidth) {
+    const int count = std::min(kWidth, keys.width - column);
+    if (keys.rows == 1) {
+      Element narrowed[kWidth];
+      store(narrowed, load_first(keys.data + column, count));
+      for (int i = 0; i < count; ++i) vectors[i * kWidth + first_lane] = narrowed[i];
+      continue;
+    }
+    F32 square[kWidth];
+    for (int lane = 0; lane < kWidth; ++lane) {
+      const int row = std::clamp(lane - first_lane, 0, keys.rows - 1);
+      square[lane] = load_first(keys.row(row) + column, count);
+    }
+    transpose(square);
+    for (int i = 0; i < count; ++i) {
+      store(vectors + i * kWidth, is_written ? square[i] : load(vectors + i * kWidth));
+    }
+  }
+}
+
+// `keys` has at most the rest of a vector of cells.
+inline void write_keys(const CacheShape& shape, const Matrix& keys, int slot, uint8_t* page) {
+  const Format* format = shape.formats.keys;
+  uint8_t* const vectors = page + slot / kWidth * kWidth * shape.key_bytes();
+  if (format == &kF16) {
+    write_float_keys(keys, slot % kWidth, reinterpret_cast<Half*>(vectors));
+  } else if (format == &kBF16) {
+    write_float_keys(keys, slot % kWidth, reinterpret_cast<BFloat*>(vectors));
+  } else {
+    for (int i = 0; i < keys.rows; ++i) write_integer_key(shape, keys.row(i), slot + i, page);
+  }
+}
+
+PUNA_INLINE void write_value(const Format& format, std::span<const float> value, uint8_t* row) {
+  if (&format != &kF16 && &format != &kBF16) return format.encode_padded(value, row);
+  const auto width = int(value.size());
+  for (int i = 0; i < width; i += kWidth) {
+    const F32 part = load_first(&value[i], width - i);
+    if (&format == &kF16) {
+      store(reinterpret_cast<Half*>(row) + i, part);
+    } else {
+      store(reinterpret_cast<BFloat*>(row) + i, part);
+    }
+  }
+}
+
+inline void write_cells(const CachedHead& head, int first_cell, const Matrix& keys,
+                        const Matrix& values) {
   const CacheShape& shape = head.shape;
-  const size_t slot = cell % kPageCells;
-  write_key(shape, key, slot, head.keys(cell / kPageCells));
-  const Format& format = *shape.formats.values;
-  uint8_t* const row = head.values(cell / kPageCells) + slot * shape.value_bytes();
-  if (format.is_integer()) return format.encode_padded({value, size_t(shape.value_width)}, row);
-  for (int i = 0; i < shape.value_width; i += kWidth) {
-    narrow(format, value + i, shape.value_width - i, reinterpret_cast<uint16_t*>(row) + i);
+  const size_t value_bytes = shape.value_bytes();
+  for (int row = 0, count = 0; row < keys.rows; row += count) {
+    const int page = (first_cell + row) / kPageCells;
+    const int slot = (first_cell + row) % kPageCells;
+    count = std::min(keys.rows - row, kWidth - slot % kWidth);
+    write_keys(shape, keys.part(row, count, 0, keys.width), slot, head.keys(page));
+    uint8_t* const cells = head.values(page) + slot * value_bytes;
+    for (int i = 0; i < count; ++i) {
+      write_value(*shape.formats.values, values[row + i], cells + i * value_bytes);
+    }
   }
 }
 

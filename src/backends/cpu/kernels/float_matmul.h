@@ -63,10 +63,27 @@ void pack_floats(const Format& /*format*/, const uint8_t* source, int first_row,
                 reinterpret_cast<Element*>(panel) + first_row);
 }
 
-inline void prepare_floats(const float* row, int columns, Activations out) {
-  for (int start = 0; start < columns; start += kFloatSlab, out.data += out.slab_stride) {
-    std::memcpy(out.data, row + start, std::min(kFloatSlab, columns - start) * sizeof(float));
+// Calls convert(vector, out, column) for each vector of activations, with its slab and its place
+// there.
+template <int kSlabColumns, class Convert>
+PUNA_INLINE void convert_rows(const float* const* rows, int columns, Activations out,
+                              Convert convert) {
+  for (int start = 0; start < columns; start += kSlabColumns, out.data += out.slab_stride) {
+    const int count = std::min(kSlabColumns, columns - start);
+    for (size_t token = 0; token < size_t(out.tokens); ++token) {
+      const float* row = rows[token] + start;
+      float* const slab = reinterpret_cast<float*>(out.data) + token * kFloatSlab;
+      for (int i = 0; i < count; i += kWidth) convert(load_first(row + i, count - i), slab, i);
+    }
   }
+}
+
+struct KeepFloats {
+  PUNA_INLINE void operator()(F32 x, float* slab, int column) const { store(slab + column, x); }
+};
+
+inline void prepare_floats(const float* const* rows, int columns, Activations out) {
+  convert_rows<kFloatSlab>(rows, columns, out, KeepFloats());
 }
 
 inline constexpr int kFloatTileTokens = kSumRegisters / std::max(2, 16 / kWidth);

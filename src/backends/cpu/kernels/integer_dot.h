@@ -89,7 +89,9 @@ struct ActivationChunk {
     float sum;
   } groups[kChunk / kDot.group];
 
-  PUNA_INLINE I32 quad(int index) const { return splat(load_unaligned<int32_t>(codes + 4 * index)); }
+  PUNA_INLINE I32 quad(int index) const {
+    return splat(load_unaligned<int32_t>(codes + 4 * index));
+  }
 
   PUNA_INLINE I32 start(int group) const {
     return kDot.is_seeded ? splat(groups[group].seed) : I32{};
@@ -97,7 +99,8 @@ struct ActivationChunk {
 
   // A template, so that only this instruction set's branches are compiled.
   template <class Vector, size_t kVectors>
-  PUNA_INLINE void add(int index, const Vector (&levels)[kVectors], Vector (&sums)[kVectors]) const {
+  PUNA_INLINE void add(int index, const Vector (&levels)[kVectors],
+                       Vector (&sums)[kVectors]) const {
     const Vector four = quad(index);
     Vector flips{};
     if constexpr (kDot.method == Method::flipped) flips = quad(kChunk / 4 + index);
@@ -120,73 +123,5 @@ struct ActivationChunk {
     return to_float(kDot.is_corrected ? sum + corrections[0] : sum);
   }
 };
-
-// `codes` is a group's activations, added lane by lane. The second of a lane's sums takes the last
-// two of every four, and one reduction finds both.
-PUNA_INLINE int32_t seed_in_pairs(I32 codes, int centre) {
-  const int32_t both = sum_lanes(I32(U32(codes) << U32((lane_numbers() & 2) * 8)));
-  const auto first = int16_t(both);
-  const int32_t second = (both - first) >> 16;
-  return int32_t(uint16_t(-centre * first) | uint32_t(-centre * second) << 16);
-}
-
-template <Dot kDot>
-PUNA_INLINE void quantize_chunk(const float* x, int centre, int zero, ActivationChunk<kDot>& out) {
-  constexpr int kVectors = kChunk / kWidth;
-  constexpr int kGroupVectors = kDot.group / kWidth;
-  I32 magnitudes{};
-  PUNA_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    const I32 bits = I32(load(x + v * kWidth)) & INT32_MAX;
-    magnitudes = bits > magnitudes ? bits : magnitudes;
-  }
-  const float scale = std::bit_cast<float>(highest_lane(magnitudes)) / float(kDot.largest_code);
-  const bool usable = scale >= kSmallestScale && scale < INFINITY;
-  const F32 inverse = splat(1 / scale);
-  out.scale = scale;
-  PUNA_UNROLL
-  for (int group = 0; group < kChunk / kDot.group; ++group) {
-    I32 sums{};
-    I32 flipped_sums{};
-    I32 excess{};
-    PUNA_UNROLL
-    for (int v = group * kGroupVectors; v < (group + 1) * kGroupVectors; ++v) {
-      I32 codes = usable ? round_to_int(load(x + v * kWidth) * inverse) : I32{};
-      sums += codes;
-      if constexpr (kDot.merged_pairs > 0) {
-        const I32 columns = lane_numbers() + v % kGroupVectors * kWidth;
-        const I32 factors = (columns & 4) == 0 ? swap_lanes<4>(codes) - kDot.headroom()
-                                               : splat(kDot.largest_code);
-        excess += codes * ((columns < 8 * kDot.merged_pairs ? factors : I32{}) + zero);
-      }
-      if constexpr (kDot.method == Method::flipped) {
-        const I32 flips = (codes < 0) ^ -(lane_numbers() & 1);
-        store(out.codes + kChunk + v * kWidth, flips);
-        flipped_sums += codes & flips;
-        codes = (codes ^ flips) - flips;
-      }
-      store(out.codes + v * kWidth, codes);
-    }
-    if (kDot.is_seeded) {
-      out.groups[group].seed = kDot.method == Method::pairs
-                                   ? seed_in_pairs(sums, centre)
-                                   : sum_lanes(255 * flipped_sums - centre * sums);
-    }
-    if (kDot.is_corrected) out.corrections[0] = (centre - zero) * sum_lanes(sums);
-    if constexpr (kDot.merged_pairs > 0) {
-      out.corrections[group] = std::bit_cast<int32_t>(kIntegerCarrier) + sum_lanes(excess);
-    }
-    if (kDot.has_minimum) out.groups[group].sum = scale * float(sum_lanes(sums));
-  }
-}
-
-template <Dot kDot, int kCentre, int kZero>
-void prepare_integers(const float* row, int columns, Activations out) {
-  for (size_t chunk = 0; chunk < size_t(columns) / kChunk; ++chunk) {
-    uint8_t* const slab = out.data + chunk / kActivationChunks * out.slab_stride;
-    quantize_chunk(row + chunk * kChunk, kCentre, kZero,
-                   reinterpret_cast<ActivationChunk<kDot>*>(slab)[chunk % kActivationChunks]);
-  }
-}
 
 }  // namespace puna::cpu::PUNA_ISA

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/integer_pack.h"
+#include "backends/cpu/kernels/integer_prepare.h"
 #include "backends/cpu/kernels/integer_stream.h"
 
 // A panel of integer weights times quantized activations: which kernel takes each slab.
@@ -119,7 +120,7 @@ void multiply_integers(const uint8_t* panel, int columns, Activations x, float* 
 
 template <Coding kCoding>
 inline constexpr Family kIntegerFamily = {
-    .slab_columns = kActivationChunks * kChunk,
+    .slab_columns = kActivationChunks* kChunk,
     .slab_token_bytes = kActivationChunks * sizeof(ActivationChunk<dot_of(kCoding)>),
     .panel_bytes = integer_panel_bytes<kCoding>,
     .pack = pack_integers<kCoding>,

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/kernels/basics.h"
 
-// Reads rows as a file has them into vectors whose lanes are rows, as a panel has them.
+// Turns rows, as a file or the arena has them, into vectors whose lanes are rows.
 namespace puna::cpu::PUNA_ISA {
 
 inline constexpr int kPieceBytes = 16;
@@ -45,6 +45,39 @@ struct FileRows {
     }
   }
 };
+
+// Of two vectors' runs of kRun lanes, the even or the odd ones, by turns.
+template <int kRun, bool kOdd>
+constexpr int run_lane(int lane) {
+  return (lane & ~kRun) + (kOdd ? kRun : 0) + ((lane & kRun) != 0 ? kWidth : 0);
+}
+
+template <int kRun = kWidth / 2>
+PUNA_INLINE void transpose(F32 (&x)[kWidth]) {
+  PUNA_UNROLL
+  for (int i = 0; i < kWidth; ++i) {
+    if ((i & kRun) != 0) continue;
+    const F32 even = shuffle<run_lane<kRun, false>>(x[i], x[i + kRun]);
+    x[i + kRun] = shuffle<run_lane<kRun, true>>(x[i], x[i + kRun]);
+    x[i] = even;
+  }
+  if constexpr (kRun > 1) transpose<kRun / 2>(x);
+}
+
+enum class Reduction { sum, highest };
+
+// Lane i of the result is the reduction of x[i]'s lanes. It overwrites `x`.
+template <Reduction kReduction, int kRun = kWidth / 2>
+PUNA_INLINE I32 reduce_each(I32 (&x)[kWidth]) {
+  PUNA_UNROLL
+  for (int i = 0; i < kRun; ++i) {
+    const I32 even = shuffle<run_lane<kRun, false>>(x[i], x[i + kRun]);
+    const I32 odd = shuffle<run_lane<kRun, true>>(x[i], x[i + kRun]);
+    x[i] = kReduction == Reduction::sum ? even + odd : even > odd ? even : odd;
+  }
+  if constexpr (kRun > 1) return reduce_each<kReduction, kRun / 2>(x);
+  return x[0];
+}
 
 // Stores the lowest bytes of each lane.
 template <int kBytes>
