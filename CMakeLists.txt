@@ -21,6 +21,12 @@ find_package(PkgConfig REQUIRED)
 find_path(XXHASH_HEADER xxhash.h REQUIRED)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+# The core alone builds without hwloc too, and then takes each CPU for a core.
+if(PUNA_CORE_ONLY AND NOT PUNA_TESTS)
+  pkg_check_modules(HWLOC IMPORTED_TARGET hwloc>=2.5)
+else()
+  pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.5)
+endif()
 
 # A module may include those after USES, and what they use. The include check reads this table.
 puna_module(base LINKS fmt::fmt nlohmann_json::nlohmann_json Threads::Threads PkgConfig::UTF8PROC)
@@ -59,6 +65,10 @@ puna_module(api/library USES api/boundary runtime/steps serving/apis quantize)
 
 puna_list_architectures(puna_models ${PROJECT_SOURCE_DIR})
 include(cmake/cuda.cmake)
+if(HWLOC_FOUND)
+  target_link_libraries(puna_base PRIVATE PkgConfig::HWLOC)
+  target_compile_definitions(puna_base PRIVATE PUNA_HWLOC)
+endif()
 # GCC 12 may rewrite a loop's stores as offsets from null, conclude that their function writes
 # nothing, and drop its calls.
 target_compile_options(puna_backends_cpu PRIVATE -fno-delete-null-pointer-checks)

@@ -7,8 +7,8 @@ root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
 build_needs=(
   'g++=hash g++' 'cmake=hash cmake' 'ninja-build=hash ninja' 'ccache=hash ccache'
   'pkg-config=hash pkg-config' 'libcurl4-openssl-dev=pkg-config libcurl'
-  ca-certificates libcli11-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev
-  libxxhash-dev nlohmann-json3-dev
+  ca-certificates libcli11-dev libedit-dev libfmt-dev libhwloc-dev libpcre2-dev libssl-dev
+  libutf8proc-dev libxxhash-dev nlohmann-json3-dev
 )
 # Debian 12 has a later Boost than its default one.
 if grep -qs bookworm /etc/os-release; then

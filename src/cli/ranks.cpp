@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "base/os/program/process.h"
-#include "base/os/resources.h"
+#include "base/os/thread_placement.h"
 #include "cli/commands/commands.h"
 #include "cli/loading.h"
 #include "cli/terminal/terminal.h"
@@ -98,7 +98,7 @@ ranks::RankModel describe(const OpenModel& model, const Arguments& args) {
   if (args.command == bench && args.thread_counts.size() == 1) {
     options.threads = args.thread_counts[0];
   }
-  ThreadPool threads(std::min(options.threads > 0 ? options.threads : usable_cpus(), 8));
+  ThreadPool threads(std::min(options.threads > 0 ? options.threads : default_threads(), 8));
   return {model.recorded, model.checkpoint.path, digest_of_files(model.checkpoint, threads),
           options, joint_options(args)};
 }

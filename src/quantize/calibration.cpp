@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/os/resources.h"
+#include "base/os/thread_placement.h"
 #include "quantize/tensor_coder.h"
 #include "runtime/load/text_parts.h"
 
@@ -46,7 +47,7 @@ Calibration::Calibration(const Checkpoint& source, const Choices& choices,
                          const CalibrationOptions& options, Progress progress)
     : progress_(std::move(progress)), context_(options.context) {
   if (context_.memory == 0) context_.memory = usable_memory();
-  if (context_.threads == 0) context_.threads = usable_cpus();
+  if (context_.threads == 0) context_.threads = default_threads();
   room_for_sums_ = context_.memory * 2 / 5;
   copy_ = in_eight_bits(source, choices, context_.memory / 8, context_.threads, progress_);
   model_ = record_model(copy_);

@@ -3,7 +3,7 @@
 #include <list>
 
 #include "base/error.h"
-#include "base/os/resources.h"
+#include "base/os/thread_placement.h"
 #include "base/portable_math.h"
 
 #include "base/text.h"
@@ -125,7 +125,7 @@ void Quantizer::write() {
   if (calibrates() && !calibration_)
     calibration_.emplace(source_, choices_, options_.calibration, progress_);
   const int thread_count = options_.calibration.context.threads;
-  ThreadPool threads(thread_count > 0 ? thread_count : usable_cpus());
+  ThreadPool threads(thread_count > 0 ? thread_count : default_threads());
   TensorCoder coder(threads);
   double total = 0;
   for (const Choice& choice : choices_) total += double(choice.source->weights());

@@ -52,7 +52,7 @@ def test_the_core_needs_no_network_or_terminal_library(puna_path):
     needed = set(re.findall(r"NEEDED +(\S+)\.so", output_of("objdump", "-p", library)))
     runtime = {"libc", "libm", "libgcc_s", "libstdc++"}
     own = {name for name in needed - runtime if not name.startswith("ld-linux")}
-    assert own == {"libfmt", "libpcre2-8", "libutf8proc"}
+    assert own == {"libfmt", "libhwloc", "libpcre2-8", "libutf8proc"}
     imported = set(re.findall(r" U (\w+)", output_of("nm", "--dynamic", library)))
     assert "malloc" in imported
     assert imported & {"getaddrinfo", "tcsetattr"} == set()

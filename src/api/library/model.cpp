@@ -3,6 +3,7 @@
 #include "api/library/log.h"
 #include "base/json.h"
 #include "base/os/resources.h"
+#include "base/os/thread_placement.h"
 #include "models/adapters/apply.h"
 #include "runtime/context/fingerprint.h"
 #include "runtime/load/text_parts.h"
@@ -42,7 +43,7 @@ const Format* cache_format(const char* name) {
 }
 
 int thread_count(int chosen) {
-  return abi::in_range(chosen, 0, kMostThreads, "threads") > 0 ? chosen : usable_cpus();
+  return abi::in_range(chosen, 0, kMostThreads, "threads") > 0 ? chosen : default_threads();
 }
 
 DeviceChoice chosen_devices(const puna_model_options& options) {

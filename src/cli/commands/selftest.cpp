@@ -1,6 +1,6 @@
 #include "backends/check/self_test.h"
 #include "base/error.h"
-#include "base/os/resources.h"
+#include "base/os/thread_placement.h"
 #include "cli/commands/commands.h"
 #include "cli/terminal/terminal.h"
 
@@ -51,7 +51,7 @@ void check_gpu(const Device& gpu, ThreadPool& pool) {
 
 void selftest(const Arguments& args) {
   const std::vector<const Device*> gpus = chosen_gpus(args.devices);
-  ThreadPool pool(args.threads > 0 ? args.threads : usable_cpus());
+  ThreadPool pool(args.threads > 0 ? args.threads : default_threads());
   if (!args.devices.needs_gpu()) check_cpu(pool);
   for (const Device* gpu : gpus) check_gpu(*gpu, pool);
 }

@@ -207,8 +207,8 @@ void add_bench(Command command, Arguments& args) {
                kMaxTokens);
   command.list("--parallel", "Sequences at once (default: 1)", args.parallel, 1, 4096);
   command.number("-r,--repetitions", "Runs of each test (default: 5)", args.runs, 1, 1000000);
-  command.list("-t,--threads", "Threads (default: every CPU that Puna may use)", args.thread_counts,
-               1, kMaxThreads);
+  command.list("-t,--threads", "Threads (default: one for each fast physical core)",
+               args.thread_counts, 1, kMaxThreads);
   command.list("-b,--batch-size", "Most tokens in a step (default: 512)", args.batch_sizes, 1,
                kMaxBatch);
   command.app().add_flag("--json", args.json, "Print JSON");

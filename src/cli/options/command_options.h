@@ -128,7 +128,7 @@ class Command {
          devices.memory);
   }
   void threads() {
-    number("-t,--threads", "Threads (default: every CPU that Puna may use)", args_.threads, -1,
+    number("-t,--threads", "Threads (default: one for each fast physical core)", args_.threads, -1,
            kMaxThreads);
   }
   void split() {

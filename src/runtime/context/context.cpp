@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "base/os/resources.h"
+#include "base/os/thread_placement.h"
 #include "runtime/placement/cluster.h"
 #include "runtime/placement/local_backend.h"
 #include "runtime/placement/placement.h"
@@ -16,7 +16,7 @@ namespace {
 
 int threads_for(const ContextOptions& options) {
   if (options.threads > 0) return options.threads;
-  return options.cluster != nullptr ? options.cluster->usual_threads() : usable_cpus();
+  return options.cluster != nullptr ? options.cluster->usual_threads() : default_threads();
 }
 
 const Plan& checked_plan(const RecordedModel& model) {

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/os/resources.h"
+#include "base/os/thread_placement.h"
 #include "runtime/placement/local_backend.h"
 #include "runtime/placement/placement.h"
 
@@ -51,7 +52,7 @@ Json Member::describe(const Json& order) {
   const int ranks_on_host = order.at("sharers").at(link_.rank());
   ContextOptions& own = model_.options;
   if (own.memory == 0) own.memory = usable_memory() / ranks_on_host;
-  threads_ = std::max(1, usable_cpus() / (machine_.is_bound ? 1 : ranks_on_host));
+  threads_ = std::max(1, default_threads() / (machine_.is_bound ? 1 : ranks_on_host));
   const std::string gpus =
       assign_gpus(own.devices, order.at("places").at(link_.rank()), ranks_on_host);
   return {{"path", model_.path},

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "base/os/thread_placement.h"
 #include "support/testing.h"
 
 namespace puna {
@@ -47,6 +48,7 @@ TEST(Resources, CpusFollowTheAffinity) {
     CPU_SET(sched_getcpu(), &one);
     ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
     EXPECT_EQ(usable_cpus(), 1);
+    EXPECT_EQ(default_threads(), 1);
   }).join();
 }
 
