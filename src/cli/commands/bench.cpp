@@ -25,16 +25,22 @@ std::vector<Workload> workloads(const Arguments& args) {
 
 constexpr const char* kRow = "| {:>7} | {:>5} | {:<12} | {:>6} | {:>8} | {:>19} | {:>9} |\n";
 
+constexpr const char* kScalingRow =
+    "| {:>7} | {:>5} | {:<12} | {:>6} | {:>8} | {:>8} | {:>7} | {:>6} | {:>8} |\n";
+
+std::string test_name(const Workload& work) {
+  return fmt::format("{} {}", work.prompt > 0 ? "prompt" : "decode", work.prompt + work.generated);
+}
+
 void print_row(Context& context, const Workload& work, const Measurement& result,
                double bandwidth) {
   print(fmt::format(
-      kRow, context.pool().size(), context.footprint().batch_size,
-      fmt::format("{} {}", work.prompt > 0 ? "prompt" : "decode", work.prompt + work.generated),
-      work.depth, work.parallel, fmt::format("{:.2f} ± {:.2f}", result.mean, result.deviation),
+      kRow, context.pool().size(), context.footprint().batch_size, test_name(work), work.depth,
+      work.parallel, fmt::format("{:.2f} ± {:.2f}", result.mean, result.deviation),
       bandwidth > 0 ? fmt::format("{:.0f}%", 100 * result.bytes_per_second / bandwidth) : "-"));
 }
 
-OrderedJson json_row(Context& context, const Workload& work, const Measurement& result) {
+OrderedJson json_settings(Context& context, const Workload& work) {
   return {{"isa", context.isa()},
           {"devices", device_names(*context.budget().placement)},
           {"n_threads", context.pool().size()},
@@ -42,10 +48,42 @@ OrderedJson json_row(Context& context, const Workload& work, const Measurement& 
           {"n_prompt", work.prompt},
           {"n_gen", work.generated},
           {"n_depth", work.depth},
-          {"n_parallel", work.parallel},
-          {"avg_ts", result.mean},
-          {"stddev_ts", result.deviation},
-          {"samples_ts", result.rates}};
+          {"n_parallel", work.parallel}};
+}
+
+OrderedJson json_row(Context& context, const Workload& work, const Measurement& result) {
+  OrderedJson row = json_settings(context, work);
+  row.update(
+      {{"avg_ts", result.mean}, {"stddev_ts", result.deviation}, {"samples_ts", result.rates}});
+  return row;
+}
+
+void report_scaling(Context& context, std::span<const Workload> all, const Arguments& args,
+                    OrderedJson& rows) {
+  if (args.ranks != nullptr || device_names(*context.budget().placement) != "cpu") {
+    fail("--scaling measures the CPU of one process; give --device cpu, without mpirun");
+  }
+  if (!args.json && rows.empty()) {
+    print(fmt::format(kScalingRow, "threads", "batch", "test", "depth", "parallel", "barriers",
+                      "serial", "Amdahl", "by items"));
+    print(fmt::format(kScalingRow, "------:", "----:", "------------",
+                      "-----:", "-------:", "-------:", "------:", "-----:", "-------:"));
+  }
+  for (const Workload& work : all) {
+    const Scaling scaling = measure_scaling(context, work, args.runs);
+    rows.emplace_back(json_settings(context, work))
+        .update({{"barriers", scaling.barriers},
+                 {"serial_share", scaling.serial_share},
+                 {"amdahl_speedup", scaling.amdahl_speedup},
+                 {"item_speedup", scaling.item_speedup}});
+    if (args.json) continue;
+    print(fmt::format(kScalingRow, context.pool().size(), context.footprint().batch_size,
+                      test_name(work), work.depth, work.parallel,
+                      fmt::format("{:.0f}", scaling.barriers),
+                      fmt::format("{:.2f}%", 100 * scaling.serial_share),
+                      fmt::format("{:.1f}x", scaling.amdahl_speedup),
+                      fmt::format("{:.1f}x", scaling.item_speedup)));
+  }
 }
 
 }  // namespace
@@ -73,6 +111,10 @@ void bench(const Arguments& args) {
       options.threads = threads;
       options.batch_size = batch_size;
       const std::unique_ptr<Context> context = load_context(model, options);
+      if (args.scaling) {
+        report_scaling(*context, all, args, rows);
+        continue;
+      }
       const double bandwidth = args.json || args.ranks != nullptr ? 0 : measure_bandwidth(*context);
       if (const std::string devices = device_names(*context->budget().placement);
           bandwidth > 0 && devices != "cpu") {

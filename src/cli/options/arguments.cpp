@@ -211,6 +211,8 @@ void add_bench(Command command, Arguments& args) {
                args.thread_counts, 1, kMaxThreads);
   command.list("-b,--batch-size", "Most tokens in a step (default: 512)", args.batch_sizes, 1,
                kMaxBatch);
+  command.app().add_flag("--scaling", args.scaling,
+                         "Report barriers, the serial share and the most speed-up on -t cores");
   command.app().add_flag("--json", args.json, "Print JSON");
   command.placement_options();
   command.split();

@@ -109,6 +109,7 @@ struct Arguments {
   std::vector<int> prompts = {512}, generated = {128}, depths = {0}, parallel = {1};
   std::vector<int> thread_counts = {0}, batch_sizes = {0};
   int runs = 5;
+  bool scaling = false;
 };
 
 Arguments parse_arguments(int argc, const char* const* argv);

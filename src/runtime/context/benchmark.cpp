@@ -1,11 +1,11 @@
 #include "runtime/context/benchmark.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <numeric>
 #include <random>
 
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "runtime/placement/placement.h"
 
@@ -90,28 +90,50 @@ double bytes_read(const Footprint& footprint, const Workload& work) {
          work.generated * (weights_for(work.parallel) + work.parallel * cache);
 }
 
-}  // namespace
-
-Measurement measure(Context& context, const Workload& workload, int runs) {
+// The seconds of each run. If `log` is not null, it gets the runs' jobs: see ThreadPool::log_jobs.
+std::vector<double> time_runs(Context& context, const Workload& workload, int runs,
+                              std::vector<ThreadPool::JobTime>* log) {
   RandomFeeder feeder(context, workload.parallel);
   const bool needs_source = context.model().has_encoder() && workload.generated > 0;
   const int depth = std::max(workload.depth, int(needs_source));
   feeder.feed(depth);
   feeder.save();
-  const auto time_run = [&](int generated) {
-    const auto start = std::chrono::steady_clock::now();
+  const auto time_run = [&](int generated, std::vector<ThreadPool::JobTime>* own_log) {
+    const std::unique_ptr<ThreadPool, void (*)(ThreadPool*)> logging(
+        &context.pool(), [](ThreadPool* pool) { pool->log_jobs(nullptr); });
+    logging->log_jobs(own_log);
+    const Clock::time_point start = Clock::now();
     feeder.feed(workload.prompt);
     feeder.generate(generated);
-    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-    feeder.rewind(depth);
-    return seconds.count();
+    return seconds_since(start);
   };
-  time_run(std::min(workload.generated, 1));
+  time_run(std::min(workload.generated, 1), nullptr);
+  std::vector<double> seconds;
+  for (int run = 0; run < runs; ++run) {
+    feeder.rewind(depth);
+    seconds.push_back(time_run(workload.generated, log));
+  }
+  return seconds;
+}
 
+}  // namespace
+
+Scaling measure_scaling(Context& context, const Workload& workload, int runs) {
+  std::vector<ThreadPool::JobTime> log;
+  const std::vector<double> seconds = time_runs(context, workload, runs, &log);
+  const auto steps_for = [&](int64_t tokens) {
+    return divide_up<int64_t>(tokens * workload.parallel, context.footprint().batch_size);
+  };
+  return scaling_of(log, std::accumulate(seconds.begin(), seconds.end(), 0.0),
+                    runs * (steps_for(workload.prompt) + workload.generated * steps_for(1)),
+                    context.pool().size());
+}
+
+Measurement measure(Context& context, const Workload& workload, int runs) {
   const double tokens = double(workload.prompt + workload.generated) * workload.parallel;
   Measurement result;
-  for (int run = 0; run < runs; ++run) {
-    result.rates.push_back(tokens / time_run(workload.generated));
+  for (const double seconds : time_runs(context, workload, runs, nullptr)) {
+    result.rates.push_back(tokens / seconds);
   }
   result.mean = std::accumulate(result.rates.begin(), result.rates.end(), 0.0) / runs;
   double squares = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/context/context.h"
+#include "runtime/context/scaling.h"
 
 namespace puna {
 
@@ -22,6 +23,9 @@ struct Measurement {
 
 // Feeds random tokens and computes every one, after one run to warm up.
 Measurement measure(Context& context, const Workload& workload, int runs);
+
+// Runs the workload on one thread, cut into items for all the threads of the context's pool.
+Scaling measure_scaling(Context& context, const Workload& workload, int runs);
 
 // The memory bandwidth of the context's device, in bytes per second. 0 if it has several devices,
 // or no vector kernels.
