@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/portable_math.h"
-#include "text/sampling/sampler.h"
+#include "text/sampling/logprobs.h"
 
 namespace puna {
 namespace {
@@ -23,15 +23,7 @@ RowScore score_row(std::span<const float> own, std::span<const float> base, Toke
   const ScoredToken other = score_token(base, next, 1);
   row.base_surprise = -other.logprob;
   row.has_same_top = score.likeliest[0].token == other.likeliest[0].token;
-  const auto log_total = [](std::span<const float> logits, const TokenScore& top) {
-    return double(logits[top.token]) - top.logprob;
-  };
-  const double own_total = log_total(own, score.likeliest[0]);
-  const double base_total = log_total(base, other.likeliest[0]);
-  for (size_t i = 0; i < own.size(); ++i) {
-    const double logprob = base[i] - base_total;
-    if (logprob > -20) row.divergence += portable::exp(logprob) * (logprob - (own[i] - own_total));
-  }
+  row.divergence = kl_divergence(own, base);
   return row;
 }
 
@@ -58,8 +50,7 @@ double mean_divergence(std::span<const float> own, std::span<const float> base, 
   const size_t width = own.size() / rows;
   std::vector<double> each(rows);
   threads.run(int(rows), [&](int i, int /*thread*/) {
-    each[i] =
-        score_row(own.subspan(i * width, width), base.subspan(i * width, width), 0).divergence;
+    each[i] = kl_divergence(own.subspan(i * width, width), base.subspan(i * width, width));
   });
   return std::accumulate(each.begin(), each.end(), 0.0) / double(rows);
 }

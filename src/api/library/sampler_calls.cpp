@@ -17,15 +17,15 @@ struct Constrained {
   api::GrammarState now;
 };
 
-void check_logit(float logit) {
-  if (!(logit <= FLT_MAX)) fail("a logit is NaN or infinite");
+void require_numbers(bool are_numbers) {
+  if (!are_numbers) fail("a logit is NaN or infinite");
 }
 
 std::vector<Candidate> read_candidates(std::span<const puna_candidate> given) {
   std::vector<Candidate> list;
   list.reserve(given.size());
   for (const puna_candidate& one : given) {
-    check_logit(one.logit);
+    require_numbers(one.logit <= FLT_MAX);
     if (one.token < 0) fail("a candidate has the token id {}", one.token);
     list.push_back({one.token, one.logit});
   }
@@ -115,7 +115,7 @@ class Chain : public abi::Exclusive {
 
  private:
   void run_custom(const Custom& custom, Candidates& candidates) const {
-    std::vector<puna_candidate> list(candidates.list().size());
+    std::vector<puna_candidate> list(candidates.size());
     write_candidates(candidates.list(), list.data());
     size_t count = list.size();
     abi::call_back(custom.callback, custom.data, list.data(), &count, history_.data(),
@@ -199,10 +199,9 @@ puna_status puna_sample(puna_sampler* sampler, const float* logits, size_t count
   return abi::guarded([&] {
     const abi::Use chain(sampler, "sampler");
     puna_token& out = abi::required(token, "token");
-    const std::span<const float> given = abi::array(logits, count, "logits");
-    std::ranges::for_each(given, check_logit);
     Candidates candidates;
-    candidates.reset(given);
+    candidates.reset(abi::array(logits, count, "logits"));
+    require_numbers(candidates.are_numbers());
     chain->filter(candidates);
     const Token drawn = chain->draw(candidates);
     chain->accept(drawn);
@@ -219,7 +218,8 @@ puna_status puna_sampler_apply(puna_sampler* sampler, puna_candidate* candidates
         read_candidates(abi::array(candidates, abi::required(count, "count"), "candidates")));
     chain->filter(own);
     if (token != nullptr) *token = chain->draw(own);
-    const std::vector<Candidate>& left = token != nullptr ? own.normalise() : own.list();
+    const std::vector<Candidate> left =
+        token != nullptr ? own.list_with_probabilities() : own.list();
     write_candidates(left, candidates);
     *count = left.size();
   });

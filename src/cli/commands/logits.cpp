@@ -3,7 +3,7 @@
 #include "cli/commands/commands.h"
 #include "cli/loading.h"
 #include "cli/terminal/terminal.h"
-#include "text/sampling/sampler.h"
+#include "text/sampling/logprobs.h"
 
 namespace puna::cli {
 namespace {

@@ -165,7 +165,9 @@ bool Context::submit_step(std::span<const Feed> feeds, std::span<int> waiting,
   Step step{.role = options.role,
             .cancel = is_short && !options.caller_undoes ? nullptr : options.cancel,
             .saved = options.saved};
-  StepInFlight started{.sink = sink, .width = size_t(plan_.result_width(options.role))};
+  StepInFlight started{.sink = sink,
+                       .is_sink_parallel = options.is_sink_parallel,
+                       .width = size_t(plan_.result_width(options.role))};
   for (size_t i = 0; i < feeds.size() && !options.caller_undoes; ++i) {
     started.sizes_before.emplace_back(feeds[i].sequence, feeds[i].sequence->size());
   }
@@ -215,6 +217,30 @@ void Context::StepInFlight::roll_back() const {
   for (const auto& [sequence, size] : sizes_before) sequence->rewind(size);
 }
 
+void Context::deliver(StepInFlight& step) {
+  const std::vector<size_t>& feeds = step.output_feeds;
+  const float* rows = step.results.reserve<float>(0);
+  const auto deliver_rows = [&](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; ++i) step.sink(feeds[i], {rows + i * step.width, step.width});
+  };
+  if (!step.is_sink_parallel || feeds.empty() || feeds.front() == feeds.back()) {
+    return deliver_rows(0, feeds.size());
+  }
+  std::vector<size_t> starts = {0};  // of each feed's rows
+  for (size_t i = 1; i <= feeds.size(); ++i) {
+    if (i == feeds.size() || feeds[i] != feeds[i - 1]) starts.push_back(i);
+  }
+  is_delivering_in_parallel_ = true;
+  try {
+    pool_.run(int(starts.size()) - 1,
+              [&](int i, int /*thread*/) { deliver_rows(starts[i], starts[i + 1]); });
+  } catch (...) {
+    is_delivering_in_parallel_ = false;
+    throw;
+  }
+  is_delivering_in_parallel_ = false;
+}
+
 void Context::complete_oldest(bool delivers) {
   const Clock::time_point start = Clock::now();
   StepInFlight step = std::move(in_flight_.front());
@@ -226,10 +252,7 @@ void Context::complete_oldest(bool delivers) {
     step.roll_back();
     throw;
   }
-  const float* row = step.results.reserve<float>(0);
-  for (size_t i = 0; delivers && i < step.output_feeds.size(); ++i, row += step.width) {
-    step.sink(step.output_feeds[i], {row, step.width});
-  }
+  if (delivers) deliver(step);
   spare_results_.push_back(std::move(step.results));
   busy_seconds_ += seconds_since(start);
   if (!step.on_complete) return;

@@ -36,6 +36,9 @@ struct DecodeOptions {
   float* saved = nullptr;      // see Step::saved
   bool slides_windows = true;  // false if the caller frees the pages behind sliding windows
   bool caller_undoes = false;  // true if the caller rewinds the sequences of a failed step
+  // The sink may be called for several feeds at once, on the pool's threads. A feed's rows still
+  // come one at a time, in order.
+  bool is_sink_parallel = false;
   // Called after the sink has had the batch's last result, with the seconds spent on the batch.
   std::function<void(double)> on_complete = [](double /*seconds*/) {};
 };
@@ -60,6 +63,8 @@ class Context {
   const Budget& budget() const { return budget_; }
   const std::string& isa() const { return isa_; }
   ThreadPool& pool() { return pool_; }
+  // The pool for a sink's own use, or null while it is busy calling the sink for several feeds.
+  ThreadPool* idle_pool() { return is_delivering_in_parallel_ ? nullptr : &pool_; }
 
   PagePool& pages() { return pages_; }
   const Backend& backend() const { return *backend_; }
@@ -94,7 +99,8 @@ class Context {
                                 std::span<const std::span<const float>> adapter_scales);
 
   // Verifies draft tokens in one step, and slides no window. The sink fills in `accepted`: how many
-  // of its feed's tokens each sequence keeps. The others are rolled back.
+  // of its feed's tokens each sequence keeps. The others are rolled back. The sink is parallel, as
+  // DecodeOptions describes.
   void verify(std::span<const Feed> feeds, const ResultSink& sink, std::span<const int> accepted);
   // As `bytes_held_after`, for `verify`.
   uint64_t bytes_held_to_verify(std::span<const Feed> feeds) const;
@@ -110,6 +116,7 @@ class Context {
  private:
   struct StepInFlight {
     ResultSink sink;
+    bool is_sink_parallel = false;
     std::function<void(double)> on_complete = {};  // only in a batch's last step
     std::vector<size_t> output_feeds = {};         // the feed of each result row
     size_t width = 0;
@@ -124,6 +131,7 @@ class Context {
   std::span<const float> run(const Step& step);
   bool submit_step(std::span<const Feed> feeds, std::span<int> waiting, const ResultSink& sink,
                    const DecodeOptions& options);
+  void deliver(StepInFlight& step);
   void complete_oldest(bool delivers);
 
   const RecordedModel& model_;
@@ -139,6 +147,7 @@ class Context {
   Scratch saved_;
   std::deque<StepInFlight> in_flight_;
   std::vector<Scratch> spare_results_;
+  bool is_delivering_in_parallel_ = false;
   double busy_seconds_ = 0;  // since the last batch completed
 };
 

@@ -25,7 +25,7 @@ void Context::verify(std::span<const Feed> feeds, const ResultSink& sink,
   }
   PUNA_ASSERT(rows <= size_t(footprint_.batch_size));
   float* saved = is_recurrent ? saved_.reserve<float>(rows * width) : nullptr;
-  decode(feeds, sink, {.saved = saved, .slides_windows = false});
+  decode(feeds, sink, {.saved = saved, .slides_windows = false, .is_sink_parallel = true});
 
   Step replay{.role = Role::replay};
   for (size_t i = 0; i < feeds.size(); saved += feeds[i++].tokens.size() * width) {

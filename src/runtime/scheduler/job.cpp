@@ -97,7 +97,7 @@ void Job::guarded(const std::function<void()>& work) {
   }
 }
 
-std::list<Job> Job::take(int position, std::span<const float> result) {
+std::list<Job> Job::take(int position, std::span<const float> result, ThreadPool* threads) {
   std::list<Job> others;
   if (is_finished()) return others;
   guarded([&] {
@@ -105,8 +105,8 @@ std::list<Job> Job::take(int position, std::span<const float> result) {
     if (request().is_cancelled()) return finish(Finish::cancelled);
     if (position + 1 < std::ssize(tokens_)) {
       if (position == std::ssize(event_.prompt_scores)) {
-        event_.prompt_scores.push_back(
-            score_token(result, tokens_[position + 1], request().options.scores->alternatives));
+        event_.prompt_scores.push_back(score_token(
+            result, tokens_[position + 1], request().options.scores->alternatives, threads));
       }
       return;
     }
@@ -117,7 +117,7 @@ std::list<Job> Job::take(int position, std::span<const float> result) {
     if (choices_ > 1) {
       others = fork(std::make_shared<std::vector<float>>(result.begin(), result.end()));
     }
-    add_token(result);
+    add_token(result, threads);
   });
   return others;
 }
@@ -129,19 +129,25 @@ std::list<Job> Job::fork(Logits prompt_logits) {
   return others;
 }
 
-std::list<Job> Job::begin_choice() {
+std::list<Job> Job::begin_choice(ThreadPool* threads) {
   std::list<Job> others;
   const Logits logits = std::exchange(prompt_logits_, nullptr);
   guarded([&] {
     if (request().is_cancelled()) return finish(Finish::cancelled);
     if (choices_ > 1) others = fork(logits);
     phase_start_ = Clock::now();
-    add_token(*logits);
+    add_token(*logits, threads);
   });
   return others;
 }
 
-void Job::add_token(std::span<const float> logits) {
+void Job::count_sampling(double seconds) {
+  const std::lock_guard lock(shared_->sampling_mutex);
+  shared_->samples = std::min(shared_->samples + 1, kSamplesAveraged);
+  shared_->sampling_seconds += (seconds - sampling_seconds()) / shared_->samples;
+}
+
+void Job::add_token(std::span<const float> logits, ThreadPool* threads) {
   const std::optional<int>& most = request().options.max_tokens;
   if (most == 0) return finish(Finish::max_tokens);
   if (int(tokens_.size()) - encoder_tokens_ >= context_size_) return finish(Finish::context_full);
@@ -149,11 +155,10 @@ void Job::add_token(std::span<const float> logits) {
   if (!writer_) {
     writer_ = std::make_unique<ReplyWriter>(tokenizer_, request().options, choice());
   }
-  if (const auto token = writer_->add(logits, tokens().subspan(encoder_tokens_), event_)) {
+  if (const auto token = writer_->add(logits, tokens().subspan(encoder_tokens_), event_, threads)) {
     tokens_.push_back(*token);
   }
-  shared_->samples = std::min(shared_->samples + 1, kSamplesAveraged);
-  shared_->sampling_seconds += (seconds_since(began) - sampling_seconds()) / shared_->samples;
+  count_sampling(seconds_since(began));
   event_.usage.reply_seconds = seconds_since(*phase_start_);
   if (event_.finish) {
     writer_->finish(event_);

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <map>
+#include <mutex>
 
 #include "base/clock.h"
 #include "base/digest.h"
@@ -17,7 +18,8 @@ struct SharedRequest {
   Generation generation;
   // A moving average of the time to sample one token, with its mask, logprobs and stop strings.
   double sampling_seconds = 0;
-  int samples = 0;  // in that average
+  int samples = 0;            // in that average
+  std::mutex sampling_mutex;  // for changing those two, since jobs sample on several threads
 };
 
 // The scheduler's unit of work: one reply to generate, or one text to embed. A reply's progress is
@@ -54,13 +56,14 @@ class Job {
   // The next `count` tokens to compute, and which of their results the job needs.
   Feed feed(int count);
   // Takes the result for tokens()[position]: scores it, samples from it or pools it. At the
-  // prompt's last logits, it returns one fork for all the other choices, if there are any.
-  std::list<Job> take(int position, std::span<const float> result);
+  // prompt's last logits, it returns one fork for all the other choices, if there are any. Jobs may
+  // take their results at the same time. `threads`, if not null, share the work on the row.
+  std::list<Job> take(int position, std::span<const float> result, ThreadPool* threads);
   // A fork stands for the choices that have not begun, so that those cost nothing while they wait.
   bool is_fork() const { return prompt_logits_ != nullptr; }
   bool will_fork() const { return choices_ > 1; }
   // Makes a fork the first of its choices, and samples a token. Returns the fork for the rest.
-  std::list<Job> begin_choice();
+  std::list<Job> begin_choice(ThreadPool* threads);
   void count_drafts(int drafted, int accepted);
   void append_pooled(std::vector<float>& rows) { pooler().append_to(rows); }
   void finish_with_embedding(std::span<const float> embedding);
@@ -90,7 +93,8 @@ class Job {
   std::list<Job> fork(Logits prompt_logits);
   // Runs `work`, and finishes the job with any error that it throws.
   void guarded(const std::function<void()>& work);
-  void add_token(std::span<const float> logits);
+  void add_token(std::span<const float> logits, ThreadPool* threads);
+  void count_sampling(double seconds);
   Pooler& pooler() { return pooler_ ? *pooler_ : pooler_.emplace(model_); }
 
   std::shared_ptr<SharedRequest> shared_;

@@ -51,7 +51,7 @@ std::optional<Token> ReplyWriter::take_forced(const Usage& usage) {
 }
 
 std::optional<Token> ReplyWriter::add(std::span<const float> logits, std::span<const Token> history,
-                                      Event& event) {
+                                      Event& event, ThreadPool* threads) {
   const std::span<const Token> ends = tokenizer_.end_tokens();
   const auto mask = matcher_ ? matcher_->mask() : std::span<const uint32_t>();
   // A constraint that is complete ends the reply, even if the end tokens are banned.
@@ -63,7 +63,7 @@ std::optional<Token> ReplyWriter::add(std::span<const float> logits, std::span<c
   const std::optional<Token> forced = is_whole ? ends[0] : take_forced(event.usage);
   const History before{history, history.size() - event.usage.reply_tokens,
                        [&](Token id) { return tokenizer_.piece(id); }};
-  const Token token = forced ? *forced : sampler_.sample(logits, before, mask);
+  const Token token = forced ? *forced : sampler_.sample(logits, before, mask, threads);
   if (matcher_) PUNA_ASSERT(matcher_->take(token));
   event.tokens.push_back(token);
   ++event.usage.reply_tokens;
@@ -72,12 +72,10 @@ std::optional<Token> ReplyWriter::add(std::span<const float> logits, std::span<c
     return token;
   }
   if (const std::optional<ScoreOptions>& wanted = options_.scores) {
-    const Candidate certain{.token = token, .logit = 0, .probability = 1};
+    if (forced) Sampler::distribution().assign({{token, 0}});
     held_scores_.emplace_back(
-        wanted->after_sampling
-            ? score_token(forced ? std::span(&certain, 1) : Sampler::distribution(), token,
-                          wanted->alternatives)
-            : score_token(logits, token, wanted->alternatives),
+        wanted->after_sampling ? score_token(Sampler::distribution(), token, wanted->alternatives)
+                               : score_token(logits, token, wanted->alternatives, threads),
         bytes_pushed_);
   }
   if (parser_.is_reasoning()) ++event.usage.reasoning_tokens;

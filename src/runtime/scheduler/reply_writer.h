@@ -16,9 +16,9 @@ class ReplyWriter {
   ReplyWriter(const Tokenizer& tokenizer, const GenerateOptions& options, int choice);
 
   // Samples a token, and adds its text and logprobs to `event`. Returns no token if the grammar is
-  // complete and the model has no end token.
+  // complete and the model has no end token. `threads` may be null.
   std::optional<Token> add(std::span<const float> logits, std::span<const Token> history,
-                           Event& event);
+                           Event& event, ThreadPool* threads);
   // Flushes the text that was held back, such as the start of a possible stop string.
   void finish(Event& event);
 

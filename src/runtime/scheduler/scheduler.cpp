@@ -38,7 +38,8 @@ std::list<Job> Scheduler::prepare(Generation request) const {
   check_settings(request.options.sampler);
   check_stops(request.options.stops);
   request.options.adapter_scales = context_.plan().adapter_scales(request.options.adapter_scales);
-  const auto shared = std::make_shared<SharedRequest>(SharedRequest{std::move(request)});
+  const auto shared = std::make_shared<SharedRequest>();
+  shared->generation = std::move(request);
   std::list<Job> jobs;
   for (size_t i = 0; i < shared->generation.prompts.size(); ++i) {
     jobs.emplace_back(shared, i, context_, tokenizer_);
@@ -119,7 +120,8 @@ bool Scheduler::start_next(std::list<Job>::iterator& next,
   const auto job = next;
   if (job->is_fork()) {
     const Clock::time_point began = Clock::now();
-    waiting_.splice(std::next(job), job->begin_choice());  // the fork for the other choices
+    waiting_.splice(std::next(job),
+                    job->begin_choice(context_.idle_pool()));  // the fork for the other choices
     forking_seconds_ += seconds_since(began);
     queue_has_events_ = true;
   }
@@ -279,9 +281,10 @@ bool Scheduler::submit_next_batch() {
 bool Scheduler::submit(std::vector<Chunk> chunks, std::span<const Feed> feeds, Role role) {
   // The context's steps in flight own the batch, through these two callbacks.
   const auto batch = std::make_shared<std::vector<Chunk>>(std::move(chunks));
+  // Runs for several jobs at once, on the pool: all that jobs share needs a lock here.
   const ResultSink take = [this, batch](size_t i, std::span<const float> result) {
     Chunk& chunk = (*batch)[i];
-    chunk.forks = chunk.job->take(chunk.position++, result);
+    chunk.forks = chunk.job->take(chunk.position++, result, context_.idle_pool());
   };
   const auto complete = [this, batch](double seconds) {
     count(*batch, seconds);
@@ -296,6 +299,7 @@ bool Scheduler::submit(std::vector<Chunk> chunks, std::span<const Feed> feeds, R
                        {.role = role,
                         .cancel = cancel,
                         .slides_windows = slides_windows,
+                        .is_sink_parallel = !context_.model().embeds(),
                         .on_complete = complete})) {
     context_.complete_steps();  // those that were submitted before the cancelled one
     return false;
@@ -330,13 +334,14 @@ bool Scheduler::draft_and_verify() {
   // A draft token is accepted only if it is the token that was sampled from the row before.
   std::vector<int> accepted(jobs.size());
   std::vector<int> seen(jobs.size());
+  // Runs for several jobs at once, as in `submit`.
   const ResultSink take = [&](size_t i, std::span<const float> logits) {
     Job& job = *jobs[i];
     if (seen[i]++ != accepted[i] || job.is_finished() ||
         job.tokens().back() != drafts[i][accepted[i]])
       return;
     ++accepted[i];
-    job.take(int(job.tokens().size()) - 1, logits);
+    job.take(int(job.tokens().size()) - 1, logits, context_.idle_pool());
   };
   counters_.reply_seconds += seconds_since(began);
   const Clock::time_point start = Clock::now();

@@ -1,7 +1,6 @@
 #include "text/sampling/candidates.h"
 
 #include <algorithm>
-#include <bit>
 #include <cfloat>
 #include <cmath>
 
@@ -11,117 +10,291 @@
 namespace puna {
 namespace {
 
+using sampling::Floats;
+using sampling::kernels;
+using sampling::kGroup;
+
 // Small enough to leave only the likeliest tokens, and large enough to leave their logits finite.
 constexpr double kLowestTemperature = 1e-30;
+// A heap finds up to this many of the likeliest tokens faster than a histogram does.
+constexpr size_t kMostInHeap = 256;
+// A row is shortened once it is this many times as long as its remaining tokens.
+constexpr size_t kSparseness = 16;
 
-double finite(double logit) { return std::clamp<double>(logit, -FLT_MAX, FLT_MAX); }
+float stored(double logit) {
+  return logit == -HUGE_VAL ? -INFINITY : float(std::clamp<double>(logit, -FLT_MAX, FLT_MAX));
+}
 
 }  // namespace
 
-void Candidates::reset(std::span<const float> logits, std::span<const uint32_t> allowed) {
-  is_listed_ = false;
+// A heap of the best so far turns nearly every token away at once.
+std::vector<Candidate> likeliest_tokens(std::span<const float> logits, size_t count) {
+  std::vector<Candidate> heap;
+  const auto order = [](const Candidate& a, const Candidate& b) { return is_likelier(a, b); };
+  float bar = count > 0 ? -INFINITY : INFINITY;
+  for (size_t at = 0; (at += kernels().first_above(logits.subspan(at), bar)) < logits.size();
+       ++at) {
+    if (heap.size() == count) {
+      std::ranges::pop_heap(heap, order);
+      heap.pop_back();
+    }
+    heap.push_back({Token(at), logits[at]});
+    std::ranges::push_heap(heap, order);
+    if (heap.size() == count) bar = float(heap.front().logit);
+  }
+  std::ranges::sort_heap(heap, order);
+  return heap;
+}
+
+double Softmax::logprob(double logit) const { return logit - highest - portable::log(total); }
+
+void Candidates::reset(std::span<const float> logits, ThreadPool* threads) {
+  is_borrowed_ = true;
+  borrowed_ = logits;
+  tokens_.clear();
   temperature_ = 1;
-  logits_.assign(logits.begin(), logits.end());
-  if (!allowed.empty()) keep_allowed(allowed);
+  extent_.reset();
+  is_ranked_ = false;
+  threads_ = threads;
 }
 
 void Candidates::assign(std::vector<Candidate> list) {
-  list_ = std::move(list);
-  is_listed_ = true;
-  is_by_token_ = false;
+  if (!std::ranges::is_sorted(list, {}, &Candidate::token)) {
+    std::ranges::stable_sort(list, {}, &Candidate::token);
+  }
+  reset({}, threads_);
+  is_borrowed_ = false;
+  own_.assign(round_up(list.size(), kGroup), -INFINITY);
+  tokens_.assign(own_.size(), INT32_MAX);
+  for (size_t i = 0; i < list.size(); ++i) {
+    own_[i] = stored(list[i].logit);
+    tokens_[i] = list[i].token;
+  }
 }
 
-void Candidates::keep_allowed(std::span<const uint32_t> allowed) {
-  if (is_listed_) {
-    std::erase_if(list_, [&](const Candidate& one) {
-      return size_t(one.token) >= 32 * allowed.size() ||
-             (allowed[one.token / 32] >> one.token % 32 & 1) == 0;
-    });
-    return;
+void Candidates::shorten(std::span<const int> positions) {
+  std::vector<float> logits(round_up(positions.size(), kGroup), -INFINITY);
+  std::vector<Token> tokens(logits.size(), INT32_MAX);
+  const Floats values = row().values;
+  for (size_t i = 0; i < positions.size(); ++i) {
+    logits[i] = values[positions[i]];
+    tokens[i] = token_at(positions[i]);
   }
-  logits_.resize(std::min(logits_.size(), 32 * allowed.size()));
-  for (size_t first = 0; first < logits_.size(); first += 32) {
-    const size_t count = std::min<size_t>(32, logits_.size() - first);
-    const uint32_t word = allowed[first / 32];
-    if (word == 0) std::fill_n(&logits_[first], count, -INFINITY);
-    for (uint32_t rest = word == 0 ? 0 : ~word; rest != 0 && size_t(std::countr_zero(rest)) < count;
-         rest &= rest - 1) {
-      logits_[first + std::countr_zero(rest)] = -INFINITY;
-    }
+  own_.assign(logits.begin(), logits.end());  // keeps the memory for the next long row
+  tokens_ = std::move(tokens);
+  is_borrowed_ = false;
+}
+
+void Candidates::rewrite(const std::function<void(Floats, size_t, float*)>& write) {
+  const sampling::Row old = row();
+  if (is_borrowed_) {
+    own_.resize(round_up(borrowed_.size(), kGroup));
+    std::fill(own_.begin() + std::ssize(borrowed_), own_.end(), -INFINITY);
   }
+  old.for_each_part([&](Floats part, size_t first) { write(part, first, &own_[first]); });
+  is_borrowed_ = false;
+  extent_.reset();
+}
+
+std::optional<size_t> Candidates::position_of(Token token) const {
+  const size_t position =
+      tokens_.empty() ? size_t(token) : std::ranges::lower_bound(tokens_, token) - tokens_.begin();
+  if (position >= row().values.size() || token_at(position) != token) return std::nullopt;
+  return position;
+}
+
+const sampling::Extent& Candidates::extent() {
+  if (!extent_) extent_ = row().extent();
+  return *extent_;
+}
+
+sampling::Weighing Candidates::prepare() {
+  if (size() == 0) {
+    throw Refusal("no token is left to choose: every one that could come next is banned");
+  }
+  if (round_up(size(), kGroup) * kSparseness <= row().values.size()) {
+    shorten(row().find_between(-FLT_MAX, FLT_MAX));
+  }
+  return {extent().highest, 1 / temperature_};
+}
+
+Softmax Candidates::softmax() {
+  const sampling::Weighing weighing = prepare();
+  const auto [total, weighted_logs] = row().weigh(weighing);
+  return {weighing.highest / temperature_, total,
+          std::max(0.0, portable::log(total) - weighted_logs / total)};
+}
+
+double Candidates::deviation() {
+  const double highest = prepare().highest;
+  const auto [gaps, squares] = row().moments(highest);
+  const double mean = gaps / double(size());
+  return std::sqrt(std::max(0.0, squares / double(size()) - mean * mean)) / temperature_;
+}
+
+float Candidates::lowest_within(double gap) {
+  const double bar = std::max<double>(prepare().highest - gap * temperature_, -FLT_MAX);
+  if (bar > FLT_MAX) return INFINITY;
+  return float(bar) >= bar ? float(bar) : std::nextafter(float(bar), INFINITY);
+}
+
+size_t Candidates::count_within(double gap) {
+  const float lowest = lowest_within(gap);
+  return lowest <= extent().lowest ? size() : row().find_between(lowest, FLT_MAX).size();
+}
+
+double Candidates::logit_of(Token token) const {
+  const std::optional<size_t> position = position_of(token);
+  return position ? row().values[*position] / temperature_ : -HUGE_VAL;
+}
+
+std::vector<Candidate> Candidates::likeliest(size_t count) {
+  std::vector<Candidate> best = likeliest_tokens(row().values, count);
+  for (Candidate& one : best) one = {token_at(one.token), one.logit / temperature_};
+  return best;
+}
+
+std::vector<Candidate> Candidates::list() {
+  prepare();
+  std::vector<Candidate> all;
+  all.reserve(size());
+  const Floats logits = row().values;
+  for (size_t i = 0; i < logits.size(); ++i) {
+    if (logits[i] > -INFINITY) all.push_back({token_at(i), logits[i] / temperature_});
+  }
+  if (is_ranked_) std::ranges::sort(all, is_likelier);
+  return all;
+}
+
+std::vector<Candidate> Candidates::list_with_probabilities() {
+  const Softmax all = softmax();
+  std::vector<Candidate> result = list();
+  for (Candidate& one : result)
+    one.probability = portable::exp(one.logit - all.highest) / all.total;
+  return result;
+}
+
+Token Candidates::draw(uint64_t key) {
+  const sampling::Weighing weighing = prepare();
+  const auto heat = [&](Floats part, size_t first) {
+    sampling::Race race{key, weighing.highest, weighing.scale};
+    kernels().run_race(part, tokens_.empty() ? nullptr : &tokens_[first], Token(first), race);
+    return race;
+  };
+  return std::ranges::min(row().map_parts(heat), {}, &sampling::Race::soonest).token;
 }
 
 void Candidates::change(Token token, const std::function<double(double)>& new_logit) {
-  const auto changed = [&](double logit) {
-    if (logit != -INFINITY) logit = new_logit(logit);
-    return logit == -INFINITY ? logit : finite(logit);
-  };
-  if (!is_listed_ && temperature_ == 1) {
-    if (size_t(token) < logits_.size()) logits_[token] = float(changed(logits_[token]));
-    return;
+  const std::optional<size_t> position = position_of(token);
+  if (!position || row().values[*position] == -INFINITY) return;
+  if (is_borrowed_) {
+    rewrite([](Floats part, size_t /*first*/, float* out) { std::ranges::copy(part, out); });
   }
-  if (!is_listed_ || !is_by_token_) std::ranges::sort(list(), {}, &Candidate::token);
-  is_by_token_ = true;
-  const auto found = std::ranges::lower_bound(list_, token, {}, &Candidate::token);
-  if (found != list_.end() && found->token == token) found->logit = changed(found->logit);
+  own_[*position] = stored(new_logit(own_[*position] / temperature_) * temperature_);
+  extent_.reset();
+  is_ranked_ = false;
 }
 
 void Candidates::divide_by(double temperature) {
   if (temperature < kLowestTemperature) return keep_likeliest(1);
-  if (!is_listed_ && temperature_ == 1) {
-    temperature_ = temperature;
-  } else {
-    for (Candidate& one : list()) one.logit = std::clamp(one.logit / temperature, -1e200, 1e200);
-  }
+  temperature_ = std::clamp(temperature_ * temperature, kLowestTemperature, 1 / kLowestTemperature);
+}
+
+void Candidates::keep_allowed(std::span<const uint32_t> allowed) {
+  const size_t known = 32 * allowed.size();
+  rewrite([&](Floats part, size_t first, float* out) {
+    size_t done = 0;
+    if (tokens_.empty() && first < known) {
+      done = std::min(part.size(), known - first);
+      kernels().keep_allowed(part.first(done), &allowed[first / 32], out);
+    }
+    for (size_t i = done; i < part.size(); ++i) {
+      const size_t token = token_at(first + i);
+      const bool is_allowed = token < known && (allowed[token / 32] >> token % 32 & 1) != 0;
+      out[i] = is_allowed ? part[i] : -INFINITY;
+    }
+  });
+}
+
+sampling::Ranking Candidates::by_likelihood() {
+  prepare();
+  return {row().values, std::nullopt, row(), extent()};
+}
+
+void Candidates::keep_keys_between(const float* keys, float low, float high) {
+  rewrite([&](Floats part, size_t first, float* out) {
+    kernels().keep_between(part, keys != nullptr ? keys + first : nullptr, low, high, out);
+  });
+}
+
+void Candidates::cut(const sampling::Ranking& ranking, sampling::Rank last, bool keeps_first) {
+  const float key = ranking.keys.values[last.position];
+  // Tokens with the last one's key may lie on either side of it.
+  std::vector<int> unwanted = ranking.keys.find_between(key, key);
+  std::erase_if(unwanted, [&](int position) {
+    return last.is_before(ranking.rank_at(position)) != keeps_first;
+  });
+  keep_keys_between(ranking.centre ? nearness_.data() : nullptr, keeps_first ? key : -FLT_MAX,
+                    keeps_first ? FLT_MAX : key);
+  for (const int position : unwanted) own_[position] = -INFINITY;
 }
 
 void Candidates::keep_likeliest(size_t count) {
-  if (is_listed_ || count >= logits_.size()) {
-    count = std::min(count, list().size());
-    std::partial_sort(list_.begin(), list_.begin() + ptrdiff_t(count), list_.end(), is_likelier);
-    return list_.resize(count);
+  is_ranked_ = true;
+  if (count >= size()) return;
+  if (count > kMostInHeap) {
+    const sampling::Ranking ranking = by_likelihood();
+    return cut(ranking, ranking.last_of(count));
   }
-  // A heap of the best so far turns nearly every token away at once.
-  list_.clear();
-  float bar = -INFINITY;
-  for (size_t token = 0; token < logits_.size(); ++token) {
-    if (logits_[token] <= bar) continue;
-    list_.push_back({Token(token), logits_[token]});
-    std::ranges::push_heap(list_, is_likelier);
-    if (list_.size() <= count) continue;
-    std::ranges::pop_heap(list_, is_likelier);
-    list_.pop_back();
-    bar = float(list_.front().logit);
-  }
-  std::ranges::sort(list_, is_likelier);
-  for (Candidate& one : list_) one.logit /= temperature_;
-  is_listed_ = true;
-  is_by_token_ = false;
+  std::vector<int> positions;
+  for (const Candidate& one : likeliest_tokens(row().values, count)) positions.push_back(one.token);
+  std::ranges::sort(positions);
+  shorten(positions);
+  extent_.reset();
 }
 
-std::vector<Candidate>& Candidates::list() {
-  if (is_listed_) {
-    std::erase_if(list_, [](const Candidate& one) { return one.logit == -INFINITY; });
-  } else {
-    list_.clear();
-    for (size_t token = 0; token < logits_.size(); ++token) {
-      if (logits_[token] > -INFINITY)
-        list_.push_back({Token(token), logits_[token] / temperature_});
-    }
-  }
-  is_listed_ = true;
-  is_by_token_ = false;
-  if (list_.empty())
-    throw Refusal("no token is left to choose: every one that could come next is banned");
-  return list_;
+void Candidates::remove_likeliest(size_t count) {
+  if (count == 0) return;
+  const sampling::Ranking ranking = by_likelihood();
+  cut(ranking, ranking.last_of(count), false);
 }
 
-std::vector<Candidate>& Candidates::normalise() {
-  const double highest = std::ranges::min(list(), is_likelier).logit;
-  double total = 0;
-  for (Candidate& one : list_) total += one.probability = portable::exp(one.logit - highest);
-  for (Candidate& one : list_) one.probability /= total;
-  return list_;
+void Candidates::keep_within(double gap, size_t at_least) {
+  const float lowest = lowest_within(gap);
+  if (lowest <= extent().lowest) return;
+  if (lowest > extent().highest || (at_least > 1 && count_within(gap) < at_least)) {
+    return keep_likeliest(at_least);
+  }
+  keep_keys_between(nullptr, lowest, FLT_MAX);
+}
+
+void Candidates::keep_mass(const sampling::Ranking& ranking, double mass, size_t at_least) {
+  if (at_least >= size()) return;
+  sampling::Rank last = ranking.last_of_share(mass, prepare());
+  if (at_least > 1) {
+    const sampling::Rank by_count = ranking.last_of(at_least);
+    if (last.is_before(by_count)) last = by_count;
+  }
+  cut(ranking, last);
+}
+
+void Candidates::keep_likeliest_mass(double mass, size_t at_least) {
+  is_ranked_ = true;
+  keep_mass(by_likelihood(), mass, at_least);
+}
+
+void Candidates::keep_typical_mass(double mass, size_t at_least) {
+  const sampling::Weighing weighing = prepare();
+  const sampling::Row logits = row();
+  // A token's surprise is the entropy when its logit is the mean.
+  const auto [total, weighted_logs] = logits.weigh(weighing);
+  const double mean = weighing.highest + weighted_logs / total * temperature_;
+  nearness_.resize(round_up(logits.values.size(), kGroup));
+  logits.for_each_part(
+      [&](Floats part, size_t first) { kernels().nearness(part, mean, &nearness_[first]); });
+  const sampling::Row keys{{nearness_.data(), logits.values.size()}, threads_};
+  keep_mass({logits.values, mean, keys, keys.extent()}, mass, at_least);
+  is_ranked_ = false;
 }
 
 }  // namespace puna

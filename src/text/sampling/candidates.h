@@ -1,17 +1,19 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "base/token.h"
+#include "text/sampling/ranking.h"
 
 namespace puna {
 
 struct Candidate {
   Token token;
   double logit;
-  double probability = 0;  // as of the last `Candidates::normalise`
+  double probability = 0;  // set only by `Candidates::list_with_probabilities`
 };
 
 // Ties go to the lower id.
@@ -19,33 +21,92 @@ inline bool is_likelier(const Candidate& a, const Candidate& b) {
   return a.logit > b.logit || (a.logit == b.logit && a.token < b.token);
 }
 
-// The tokens that may still be sampled. They stay a plain array of logits for as long as possible,
-// since most sampler chains keep only a few and a full list is slow to build.
+// The `count` likeliest tokens of a row of logits, in order, less any at minus infinity or NaN. It
+// reads the row once, at about the speed of the cache if `count` is up to a hundred.
+std::vector<Candidate> likeliest_tokens(std::span<const float> logits, size_t count);
+
+struct Softmax {
+  double highest = 0;  // of the logits
+  double total = 1;    // of exp(logit - highest)
+  double entropy = 0;
+
+  double logprob(double logit) const;
+};
+
+// The tokens that may still be sampled. They are a row of float logits in order of id, with a
+// temperature that divides them all: first the whole vocabulary, and a shorter row once most are
+// removed. A logit that a function takes or returns has been divided by the temperature.
+// If no token is left, the functions that need one throw a Refusal.
 class Candidates {
  public:
-  // Starts from the whole vocabulary. `allowed` is a token bitmask, or empty to allow all.
-  void reset(std::span<const float> logits, std::span<const uint32_t> allowed = {});
-
+  // Starts from the whole vocabulary. The logits are copied only if they change, so they must
+  // outlive their use here. `threads`, if given, share the work on a long row.
+  void reset(std::span<const float> logits, ThreadPool* threads = nullptr);
   // Starts from the given tokens only.
   void assign(std::vector<Candidate> list);
-  void keep_allowed(std::span<const uint32_t> allowed);
+
+  // Whether no logit is NaN or plus infinity. All that follows needs that.
+  bool are_numbers() { return extent().is_finite; }
+  size_t size() { return extent().count; }
+  Softmax softmax();
+  double deviation();  // the standard deviation of the logits
+  // How many logits are no more than `gap` below the highest.
+  size_t count_within(double gap);
+  double logit_of(Token token) const;
+  std::vector<Candidate> likeliest(size_t count);
+  // In order of id, or the likeliest first after top-k or top-p. A long list is slow to build.
+  std::vector<Candidate> list();
+  std::vector<Candidate> list_with_probabilities();
+  // The winner of a Race with this key.
+  Token draw(uint64_t key);
 
   // Maps one token's logit, unless the token is already removed. Minus infinity removes it.
   void change(Token token, const std::function<double(double logit)>& new_logit);
   void divide_by(double temperature);
-  void keep_likeliest(size_t count);
 
-  // The remaining tokens; `normalise` also sets their probabilities (softmax). Throw if none is
-  // left.
-  std::vector<Candidate>& list();
-  std::vector<Candidate>& normalise();
+  // `allowed` is a token bitmask.
+  void keep_allowed(std::span<const uint32_t> allowed);
+  void keep_likeliest(size_t count);
+  void remove_likeliest(size_t count);
+  // These three leave `at_least` tokens, by their own order.
+  void keep_within(double gap, size_t at_least);
+  // Keeps the fewest tokens whose probabilities add up to `mass`, which is below 1: the likeliest,
+  // or those whose surprise is nearest to the entropy.
+  void keep_likeliest_mass(double mass, size_t at_least);
+  void keep_typical_mass(double mass, size_t at_least);
 
  private:
-  bool is_listed_ = false;    // list_ holds the candidates, not logits_
-  bool is_by_token_ = false;  // list_ is sorted by token id
-  std::vector<float> logits_;
-  double temperature_ = 1;  // a pending divisor of logits_
-  std::vector<Candidate> list_;
+  sampling::Row row() const { return {is_borrowed_ ? borrowed_ : own_, threads_}; }
+  Token token_at(size_t position) const {
+    return tokens_.empty() ? Token(position) : tokens_[position];
+  }
+  std::optional<size_t> position_of(Token token) const;
+
+  const sampling::Extent& extent();
+  // Throws if no token is left, and shortens the row if few are. Returns the weights' formula.
+  sampling::Weighing prepare();
+  sampling::Ranking by_likelihood();
+  float lowest_within(double gap);
+
+  // Calls write(part, first, out) for each part of the row, and makes what it writes the new row.
+  void rewrite(const std::function<void(sampling::Floats, size_t, float*)>& write);
+  // `keys` is null if the logits are the keys.
+  void keep_keys_between(const float* keys, float low, float high);
+  // Keeps the tokens up to and including `last`, or else those after it.
+  void cut(const sampling::Ranking& ranking, sampling::Rank last, bool keeps_first = true);
+  void keep_mass(const sampling::Ranking& ranking, double mass, size_t at_least);
+  // Leaves only the tokens at these positions, which are in rising order.
+  void shorten(std::span<const int> positions);
+
+  bool is_borrowed_ = false;  // the row is borrowed_, not own_
+  std::span<const float> borrowed_;
+  std::vector<float> own_;     // filled up to whole groups with removed tokens
+  std::vector<Token> tokens_;  // the id at each position; empty while the position is the id
+  double temperature_ = 1;
+  std::optional<sampling::Extent> extent_;  // of the row, until it changes
+  bool is_ranked_ = false;                  // `list` is to put the likeliest first
+  ThreadPool* threads_ = nullptr;
+  std::vector<float> nearness_;  // the keys of typical sampling
 };
 
 }  // namespace puna

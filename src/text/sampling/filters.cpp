@@ -9,59 +9,31 @@
 namespace puna::filters {
 namespace {
 
-using List = std::vector<Candidate>;
-
-double surprise(const Candidate& one) {
-  return one.probability > 0 ? -portable::log(one.probability) : HUGE_VAL;
-}
-
-double entropy(const List& list) {
-  double sum = 0;
-  for (const Candidate& one : list)
-    sum += one.probability > 0 ? one.probability * surprise(one) : 0;
-  return sum;
-}
-
 double power(double base, double exponent) {
   return exponent == 0 ? 1 : base > 0 ? portable::exp(exponent * portable::log(base)) : 0;
 }
 
 size_t fewest(const SamplerSettings& settings) { return std::max(1, settings.min_keep); }
 
-// Keeps the shortest prefix of `list` whose probabilities add up to `mass`.
-void keep_mass(List& list, double mass, size_t at_least) {
-  size_t kept = 0;
-  for (double sum = 0; kept < list.size() && (sum < mass || kept < at_least); ++kept) {
-    sum += list[kept].probability;
-  }
-  list.resize(kept);
-}
-
-template <class Test>
-void keep_if(Candidates& candidates, size_t at_least, Test passes) {
-  List& list = candidates.list();
-  if (size_t(std::ranges::count_if(list, passes)) < at_least) {
-    candidates.keep_likeliest(at_least);
-  } else {
-    std::erase_if(list, std::not_fn(passes));
-  }
+// How far below the highest logit a token lies that is `ratio` times as likely as the likeliest.
+double gap_at(double ratio) {
+  return ratio == 1 ? 0 : ratio > 0 ? -portable::log(ratio) : HUGE_VAL;
 }
 
 // Mirostat 1's k: equations 30 and 2 of Basu, Ramachandran, Keskar and Varshney, "Mirostat" (2021).
-size_t zipf_count(List& list, double bound) {
-  const size_t fitted = std::min<size_t>(100, list.size());
-  std::partial_sort(list.begin(), list.begin() + ptrdiff_t(fitted), list.end(), is_likelier);
+size_t zipf_count(Candidates& candidates, double bound) {
+  const std::vector<Candidate> fitted = candidates.likeliest(100);
   double products = 0;
   double squares = 0;
-  for (size_t i = 1; i < fitted; ++i) {
+  for (size_t i = 1; i < fitted.size(); ++i) {
     const double rank_step = portable::log(double(i + 1) / double(i));
-    products += rank_step * (list[i - 1].logit - list[i].logit);
+    products += rank_step * (fitted[i - 1].logit - fitted[i].logit);
     squares += rank_step * rank_step;
   }
-  if (products <= 0) return list.size();
+  if (products <= 0) return candidates.size();
   const double exponent = products / squares;
   const double epsilon = exponent - 1;
-  const double log_size = portable::log(double(list.size()));
+  const double log_size = portable::log(double(candidates.size()));
   const double scale =
       std::abs(epsilon) < 1e-9 ? 1 / log_size : epsilon / (1 - portable::exp(-epsilon * log_size));
   const double log_count = (portable::log(scale) + bound * std::numbers::ln2) / exponent;
@@ -72,10 +44,10 @@ size_t zipf_count(List& list, double bound) {
 
 void temperature(Candidates& candidates, const SamplerSettings& settings) {
   double chosen = settings.temperature;
-  if (settings.dynatemp_range > 0 && candidates.normalise().size() > 1) {
-    const List& list = candidates.list();
+  if (settings.dynatemp_range > 0 && candidates.size() > 1) {
     const double lowest = std::max(0.0, chosen - settings.dynatemp_range);
-    const double spread = std::min(1.0, entropy(list) / portable::log(double(list.size())));
+    const double spread =
+        std::min(1.0, candidates.softmax().entropy / portable::log(double(candidates.size())));
     chosen = lowest + (chosen + settings.dynatemp_range - lowest) *
                           power(spread, settings.dynatemp_exponent);
   }
@@ -84,62 +56,32 @@ void temperature(Candidates& candidates, const SamplerSettings& settings) {
 
 void top_n_sigma(Candidates& candidates, const SamplerSettings& settings) {
   if (settings.top_n_sigma <= 0) return;
-  const List& list = candidates.list();
-  double sum = 0;
-  for (const Candidate& one : list) sum += one.logit;
-  const double mean = sum / double(list.size());
-  double squares = 0;
-  for (const Candidate& one : list) squares += (one.logit - mean) * (one.logit - mean);
-  const double bar = std::ranges::min(list, is_likelier).logit -
-                     settings.top_n_sigma * std::sqrt(squares / double(list.size()));
-  keep_if(candidates, 1, [&](const Candidate& one) { return one.logit >= bar; });
+  candidates.keep_within(settings.top_n_sigma * candidates.deviation(), 1);
 }
 
 void top_p(Candidates& candidates, const SamplerSettings& settings) {
-  if (settings.top_p >= 1) return;
-  // The tokens under this cannot reach 1 - p between them, so they need not be sorted.
-  const double negligible = (1 - settings.top_p) / double(candidates.normalise().size());
-  keep_if(candidates, fewest(settings),
-          [&](const Candidate& one) { return one.probability >= negligible; });
-  std::ranges::sort(candidates.list(), is_likelier);
-  keep_mass(candidates.list(), settings.top_p, fewest(settings));
+  if (settings.top_p < 1) candidates.keep_likeliest_mass(settings.top_p, fewest(settings));
 }
 
 void min_p(Candidates& candidates, const SamplerSettings& settings) {
-  if (settings.min_p <= 0) return;
-  const double bar =
-      std::ranges::min(candidates.list(), is_likelier).logit + portable::log(settings.min_p);
-  keep_if(candidates, fewest(settings), [&](const Candidate& one) { return one.logit >= bar; });
+  if (settings.min_p > 0) candidates.keep_within(gap_at(settings.min_p), fewest(settings));
 }
 
 void typical(Candidates& candidates, const SamplerSettings& settings) {
-  if (settings.typical_p >= 1) return;
-  List& list = candidates.normalise();
-  // A token's surprise is the entropy when its logit is the mean.
-  double mean = 0;
-  for (const Candidate& one : list) mean += one.probability * one.logit;
-  std::ranges::sort(list, {}, [&](const Candidate& one) {
-    return std::pair(std::abs(one.logit - mean), one.token);
-  });
-  keep_mass(list, settings.typical_p, fewest(settings));
+  if (settings.typical_p < 1) candidates.keep_typical_mass(settings.typical_p, fewest(settings));
 }
 
 void xtc(Candidates& candidates, const SamplerSettings& settings, double draw) {
   if (draw >= settings.xtc_probability) return;
-  List& list = candidates.normalise();
-  const auto rest = std::stable_partition(list.begin(), list.end(), [&](const Candidate& one) {
-    return one.probability >= settings.xtc_threshold;
-  });
-  if (rest == list.begin() || size_t(list.end() - rest) + 1 < fewest(settings)) return;
-  std::sort(list.begin(), rest, is_likelier);
-  list.erase(list.begin(), rest - 1);
+  const size_t likely =
+      candidates.count_within(gap_at(settings.xtc_threshold * candidates.softmax().total));
+  if (likely == 0 || candidates.size() - likely + 1 < fewest(settings)) return;
+  candidates.remove_likeliest(likely - 1);
 }
 
-void mirostat(Candidates& candidates, int version, double bound) {
-  List& list = candidates.normalise();
-  if (version == 1) return candidates.keep_likeliest(zipf_count(list, bound));
-  const double bar = portable::exp(-bound * std::numbers::ln2);
-  keep_if(candidates, 1, [&](const Candidate& one) { return one.probability >= bar; });
+void mirostat(Candidates& candidates, const Softmax& softmax, int version, double bound) {
+  if (version == 1) return candidates.keep_likeliest(zipf_count(candidates, bound));
+  candidates.keep_within(bound * std::numbers::ln2 + gap_at(softmax.total), 1);
 }
 
 }  // namespace puna::filters

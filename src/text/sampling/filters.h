@@ -13,7 +13,7 @@ void min_p(Candidates& candidates, const SamplerSettings& settings);
 void typical(Candidates& candidates, const SamplerSettings& settings);
 void xtc(Candidates& candidates, const SamplerSettings& settings, double draw);
 
-// Keeps the tokens that Mirostat's bound on surprise (mu) allows. Does not renormalise.
-void mirostat(Candidates& candidates, int version, double bound);
+// Keeps the tokens that Mirostat's bound on surprise (mu) allows. `softmax` is the candidates'.
+void mirostat(Candidates& candidates, const Softmax& softmax, int version, double bound);
 
 }  // namespace puna::filters

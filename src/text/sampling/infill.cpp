@@ -34,7 +34,7 @@ CustomSampler infill_sampler(const Tokenizer& tokenizer) {
     const auto is_end = [&](const Candidate& one) {
       return std::ranges::count(tokenizer.end_tokens(), one.token) > 0;
     };
-    std::vector<Candidate>& list = candidates.normalise();
+    std::vector<Candidate> list = candidates.list_with_probabilities();
     double of_end = 0;
     for (const Candidate& one : list) of_end += is_end(one) ? one.probability : 0;
     const bool ends = of_end * double(list.size()) > 1 - of_end;
@@ -47,6 +47,7 @@ CustomSampler infill_sampler(const Tokenizer& tokenizer) {
     if (std::ranges::all_of(list, is_dropped)) return candidates.keep_likeliest(1);
     std::erase_if(list, is_dropped);
     for (Candidate& one : list) one.logit = portable::log(one.probability);
+    candidates.assign(std::move(list));
   };
 }
 

@@ -1,12 +1,36 @@
 #include "text/sampling/penalties.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <bit>
 
 #include "base/portable_math.h"
 
 namespace puna {
 namespace {
+
+// A number for each of some tokens, 0 at first. It is filled from the whole history for every
+// token sampled, and std::unordered_map would take several times as long.
+class TokenNumbers {
+ public:
+  explicit TokenNumbers(size_t most_tokens) : slots_(std::bit_ceil(2 * most_tokens + 1)) {}
+
+  size_t& operator[](Token token) {
+    for (size_t hash = uint32_t(token) * sampling::kGoldenStep >> 32;; ++hash) {
+      uint32_t& slot = slots_[hash & (slots_.size() - 1)];
+      if (slot == 0) {
+        entries_.emplace_back(token, 0);
+        slot = uint32_t(entries_.size());
+      }
+      if (entries_[slot - 1].first == token) return entries_[slot - 1].second;
+    }
+  }
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
+
+ private:
+  std::vector<uint32_t> slots_;  // 1 + an index into entries_, or 0 if the slot is free
+  std::vector<std::pair<Token, size_t>> entries_;
+};
 
 std::span<const Token> last_tokens(std::span<const Token> tokens, int count) {
   return count < 0 ? tokens : tokens.last(std::min<size_t>(tokens.size(), count));
@@ -53,13 +77,13 @@ void penalise_tokens(Candidates& candidates, const SamplerSettings& settings,
   const size_t reply_size = history.tokens.size() - history.prompt_size;
   const std::span<const Token> recent = last_tokens(
       factor == 1 ? history.tokens.last(reply_size) : history.tokens, settings.repeat_last_n);
-  std::unordered_map<Token, int> times_in_reply;
+  TokenNumbers times_in_reply(recent.size());
   for (size_t i = 0; i < recent.size(); ++i) {
     times_in_reply[recent[i]] += recent.size() - i <= reply_size ? 1 : 0;
   }
   for (const auto& [token, times] : times_in_reply) {
     const double loss =
-        times == 0 ? 0 : times * settings.frequency_penalty + settings.presence_penalty;
+        times == 0 ? 0 : double(times) * settings.frequency_penalty + settings.presence_penalty;
     candidates.change(
         token, [&](double logit) { return (logit < 0 ? logit * factor : logit / factor) - loss; });
   }
@@ -71,7 +95,7 @@ void penalise_sequences(Candidates& candidates, const SamplerSettings& settings,
   if (settings.dry_multiplier == 0 || tokens.empty()) return;
   const std::vector<size_t> matches = suffix_matches(tokens);
   const size_t unbroken = count_unbroken(tokens, std::ranges::max(matches), breakers, history);
-  std::unordered_map<Token, size_t> repeated;  // by the token that would extend the repetition
+  TokenNumbers repeated(tokens.size());  // by the token that would extend the repetition
   for (size_t distance = 1; distance < tokens.size(); ++distance) {
     const size_t length = std::min(matches[distance], unbroken);
     if (length == 0 || length < size_t(settings.dry_allowed_length)) continue;

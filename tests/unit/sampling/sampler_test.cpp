@@ -24,7 +24,8 @@ Distribution distribution_of(const SamplerSettings& settings, const std::vector<
   Sampler sampler(settings);
   sampler.sample(logits, {history});
   Distribution result;
-  for (const Candidate& one : Sampler::distribution()) result[one.token] = one.probability;
+  for (const Candidate& one : Sampler::distribution().list_with_probabilities())
+    result[one.token] = one.probability;
   return result;
 }
 
@@ -111,7 +112,7 @@ void expect_distribution(SamplerSettings settings, const std::vector<float>& log
     if (settings.seed > 0 || (settings.xtc_probability > 0 && settings.xtc_probability < 1))
       continue;
     ASSERT_EQ(Sampler::distribution().size(), expected.size());
-    for (const Candidate& one : Sampler::distribution())
+    for (const Candidate& one : Sampler::distribution().list_with_probabilities())
       EXPECT_NEAR(one.probability, expected[one.token], 1e-5);
   }
   for (const auto& [token, count] : drawn) ASSERT_TRUE(expected.contains(token)) << token;
@@ -223,7 +224,8 @@ TEST(Sampler, DryFindsBreakersHoweverTokensCutThem) {
     }
     const size_t length = std::min(unbroken, text.size());
     Candidates candidates;
-    candidates.reset(std::vector<float>(7));
+    const std::vector<float> even(7);
+    candidates.reset(even);
     Sampler(settings).filter(candidates, {tokens, 0, piece});
     EXPECT_NEAR(candidates.list()[6].logit, length == 0 ? 0 : -std::exp2(length - 1), 1e-5);
   }
