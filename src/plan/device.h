@@ -28,6 +28,9 @@ struct LoadOptions {
   bool acts_as_small_gpu = false;
 };
 
+// Each call measures the speed that the memory has now, in bytes per second.
+using BandwidthProbe = std::function<double()>;
+
 // Hardware that can run a plan, or a part of one: the CPU or a GPU. backends/devices lists them.
 class Device {
  public:
@@ -66,9 +69,9 @@ class Device {
   virtual std::unique_ptr<Backend> make_backend(const Plan& plan, ThreadPool& pool,
                                                 const LoadOptions& options) const = 0;
 
-  // The memory's speed in bytes per second, or 0 if it cannot be measured. It takes at most
-  // `host_bytes` of host memory.
-  virtual double measure_bandwidth(ThreadPool& pool, uint64_t host_bytes) const = 0;
+  // Null if the memory's speed cannot be measured. A probe holds at most `host_bytes` of host
+  // memory, and the device and the pool must outlive it.
+  virtual BandwidthProbe bandwidth_probe(ThreadPool& pool, uint64_t host_bytes) const = 0;
   // For the self-test: each instruction that the kernels rely on, and whether it works as
   // specified.
   virtual std::vector<std::pair<std::string, bool>> check_primitives(uint64_t /*seed*/) const {

@@ -67,24 +67,26 @@ class CpuDevice final : public Device {
                               : cpu::make_backend(plan, *kernels, pool, options);
   }
 
-  // The best of a few reads.
-  double measure_bandwidth(ThreadPool& pool, uint64_t host_bytes) const override {
+  // The better of two reads.
+  BandwidthProbe bandwidth_probe(ThreadPool& pool, uint64_t host_bytes) const override {
     const Kernels* kernels = isa().kernels;
-    if (kernels == nullptr) return 0;
+    if (kernels == nullptr) return {};
     constexpr size_t kPiece = size_t{4} << 20;
     const auto pieces = int(std::clamp<uint64_t>(host_bytes, kPiece, 1'000'000'000) / kPiece);
-    const Mapping memory = Mapping::allocate(pieces * kPiece);
+    const auto memory = std::make_shared<Mapping>(Mapping::allocate(pieces * kPiece));
     pool.run(pieces,
-             [&](int i, int /*thread*/) { std::fill_n(memory.data() + i * kPiece, kPiece, 1); });
-    double best = 0;
-    for (int round = 0; round < 8; ++round) {
-      const Clock::time_point start = Clock::now();
-      pool.run(pieces, [&](int i, int /*thread*/) {
-        kernels->read_memory(memory.data() + i * kPiece, kPiece);
-      });
-      best = std::max(best, double(memory.size()) / seconds_since(start));
-    }
-    return best;
+             [&](int i, int /*thread*/) { std::fill_n(memory->data() + i * kPiece, kPiece, 1); });
+    return [kernels, pieces, memory, &pool] {
+      double best = 0;
+      for (int round = 0; round < 2; ++round) {
+        const Clock::time_point start = Clock::now();
+        pool.run(pieces, [&](int i, int /*thread*/) {
+          kernels->read_memory(memory->data() + i * kPiece, kPiece);
+        });
+        best = std::max(best, double(memory->size()) / seconds_since(start));
+      }
+      return best;
+    };
   }
 
  private:

@@ -21,6 +21,15 @@ Matrix rows_from(const Matrix& matrix, int first, int count) {
   return matrix.data == nullptr ? Matrix() : matrix.part(first, count, 0, matrix.width);
 }
 
+// Brings a panel's worth of floats from each of `rows` places into L2.
+void prefetch_rows(const void* first, int rows, size_t stride) {
+  const auto* row = static_cast<const uint8_t*>(first);
+  for (int i = 0; first != nullptr && i < rows; ++i, row += stride) {
+    __builtin_prefetch(row, 1, 2);
+    __builtin_prefetch(row + kPanelRows * sizeof(float) / 2, 1, 2);
+  }
+}
+
 }  // namespace
 
 LinearRunner::LinearRunner(const Plan& plan, const Kernels& kernels, ThreadPool& pool,
@@ -84,32 +93,47 @@ Activations LinearRunner::rows_of(const Input& input, int first, int count) cons
   return input.family->tokens_in(input_data_ + input.offset, sources_.size(), first, count);
 }
 
+Activations LinearRunner::handed_at(const Product& product, int column) const {
+  return handed_family_->from_column(
+      handed_family_->tokens_in(handed_, sources_.size(), product.first_row, product.rows), column);
+}
+
 void LinearRunner::run_panel(const Product& product, int panel, int thread) {
   Workspace& workspace = workspaces_[thread];
   const int first_column = panel * kPanelRows;
   const int width = std::min(kPanelRows, product.main.matrix->source->rows() - first_column);
   const size_t sum_count = size_t(product.rows) * kPanelRows;
   float* const sums = workspace.sums.reserve<float>(2 * sum_count);
-  const auto multiply = [&](const Factor& factor, float* out) -> Epilogue::Term {
+  const auto multiply = [&](const Factor& factor, float* own_sums) -> Epilogue::Term {
     if (factor.matrix == nullptr) return {};
     factor.matrix->multiply(panel, rows_of(inputs_[factor.input], product.first_row, product.rows),
-                            out, workspace.panel);
+                            own_sums, workspace.panel);
     const std::vector<float>& bias = factor.weights->bias;
-    Epilogue::Term term{out, factor.weights->matrix.factor,
+    Epilogue::Term term{own_sums, factor.weights->matrix.factor,
                         bias.empty() ? nullptr : &bias[first_column]};
     if (factor.terms.empty()) return term;
     // The matrix's factor must not scale the LoRA terms, so it is applied first.
     if (const float own = std::exchange(term.factor, 1); own != 1) {
-      for (float& sum : std::span(out, sum_count)) sum *= own;
+      for (float& sum : std::span(own_sums, sum_count)) sum *= own;
     }
-    low_rank_.add_to_panel(factor.terms, panel, out, thread);
+    low_rank_.add_to_panel(factor.terms, panel, own_sums, thread);
     return term;
   };
   const auto panel_of = [&](const Matrix& matrix) {
     return matrix.data == nullptr ? Matrix() : matrix.part(0, product.rows, first_column, width);
   };
+  const Matrix residual = panel_of(product.residual);
+  const Matrix out = panel_of(product.out);
+  // The epilogue's rows are far apart, so no hardware prefetcher finds them.
+  prefetch_rows(residual.data, product.rows, residual.stride * sizeof(float));
+  if (handover_ == nullptr) {
+    prefetch_rows(out.data, product.rows, out.stride * sizeof(float));
+  } else {
+    prefetch_rows(handed_at(product, first_column).data, product.rows,
+                  handed_family_->slab_token_bytes);
+  }
   Epilogue epilogue{multiply(product.main, sums), multiply(product.gate, sums + sum_count),
-                    product.activation, panel_of(product.residual), panel_of(product.out)};
+                    product.activation, residual, out};
   if (handover_ != nullptr) return hand_over(product, first_column, epilogue, sums, workspace);
   if (product.out.data != nullptr) return kernels_.finish(epilogue);
   for (int row = 0; row < product.rows; ++row) {
@@ -127,10 +151,7 @@ void LinearRunner::hand_over(const Product& product, int first_column, Epilogue 
   kernels_.finish(epilogue);
   auto* const rows = workspace.rows.reserve<const float*>(product.rows);
   for (int row = 0; row < product.rows; ++row) rows[row] = epilogue.out.row(row);
-  const Family& family = *handed_family_;
-  const Activations all =
-      family.tokens_in(handed_, sources_.size(), product.first_row, product.rows);
-  family.prepare(rows, width, family.from_column(all, first_column));
+  handed_family_->prepare(rows, width, handed_at(product, first_column));
 }
 
 void LinearRunner::project_terms() {

@@ -54,6 +54,7 @@ class LinearRunner {
   Product product_of(const Linear& op, int first_row, int rows);
   int block_count(const Product& product) const;
   Activations rows_of(const Input& input, int first, int count) const;
+  Activations handed_at(const Product& product, int column) const;
   void run_panel(const Product& product, int panel, int thread);
   void hand_over(const Product& product, int first_column, Epilogue epilogue, float* sums,
                  Workspace& workspace) const;

@@ -44,9 +44,10 @@ class CudaDevice final : public Device {
   }
 
   // The best of a few copies within the GPU, counting the bytes read and the bytes written.
-  double measure_bandwidth(ThreadPool& /*pool*/, uint64_t /*host_bytes*/) const override {
+  // A GPU's memory is its own, so one measurement holds.
+  BandwidthProbe bandwidth_probe(ThreadPool& /*pool*/, uint64_t /*host_bytes*/) const override {
     constexpr size_t kBytes = size_t{512} << 20;  // ten times the largest L2 cache
-    if (free_memory(gpu_) < 3 * kBytes) return 0;
+    if (free_memory(gpu_) < 3 * kBytes) return {};
     const std::unique_ptr<Queue> queue = open_queue(gpu_);
     const Buffer buffer(gpu_, *queue, 2 * kBytes, "a test of its bandwidth");
     double best = 0;
@@ -57,7 +58,7 @@ class CudaDevice final : public Device {
       queue->wait();
       best = std::max(best, 2 * kBytes / seconds_since(start));
     }
-    return best;
+    return [best] { return best; };
   }
 
   std::vector<std::pair<std::string, bool>> check_primitives(uint64_t seed) const override {

@@ -32,12 +32,11 @@ std::string test_name(const Workload& work) {
   return fmt::format("{} {}", work.prompt > 0 ? "prompt" : "decode", work.prompt + work.generated);
 }
 
-void print_row(Context& context, const Workload& work, const Measurement& result,
-               double bandwidth) {
+void print_row(Context& context, const Workload& work, const Measurement& result) {
   print(fmt::format(
       kRow, context.pool().size(), context.footprint().batch_size, test_name(work), work.depth,
       work.parallel, fmt::format("{:.2f} ± {:.2f}", result.mean, result.deviation),
-      bandwidth > 0 ? fmt::format("{:.0f}%", 100 * result.bytes_per_second / bandwidth) : "-"));
+      result.bandwidth_share > 0 ? fmt::format("{:.0f}%", 100 * result.bandwidth_share) : "-"));
 }
 
 OrderedJson json_settings(Context& context, const Workload& work) {
@@ -115,7 +114,9 @@ void bench(const Arguments& args) {
         report_scaling(*context, all, args, rows);
         continue;
       }
-      const double bandwidth = args.json || args.ranks != nullptr ? 0 : measure_bandwidth(*context);
+      const BandwidthProbe probe =
+          args.json || args.ranks != nullptr ? BandwidthProbe() : bandwidth_probe(*context);
+      const double bandwidth = probe ? probe() : 0;
       if (const std::string devices = device_names(*context->budget().placement);
           bandwidth > 0 && devices != "cpu") {
         note(fmt::format("{} moves {:.0f} GB/s in a copy", devices, bandwidth / 1e9));
@@ -131,9 +132,9 @@ void bench(const Arguments& args) {
             "--------: |\n");
       }
       for (const Workload& work : all) {
-        const Measurement result = measure(*context, work, args.runs);
+        const Measurement result = measure(*context, work, args.runs, probe);
         rows.push_back(json_row(*context, work, result));
-        if (!args.json) print_row(*context, work, result, bandwidth);
+        if (!args.json) print_row(*context, work, result);
       }
     }
   }

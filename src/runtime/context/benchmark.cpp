@@ -92,7 +92,8 @@ double bytes_read(const Footprint& footprint, const Workload& work) {
 
 // The seconds of each run. If `log` is not null, it gets the runs' jobs: see ThreadPool::log_jobs.
 std::vector<double> time_runs(Context& context, const Workload& workload, int runs,
-                              std::vector<ThreadPool::JobTime>* log) {
+                              std::vector<ThreadPool::JobTime>* log,
+                              const std::function<void()>& before_run = {}) {
   RandomFeeder feeder(context, workload.parallel);
   const bool needs_source = context.model().has_encoder() && workload.generated > 0;
   const int depth = std::max(workload.depth, int(needs_source));
@@ -111,6 +112,7 @@ std::vector<double> time_runs(Context& context, const Workload& workload, int ru
   std::vector<double> seconds;
   for (int run = 0; run < runs; ++run) {
     feeder.rewind(depth);
+    if (before_run) before_run();
     seconds.push_back(time_run(workload.generated, log));
   }
   return seconds;
@@ -129,25 +131,37 @@ Scaling measure_scaling(Context& context, const Workload& workload, int runs) {
                     context.pool().size());
 }
 
-Measurement measure(Context& context, const Workload& workload, int runs) {
+Measurement measure(Context& context, const Workload& workload, int runs,
+                    const BandwidthProbe& probe) {
   const double tokens = double(workload.prompt + workload.generated) * workload.parallel;
   Measurement result;
-  for (const double seconds : time_runs(context, workload, runs, nullptr)) {
-    result.rates.push_back(tokens / seconds);
-  }
+  std::vector<double> bandwidths;
+  const auto note_bandwidth = [&] {
+    if (probe) bandwidths.push_back(probe());
+  };
+  const std::vector<double> seconds = time_runs(context, workload, runs, nullptr, note_bandwidth);
+  note_bandwidth();
+  for (const double own : seconds) result.rates.push_back(tokens / own);
   result.mean = std::accumulate(result.rates.begin(), result.rates.end(), 0.0) / runs;
   double squares = 0;
   for (const double rate : result.rates) squares += (rate - result.mean) * (rate - result.mean);
   result.deviation = runs > 1 ? std::sqrt(squares / (runs - 1)) : 0;
-  result.bytes_per_second = bytes_read(context.footprint(), workload) * result.mean / tokens;
+  if (!probe) return result;
+  std::vector<double> shares(runs);
+  for (int run = 0; run < runs; ++run) {
+    shares[run] = bytes_read(context.footprint(), workload) / seconds[run] /
+                  std::max(bandwidths[run], bandwidths[run + 1]);
+  }
+  std::ranges::sort(shares);
+  result.bandwidth_share = std::midpoint(shares[(runs - 1) / 2], shares[runs / 2]);
   return result;
 }
 
-double measure_bandwidth(Context& context) {
+BandwidthProbe bandwidth_probe(Context& context) {
   const Budget& budget = context.budget();
-  if (budget.placement->cut) return 0;
-  return budget.placement->parts[0].device->measure_bandwidth(context.pool(),
-                                                              budget.limit - budget.packed_weights);
+  if (budget.placement->cut) return {};
+  return budget.placement->parts[0].device->bandwidth_probe(context.pool(),
+                                                            budget.limit - budget.packed_weights);
 }
 
 }  // namespace puna

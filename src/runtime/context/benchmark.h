@@ -18,17 +18,20 @@ struct Measurement {
   std::vector<double> rates;  // tokens per second in each run, all sequences together
   double mean = 0;
   double deviation = 0;
-  double bytes_per_second = 0;  // the least memory traffic that the mean rate implies
+  // The least memory traffic that a run implies, over the higher of the bandwidths that the probe
+  // found just before and after it: the median of the runs. 0 with no probe.
+  double bandwidth_share = 0;
 };
 
-// Feeds random tokens and computes every one, after one run to warm up.
-Measurement measure(Context& context, const Workload& workload, int runs);
+// Feeds random tokens and computes every one, after one run to warm up. The probe runs between
+// the runs, since on a shared machine the bandwidth changes from second to second.
+Measurement measure(Context& context, const Workload& workload, int runs,
+                    const BandwidthProbe& probe = {});
 
 // Runs the workload on one thread, cut into items for all the threads of the context's pool.
 Scaling measure_scaling(Context& context, const Workload& workload, int runs);
 
-// The memory bandwidth of the context's device, in bytes per second. 0 if it has several devices,
-// or no vector kernels.
-double measure_bandwidth(Context& context);
+// For the context's device. Null if it has several devices, or no vector kernels.
+BandwidthProbe bandwidth_probe(Context& context);
 
 }  // namespace puna
