@@ -67,7 +67,6 @@ class CpuDevice final : public Device {
                               : cpu::make_backend(plan, *kernels, pool, options);
   }
 
-  // The better of two reads.
   BandwidthProbe bandwidth_probe(ThreadPool& pool, uint64_t host_bytes) const override {
     const Kernels* kernels = isa().kernels;
     if (kernels == nullptr) return {};
@@ -78,11 +77,9 @@ class CpuDevice final : public Device {
              [&](int i, int /*thread*/) { std::fill_n(memory->data() + i * kPiece, kPiece, 1); });
     return [kernels, pieces, memory, &pool] {
       double best = 0;
-      for (int round = 0; round < 2; ++round) {
+      for (const auto read : kernels->memory_readers) {
         const Clock::time_point start = Clock::now();
-        pool.run(pieces, [&](int i, int /*thread*/) {
-          kernels->read_memory(memory->data() + i * kPiece, kPiece);
-        });
+        pool.run(pieces, [&](int i, int /*thread*/) { read(memory->data() + i * kPiece, kPiece); });
         best = std::max(best, double(memory->size()) / seconds_since(start));
       }
       return best;

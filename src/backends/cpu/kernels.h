@@ -9,6 +9,11 @@ namespace puna::cpu {
 // is summed across lanes.
 inline constexpr int kPanelRows = 32;
 
+// A panel multiplies a block of tokens at a time. With fewer, reading the weights again for each
+// block would cost too much. With more, the sums would not stay in L1.
+inline constexpr int kFewestBlockRows = 48;
+inline constexpr int kMostBlockRows = 128;
+
 // A linear op's input, converted for a kernel family. Its columns are cut into slabs, small enough
 // that a panel's part of one stays in L1. A slab holds those columns of every token.
 struct Activations {
@@ -21,6 +26,7 @@ struct Activations {
 struct Family {
   int slab_columns;
   size_t slab_token_bytes;
+  int fewest_block_rows;  // higher if the kernel reads activations in order, and so need no L2
   size_t (*panel_bytes)(int columns);
   // Packs `rows` rows of a file into a panel from `first_row` on, and leaves its other rows alone.
   void (*pack)(const Format& format, const uint8_t* source, int first_row, int rows, int columns,
@@ -129,8 +135,9 @@ struct Kernels {
   // Merges the next segment's partials into `merged`, which the first segment's began.
   void (*merge_segment)(const QueryBlock& block, const float* partials, bool first, float* merged);
   void (*finish_attention)(const QueryBlock& block, const float* merged);
-  // Reads memory as fast as it can, to measure the bandwidth. `size` is a multiple of 4,096.
-  int32_t (*read_memory)(const uint8_t* data, size_t size);
+  // Ways to read memory, of which the fastest measures the bandwidth. `size` is a multiple of
+  // 4,096.
+  std::array<int32_t (*)(const uint8_t* data, size_t size), 3> memory_readers;
 };
 
 }  // namespace puna::cpu

@@ -12,8 +12,6 @@ namespace {
 // Every panel reads a whole block of rows, so the block should stay in L2; but each block reads all
 // the weights again.
 constexpr size_t kBlockBytes = size_t{512} << 10;
-constexpr size_t kFewestBlockRows = 48;
-constexpr size_t kMostBlockRows = 128;  // whose sums stay in L1
 // Rows for each work item when inputs are quantized; fewer are not worth waking a thread for.
 constexpr int kRowsToShare = 4;
 
@@ -85,8 +83,9 @@ LinearRunner::Product LinearRunner::product_of(const Linear& op, int first_row, 
 
 int LinearRunner::block_count(const Product& product) const {
   if (product.main.matrix->packed == nullptr) return 1;  // each block would pack the weights again
-  const size_t fitting = kBlockBytes / product.main.matrix->family->token_bytes(columns_);
-  return divide_up(product.rows, int(std::clamp(fitting, kFewestBlockRows, kMostBlockRows)));
+  const Family& family = *product.main.matrix->family;
+  const auto fitting = int(kBlockBytes / family.token_bytes(columns_));
+  return divide_up(product.rows, std::clamp(fitting, family.fewest_block_rows, kMostBlockRows));
 }
 
 Activations LinearRunner::rows_of(const Input& input, int first, int count) const {

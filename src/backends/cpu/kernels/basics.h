@@ -105,18 +105,26 @@ using Math = Functions<VectorLanes>;
 
 PUNA_INLINE F32 exp(F32 x) { return Math::exp(x); }
 
+enum class CacheLevel { l2 = 2, l1 = 3 };  // as __builtin_prefetch numbers them
+
+// How a kernel that only waits for memory prefetches. Measured on Zen 5 for AVX-512, and on Zen 3
+// for the rest.
+inline constexpr CacheLevel kDecodeCache = kWidth == 16 ? CacheLevel::l2 : CacheLevel::l1;
+inline constexpr size_t kWideDecodeAhead = 4096;
+
 // A stream of prefetches, spread over the work that comes before its data is needed. The address is
 // a number, since it may run past the end of the data.
 struct Prefetch {
   uintptr_t address = 0;
   size_t step = 0;
 
-  template <int kLines>
+  template <int kLines, CacheLevel kLevel = CacheLevel::l1>
   PUNA_INLINE void advance() {
     PUNA_UNROLL
     for (size_t line = 0; line < kLines; ++line) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(address + line * kCacheLine));
+      __builtin_prefetch(reinterpret_cast<const void*>(address + line * kCacheLine), 0,
+                         int(kLevel));
     }
     address += step;
   }

@@ -56,6 +56,7 @@ inline void multiply_bfloats(const uint8_t* panel, int columns, Activations x, f
 inline constexpr Family kBFloatFamily = {
     .slab_columns = kBFloatSlab,
     .slab_token_bytes = kFloatSlab * sizeof(float),
+    .fewest_block_rows = kFewestBlockRows,
     .panel_bytes = bfloat_panel_bytes,
     .pack = pack_bfloats,
     .prepare = prepare_bfloats,

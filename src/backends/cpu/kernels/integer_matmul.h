@@ -27,12 +27,8 @@ IntegerTile<kDot> tile_at(int start, int columns, const Activations& x, float* s
 
 // For kernels that read a panel once and in order, as memory is fastest.
 template <Coding kCoding>
-Prefetch prefetch_in_order(const uint8_t* panel, const uint8_t* next) {
+Prefetch prefetch_in_order(const uint8_t* panel, size_t ahead, const uint8_t* next) {
   using Layout = PanelBlock<kCoding>;
-  // The distance: measured on Zen 5 for AVX-512, and on Zen 3 for the rest.
-  const size_t ahead = kWidth == 16          ? integer_panel_bytes<kCoding>(kIntegerSlab)
-                       : Layout::kChunks > 1 ? 2048
-                                             : 1024;
   return {next == nullptr ? address_of(panel) + ahead : address_of(next),
           Layout::kBytes / Layout::kChunks};
 }
@@ -42,7 +38,8 @@ template <Coding kCoding>
 void multiply_one_token(const uint8_t* panel, int columns, Activations x, float* sums,
                         const uint8_t* next) {
   using Packed = PackedSlab<kCoding, kPanelVectors>;
-  Prefetch prefetch = prefetch_in_order<kCoding>(panel, next);
+  const size_t ahead = kWidth == 16 ? kWideDecodeAhead : Packed::kRunChunks > 1 ? 2048 : 1024;
+  Prefetch prefetch = prefetch_in_order<kCoding>(panel, ahead, next);
   for (int start = 0; start < columns; start += kIntegerSlab) {
     integer_tile<1>(Packed{panel + integer_panel_bytes<kCoding>(start), 0},
                     tile_at<Packed::kDot>(start, columns, x, sums), prefetch);
@@ -53,10 +50,10 @@ template <Coding kCoding>
 void multiply_streamed(const uint8_t* panel, int columns, Activations x, float* sums,
                        const uint8_t* next) {
   using Packed = PackedSlab<kCoding>;
-  constexpr int kMostTokens = 128;  // whose sums leave half of L1 to the activations
-  const Tiling passes(x.tokens, kMostTokens);
+  constexpr size_t kAhead = 9216;  // measured on Zen 5
+  const Tiling passes(x.tokens, kMostBlockRows);
   for (int pass = 0; pass < passes.tiles; ++pass) {
-    Prefetch prefetch = prefetch_in_order<kCoding>(panel, next);
+    Prefetch prefetch = prefetch_in_order<kCoding>(panel, kAhead, next);
     for (int start = 0; start < columns; start += kIntegerSlab) {
       const Packed packed{panel + integer_panel_bytes<kCoding>(start), 0};
       auto tile = tile_at<Packed::kDot>(start, columns, x, sums + passes.first(pass) * kPanelRows);
@@ -122,6 +119,7 @@ template <Coding kCoding>
 inline constexpr Family kIntegerFamily = {
     .slab_columns = kActivationChunks* kChunk,
     .slab_token_bytes = kActivationChunks * sizeof(ActivationChunk<dot_of(kCoding)>),
+    .fewest_block_rows = kStreamsTokens ? kMostBlockRows : kFewestBlockRows,
     .panel_bytes = integer_panel_bytes<kCoding>,
     .pack = pack_integers<kCoding>,
     .prepare = prepare_integers<dot_of(kCoding), centre_of(kCoding), kCoding.zero>,

@@ -94,7 +94,8 @@ class HeldChunk {
     const I32 b = token.quad(first + 1);
     PUNA_UNROLL
     for (int v = 0; v < kPanelVectors; ++v) {
-      dots[v] = byte_dot(dots[v], add_bytes(a, levels_[first + 1][v]), add_bytes(b, levels_[first][v]));
+      dots[v] =
+          byte_dot(dots[v], add_bytes(a, levels_[first + 1][v]), add_bytes(b, levels_[first][v]));
     }
   }
 
@@ -121,11 +122,12 @@ template <class Slab>
       const Held held(slab, run, c, factors + c * kChunkFactors);
       const auto* token = x;
       F32* sum = sums;
-      for (; token + kTogether <= x + tokens; token += kTogether, sum += kTogether * kPanelVectors) {
+      for (; token + kTogether <= x + tokens;
+           token += kTogether, sum += kTogether * kPanelVectors) {
         held.template add<kTogether>(token, sum);
       }
-      PUNA_PRAGMA(GCC unroll 1)
-      for (; token < x + tokens; ++token, sum += kPanelVectors) held.template add<1>(token, sum);
+      if (kTogether > 2 && token + 2 == x + tokens) held.template add<2>(token, sum);
+      if (token + 1 == x + tokens) held.template add<1>(token, sum);
     }
   }
 }

@@ -123,20 +123,4 @@ inline void rope(const Rope& op, Row row, Row angles, float* __restrict out) {
   }
 }
 
-// Four streams at once, each prefetched, keep more reads in flight than one.
-inline int32_t read_memory(const uint8_t* data, size_t size) {
-  const size_t quarter = size / 4;
-  I32 seen{};
-  for (size_t at = 0; at < quarter; at += kCacheLine) {
-    PUNA_UNROLL
-    for (size_t stream = 0; stream < 4; ++stream) {
-      const uint8_t* line = data + stream * quarter + at;
-      Prefetch{address_of(line) + 2048}.advance<1>();
-      PUNA_UNROLL
-      for (size_t i = 0; i < kCacheLine; i += sizeof(I32)) seen |= load_as<I32>(line + i);
-    }
-  }
-  return highest_lane(seen);
-}
-
 }  // namespace puna::cpu::PUNA_ISA

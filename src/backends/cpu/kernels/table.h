@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels/float_matmul.h"
 #include "backends/cpu/kernels/integer_matmul.h"
 #include "backends/cpu/kernels/portable_pages.h"
+#include "backends/cpu/kernels/read_memory.h"
 #include "backends/cpu/kernels/recurrent.h"
 #include "backends/cpu/kernels/rows.h"
 
@@ -49,7 +50,8 @@ const Kernels kKernels = {
     .attend_segment = attend_segment,
     .merge_segment = merge_segment,
     .finish_attention = finish_attention,
-    .read_memory = read_memory,
+    .memory_readers = {read_memory<4, 2048, CacheLevel::l1>, read_memory<4, 1024, CacheLevel::l2>,
+                       read_memory<1, 4096, CacheLevel::l2>},
 };
 
 }  // namespace puna::cpu::PUNA_ISA
