@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .chart import chart
+from .machine import machine
 from .processes import ROOT, Failure
 from .sections import (
     accuracy,
@@ -26,7 +27,7 @@ from .sections import (
     speed,
     tokenizing,
 )
-from .session import Session, machine, progress
+from .session import Session, progress
 
 SECTIONS: dict[str, Callable[[Session], None]] = {
     section.__name__.replace("_", "-"): section

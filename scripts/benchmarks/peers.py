@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from .machine import cpu_info
 from .processes import Variables
-from .session import Session, cpu_info
+from .session import Session
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ def print_row(cells: Sequence[str]) -> None:
 class Report:
     ratios: list[tuple[Ratio, str, str]] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)  # what was not measured, and why
+    disturbed: list[str] = field(default_factory=list)  # runs during which the machine was busy
     _columns: list[str] = field(default_factory=list)  # of the table that is being printed
 
     def heading(self, title: str) -> None:
@@ -62,6 +63,7 @@ class Report:
             self.heading("From the worst ratio up")
         for ratio, work, against in sorted(self.ratios):
             self.row({"ratio": str(ratio), "work": work, "against": against})
-        if self.gaps:
-            self.heading("Not measured")
-            print("", *(f"- {gap}" for gap in self.gaps), sep="\n")
+        for title, lines in [("Not measured", self.gaps), ("Disturbed", self.disturbed)]:
+            if lines:
+                self.heading(title)
+                print("", *(f"- {line}" for line in lines), sep="\n")

@@ -1,11 +1,14 @@
 """Lets engines take turns, so that a change in the machine's load hits all alike."""
 
+import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from .machine import machine, others_cpu_seconds
 from .processes import Failure
 from .report import figure
-from .session import Session, machine, progress
+from .session import Session, progress
 
 Speeds = dict[str, float]  # by test; more is better
 Rounds = dict[str, list[float]]  # by test, the speed in each round
@@ -22,19 +25,29 @@ def one_by_one(label: str, measure: Callable[[str], float]) -> Contender:
     return Contender(label, lambda tests: {test: measure(test) for test in tests})
 
 
-def timed(contender: Contender, tests: list[str], stage: str) -> Speeds:
+def timed(session: Session, stage: str, contender: Contender, tests: list[str]) -> Speeds:
+    start, others = time.monotonic(), others_cpu_seconds()
     speeds = contender.measure(tests)
+    seconds, others = time.monotonic() - start, others_cpu_seconds() - others
     figures = ", ".join(f"{test} {figure([speed])}" for test, speed in speeds.items())
-    progress(f"{stage}: {contender.label}: {figures}")
+    line = f"{stage}: {contender.label}: {figures}"
+    spare_cpus = max(0, (os.cpu_count() or 0) - session.threads)
+    if others > 0.1 + (spare_cpus + 0.1) * seconds:
+        line += f"; other programs used {others / seconds:.1f} CPUs"
+        session.report.disturbed.append(line)
+    progress(line)
     return speeds
 
 
-def take_turns(entries: dict[Contender, list[str]], rounds: int) -> dict[Contender, Rounds]:
+def take_turns(
+    session: Session, model: str, entries: dict[Contender, list[str]]
+) -> dict[Contender, Rounds]:
     results: dict[Contender, Rounds] = {contender: {} for contender in entries}
     order = list(entries)
-    for number in range(rounds):
+    for number in range(session.rounds):
         for contender in order:
-            for test, speed in timed(contender, entries[contender], f"round {number + 1}").items():
+            speeds = timed(session, f"{model}, round {number + 1}", contender, entries[contender])
+            for test, speed in speeds.items():
                 results[contender].setdefault(test, []).append(speed)
         order.append(order.pop(0))
     return results
@@ -52,7 +65,7 @@ def fastest_peers(
     for peer in peers:
         if untried := [test for test in tests if key(peer, test) not in known]:
             try:
-                speeds = timed(peer, untried, "trial")
+                speeds = timed(session, f"{model}, trial", peer, untried)
                 session.remember({key(peer, test): speeds.get(test, 0) for test in untried})
             except Failure as failure:
                 session.missing(f"{peer.label} on {model}: {failure}")
@@ -81,7 +94,7 @@ def race(
         fastest = fastest_peers(session, model, tests, peers)
     entries = {peer: [test for test in tests if fastest.get(test) == peer.label] for peer in peers}
     entries = {ours: tests} | {peer: own for peer, own in entries.items() if own}
-    results = {each.label: own for each, own in take_turns(entries, session.rounds).items()}
+    results = {each.label: own for each, own in take_turns(session, model, entries).items()}
     for test in tests:
         speeds = results[ours.label][test]
         row = {"model": model, "test": test, "Puna": show(speeds)}
@@ -99,7 +112,7 @@ def compare_with_first(
     """Prints each of Puna's own ways of running a test as a ratio to the first way."""
     if not (tests := session.wanted(model, tests)):
         return
-    results = take_turns(dict.fromkeys(contenders, tests), session.rounds)
+    results = take_turns(session, model, dict.fromkeys(contenders, tests))
     first, *others = contenders
     for test in tests:
         base = results[first][test]

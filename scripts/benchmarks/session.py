@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import platform
 import re
 import sys
 from collections.abc import Callable
@@ -22,16 +21,6 @@ FLOAT_TYPES = ("F32", "F16", "BF16")
 
 def progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
-
-
-def cpu_info(key: str) -> str:
-    found = re.search(rf"(?m)^{key}\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return found[1] if found else ""
-
-
-def machine() -> str:
-    name, family = cpu_info("model name") or platform.machine(), cpu_info("cpu family")
-    return f"{name}, family {family}" if family else name
 
 
 def made_once(path: Path, make: Callable[[Path], object]) -> Path:

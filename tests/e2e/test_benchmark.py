@@ -50,7 +50,7 @@ def test_each_test_meets_its_fastest_peer_in_turns_and_trials_are_remembered(tmp
     result, calls = benchmark(tmp_path, "speed", "--llama-cpp", "l", "--ik", "i")
     assert "| m | pp512 | 30.0 | 20.0 | ik -rtr | 1.50 (0.50–3.00) |" in result.stdout
     assert "| m | tg32 | 8.00 | 2.00 | llama.cpp | 4.00 (2.00–8.00) |" in result.stdout
-    assert result.stdout.splitlines()[-2:] == [
+    assert result.stdout.split("worst ratio up")[1].splitlines()[4:6] == [
         "| 1.50 (0.50–3.00) | m, pp512 | ik -rtr |",
         "| 4.00 (2.00–8.00) | m, tg32 | llama.cpp |",
     ]
