@@ -35,6 +35,11 @@ std::string identity_of(const Tensor& matrix) {
                      rows.step, columns.first, columns.step, is_transposed);
 }
 
+bool Plan::rounds_input_of(const Tensor& matrix) const {
+  return rounds_to_bfloat && matrix.format == &kBF16 &&
+         matrix.rows() != entries.at(Role::main).vocabulary;
+}
+
 int Plan::result_width(Role role) const {
   const ValueId result = entries.at(role).result;
   return result == kNoValue ? 0 : values[result].width;

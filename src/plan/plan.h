@@ -116,14 +116,16 @@ struct Plan {
   // TokenInput::is_long set. 0 for never.
   int long_after = 0;
   std::vector<AttachedAdapter> adapters;
-  // Whether the CPU rounds activations to BF16 where they meet BF16 weights.
-  bool rounds_to_bfloat = true;
+  bool rounds_to_bfloat = true;  // see rounds_input_of
 
   bool is_long(size_t tokens) const { return long_after > 0 && tokens > size_t(long_after); }
   // The value that `value` is a slice of, or else `value` itself.
   ValueId owner_of(ValueId value) const {
     return values[value].owner == kNoValue ? value : values[value].owner;
   }
+  // Whether the CPU rounds this matrix's input to BF16. It does for BF16 weights, but not for the
+  // output head, which few rows reach and whose rounding would be a quarter of the divergence.
+  bool rounds_input_of(const Tensor& matrix) const;
   int result_width(Role role = Role::main) const;
   // The ops of the main entry, which in a part of a plan may be several entries.
   std::vector<const Op*> main_ops() const;

@@ -110,7 +110,7 @@ struct ScanHead {
 struct Kernels {
   using Row = std::span<const float>;
   const Family& (*family)(const Format& format);
-  // For BF16 weights with Plan::rounds_to_bfloat. The other family keeps activations as floats.
+  // For the matrices that Plan::rounds_input_of names.
   const Family* rounded_bfloat;
   void (*finish)(const Epilogue& epilogue);
   void (*map)(Function function, Row a, Row b, float* out);

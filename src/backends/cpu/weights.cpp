@@ -77,7 +77,7 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
   std::vector<PanelMatrix*> resident;
   size_t total = 0;
   const auto add = [&](const Tensor& source) -> PanelMatrix& {
-    const bool rounds = source.format == &kBF16 && plan.rounds_to_bfloat;
+    const bool rounds = plan.rounds_input_of(source);
     const Family& family = rounds ? *kernels.rounded_bfloat : kernels.family(*source.format);
     return matrices_[&source] = {&source, &family, family.panel_bytes(source.columns()),
                                  divide_up(source.rows(), kPanelRows)};

@@ -20,7 +20,7 @@ std::vector<float> float_products(const Plan& plan, const Tensor& matrix, int in
   std::vector<uint8_t> buffer;
   std::vector<float> decoded(inputs.width);
   matrix.format->decode(matrix.read_rows(index, 1, buffer), decoded);
-  const bool rounds = matrix.format == &kBF16 && plan.rounds_to_bfloat;
+  const bool rounds = plan.rounds_input_of(matrix);
   std::vector<float> products(inputs.rows);
   for (int i = 0; i < inputs.rows; ++i) {
     products[i] =

@@ -126,10 +126,10 @@ TEST_P(Kernels, AgreeOnTinyBFloats) {
     const uint32_t exponent = i / 7 + random() % 3;
     values[i] = BFloat((random() & 0x807F) | exponent << 7);
   }
-  const Tensor tensor = tensor_of(kBF16, 100, 7, values);
+  const Tensor table = tensor_of(kBF16, 100, 7, values);
   std::vector<Token> tokens(100);
   std::iota(tokens.begin(), tokens.end(), 0);
-  EXPECT_NE(multiply(tensor, tensor, tokens).back(), 0);
+  EXPECT_NE(multiply(table.slice_rows(1, 99), table, tokens).back(), 0);
 }
 
 TEST_P(Kernels, CarryInfinityAndNanThroughQuantization) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/kernels/bundle.h"
 #include "backends/cpu/kernels/cache_pages.h"
 #include "backends/cpu/kernels/float_tile.h"
 #include "backends/cpu/kernels/integer_dot.h"
@@ -30,36 +31,47 @@ inline void adjust_scores(const Attend& op, int head, int own_cell, CellRange vi
   }
 }
 
-// Turns the visible scores into weights, and writes their highest score and total weight. The other
-// scores of their first and last kLanes become zero weights.
-PUNA_INLINE void softmax(float* scores, CellRange visible, float* highest_and_total) {
-  const int first = visible.begin / kLanes * kLanes;
-  const int end = round_up(visible.end, kLanes);
-  for (const int edge : {first, end - kLanes}) {
-    PUNA_UNROLL
-    for (int at = edge; at < edge + kLanes; at += kWidth) {
+// Gives the scores of `span` that are not visible the lowest value. `span` has whole vectors.
+PUNA_INLINE void mask_scores(float* scores, CellRange span, CellRange visible) {
+  for (const CellRange edge : {CellRange{span.begin, visible.begin}, {visible.end, span.end}}) {
+    for (int at = edge.begin / kWidth * kWidth; at < edge.end; at += kWidth) {
       const I32 cells = lane_numbers() + at;
       const I32 is_seen = (cells >= visible.begin) & (cells < visible.end);
       store(scores + at, is_seen ? load(scores + at) : splat(-INFINITY));
     }
   }
-  F32 highest = splat(-INFINITY);
-  for (int at = first; at < end; at += kWidth) {
-    const F32 score = load(scores + at);
-    highest = score > highest ? score : highest;
+}
+
+// Turns kRows rows of masked scores into weights. Writes each row's highest score and total weight,
+// `stride` after those of the row before.
+template <int kRows>
+void softmax(float* scores, CellRange span, float* highest_and_total, size_t stride) {
+  using Rows = Bundle<kRows>;
+  Rows highest(-INFINITY);
+  for (int at = span.begin; at < span.end; at += kWidth) {
+    const Rows score = Rows::load(scores + at, kSegmentCells);
+    highest = Rows::if_below(highest, score, score, highest);
   }
-  const float top = highest_lane(highest);
-  F32 lanes[kLaneVectors] = {};
-  for (int at = first; at < end; at += kLanes) {
+  PUNA_UNROLL
+  for (int r = 0; r < kRows; ++r) highest[r] = splat(highest_lane(highest[r]));
+  F32 lanes[kRows][kLaneVectors] = {};
+  for (int at = span.begin; at < span.end; at += kLanes) {
     PUNA_UNROLL
     for (int v = 0; v < kLaneVectors; ++v) {
-      const F32 weight = exp(load(scores + at + v * kWidth) - top);
-      store(scores + at + v * kWidth, weight);
-      lanes[v] += weight;
+      float* const cells = scores + at + v * kWidth;
+      Rows weights = Functions<Rows>::exp_in_range(Rows::load(cells, kSegmentCells) - highest);
+      PUNA_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        store(cells + r * kSegmentCells, weights[r]);
+        lanes[r][v] += weights[r];
+      }
     }
   }
-  highest_and_total[0] = top;
-  highest_and_total[1] = fold(lanes);
+  PUNA_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    highest_and_total[r * stride] = highest[r][0];
+    highest_and_total[r * stride + 1] = fold(lanes[r]);
+  }
 }
 
 // The runs of `visible` that lie in the listed blocks. There are at most kSegmentCells / 2.
@@ -111,11 +123,10 @@ class QueryTile {
     if (any.empty()) return;
     score(any);
     for (int r = 0; r < rows_; ++r) {
-      if (visible_[r].empty()) continue;
       const int own_cell = block_.cell_of(first_row_ + r) - first_page_ * kPageCells;
       adjust_scores(*block_.op, block_.head_of(first_row_ + r), own_cell, visible_[r], scores_[r]);
-      softmax(scores_[r], visible_[r], partials_ + r * stride_ + value_width_);
     }
+    weigh(any);
     // A row never multiplies a cell that it cannot see, not even by zero: it might hold a NaN.
     const int common_begin = visible_[rows_ - 1].begin;
     const int common_end = std::max(common_begin, visible_[0].end);
@@ -153,12 +164,29 @@ class QueryTile {
       fill_gaps(0);  // zeroes the cells outside the chosen blocks
       adjust_scores(*block_.op, block_.head_of(first_row_ + r), own_cell, span, scores);
       fill_gaps(-INFINITY);
-      softmax(scores, span, partials_ + r * stride_ + value_width_);
+      visible_[r] = span;
     }
+    weigh(span);
     for (int i = 0; i < count; ++i) mix(0, rows_, found[i], sharers_);
   }
 
  private:
+  // The softmax of each row's visible scores, which all lie in `any`.
+  void weigh(CellRange any) {
+    constexpr int kTogether = kRegisters == 32 ? 3 : 2;
+    const CellRange span{any.begin / kLanes * kLanes, round_up(any.end, kLanes)};
+    for (int r = 0; r < rows_; ++r) mask_scores(scores_[r], span, visible_[r]);
+    float* const results = partials_ + value_width_;
+    int r = 0;
+    for (; r + kTogether <= rows_; r += kTogether) {
+      softmax<kTogether>(scores_[r], span, results + r * stride_, stride_);
+    }
+    for (; r < rows_; ++r) softmax<1>(scores_[r], span, results + r * stride_, stride_);
+    for (r = 0; r < rows_; ++r) {
+      if (visible_[r].empty()) results[r * stride_ + 1] = 0;
+    }
+  }
+
   // Copies columns of a query, scaled, and padded with zeros to a whole chunk.
   void load_query(int tile_row, int column, int depth, float* out) const {
     const int row = first_row_ + tile_row;
@@ -323,9 +351,14 @@ inline void merge_segment(const QueryBlock& block, const float* partials, bool f
   for (int row = 0; row < block.rows(); ++row, partials += stride, merged += stride) {
     float& highest = merged[width];
     float& total = merged[width + 1];
+    const std::vector<float>& sinks = block.op->sinks;
+    if (first && sinks.empty() && partials[width + 1] > 0) {
+      // What merging with nothing gives. The sum turns -0 into 0.
+      for (size_t i = 0; i < stride; i += kWidth) store(merged + i, load(partials + i) + 0.0F);
+      continue;
+    }
     if (first) {
       std::fill_n(merged, stride, 0.0F);
-      const std::vector<float>& sinks = block.op->sinks;
       highest = sinks.empty() ? -INFINITY : sinks[block.head_of(row)];
       total = sinks.empty() ? 0 : 1;
     }

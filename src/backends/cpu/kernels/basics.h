@@ -107,11 +107,6 @@ PUNA_INLINE F32 exp(F32 x) { return Math::exp(x); }
 
 enum class CacheLevel { l2 = 2, l1 = 3 };  // as __builtin_prefetch numbers them
 
-// How a kernel that only waits for memory prefetches. Measured on Zen 5 for AVX-512, and on Zen 3
-// for the rest.
-inline constexpr CacheLevel kDecodeCache = kWidth == 16 ? CacheLevel::l2 : CacheLevel::l1;
-inline constexpr size_t kWideDecodeAhead = 4096;
-
 // A stream of prefetches, spread over the work that comes before its data is needed. The address is
 // a number, since it may run past the end of the data.
 struct Prefetch {

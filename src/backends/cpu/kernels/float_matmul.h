@@ -116,10 +116,7 @@ void multiply_floats(const uint8_t* panel, int columns, Activations x, float* su
   for (int start = 0; start < columns; start += kDepth, x.data += x.slab_stride) {
     const auto* slab = reinterpret_cast<const Element*>(panel) + size_t(start) * kPanelRows;
     const int depth = std::min(kDepth, columns - start);
-    const bool is_wide_decode = kWidth == 16 && x.tokens == 1;
-    const Prefetch prefetch{address_of(slab) + (is_wide_decode
-                                                    ? kWideDecodeAhead
-                                                    : float_panel_bytes<Element>(kDepth))};
+    const Prefetch prefetch{address_of(slab) + float_panel_bytes<Element>(kDepth)};
     // Eight-bit floats take too long to widen in every tile. A half holds each of them exactly.
     if constexpr (sizeof(Element) == 1) {
       if (x.tokens > kFloatTileTokens) {

@@ -63,8 +63,7 @@ void float_tile(const FloatProduct<Element>& product, Prefetch& prefetch) {
   const Element* right = product.right;
   const float* const end = product.left + product.depth * kLeftFloats<Element>;
   for (const float* left = product.left; left < end; left += kLeftFloats<Element>) {
-    ahead.advance<divide_up<int>(kVectors * kWidth * sizeof(Element), kCacheLine),
-                  kRows == 1 ? kDecodeCache : CacheLevel::l1>();
+    ahead.advance<divide_up<int>(kVectors * kWidth * sizeof(Element), kCacheLine)>();
     PUNA_UNROLL
     for (int i = 0; i < kLeftFloats<Element>; ++i) {
       F32 columns[kVectors];

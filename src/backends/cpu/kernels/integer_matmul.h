@@ -38,7 +38,8 @@ template <Coding kCoding>
 void multiply_one_token(const uint8_t* panel, int columns, Activations x, float* sums,
                         const uint8_t* next) {
   using Packed = PackedSlab<kCoding, kPanelVectors>;
-  const size_t ahead = kWidth == 16 ? kWideDecodeAhead : Packed::kRunChunks > 1 ? 2048 : 1024;
+  // The distance: measured on Zen 5 for AVX-512, and on Zen 3 for the rest.
+  const size_t ahead = kWidth == 16 ? 6144 : Packed::kRunChunks > 1 ? 2048 : 1024;
   Prefetch prefetch = prefetch_in_order<kCoding>(panel, ahead, next);
   for (int start = 0; start < columns; start += kIntegerSlab) {
     integer_tile<1>(Packed{panel + integer_panel_bytes<kCoding>(start), 0},

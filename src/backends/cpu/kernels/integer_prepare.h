@@ -88,6 +88,7 @@ template <Dot kDot>
                               : (centre - zero) * sums;
     const F32 scaled_sums = scales * to_float(sums);
     for (int i = 0; i < count; ++i) {
+      asm("");  // or GCC makes scatters of this loop, which are slower
       ActivationChunk<kDot>& out = *batch.to[i];
       out.scale = scales[i];
       if constexpr (kDot.is_seeded) out.groups[group].seed = seeds[i];

@@ -37,9 +37,9 @@ class HeldChunk {
     }
   }
 
-  // Adds the chunk to sums[kTokens][kPanelVectors].
+  // Adds the chunk to earlier[kTokens][kPanelVectors], and writes the result to `sums`.
   template <int kTokens>
-  PUNA_INLINE void add(const ActivationChunk<kDot>* x, F32* sums) const {
+  PUNA_INLINE void add(const ActivationChunk<kDot>* x, const F32* earlier, F32* sums) const {
     F32 results[kTokens * kPanelVectors];
     PUNA_UNROLL
     for (int group = 0; group < kGroups; ++group) {
@@ -61,7 +61,7 @@ class HeldChunk {
         const I32 dot = dots[i / kPanelVectors][i % kPanelVectors];
         const F32 whole =
             kMergedQuads > 0 ? F32(dot) - F32(splat(token.corrections[group])) : token.total(dot);
-        results[i] = add_group(group == 0 ? sums[i] : results[i], whole,
+        results[i] = add_group(group == 0 ? earlier[i] : results[i], whole,
                                factors_[group * kPanelVectors + i % kPanelVectors], token, group);
       }
     }
@@ -111,7 +111,7 @@ template <class Slab>
   constexpr int kChunkFactors = Held::kGroups * kPanelVectors;
   constexpr int kTogether = Held::kGroups == 1 ? 3 : 2;  // as many as the registers allow
   auto* const sums = reinterpret_cast<F32*>(tile.sums);
-  if (tile.from_zero) std::fill_n(tile.sums, tokens * kPanelRows, 0.0F);
+  static constexpr F32 kZeros[kTogether * kPanelVectors] = {};
   const auto* x = tile.x;
   for (int run = 0; run < tile.chunks / Slab::kRunChunks; ++run) {
     GroupFactors buffer[Slab::kRunChunks * kChunkFactors];
@@ -122,12 +122,15 @@ template <class Slab>
       const Held held(slab, run, c, factors + c * kChunkFactors);
       const auto* token = x;
       F32* sum = sums;
+      const bool is_first = tile.from_zero && x == tile.x;
+      const F32* earlier = is_first ? kZeros : sums;
       for (; token + kTogether <= x + tokens;
            token += kTogether, sum += kTogether * kPanelVectors) {
-        held.template add<kTogether>(token, sum);
+        held.template add<kTogether>(token, earlier, sum);
+        earlier += is_first ? 0 : kTogether * kPanelVectors;
       }
-      if (kTogether > 2 && token + 2 == x + tokens) held.template add<2>(token, sum);
-      if (token + 1 == x + tokens) held.template add<1>(token, sum);
+      if (kTogether > 2 && token + 2 == x + tokens) held.template add<2>(token, earlier, sum);
+      if (token + 1 == x + tokens) held.template add<1>(token, earlier, sum);
     }
   }
 }

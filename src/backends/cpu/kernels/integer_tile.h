@@ -82,7 +82,7 @@ PUNA_INLINE void add_slab(const Slab& slab, const IntegerTile<Slab::kDot>& tile,
     const GroupFactors* factors = slab.factors(run, buffer);
     PUNA_PRAGMA(GCC unroll 1)
     for (int c = 0; c < Slab::kRunChunks; ++c, x = tile.after(x)) {
-      ahead.advance<Slab::kPrefetchLines, kTokens == 1 ? kDecodeCache : CacheLevel::l1>();
+      ahead.advance<Slab::kPrefetchLines>();
       add_chunk<kTokens, kStride, Slab>(slab.chunk(run, c), factors + c * kChunkFactors, x, sums);
     }
   }

@@ -5,36 +5,6 @@
 // Ops that work along one row.
 namespace puna::cpu::PUNA_ISA {
 
-PUNA_INLINE F32 value_of(const Epilogue::Term& term, int row, int column, int count) {
-  const F32 sums = load(term.sums + row * kPanelRows + column) * term.factor;
-  return term.bias == nullptr ? sums : sums + load_first(term.bias + column, count);
-}
-
-template <bool kIsWhole>
-PUNA_INLINE void finish_rows(const Epilogue& epilogue) {
-  const auto [main, gate_term, activation, residual, out] = epilogue;
-  const int width = kIsWhole ? kPanelRows : out.width;
-  for (int row = 0; row < out.rows; ++row) {
-    for (int column = 0; column < width; column += kWidth) {
-      const int count = kIsWhole ? kWidth : width - column;
-      F32 value = value_of(main, row, column, count);
-      if (activation) {
-        const bool has_gate = gate_term.sums != nullptr;
-        const F32 gate = has_gate ? value_of(gate_term, row, column, count) : value;
-        const F32 activated = Math::apply(*activation, gate, gate);
-        value = has_gate ? value * activated : activated;
-      }
-      if (residual.data != nullptr) value += load_first(residual.row(row) + column, count);
-      store_first(out.row(row) + column, value, count);
-    }
-  }
-}
-
-inline void finish(const Epilogue& epilogue) {
-  return epilogue.out.width == kPanelRows ? finish_rows<true>(epilogue)
-                                          : finish_rows<false>(epilogue);
-}
-
 using Row = std::span<const float>;
 
 inline void map(Function function, Row a, Row b, float* out) {

@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/kernels/bfloat_matmul.h"
 #include "backends/cpu/kernels/block_index.h"
+#include "backends/cpu/kernels/epilogue.h"
 #include "backends/cpu/kernels/float_matmul.h"
 #include "backends/cpu/kernels/integer_matmul.h"
 #include "backends/cpu/kernels/portable_pages.h"
