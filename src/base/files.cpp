@@ -34,8 +34,10 @@ void strip_byte_order_mark(std::string& text, std::string_view name) {
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
 }
 
-std::string read_text(std::FILE* stream, std::string_view name, size_t max_bytes) {
+static std::string read_stream(std::FILE* stream, std::string_view name, size_t max_bytes,
+                               size_t expected_bytes) {
   std::string text;
+  text.reserve(expected_bytes <= max_bytes ? expected_bytes : 0);
   std::string chunk(size_t{1} << 16, '\0');
   while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), stream)) {
     if (text.size() + count > max_bytes) fail("{} is over the limit of {} bytes", name, max_bytes);
@@ -46,8 +48,15 @@ std::string read_text(std::FILE* stream, std::string_view name, size_t max_bytes
   return text;
 }
 
+std::string read_text(std::FILE* stream, std::string_view name, size_t max_bytes) {
+  return read_stream(stream, name, max_bytes, 0);
+}
+
 std::string read_text(const Path& path, size_t max_bytes) {
-  return read_text(open_or_fail(path, OpenMode::read).get(), path.string(), max_bytes);
+  std::error_code is_no_plain_file;
+  const size_t size = file_size(path, is_no_plain_file);
+  return read_stream(open_or_fail(path, OpenMode::read).get(), path.string(), max_bytes,
+                     is_no_plain_file ? 0 : size);
 }
 
 OpenFile open_or_fail(const Path& path, OpenMode mode) {

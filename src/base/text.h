@@ -31,10 +31,15 @@ inline std::vector<std::string_view> split_at(std::string_view separators, std::
   return words;
 }
 
-// Changes ASCII letters only.
+// These two change ASCII letters only.
 inline std::string upper(std::string_view text) {
   std::string result(text);
   for (char& c : result) c = c >= 'a' && c <= 'z' ? char(c - 'a' + 'A') : c;
+  return result;
+}
+inline std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) c = c >= 'A' && c <= 'Z' ? char(c - 'A' + 'a') : c;
   return result;
 }
 

@@ -59,7 +59,7 @@ def c_integers(values: Integers, name: str) -> "array[int]":
     if isinstance(values, str | bytes):
         raise TypeError(f"{name} must be whole numbers, not a text")
     try:
-        return array("i", map(operator.index, values))
+        return array("i", values if isinstance(values, list) else map(operator.index, values))
     except OverflowError:
         raise InvalidError(f"{name} has a number that does not fit 32 bits") from None
 

@@ -76,8 +76,7 @@ std::string gpu_name_examples(std::string_view joint) {
 }
 
 void DeviceChoice::read_names(std::string_view names) {
-  std::string lower(names);
-  for (char& letter : lower) letter = char(std::tolower(uint8_t(letter)));
+  const std::string lower = lower_case(names);
   gpus.clear();
   kind = lower == "cpu" || lower == "none" ? Kind::cpu
          : lower == "auto"                 ? Kind::automatic

@@ -4,6 +4,7 @@
 #include "cli/loading.h"
 #include "cli/terminal/terminal.h"
 #include "runtime/load/text_parts.h"
+#include "text/tokenizer/id_list.h"
 
 namespace puna::cli {
 namespace {
@@ -24,13 +25,16 @@ void tokenize(const Arguments& args) {
   const Checkpoint checkpoint = open_model_files(path, note, FolderWeights::ignored);
   const Tokenizer tokenizer = load_tokenizer(checkpoint, args.tokenizer_family);
   if (const auto notice = left_out_notice(tokenizer, text)) note(*notice);
-  std::string list;
-  for (const Token token :
-       tokenizer.encode(text, {.add_ends = !args.no_bos, .special = args.special})) {
-    if (!list.empty()) list += ", ";
-    list += std::to_string(token);
+  const std::vector<Token> ids =
+      tokenizer.encode(text, {.add_ends = !args.no_bos, .special = args.special});
+  // In parts, whose text stays in the CPU's cache.
+  constexpr size_t kIdsPerPart = 8192;
+  print("[");
+  for (size_t at = 0; at < ids.size(); at += kIdsPerPart) {
+    const auto part = std::span(ids).subspan(at, std::min(kIdsPerPart, ids.size() - at));
+    print(join_ids(part, ", ").append(at + part.size() < ids.size() ? ", " : ""));
   }
-  print("[" + list + "]\n");
+  print("]\n");
 }
 
 }  // namespace puna::cli

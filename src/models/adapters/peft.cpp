@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "models/adapters/factors.h"
 #include "models/mapping/folder_mapping.h"
-#include "text/tokenizer/pattern.h"
+#include "text/tokenizer/patterns/pattern.h"
 #include "weights/checkpoint/json_settings.h"
 #include "weights/checkpoint/safetensors.h"
 

@@ -33,8 +33,10 @@ std::vector<std::string> words_of(const TokenizerPipeline& pipeline, std::string
   Passage passage{std::string(text), {}, true};
   normalize(pipeline.normalizer, passage);
   std::vector<std::string> all;
-  split_words(pipeline.splitter, passage.bytes, passage.starts_text,
-              [&](std::string_view word) { all.emplace_back(word); });
+  WordSplitter(pipeline.splitter)
+      .split(passage.bytes, passage.starts_text, [&](const Words& words) {
+        for (size_t i = 0; i < words.size(); ++i) all.emplace_back(words[i]);
+      });
   return all;
 }
 

@@ -1,4 +1,5 @@
 // Embedding and reranking, in every API that has them.
+#include "base/text.h"
 #include "serving/apis/openai.h"
 #include "serving/apis/reading.h"
 #include "serving/apis/routes.h"

@@ -2,6 +2,7 @@
 #include "serving/apis/reading.h"
 #include "serving/apis/routes.h"
 #include "serving/apis/writing.h"
+#include "text/tokenizer/id_list.h"
 
 namespace puna::serving::llama {
 namespace {
@@ -205,8 +206,13 @@ OrderedJson tokenize(ApiRequest& api) {
   const bool with_pieces = fields.flag("with_pieces").value_or(false);
   fields.end_without_reply();
   api.memory->hold_reply(tokens.size() * (with_pieces ? kBytesPerIdWithPiece : kBytesPerId));
+  if (!with_pieces) {
+    // `to_text` writes a binary value as it is, many times faster than a list of numbers.
+    const std::string ids = "[" + join_ids(tokens, ",") + "]";
+    return {{"tokens", OrderedJson::binary({ids.begin(), ids.end()})}};
+  }
   OrderedJson list = tokens;
-  for (size_t i = 0; with_pieces && i < tokens.size(); ++i) {
+  for (size_t i = 0; i < tokens.size(); ++i) {
     const std::string_view piece = tokenizer.piece(tokens[i]);
     list[i] = {{"id", tokens[i]},
                {"piece", is_utf8(piece) ? OrderedJson(piece) : token_bytes(tokenizer, tokens[i])}};

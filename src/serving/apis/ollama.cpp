@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "serving/apis/reading.h"
 #include "serving/apis/routes.h"
 #include "serving/apis/writing.h"

@@ -16,11 +16,6 @@ std::string random_id(std::string_view prefix) {
 
 std::string rfc3339(std::time_t time) { return fmt::format("{:%FT%TZ}", fmt::gmtime(time)); }
 
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = char(std::tolower(uint8_t(letter)));
-  return text;
-}
-
 bool is_utf8(std::string_view bytes) {
   for (; !bytes.empty(); bytes.remove_prefix(first_character(bytes).size)) {
     if (first_character(bytes).code < 0) return false;

@@ -7,7 +7,6 @@ namespace puna::serving {
 
 std::string random_id(std::string_view prefix);
 std::string rfc3339(std::time_t time);
-std::string lower_case(std::string text);  // of ASCII letters
 bool is_utf8(std::string_view bytes);
 
 // A token that is only part of a character is spelled as OpenAI does: "bytes:\xe2\x80".

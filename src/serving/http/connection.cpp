@@ -4,7 +4,8 @@
 #include <boost/beast/http.hpp>
 #include <sstream>
 
-#include "serving/apis/writing.h"
+#include "base/text.h"
+#include "serving/catalog/request_error.h"
 
 namespace puna::serving {
 

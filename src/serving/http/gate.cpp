@@ -5,8 +5,8 @@
 
 #include <array>
 
+#include "base/text.h"
 #include "serving/apis/errors.h"
-#include "serving/apis/writing.h"
 #include "serving/http/http.h"
 
 namespace puna::serving {

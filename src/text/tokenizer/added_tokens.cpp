@@ -32,7 +32,10 @@ AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens) : tokens_(std
   std::erase_if(tokens_, [](const AddedToken& token) { return token.text.empty(); });
   std::stable_sort(tokens_.begin(), tokens_.end(),
                    [](const AddedToken& a, const AddedToken& b) { return a.text < b.text; });
-  for (const AddedToken& token : tokens_) is_first_byte_[uint8_t(token.text[0])] = true;
+  for (const AddedToken& token : tokens_) {
+    first_bytes_.add(uint8_t(token.text[0]));
+    are_all_special_ &= token.special;
+  }
 }
 
 const AddedToken* AddedTokenFinder::longest_at(std::string_view text, std::string_view from_request,
@@ -60,11 +63,10 @@ std::vector<AddedTokenFinder::Match> AddedTokenFinder::find_all(std::string_view
                                                                 std::string_view from_request,
                                                                 TextKind kind) const {
   std::vector<Match> matches;
-  if (tokens_.empty()) return matches;
+  if (are_all_special_ && kind == TextKind::plain) return matches;
   size_t taken = 0;
-  for (size_t at = 0; at < text.size();) {
-    const AddedToken* token =
-        is_first_byte_[uint8_t(text[at])] ? longest_at(text, from_request, at, kind) : nullptr;
+  for (size_t at = 0; (at = first_bytes_.find(text, at)) < text.size();) {
+    const AddedToken* token = longest_at(text, from_request, at, kind);
     if (token == nullptr) {
       ++at;
       continue;

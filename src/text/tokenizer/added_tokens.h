@@ -1,11 +1,11 @@
 #pragma once
 
-#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/token.h"
+#include "text/tokenizer/characters.h"
 
 namespace puna {
 
@@ -49,7 +49,8 @@ class AddedTokenFinder {
                                TextKind kind) const;
 
   std::vector<AddedToken> tokens_;  // sorted by text, so those with one prefix lie together
-  std::array<bool, 256> is_first_byte_{};
+  ByteFinder first_bytes_;
+  bool are_all_special_ = true;
 };
 
 }  // namespace puna

@@ -3,9 +3,8 @@
 #include <vector>
 
 #include "text/tokenizer/normalizer.h"
-#include "text/tokenizer/splitter.h"
 
-// The `tokenizers` library's BertNormalizer and BertPreTokenizer, as steps.
+// The `tokenizers` library's BertNormalizer, as steps.
 
 namespace puna {
 
@@ -17,10 +16,5 @@ struct BertNormalizer {
 
   void add_to(std::vector<NormalizerStep>& steps) const;
 };
-
-void add_bert_splitter(std::vector<SplitterStep>& steps);
-
-// Punctuation as BERT and the Punctuation pre-tokenizer define it, which includes ASCII symbols.
-bool is_punctuation(int32_t code);
 
 }  // namespace puna

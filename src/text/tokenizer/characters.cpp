@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <utility>
 
 namespace puna {
 namespace {
@@ -28,12 +30,28 @@ constexpr ByteAlphabet kAlphabet;
 
 }  // namespace
 
+void ByteFinder::add(uint8_t byte) {
+  size_ += std::exchange(has_[byte], 1) == 0;
+  last_ = byte;
+}
+
+size_t ByteFinder::find(std::string_view text, size_t at) const {
+  if (size_ == 0) return text.size();
+  if (size_ == 1) return std::min(text.find(char(last_), at), text.size());
+  return find_byte(text, at, has_, 1);
+}
+
 Character last_character(std::string_view text) {
   for (size_t size = 1; size <= 4 && size <= text.size(); ++size) {
-    const Character last = first_character(text.substr(text.size() - size));
+    const Character last = character_at(text, text.size() - size);
     if (last.code >= 0 && last.size == size) return last;
   }
   return {-1, 1};
+}
+
+int normal_form_options(bool compatible, bool composed) {
+  return UTF8PROC_STABLE | (compatible ? UTF8PROC_COMPAT : 0) |
+         (composed ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE);
 }
 
 bool is_space(int32_t code) {
@@ -74,22 +92,22 @@ size_t trailing_space(std::string_view text) {
 }
 
 void append_byte_level(std::string& out, std::string_view bytes) {
+  size_t size = out.size();
+  out.resize(size + 2 * bytes.size());
+  char* written = out.data();
   for (const char byte : bytes) {
     const int code = kAlphabet.code_of_byte[uint8_t(byte)];
-    if (code < 0x80) {
-      out += char(code);
-    } else {
-      out += char(0xC0 | code >> 6);
-      out += char(0x80 | (code & 0x3F));
-    }
+    written[size] = char(code < 0x80 ? code : 0xC0 | code >> 6);
+    written[size + 1] = char(0x80 | (code & 0x3F));
+    size += code < 0x80 ? 1 : 2;
   }
+  out.resize(size);
 }
 
 void append_from_byte_level(std::string& out, std::string_view spelling) {
   const size_t start = out.size();
   for (std::string_view rest = spelling; !rest.empty();) {
-    const auto [code, size] =
-        uint8_t(rest[0]) < 0x80 ? Character{rest[0], 1} : first_character(rest);
+    const auto [code, size] = character_at(rest, 0);
     if (size_t(code) >= kAlphabet.byte_of_code.size() || kAlphabet.byte_of_code[code] < 0) {
       out.resize(start);
       out += spelling;

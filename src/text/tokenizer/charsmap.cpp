@@ -48,4 +48,14 @@ std::optional<std::string_view> Charsmap::find(std::string_view text) const {
   return std::nullopt;
 }
 
+size_t Charsmap::skip_plain_ascii(std::string_view text, size_t at) const {
+  const uint32_t root = offset_of(unit_at(units_, 0));
+  for (; at + 1 < text.size(); ++at) {
+    const auto byte = uint8_t(text[at]);
+    if ((byte | uint8_t(text[at + 1])) >= 0x80 || byte == '\r' || byte == 0) break;
+    if ((unit_at(units_, root ^ byte) & (kIsValue | kHasLeaf | 0xFF)) == (kHasLeaf | byte)) break;
+  }
+  return at;
+}
+
 }  // namespace puna

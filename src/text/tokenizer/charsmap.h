@@ -15,6 +15,10 @@ class Charsmap {
   // The replacement for the shortest start of `text` that has one.
   std::optional<std::string_view> find(std::string_view text) const;
 
+  // Skips ASCII characters from `at` on that are graphemes of their own, and have no replacement.
+  // It stops at the text's last character, if not before.
+  size_t skip_plain_ascii(std::string_view text, size_t at) const;
+
  private:
   std::string_view units_;
   std::string_view replacements_;

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "text/tokenizer/pattern.h"
+#include "text/tokenizer/patterns/pattern.h"
 
 namespace puna {
 

@@ -82,7 +82,29 @@ void find_infill_tokens(TokenizerPipeline& pipeline) {
   }
 }
 
+ByteFinder find_doubtful_bytes(const TokenizerPipeline& pipeline) {
+  ByteFinder bytes;
+  const auto* bpe = std::get_if<Bpe>(&pipeline.model);
+  if (bpe == nullptr || bpe->options().unknown != kNoToken) return bytes;
+  const bool takes_bytes = bpe->options().takes_bytes;
+  const bool changes_bytes =
+      !pipeline.normalizer.empty() || std::ranges::any_of(pipeline.splitter, [](const auto& step) {
+        return std::holds_alternative<MarkSpacesStep>(step);
+      });
+  bool lacks_any = false;
+  for (int byte = 0; byte < 256; ++byte) lacks_any |= !bpe->has_byte_level_token(uint8_t(byte));
+  for (int byte = 0; byte < 256; ++byte) {
+    const bool is_doubtful = changes_bytes ? lacks_any : !bpe->has_byte_level_token(uint8_t(byte));
+    if (!takes_bytes || is_doubtful) bytes.add(uint8_t(byte));
+  }
+  return bytes;
+}
+
 }  // namespace
+
+bool TokenizerPipeline::ends_in_byte_level() const {
+  return !splitter.empty() && std::holds_alternative<ByteLevelStep>(splitter.back());
+}
 
 bool TokenizerPipeline::is_byte_level() const {
   return std::any_of(splitter.begin(), splitter.end(),
@@ -122,12 +144,14 @@ void TokenizerPipeline::set_added_piece(const AddedToken& token) {
 }
 
 void TokenizerPipeline::prepare() {
+  piece_bytes.append(kPiecePadding, '\0');
   is_control.resize(pieces.size());
   is_structural.resize(pieces.size());
   find_infill_tokens(*this);
   std::sort(end_tokens.begin(), end_tokens.end());
   end_tokens.erase(std::unique(end_tokens.begin(), end_tokens.end()), end_tokens.end());
   adds_leading_space = prepends_space(*this);
+  doubtful_bytes = find_doubtful_bytes(*this);
 
   std::vector<AddedToken> raw;
   std::vector<AddedToken> normalized;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -8,11 +9,11 @@
 #include <vector>
 
 #include "text/tokenizer/added_tokens.h"
-#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/models/bpe.h"
+#include "text/tokenizer/models/word_models.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/splitter.h"
 #include "text/tokenizer/tokenizer.h"
-#include "text/tokenizer/word_models.h"
 
 namespace puna {
 
@@ -29,6 +30,8 @@ struct PairPart {
   int type = 0;
 };
 
+class Workspaces;
+
 // A tokenizer as data. A loader fills in the stages, the pieces and the special tokens, and
 // `prepare` derives the rest.
 struct TokenizerPipeline {
@@ -42,6 +45,7 @@ struct TokenizerPipeline {
   std::vector<PairPart> pair{{PairPart::kFirstText}, {PairPart::kSecondText, 1}};
   std::string pair_prompt;  // with {query} and {document}; if there is one, it replaces `pair`
 
+  static constexpr size_t kPiecePadding = 16;  // `prepare` adds as many bytes after the last piece
   std::string piece_bytes;
   std::vector<ByteRange> pieces;  // for each id, its range of `piece_bytes`
   std::optional<Token> bos;
@@ -54,14 +58,18 @@ struct TokenizerPipeline {
   std::vector<bool> is_control;     // for each id
   std::vector<bool> is_structural;  // for each id
   bool adds_leading_space = false;
+  ByteFinder
+      doubtful_bytes;  // a text that has none of these loses no character for want of a token
+  std::shared_ptr<Workspaces> workspaces;  // of the Tokenizer that holds this
 
   Token find(std::string_view spelling) const {
     return std::visit([&](const auto& held) { return held.find(spelling); }, model);
   }
   bool is_byte_level() const;
+  bool ends_in_byte_level() const;
   std::string_view piece(Token id) const {
     const auto [begin, end] = pieces[size_t(id)];
-    return std::string_view(piece_bytes).substr(begin, end - begin);
+    return {piece_bytes.data() + begin, end - begin};
   }
   // Fills `pieces` from the vocabulary's spelling of each id. Set the stages first.
   void decode_spellings(std::span<const std::string_view> spellings);

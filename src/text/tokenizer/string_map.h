@@ -7,6 +7,9 @@
 
 namespace puna {
 
+// For hash tables. It is much faster than std::hash on short strings.
+uint64_t hash_bytes(std::string_view bytes);
+
 // A flat hash table from strings to numbers that are not negative. It owns its keys.
 class StringMap {
  public:
@@ -15,21 +18,18 @@ class StringMap {
   explicit StringMap(size_t expected = 0);
 
   void set(std::string_view key, int32_t value);
-  int32_t find(std::string_view key) const { return slots_[locate(key, hash_of(key))].value; }
+  int32_t find(std::string_view key) const;
   size_t size() const { return size_; }
 
  private:
   struct Slot {
-    uint32_t hash = 0;
-    uint32_t key_offset = 0;
-    uint32_t key_size = 0;
+    uint64_t tag = 0;         // a short key and its size, or a long key's hash and size
+    uint32_t key_offset = 0;  // of a long key
     int32_t value = kAbsent;
   };
 
-  static uint32_t hash_of(std::string_view key) {
-    return uint32_t(std::hash<std::string_view>()(key));
-  }
-  size_t locate(std::string_view key, uint32_t hash) const;
+  size_t home_of(uint64_t tag) const;
+  size_t locate(std::string_view key, uint64_t tag) const;
   void grow();
 
   std::vector<Slot> slots_;  // a power of two, at most three quarters full

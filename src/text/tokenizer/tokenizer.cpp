@@ -1,79 +1,16 @@
 #include "text/tokenizer/tokenizer.h"
 
 #include <algorithm>
+#include <cstring>
 #include <set>
 
 #include "base/error.h"
 #include "text/tokenizer/characters.h"
+#include "text/tokenizer/encoding.h"
 #include "text/tokenizer/pipeline.h"
 
 namespace puna {
 namespace {
-
-// Takes one text through the stages.
-class Encoding {
- public:
-  Encoding(const TokenizerPipeline& pipeline, TextKind kind) : pipeline_(pipeline), kind_(kind) {
-    if (kind == TextKind::chat) forbidden_ = &pipeline.is_structural;
-    if (const auto* bpe = std::get_if<Bpe>(&pipeline.model)) {
-      bpe_.emplace(*bpe, forbidden_, ids_);
-    } else if (kind == TextKind::plain) {
-      forbidden_ = &pipeline.is_control;  // their tries hold control tokens too
-    }
-  }
-
-  std::string left_out() const { return bpe_ ? bpe_->left_out() : std::string(); }
-
-  std::vector<Token> run(std::string_view text, std::string_view from_request) {
-    around_added_tokens(pipeline_.raw_finder, text, from_request, [&](size_t begin, size_t size) {
-      Passage passage{std::string(text.substr(begin, size)), {}, begin == 0};
-      if (!from_request.empty()) passage.from_request = from_request.substr(begin, size);
-      add_passage(passage);
-    });
-    return std::move(ids_);
-  }
-
- private:
-  // Adds the tokens that `finder` finds, and calls `add_between` for the text around them.
-  template <class AddBetween>
-  void around_added_tokens(const AddedTokenFinder& finder, std::string_view text,
-                           std::string_view from_request, AddBetween add_between) {
-    size_t at = 0;
-    for (const auto& match : finder.find_all(text, from_request, kind_)) {
-      if (at < match.begin) add_between(at, match.begin - at);
-      ids_.push_back(match.id);
-      at = match.end;
-    }
-    if (at < text.size()) add_between(at, text.size() - at);
-  }
-
-  void add_passage(Passage& passage) {
-    normalize(pipeline_.normalizer, passage);
-    const std::string_view text = passage.bytes;
-    around_added_tokens(pipeline_.normalized_finder, text, passage.from_request,
-                        [&](size_t begin, size_t size) {
-                          add_words(text.substr(begin, size), passage.starts_text && begin == 0);
-                        });
-  }
-
-  void add_words(std::string_view text, bool starts_text) {
-    split_words(pipeline_.splitter, text, starts_text,
-                [this](std::string_view word) { add_word(word); });
-  }
-
-  void add_word(std::string_view word) {
-    if (bpe_) return bpe_->add_word(word);
-    const auto* unigram = std::get_if<Unigram>(&pipeline_.model);
-    if (unigram != nullptr) return unigram->encode(word, forbidden_, ids_);
-    std::get<LongestMatch>(pipeline_.model).encode(word, forbidden_, ids_);
-  }
-
-  const TokenizerPipeline& pipeline_;
-  TextKind kind_;
-  std::vector<Token> ids_;
-  const std::vector<bool>* forbidden_ = nullptr;
-  std::optional<Bpe::Encoder> bpe_;
-};
 
 MarkedText fill_prompt(std::string_view prompt, std::string_view query, std::string_view document) {
   MarkedText text;
@@ -96,12 +33,13 @@ MarkedText fill_prompt(std::string_view prompt, std::string_view query, std::str
 
 Tokenizer::Tokenizer(TokenizerPipeline pipeline) {
   pipeline.prepare();
+  pipeline.workspaces = make_workspaces();
   pipeline_ = std::make_shared<TokenizerPipeline>(std::move(pipeline));
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions options) const {
   const TextKind kind = options.special ? TextKind::with_special_tokens : TextKind::plain;
-  std::vector<Token> ids = Encoding(*pipeline_, kind).run(text, {});
+  std::vector<Token> ids = encode_text(*pipeline_, kind, text).ids;
   if (!options.add_ends) return ids;
 
   const std::vector<Token>& prefix = pipeline_->prefix;
@@ -118,7 +56,7 @@ std::vector<Token> Tokenizer::encode_chat(const MarkedText& text) const {
     PUNA_ASSERT(begin <= end && end <= text.bytes.size());
     std::fill_n(from_request.data() + begin, end - begin, true);
   }
-  return Encoding(*pipeline_, TextKind::chat).run(text.bytes, from_request);
+  return encode_text(*pipeline_, TextKind::chat, text.bytes, from_request).ids;
 }
 
 TokenPair Tokenizer::encode_pair(std::string_view first, std::string_view second) const {
@@ -167,25 +105,23 @@ std::vector<Token> Tokenizer::encode_infill(std::string_view prefix,
 }
 
 std::string Tokenizer::bytes_left_out(std::string_view text) const {
-  const auto* bpe = std::get_if<Bpe>(&pipeline_->model);
-  if (bpe == nullptr || bpe->options().unknown != kNoToken) return {};
+  if (pipeline_->doubtful_bytes.find(text, 0) == text.size()) return {};
   // Characters are left out one by one, so each needs encoding only once.
   StringMap seen;
   std::string characters;
   while (!text.empty()) {
-    const std::string_view character = text.substr(0, first_character(text).size);
+    const std::string_view character = text.substr(0, character_at(text, 0).size);
     text.remove_prefix(character.size());
     if (seen.find(character) != StringMap::kAbsent) continue;
     seen.set(character, 0);
     characters += character;
   }
-  Encoding encoding(*pipeline_, TextKind::plain);
-  encoding.run(characters, {});
+  const std::string left_out = encode_text(*pipeline_, TextKind::plain, characters).left_out;
   std::string bytes;
   if (pipeline_->is_byte_level()) {
-    append_from_byte_level(bytes, encoding.left_out());
+    append_from_byte_level(bytes, left_out);
   } else {
-    bytes = encoding.left_out();
+    bytes = left_out;
   }
   const std::set<uint8_t> distinct(bytes.begin(), bytes.end());
   return {distinct.begin(), distinct.end()};
@@ -198,8 +134,22 @@ std::string_view Tokenizer::piece(Token token) const {
 bool Tokenizer::adds_leading_space() const { return pipeline_->adds_leading_space; }
 
 std::string Tokenizer::decode(std::span<const Token> tokens) const {
-  std::string text;
-  for (const Token token : tokens) text += piece(token);
+  // Most pieces are short, and a copy of a fixed size takes no branch on their length.
+  constexpr size_t kShort = TokenizerPipeline::kPiecePadding;
+  size_t size = 0;
+  for (const Token token : tokens) size += piece(token).size();
+  std::string text(size + kShort, '\0');
+  char* end = text.data();
+  for (const Token token : tokens) {
+    const std::string_view bytes = piece(token);
+    if (bytes.size() > kShort) {
+      std::memcpy(end, bytes.data(), bytes.size());
+    } else if (!bytes.empty()) {
+      std::memcpy(end, bytes.data(), kShort);
+    }
+    end += bytes.size();
+  }
+  text.resize(size);
   if (adds_leading_space() && text.starts_with(' ')) text.erase(0, 1);
   return text;
 }

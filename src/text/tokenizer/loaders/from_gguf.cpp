@@ -71,7 +71,8 @@ class GgufReader {
     const BpeFamily& family = choose_family(family_name);
     read_roles_and_types();
     add_stages(family);
-    Bpe::Options options{.ignore_merges = family.ignore_merges};
+    Bpe::Options options{.ignore_merges = family.ignore_merges,
+                         .takes_bytes = pipeline_.ends_in_byte_level()};
     if (family.alphabet != BpeFamily::Alphabet::bytes) {
       options.unknown = find_token({"unknown_token_id"}, "<unk>").value_or(kNoToken);
       options.fuse_unknown = options.byte_fallback =
@@ -114,7 +115,7 @@ class GgufReader {
     BertNormalizer{.strip_accents = flag("normalizer.strip_accents", lowercase),
                    .lowercase = lowercase}
         .add_to(pipeline_.normalizer);
-    add_bert_splitter(pipeline_.splitter);
+    pipeline_.splitter.emplace_back(SpaceSplitStep{.isolates_punctuation = true});
     respelled_ = tokens_;
     for (size_t id = 0; id < tokens_.size(); ++id) {
       std::string& text = respelled_[id];
@@ -163,9 +164,19 @@ class GgufReader {
     for (size_t id = 0; id < scores.size(); ++id) {
       if (types_[id] != kNormal) scores[id] = 0;  // the lowest score sets the unknown token's
     }
-    pipeline_.model = Unigram(trie(), std::move(scores),
-                              find_token({"unknown_token_id"}, "<unk>").value_or(kNoToken),
-                              std::ranges::count(types_, kByte) > 0);
+    const Token unknown = find_token({"unknown_token_id"}, "<unk>").value_or(kNoToken);
+    pipeline_.model =
+        Unigram(trie(), std::move(scores), unknown, std::ranges::count(types_, kByte) > 0);
+    // If every path has a token begin at each space mark, the text can be cut there into words.
+    const Token mark = pipeline_.find(kSpaceMark);
+    const auto crosses = [](const std::string& text) {
+      return text.find(kSpaceMark, 1) != text.npos;
+    };
+    if (mark != kNoToken && mark != unknown && types_[size_t(mark)] == kNormal &&
+        std::ranges::none_of(tokens_, crosses)) {
+      pipeline_.splitter.emplace_back(
+          SplitStep{Pattern::literal(kSpaceMark), SplitStep::Behavior::merged_with_next});
+    }
     return finish({.eos = true});
   }
 
@@ -254,10 +265,7 @@ class GgufReader {
     } else if (adds_space) {
       pipeline_.splitter.emplace_back(MarkSpacesStep{" ", MarkSpacesStep::Prefix::every_word});
     }
-    if (family.drops_spaces) {
-      pipeline_.splitter.emplace_back(
-          SplitStep{Pattern::character(is_space), SplitStep::Behavior::removed});
-    }
+    if (family.drops_spaces) pipeline_.splitter.emplace_back(SpaceSplitStep());
     add_splits(family.patterns);
     if (family.alphabet == BpeFamily::Alphabet::bytes) {
       pipeline_.splitter.emplace_back(ByteLevelStep());
@@ -305,7 +313,7 @@ class GgufReader {
   }
 
   SpellingTrie trie() const {
-    SpellingTrie ids;
+    SpellingTrie ids(tokens_.size());
     for (size_t id = 0; id < tokens_.size(); ++id) {
       if (types_[id] != kUnused) ids.add(spellings()[id], Token(id));
     }

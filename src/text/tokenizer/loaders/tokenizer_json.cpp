@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "text/tokenizer/bert.h"
 #include "text/tokenizer/characters.h"
+#include "text/tokenizer/loaders/tokenizer_document.h"
 
 namespace puna {
 namespace {
@@ -52,10 +53,12 @@ bool flag_field(const Json& object, std::string_view key, bool absent = false) {
   return find(object, key) ? field(object, key, Json::value_t::boolean).get<bool>() : absent;
 }
 
+[[noreturn]] void refuse_id(const Json& json, size_t limit) {
+  fail("{} is not a token id below {}", quote(json.dump()), limit);
+}
+
 Token to_id(const Json& json, size_t limit) {
-  if (!json.is_number_unsigned() || json.get<uint64_t>() >= limit) {
-    fail("{} is not a token id below {}", quote(json.dump()), limit);
-  }
+  if (!json.is_number_unsigned() || json.get<uint64_t>() >= limit) refuse_id(json, limit);
   return json.get<Token>();
 }
 
@@ -184,49 +187,63 @@ void read_splitter(std::string_view type, const Json& step, std::vector<Splitter
     split(kDigit,
           flag_field(step, "individual_digits") ? Behavior::isolated : Behavior::contiguous);
   } else if (type == "Punctuation") {
-    steps.emplace_back(SplitStep{Pattern::character(is_punctuation), read_behavior(step)});
+    steps.emplace_back(SplitStep{Pattern::character(kIsPunctuation), read_behavior(step)});
   } else if (type == "BertPreTokenizer") {
-    add_bert_splitter(steps);
+    steps.emplace_back(SpaceSplitStep{.isolates_punctuation = true});
   } else if (type == "Whitespace") {
     split(kWordsAndSymbols, Behavior::removed, true);
   } else if (type == "WhitespaceSplit") {
-    split(R"(\s+)", Behavior::removed);
+    steps.emplace_back(SpaceSplitStep());
   } else {
     fail("type {} is not supported", quote(type));
   }
 }
 
 // Either "left right" or ["left", "right"].
-std::pair<std::string_view, std::string_view> read_merge(const Json& merge) {
-  if (merge.is_array() && merge.size() == 2 && merge[0].is_string() && merge[1].is_string()) {
-    return {merge[0].get_ref<const std::string&>(), merge[1].get_ref<const std::string&>()};
-  }
-  if (merge.is_string()) {
-    const std::string_view text = merge.get_ref<const std::string&>();
-    const size_t space = text.find(' ');
-    if (space != text.npos) return {text.substr(0, space), text.substr(space + 1)};
-  }
-  fail("the merge {} is not a pair of tokens", quote(merge.dump()));
+std::pair<std::string_view, std::string_view> read_merge(const TokenizerDocument& file,
+                                                         size_t index) {
+  const FlatList::Item& merge = file.merges.items[index];
+  const std::string_view text = file.merges.first(merge);
+  if (merge.shape == FlatList::Shape::two_texts) return {text, file.merges.second(merge)};
+  const size_t space = merge.shape == FlatList::Shape::text ? text.find(' ') : text.npos;
+  if (space != text.npos) return {text.substr(0, space), text.substr(space + 1)};
+  fail("the merge {} is not a pair of tokens", quote(file.tree_of("merges")[index].dump()));
 }
 
-// Each id's spelling. `add(spelling, id)` is called for each token.
-template <class Add>
-std::vector<std::string_view> read_vocabulary(const Json& model, Add add) {
-  const auto& entries = object_field(model, "vocab").get_ref<const Json::object_t&>();
-  std::vector<std::string_view> spellings(entries.size());
-  for (const auto& [spelling, value] : entries) {
-    const Token id = to_id(value, kMaxTokens);
-    if (size_t(id) >= spellings.size()) spellings.resize(size_t(id) + 1);
-    spellings[size_t(id)] = spelling;
-    add(spelling, id);
+struct JsonVocabulary {
+  StringMap ids;
+  std::vector<std::string_view> spellings;  // for each id
+};
+
+JsonVocabulary read_vocabulary(const Json& model, const TokenizerDocument& file) {
+  object_field(model, "vocab");
+  const FlatList& list = file.vocab;
+  StringMap ids(list.items.size());
+  for (const FlatList::Item& item : list.items) {
+    if (item.shape != FlatList::Shape::key_and_id || item.number >= kMaxTokens) {
+      refuse_id(file.tree_of("vocab")[std::string(list.first(item))], kMaxTokens);
+    }
+    ids.set(list.first(item), Token(item.number));
   }
-  return spellings;
+  // A repeated spelling has its last id, and a repeated id has the spelling that sorts last.
+  std::vector<std::string_view> spellings(ids.size());
+  for (const FlatList::Item& item : list.items) {
+    const auto id = size_t(item.number);
+    if (ids.size() < list.items.size() && ids.find(list.first(item)) != Token(id)) continue;
+    if (id >= spellings.size()) spellings.resize(id + 1);
+    spellings[id] = std::max(spellings[id], list.first(item));
+  }
+  return {std::move(ids), std::move(spellings)};
 }
 
-void read_wordpiece(const Json& model, TokenizerPipeline& pipeline) {
-  auto& wordpiece = pipeline.model.emplace<LongestMatch>();
-  const auto spellings = read_vocabulary(
-      model, [&](std::string_view spelling, Token id) { wordpiece.vocabulary.add(spelling, id); });
+// Each model's reader returns the number of tokens in `vocab`.
+size_t read_wordpiece(const Json& model, const TokenizerDocument& file,
+                      TokenizerPipeline& pipeline) {
+  const auto [ids, spellings] = read_vocabulary(model, file);
+  auto& wordpiece = pipeline.model.emplace<LongestMatch>(LongestMatch{SpellingTrie(ids.size())});
+  for (const FlatList::Item& item : file.vocab.items) {
+    wordpiece.vocabulary.add(file.vocab.first(item), Token(item.number));
+  }
   const std::string_view unknown = text_field(model, "unk_token");
   wordpiece.unknown = wordpiece.find(unknown);
   if (wordpiece.unknown == kNoToken) fail("'vocab' lacks the unknown token {}", quote(unknown));
@@ -234,6 +251,7 @@ void read_wordpiece(const Json& model, TokenizerPipeline& pipeline) {
   wordpiece.max_word_characters =
       field(model, "max_input_chars_per_word", Json::value_t::number_unsigned).get<size_t>();
   pipeline.decode_spellings(spellings);
+  return ids.size();
 }
 
 // The `tokenizers` library parses a number by dividing its digits by a power of ten, which can
@@ -248,65 +266,70 @@ double as_the_library_reads(double score) {
   return std::copysign(digits / divisor, score);
 }
 
-void read_unigram(const Json& model, TokenizerPipeline& pipeline) {
-  const Json& entries = list_field(model, "vocab");
+size_t read_unigram(const Json& model, const TokenizerDocument& file, TokenizerPipeline& pipeline) {
+  list_field(model, "vocab");
+  const std::vector<FlatList::Item>& entries = file.vocab.items;
   if (entries.size() > kMaxTokens) fail("'vocab' is over the limit of {} tokens", kMaxTokens);
-  SpellingTrie vocabulary;
+  SpellingTrie vocabulary(entries.size());
   std::vector<std::string_view> spellings;
   std::vector<double> scores;
-  for (const Json& entry : entries) {
-    if (!entry.is_array() || entry.size() != 2 || !entry[0].is_string() || !entry[1].is_number()) {
-      fail("{} is not a token and its score", quote(entry.dump()));
+  for (const FlatList::Item& entry : entries) {
+    if (entry.shape != FlatList::Shape::text_and_score) {
+      fail("{} is not a token and its score", quote(file.tree_of("vocab")[scores.size()].dump()));
     }
-    spellings.push_back(entry[0].get_ref<const std::string&>());
+    spellings.push_back(file.vocab.first(entry));
     vocabulary.add(spellings.back(), Token(scores.size()));
-    scores.push_back(as_the_library_reads(entry[1].get<double>()));
+    scores.push_back(as_the_library_reads(entry.number));
   }
   const Json* unknown = find(model, "unk_id");
   pipeline.model = Unigram(std::move(vocabulary), std::move(scores),
                            unknown ? to_id(*unknown, entries.size()) : kNoToken,
                            flag_field(model, "byte_fallback"));
   pipeline.decode_spellings(spellings);
+  return entries.size();
 }
 
-void read_bpe(const Json& model, TokenizerPipeline& pipeline) {
+size_t read_bpe(const Json& model, const TokenizerDocument& file, TokenizerPipeline& pipeline) {
   if (const Json* dropout = find(model, "dropout"); dropout && *dropout != 0) {
     fail("'dropout' is not supported, as it makes the ids random; set it to null");
   }
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!text_field(model, key, "").empty()) fail("{} is not supported", quote(key));
   }
-  StringMap vocabulary(object_field(model, "vocab").size());
-  const auto spellings = read_vocabulary(
-      model, [&](std::string_view spelling, Token id) { vocabulary.set(spelling, id); });
+  auto [vocabulary, spellings] = read_vocabulary(model, file);
+  const size_t size = vocabulary.size();
 
   Bpe::Options options{.fuse_unknown = flag_field(model, "fuse_unk"),
                        .byte_fallback = flag_field(model, "byte_fallback"),
-                       .ignore_merges = flag_field(model, "ignore_merges")};
+                       .ignore_merges = flag_field(model, "ignore_merges"),
+                       .takes_bytes = pipeline.ends_in_byte_level()};
   if (find(model, "unk_token")) options.unknown = vocabulary.find(text_field(model, "unk_token"));
 
-  const Json& merges = list_field(model, "merges");
+  list_field(model, "merges");
+  const std::vector<FlatList::Item>& merges = file.merges.items;
   Bpe& bpe = pipeline.model.emplace<Bpe>(std::move(vocabulary), options, merges.size());
   uint32_t rank = 0;
-  for (const Json& merge : merges) {
-    if (merge.is_string() && merge.get_ref<const std::string&>().starts_with("#version")) continue;
-    const auto [left, right] = read_merge(merge);
+  for (size_t i = 0; i < merges.size(); ++i) {
+    const bool is_text = merges[i].shape == FlatList::Shape::text;
+    if (is_text && file.merges.first(merges[i]).starts_with("#version")) continue;
+    const auto [left, right] = read_merge(file, i);
     if (!bpe.add_merge(left, right, rank++)) {
       fail("the merge of {} and {} needs a token that 'vocab' lacks", quote(left), quote(right));
     }
   }
   pipeline.decode_spellings(spellings);
+  return size;
 }
 
-void read_model(const Json& model, TokenizerPipeline& pipeline) {
+size_t read_model(const Json& model, const TokenizerDocument& file, TokenizerPipeline& pipeline) {
   // Old files name no type.
   const char* implied = find(model, "merges")                     ? "BPE"
                         : find(model, "max_input_chars_per_word") ? "WordPiece"
                                                                   : "Unigram";
-  choose<decltype(&read_bpe)>(
+  const auto read = choose<decltype(&read_bpe)>(
       "type", text_field(model, "type", implied),
-      {{"BPE", read_bpe}, {"WordPiece", read_wordpiece}, {"Unigram", read_unigram}})(model,
-                                                                                     pipeline);
+      {{"BPE", read_bpe}, {"WordPiece", read_wordpiece}, {"Unigram", read_unigram}});
+  return read(model, file, pipeline);
 }
 
 // The `tokenizers` library ignores the ids in the file: a token that is not in the model's
@@ -391,7 +414,8 @@ void read_post_processor(std::string_view type, const Json& step, TokenizerPipel
   pipeline.prefix.insert(pipeline.prefix.begin(), before.begin(), before.end());
 }
 
-TokenizerPipeline read_pipeline(const Json& root) {
+TokenizerPipeline read_pipeline(const TokenizerDocument& file) {
+  const Json& root = file.root;
   TokenizerPipeline pipeline;
   const Json& model = object_field(root, "model");
   read_stage(root, "normalizer", "normalizers", [&](std::string_view type, const Json& step) {
@@ -400,10 +424,10 @@ TokenizerPipeline read_pipeline(const Json& root) {
   read_stage(root, "pre_tokenizer", "pretokenizers", [&](std::string_view type, const Json& step) {
     read_splitter(type, step, pipeline.splitter);
   });
-  with_context("model", [&] { read_model(model, pipeline); });
+  const auto first_free =
+      Token(with_context("model", [&] { return read_model(model, file, pipeline); }));
   if (find(root, "added_tokens")) {
     const Json& list = list_field(root, "added_tokens");
-    const auto first_free = Token(model["vocab"].size());
     with_context("added_tokens", [&] { read_added_tokens(list, first_free, pipeline); });
   }
   read_stage(root, "post_processor", "processors", [&](std::string_view type, const Json& step) {
@@ -415,8 +439,8 @@ TokenizerPipeline read_pipeline(const Json& root) {
 }  // namespace
 
 TokenizerPipeline parse_tokenizer_json(std::string_view text, std::string_view name) {
-  const Json root = parse_json(text, name);
-  return with_context(name, [&] { return read_pipeline(root); });
+  const TokenizerDocument file(text, name);
+  return with_context(name, [&] { return read_pipeline(file); });
 }
 
 }  // namespace puna

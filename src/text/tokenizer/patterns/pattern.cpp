@@ -1,4 +1,4 @@
-#include "text/tokenizer/pattern.h"
+#include "text/tokenizer/patterns/pattern.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -9,8 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/utf8.h"
-#include "text/tokenizer/oniguruma.h"
+#include "text/tokenizer/patterns/oniguruma.h"
 #include "text/tokenizer/unicode_versions.h"
 
 namespace puna {
@@ -19,7 +18,6 @@ namespace {
 constexpr size_t kMaxPatternBytes = 16384;
 // Address space only. A repeated group takes some tens of bytes for each repetition.
 constexpr size_t kMaxJitStackBytes = size_t{1} << 30;
-constexpr char kInvalidByteStandIn = '\x1A';
 
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
@@ -38,13 +36,9 @@ std::string reason(int error) {
 
 // Valid UTF-8 with the same offsets as `text`. It is `text` itself, or lies in `copy`.
 std::string_view subject_of(std::string_view text, std::string& copy) {
-  for (size_t i = 0; i < text.size();) {
-    if (uint8_t(text[i]) < 0x80) {
-      ++i;
-      continue;
-    }
-    const auto [code, size] = first_character(text.substr(i));
-    const int32_t seen = code < 0 ? kInvalidByteStandIn : pattern_stand_in(code);
+  for (size_t i = 0; (i = skip_ascii(text, i)) < text.size();) {
+    const auto [code, size] = character_at(text, i);
+    const int32_t seen = code < 0 ? Pattern::kInvalidByteStandIn : pattern_stand_in(code);
     if (seen != code) {
       if (copy.empty()) copy = text;
       std::string bytes;
@@ -112,9 +106,28 @@ class Pattern::Regex {
     }
   }
 
+  // Matches at the start of `text`, and returns a bit for each group that took part.
+  uint64_t groups_that_match(std::string_view text) const {
+    thread_local const auto data =
+        own(pcre2_match_data_create(Nfa::kMaxAtoms + 1, nullptr), pcre2_match_data_free);
+    const int count = match_(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), 0,
+                             PCRE2_NO_UTF_CHECK, data.get(), nullptr);
+    if (count < 0) fail("the tokenizer's pattern failed: {}", reason(count));
+    const size_t* found = pcre2_get_ovector_pointer(data.get());
+    uint64_t groups = 0;
+    for (size_t i = 1; i < size_t(count); ++i) groups |= uint64_t(found[2 * i] == 0) << (i - 1);
+    return groups;
+  }
+
  private:
   Owned<pcre2_code> code_{nullptr, pcre2_code_free};
   decltype(&pcre2_match) match_ = pcre2_match;
+};
+
+// PCRE2 decides which characters an atom takes, so that the DFA cannot differ from it.
+struct Pattern::Atoms {
+  Nfa nfa;
+  Regex probe;  // tries each atom on one character, as a group of its own
 };
 
 Pattern Pattern::literal(std::string_view text) {
@@ -130,14 +143,20 @@ Pattern Pattern::regex(std::string_view oniguruma_syntax) {
       fail("it is over the limit of {} bytes", kMaxPatternBytes);
     }
     Pattern pattern;
-    pattern.regex_ = std::make_shared<Regex>(oniguruma_to_pcre2(oniguruma_syntax));
+    const std::string source = oniguruma_to_pcre2(oniguruma_syntax);
+    pattern.regex_ = std::make_shared<Regex>(source);
+    if (std::optional<Nfa> nfa = Nfa::from_pcre2(source)) {
+      std::string probe;
+      for (const std::string& atom : nfa->atoms) probe += fmt::format("(?=({})|)", atom);
+      pattern.atoms_ = std::make_shared<Atoms>(Atoms{std::move(*nfa), Regex(probe)});
+    }
     return pattern;
   });
 }
 
-Pattern Pattern::character(bool (*accepts)(int32_t code)) {
+Pattern Pattern::character(Trait trait) {
   Pattern pattern;
-  pattern.accepts_ = accepts;
+  pattern.trait_ = trait;
   return pattern;
 }
 
@@ -146,19 +165,17 @@ void Pattern::find_all(std::string_view text, std::vector<ByteRange>& matches) c
   for_each_match(text, [&](ByteRange match) { matches.push_back(match); });
 }
 
-void Pattern::for_each_match(std::string_view text,
-                             const std::function<void(ByteRange)>& visit) const {
-  if (text.empty()) return;
-  if (regex_) return regex_->for_each_match(text, visit);
-  for (size_t at = 0; accepts_ != nullptr && at < text.size();) {
-    const auto [code, size] = first_character(text.substr(at));
-    if (code >= 0 && accepts_(code)) visit({at, at + size});
-    at += size;
-  }
-  if (literal_.empty()) return;
-  for (size_t at = 0; (at = text.find(literal_, at)) != text.npos; at += literal_.size()) {
-    visit({at, at + literal_.size()});
-  }
+void Pattern::for_each_regex_match(std::string_view text,
+                                   const std::function<void(ByteRange)>& visit) const {
+  regex_->for_each_match(text, visit);
+}
+
+const Nfa* Pattern::nfa() const { return atoms_ ? &atoms_->nfa : nullptr; }
+
+uint64_t Pattern::atoms_that_take(int32_t code) const {
+  std::string character;
+  append_character(character, pattern_stand_in(code));
+  return atoms_->probe.groups_that_match(character);
 }
 
 }  // namespace puna

@@ -1,6 +1,7 @@
-#include "text/tokenizer/word_models.h"
+#include "text/tokenizer/models/word_models.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/error.h"
@@ -24,32 +25,49 @@ bool has_more_characters(std::string_view text, size_t limit) {
 
 }  // namespace
 
+SpellingTrie::SpellingTrie(size_t expected_tokens)
+    : edges_(std::bit_ceil(2 * expected_tokens + 16)) {}
+
+SpellingTrie::Node SpellingTrie::add_child(Node parent, char byte) {
+  const auto node = Node(nodes_.size());
+  if (node >> kNodeBits != 0) fail("the vocabulary is over the limit of 256 MiB");
+  nodes_.emplace_back();
+  if (node == parent + 1) {
+    nodes_[size_t(parent)].next_byte = uint8_t(byte);
+    return node;
+  }
+  if (++edge_count_ * 2 > edges_.size()) {
+    for (const uint64_t edge : std::exchange(edges_, std::vector<uint64_t>(edges_.size() * 2))) {
+      if (edge != 0) edges_[locate(edge >> kNodeBits)] = edge;
+    }
+  }
+  const uint64_t key = key_of(parent, byte);
+  edges_[locate(key)] = key << kNodeBits | uint64_t(node);
+  nodes_[size_t(parent)].has_edges = true;
+  return node;
+}
+
 void SpellingTrie::add(std::string_view spelling, Token id) {
   if (spelling.size() > kMaxTokenBytes) {
     fail("token {} is over the limit of {} bytes", quote(spelling), kMaxTokenBytes);
   }
   Node node = kRoot;
   for (const char byte : spelling) {
-    const Edge edge(node, byte);
-    node = edges_.find(edge);
-    if (node < 0) {
-      node = Node(tokens_.size());
-      edges_.set(edge, node);
-      tokens_.push_back(kNoToken);
-    }
+    const Node known = child(node, byte);
+    node = known >= 0 ? known : add_child(node, byte);
   }
-  if (node != kRoot) tokens_[size_t(node)] = id;
+  if (node != kRoot) nodes_[size_t(node)].token = id;
 }
 
 SpellingTrie::Node SpellingTrie::walk(std::string_view text) const {
   Node node = kRoot;
-  for (size_t i = 0; i < text.size() && node >= 0; ++i) node = edges_.find(Edge(node, text[i]));
+  for (size_t i = 0; i < text.size() && node >= 0; ++i) node = child(node, text[i]);
   return node;
 }
 
 Token SpellingTrie::find(std::string_view spelling) const {
   const Node node = walk(spelling);
-  return node < 0 ? kNoToken : tokens_[size_t(node)];
+  return node < 0 ? kNoToken : nodes_[size_t(node)].token;
 }
 
 void LongestMatch::encode(std::string_view word, const std::vector<bool>* forbidden,
@@ -96,7 +114,7 @@ void Unigram::encode(std::string_view word, const std::vector<bool>* forbidden,
       Step& held = best[at + size];
       if (held.size == 0 || step.score > held.score) held = step;
     };
-    const size_t character = first_character(word.substr(at)).size;
+    const size_t character = character_at(word, at).size;
     bool is_known = false;
     vocabulary_.each_prefix(SpellingTrie::kRoot, word.substr(at), forbidden,
                             [&](size_t size, Token id) {

@@ -1,4 +1,4 @@
-#include "text/tokenizer/oniguruma.h"
+#include "text/tokenizer/patterns/oniguruma.h"
 
 #include <algorithm>
 #include <cctype>
