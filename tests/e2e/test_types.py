@@ -27,13 +27,25 @@ def distance(ours, exact):
     return np.linalg.norm(ours - exact) / np.linalg.norm(exact)
 
 
+def in_float32(model, folder):
+    """The model as the gguf package decodes it."""
+    file = gguf.GGUFReader(model)
+    settings = {
+        key: field.contents() for key, field in file.fields.items() if key.startswith("llama.")
+    }
+    floats = {
+        t.name: gguf.dequantize(t.data, t.tensor_type).astype(np.float32) for t in file.tensors
+    }
+    return write_gguf(folder / "f.gguf", "llama", settings, floats)
+
+
 @pytest.mark.parametrize("type_name", WEIGHT_TYPES)
 def test_each_weight_type_has_the_same_bits_every_way(puna, logits, isas, random_model, type_name):
     model = random_model(type_name)
     assert type_name in json.loads(puna("inspect", model, "--json").stdout)["types"]
     ours = logits(model, range(20))
     assert ours.std() > 0
-    for isa, batch in zip(isas, [20, 1, 3, 7], strict=False):
+    for isa, batch in zip(isas, [20, 1, 3, 7, 2], strict=False):
         assert (
             logits(model, range(20), "-b", batch, env={"PUNA_ISA": isa}).tobytes() == ours.tobytes()
         )
@@ -46,16 +58,24 @@ def test_a_file_agrees_with_the_gguf_packages_decoding_of_it(
     logits, random_model, tmp_path, type_name
 ):
     model = random_model(type_name)
-    file = gguf.GGUFReader(model)
-    settings = {
-        key: field.contents() for key, field in file.fields.items() if key.startswith("llama.")
-    }
-    floats = {
-        t.name: gguf.dequantize(t.data, t.tensor_type).astype(np.float32) for t in file.tensors
-    }
-    exact = logits(write_gguf(tmp_path / "f.gguf", "llama", settings, floats), range(40))
+    exact = logits(in_float32(model, tmp_path), range(40))
     # Only the rounding of activations to eight bits, about 0.5% at each matrix, lies between them.
     assert distance(logits(model, range(40)), exact) < 0.03
+
+
+def test_bf16_weights_meet_rounded_activations_unless_floats_are_asked_for(
+    logits, refused, isas, random_model, tmp_path
+):
+    model = random_model("BF16")
+    exact = logits(in_float32(model, tmp_path), range(40))
+    rounded = logits(model, range(40))
+    # BF16 rounds by up to 0.4%.
+    assert 0 < distance(rounded, exact) < 0.01
+    assert logits(model, range(40), env={"PUNA_ACTIVATIONS": ""}).tobytes() == rounded.tobytes()
+    for isa in isas:
+        kept = logits(model, range(40), env={"PUNA_ACTIVATIONS": "f32", "PUNA_ISA": isa})
+        assert kept.tobytes() == exact.tobytes()
+    assert "must be f32 or empty" in refused("bench", model, env={"PUNA_ACTIVATIONS": "f16"})
 
 
 @pytest.mark.parametrize("name", ["qwen2.gguf", "qwen3moe.gguf", "phi3-short.gguf"])
@@ -98,7 +118,7 @@ def test_each_cache_type_is_close_and_has_the_same_bits_every_way(
     model = random_model("F32")
     ours = logits(model, range(70), option, type_name)
     assert 0 < distance(ours, logits(model, range(70))) < bound
-    for isa, batch in zip(isas, [70, 1, 3, 7], strict=False):
+    for isa, batch in zip(isas, [70, 1, 3, 7, 2], strict=False):
         again = logits(model, range(70), option, type_name, "-b", batch, env={"PUNA_ISA": isa})
         assert again.tobytes() == ours.tobytes()
 

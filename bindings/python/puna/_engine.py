@@ -126,6 +126,7 @@ class Requests(Handle):
             "input": [texts] if isinstance(texts, str) else list(texts),
             "dimensions": dimensions,
             "embd_normalize": 2 if normalize else -1,
+            "encoding_format": "base64",  # the JSON goes unread, and this is the quickest to write
         }
         return Request(self._engine(), EMBED, body)
 

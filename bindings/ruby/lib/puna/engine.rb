@@ -35,7 +35,7 @@ module Puna
     # A vector for a text, or a list of vectors for a list.
     def embed(input, **fields)
       vectors = nil
-      json = Convert.request(fields, input:, encoding_format: "float")
+      json = Convert.request(fields, input:, encoding_format: "base64")
       each_event(:embed, json, method(:vectors_of)) { |all| vectors = all }
       input.is_a?(String) ? vectors.first : vectors
     end
