@@ -1,8 +1,11 @@
 """Prints Markdown tables as their rows are measured, and at the end a list of all ratios."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
+
+NUMBERS = re.compile(r"[-\d.,e (–)]+")
 
 
 @dataclass(frozen=True, order=True)
@@ -49,7 +52,7 @@ class Report:
             self._columns = list(cells)
             print()
             print_row(self._columns)
-            print_row(["---:" if cell[:1].isdigit() else "---" for cell in cells.values()])
+            print_row(["---:" if NUMBERS.fullmatch(cell) else "---" for cell in cells.values()])
         print_row(list(cells.values()))
 
     def ratio(self, work: str, against: str, ours: list[float], theirs: list[float]) -> str:

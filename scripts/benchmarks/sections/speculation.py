@@ -117,7 +117,10 @@ def _writing(label: str, server: Server) -> Contender:
 def _chat(server: Server) -> int:
     """Has the server write about 10,000 tokens, and returns how many."""
     pairs = product(EARLIER_QUESTIONS, EARLIER_TOPICS.split())
-    requests = [asking(question.format(topic), 150) for question, topic in pairs]
+    requests = [
+        asking(question.format(topic), 150, temperature=0.8, seed=seed)
+        for seed, (question, topic) in enumerate(pairs)
+    ]
     return int(sum(reply["predicted_n"] for reply in _timings(server, requests)))
 
 

@@ -5,7 +5,7 @@ import shutil
 from copy import copy
 from pathlib import Path
 
-from ..bench_programs import Test, llama_benches, puna_bench, puna_bench_command
+from ..bench_programs import Test, json_speeds, llama_benches, puna_bench, puna_bench_command
 from ..peers import OPENBLAS, PEERS
 from ..processes import Failure, run
 from ..report import figure
@@ -82,8 +82,9 @@ def depth(session: Session) -> None:
     _race_shape(session, SHALLOW, ["pp2048", "pp8192", "tg64 @ d8192"])
     for name in session.wanted(f"{SHALLOW} Q4_0", [f"tg64 @ d{n}" for n in (2048, 8192, 32768)]):
         file, test = session.random_model(SHALLOW, "Q4_0"), Test.named(name)
-        result = run(puna_bench_command(session, file, [test]))
-        rate, _ = read_bench_row(result.stdout)
+        # --json leaves out the probe of the bandwidth, whose buffer would be the peak.
+        result = run([*puna_bench_command(session, file, [test]), "--json"])
+        rate = float(json_speeds(result.stdout)[0])
         row = {"depth": f"{test.depth:,}", "milliseconds for a token": figure([1000 / rate])}
         session.report.row(row | {"peak memory, MB": f"{result.peak_bytes / 1e6:.0f}"})
 

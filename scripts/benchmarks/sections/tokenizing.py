@@ -1,12 +1,15 @@
 """The tokenizer, against Hugging Face's `tokenizers` 1.0."""
 
+from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 from ..processes import run
 from ..rounds import Contender, one_by_one, race
 from ..session import Session, short_name
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REPEATS = 5  # in each round, since one run takes only milliseconds
 
 
 def tokenizing(session: Session) -> None:
@@ -16,14 +19,16 @@ def tokenizing(session: Session) -> None:
     file, letter = session.scratch_file(text), session.scratch_file("a")
     megabytes = file.stat().st_size / 1e6
 
-    def program(_: str) -> float:
+    def contender(name: str, seconds: Callable[[], float]) -> Contender:
+        return one_by_one(name, lambda _: megabytes / median(seconds() for _ in range(REPEATS)))
+
+    def program() -> float:
         command = [session.puna, "tokenize", folder, "-t", session.threads, "-f"]
-        whole, load = run([*command, file]), run([*command, letter])
-        return megabytes / (whole.seconds - load.seconds)
+        return run([*command, file]).seconds - run([*command, letter]).seconds
 
     def package(name: str, worker_class: str, threads: int, python: str = "") -> Contender:
         worker = session.worker(worker_class, python=python, folder=folder, threads=threads)
-        return one_by_one(name, lambda _: megabytes / worker().call("seconds", file=file))
+        return contender(name, lambda: worker().call("seconds", file=file))
 
     def peers() -> list[Contender]:
         python = session.options.tokenizers_python
@@ -33,7 +38,7 @@ def tokenizing(session: Session) -> None:
         ]
 
     ways = {
-        "puna tokenize": one_by_one("Puna", program),
+        "puna tokenize": contender("Puna", program),
         "a list in Python": package("Puna", "puna_package.Tokenizer", session.threads),
     }
     for test in session.wanted(label, list(ways)):
