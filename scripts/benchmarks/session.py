@@ -16,6 +16,7 @@ from .processes import ROOT, Worker, run, working
 from .report import Report
 
 T = TypeVar("T")
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FLOAT_TYPES = ("F32", "F16", "BF16")
 
 

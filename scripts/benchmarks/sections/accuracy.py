@@ -7,8 +7,7 @@ from pathlib import Path
 
 from ..peers import LLAMA_CPP, installed
 from ..processes import Command, Failure, Worker, run
-from ..session import Session
-from .tokenizing import SMALL_MODEL
+from ..session import SMALL_MODEL, Session
 
 CACHE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CACHE_TYPES = ["bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0"]

@@ -9,7 +9,7 @@ from typing import Any
 from ..peers import LLAMA_CPP
 from ..processes import Command, Server, serving
 from ..rounds import Contender, Speeds, compare_with_first, one_by_one, race
-from ..session import Session, short_name
+from ..session import SMALL_MODEL, Session, short_name
 from .serving import CLIENTS, llama_servers, puna_serve
 
 TEXT = """The harbour at Westmere was built in 1871, after a storm sank eleven boats in one night. \
@@ -67,12 +67,14 @@ def asking(text: str, tokens: int, **more: object) -> Request:
     return {"messages": messages, "max_tokens": tokens, "temperature": 0} | more
 
 
-COPYING = {
+FIRST_PROSE = "prose, with no earlier chat"
+FIRST_REQUESTS = {
     "an edited text": asking(f"{TEXT}\n\nRepeat this text, but change Westmere to Eastcombe.", 160),
     "source with a name changed": asking(
         f"```python\n{SOURCE}\n```\n\nRename `scores` to `marks`. Give only the code.", 120
     ),
     "JSON from a passage": asking(f"{TEXT}\n\nGive the facts as JSON.", 160, json_schema=SCHEMA),
+    FIRST_PROSE: asking("Write an essay on why people keep gardens.", 96),
 }
 
 
@@ -91,10 +93,12 @@ def _rate(server: Server, requests: list[Request]) -> float:
     return sum(reply["predicted_n"] for reply in replies) / (time.perf_counter() - start)
 
 
-def _copying(label: str, command: Command) -> Contender:
+def _new_server(label: str, command: Command) -> Contender:
+    """Starts a server for each round, so that it has not learned these replies."""
+
     def measure(tests: list[str]) -> Speeds:
-        with serving(command) as server:  # a new one, which has not seen these replies before
-            return {test: _rate(server, [COPYING[test]]) for test in tests}
+        with serving(command) as server:
+            return {test: _rate(server, [FIRST_REQUESTS[test]]) for test in tests}
 
     return Contender(label, measure)
 
@@ -130,8 +134,8 @@ def speculation(session: Session) -> None:
     label = f"{short_name(session.options.model)} Q4_K_M"
     plain, drafting = puna_serve(session, file), puna_serve(session, file, speculates=True)
 
-    contenders = [_copying("--draft none", plain), _copying("the default", drafting)]
-    compare_with_first(session, label, list(COPYING), contenders, "tokens/s")
+    contenders = [_new_server("--draft none", plain), _new_server("the default", drafting)]
+    compare_with_first(session, label, list(FIRST_REQUESTS), contenders, "tokens/s")
 
     if tests := session.wanted(label, ["new prose", f"new prose, {CLIENTS} clients"]):
         with serving(plain) as first, serving(drafting) as second:
@@ -142,5 +146,14 @@ def speculation(session: Session) -> None:
     if tests := session.wanted(label, ["an edited text"]):
         commands = llama_servers(session, file, [LLAMA_CPP]).items()
         options = ["-c", 2048, "--spec-type", "ngram-simple"]
-        peers = [_copying(f"{name} ngram-simple", [*each, *options]) for name, each in commands]
-        race(session, label, tests, _copying("Puna", drafting), peers)
+        peers = [_new_server(f"{name} ngram-simple", [*each, *options]) for name, each in commands]
+        race(session, label, tests, _new_server("Puna", drafting), peers)
+
+    if tests := session.wanted(label := f"{short_name(session.options.model)} Q8_0", [FIRST_PROSE]):
+        file = session.real_model(session.options.model, "Q8_0")
+        drafting = [*puna_serve(session, file, speculates=True), "--draft"]
+        contenders = [
+            _new_server("--draft none", puna_serve(session, file)),
+            _new_server("a draft model", [*drafting, session.real_model(SMALL_MODEL, "Q8_0")]),
+        ]
+        compare_with_first(session, label, tests, contenders, "tokens/s")

@@ -6,9 +6,8 @@ from statistics import median
 
 from ..processes import run
 from ..rounds import Contender, one_by_one, race
-from ..session import Session, short_name
+from ..session import SMALL_MODEL, Session, short_name
 
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REPEATS = 5  # in each round, since one run takes only milliseconds
 
 
