@@ -147,6 +147,12 @@ def test_scores_follow_their_definitions():
     assert scorer.score([log_softmax(logits[1])]) == pytest.approx((error, divergence), rel=1e-4)
 
 
+def test_a_token_far_below_the_first_does_not_count():
+    scorer = Scorer([[0] * 4], "")
+    scorer.use([np.float32([[0, -20]])])
+    assert scorer.score([np.float32([[0, -16]])]) == (0, 0)
+
+
 def test_the_file_of_llama_perplexity_is_read(tmp_path):
     # One chunk of 4 tokens has one row. An odd vocabulary is padded.
     head = b"_logits_" + np.int32([4, 3, 1, 0, 1, 2, 0]).tobytes()

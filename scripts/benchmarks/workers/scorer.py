@@ -14,9 +14,8 @@ from ..session import made_once
 
 Floats = NDArray[np.float32]
 LIKELIEST = 5  # the tokens at each position whose error counts
-# The KL divergence is summed over each position's likeliest tokens, down to a gap below the first.
-KEPT = 1024
-GAP = 14  # llama-perplexity saves nothing that is more than 16 below
+KEPT = 1024  # the tokens at each position over which the KL divergence is summed
+GAP = 14  # no token counts that is further below the first: llama-perplexity cuts off at 16
 
 
 def log_softmax(logits: Floats) -> Floats:
@@ -82,8 +81,9 @@ class Scorer:
         # Over all tokens, p·(q/p − 1) sums to zero. Adding it makes every term positive, so the
         # tokens that are left out take away only their own small share.
         terms = np.exp(self.values) * (np.expm1(errors) - errors)
-        divergence = terms.sum(axis=-1, where=self.values > self.values[..., :1] - GAP)
-        return float(np.abs(errors[..., :LIKELIEST]).mean()), float(divergence.mean())
+        counts = self.values > self.values[..., :1] - GAP
+        error = np.abs(errors[..., :LIKELIEST]).mean(where=counts[..., :LIKELIEST])
+        return float(error), float(terms.sum(axis=-1, where=counts).mean())
 
     def score_puna(self, command: list[str]) -> tuple[float, float]:
         return self.score(self.puna(command))
