@@ -72,7 +72,7 @@ std::optional<Token> ReplyWriter::add(std::span<const float> logits, std::span<c
     return token;
   }
   if (const std::optional<ScoreOptions>& wanted = options_.scores) {
-    if (forced) Sampler::distribution().assign({{token, 0}});
+    if (forced) Sampler::distribution().assign({{token, 0}});  // it was certain
     held_scores_.emplace_back(
         wanted->after_sampling ? score_token(Sampler::distribution(), token, wanted->alternatives)
                                : score_token(logits, token, wanted->alternatives, threads),

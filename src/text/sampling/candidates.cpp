@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
 #include "base/portable_math.h"
@@ -18,11 +19,18 @@ using sampling::kGroup;
 constexpr double kLowestTemperature = 1e-30;
 // A heap finds up to this many of the likeliest tokens faster than a histogram does.
 constexpr size_t kMostInHeap = 256;
+// A draw is tried before a cut only if the cut keeps this much probability, as it may be in vain.
+constexpr double kLeastMassToTry = 0.6;
 // A row is shortened once it is this many times as long as its remaining tokens.
 constexpr size_t kSparseness = 16;
 
 float stored(double logit) {
   return logit == -HUGE_VAL ? -INFINITY : float(std::clamp<double>(logit, -FLT_MAX, FLT_MAX));
+}
+
+sampling::Rank last_of(const sampling::Ranking& ranking, size_t count) {
+  if (count > kMostInHeap || ranking.centre) return ranking.last_of(count);
+  return ranking.rank_at(likeliest_tokens(ranking.logits, count).back().token);
 }
 
 }  // namespace
@@ -53,6 +61,7 @@ void Candidates::reset(std::span<const float> logits, ThreadPool* threads) {
   borrowed_ = logits;
   tokens_.clear();
   temperature_ = 1;
+  pending_cut_.reset();
   extent_.reset();
   is_ranked_ = false;
   threads_ = threads;
@@ -62,7 +71,7 @@ void Candidates::assign(std::vector<Candidate> list) {
   if (!std::ranges::is_sorted(list, {}, &Candidate::token)) {
     std::ranges::stable_sort(list, {}, &Candidate::token);
   }
-  reset({}, threads_);
+  reset({});
   is_borrowed_ = false;
   own_.assign(round_up(list.size(), kGroup), -INFINITY);
   tokens_.assign(own_.size(), INT32_MAX);
@@ -96,7 +105,13 @@ void Candidates::rewrite(const std::function<void(Floats, size_t, float*)>& writ
   extent_.reset();
 }
 
-std::optional<size_t> Candidates::position_of(Token token) const {
+sampling::Row Candidates::row() {
+  make_pending_cut();
+  return {is_borrowed_ ? borrowed_ : own_, threads_};
+}
+
+std::optional<size_t> Candidates::position_of(Token token) {
+  make_pending_cut();
   const size_t position =
       tokens_.empty() ? size_t(token) : std::ranges::lower_bound(tokens_, token) - tokens_.begin();
   if (position >= row().values.size() || token_at(position) != token) return std::nullopt;
@@ -104,6 +119,7 @@ std::optional<size_t> Candidates::position_of(Token token) const {
 }
 
 const sampling::Extent& Candidates::extent() {
+  make_pending_cut();
   if (!extent_) extent_ = row().extent();
   return *extent_;
 }
@@ -143,7 +159,7 @@ size_t Candidates::count_within(double gap) {
   return lowest <= extent().lowest ? size() : row().find_between(lowest, FLT_MAX).size();
 }
 
-double Candidates::logit_of(Token token) const {
+double Candidates::logit_of(Token token) {
   const std::optional<size_t> position = position_of(token);
   return position ? row().values[*position] / temperature_ : -HUGE_VAL;
 }
@@ -174,7 +190,7 @@ std::vector<Candidate> Candidates::list_with_probabilities() {
   return result;
 }
 
-Token Candidates::draw(uint64_t key) {
+Token Candidates::race(uint64_t key) {
   const sampling::Weighing weighing = prepare();
   const auto heat = [&](Floats part, size_t first) {
     sampling::Race race{key, weighing.highest, weighing.scale};
@@ -182,6 +198,32 @@ Token Candidates::draw(uint64_t key) {
     return race;
   };
   return std::ranges::min(row().map_parts(heat), {}, &sampling::Race::soonest).token;
+}
+
+// If the winner of a race among all tokens survives a cut, it also wins among the survivors.
+Token Candidates::draw(uint64_t key) {
+  if (pending_cut_ && pending_cut_->mass >= kLeastMassToTry) {
+    const MassCut put_off = *std::exchange(pending_cut_, std::nullopt);
+    const Token winner = race(key);
+    const bool is_kept = would_keep(put_off, winner);
+    pending_cut_ = put_off;
+    if (is_kept) return winner;
+  }
+  return race(key);
+}
+
+bool Candidates::would_keep(const MassCut& mass_cut, Token token) {
+  constexpr double kMargin = 1e-9;  // far above any rounding error
+  const auto& [mass, at_least, weighing, centre] = mass_cut;
+  const double logit = row().values[*position_of(token)];
+  // The tokens that may rank before it lie between these.
+  const double reach =
+      centre ? std::abs(logit - *centre) * (1 + kMargin) + std::abs(*centre) * kMargin : 0;
+  const auto [total, between] =
+      centre ? row().weigh_between(weighing, *centre - reach, *centre + reach)
+             : row().weigh_between(weighing, logit, HUGE_VAL);
+  const double own = portable::exp((logit - weighing.highest) * weighing.scale);
+  return between - own < (mass - kMargin) * total;
 }
 
 void Candidates::change(Token token, const std::function<double(double)>& new_logit) {
@@ -216,9 +258,15 @@ void Candidates::keep_allowed(std::span<const uint32_t> allowed) {
   });
 }
 
-sampling::Ranking Candidates::by_likelihood() {
+sampling::Ranking Candidates::ranking_by(std::optional<double> centre) {
   prepare();
-  return {row().values, std::nullopt, row(), extent()};
+  const sampling::Row logits = row();
+  if (!centre) return {logits.values, centre, logits, extent()};
+  nearness_.resize(round_up(logits.values.size(), kGroup));
+  logits.for_each_part(
+      [&](Floats part, size_t first) { kernels().nearness(part, *centre, &nearness_[first]); });
+  const sampling::Row keys{{nearness_.data(), logits.values.size()}, threads_};
+  return {logits.values, centre, keys, keys.extent()};
 }
 
 void Candidates::keep_keys_between(const float* keys, float low, float high) {
@@ -243,7 +291,7 @@ void Candidates::keep_likeliest(size_t count) {
   is_ranked_ = true;
   if (count >= size()) return;
   if (count > kMostInHeap) {
-    const sampling::Ranking ranking = by_likelihood();
+    const sampling::Ranking ranking = ranking_by(std::nullopt);
     return cut(ranking, ranking.last_of(count));
   }
   std::vector<int> positions;
@@ -255,45 +303,44 @@ void Candidates::keep_likeliest(size_t count) {
 
 void Candidates::remove_likeliest(size_t count) {
   if (count == 0) return;
-  const sampling::Ranking ranking = by_likelihood();
-  cut(ranking, ranking.last_of(count), false);
+  const sampling::Ranking ranking = ranking_by(std::nullopt);
+  cut(ranking, last_of(ranking, count), false);
 }
 
 void Candidates::keep_within(double gap, size_t at_least) {
   const float lowest = lowest_within(gap);
-  if (lowest <= extent().lowest) return;
-  if (lowest > extent().highest || (at_least > 1 && count_within(gap) < at_least)) {
+  if (lowest <= extent().lowest || at_least >= size()) return;
+  if (lowest > extent().highest ||
+      (at_least > 1 && last_of(ranking_by(std::nullopt), at_least).key < lowest)) {
     return keep_likeliest(at_least);
   }
   keep_keys_between(nullptr, lowest, FLT_MAX);
 }
 
-void Candidates::keep_mass(const sampling::Ranking& ranking, double mass, size_t at_least) {
+void Candidates::make_pending_cut() {
+  if (!pending_cut_) return;
+  const auto [mass, at_least, weighing, centre] = *std::exchange(pending_cut_, std::nullopt);
   if (at_least >= size()) return;
-  sampling::Rank last = ranking.last_of_share(mass, prepare());
+  const sampling::Ranking ranking = ranking_by(centre);
+  sampling::Rank last = ranking.last_of_share(mass, weighing);
   if (at_least > 1) {
-    const sampling::Rank by_count = ranking.last_of(at_least);
+    const sampling::Rank by_count = last_of(ranking, at_least);
     if (last.is_before(by_count)) last = by_count;
   }
   cut(ranking, last);
 }
 
 void Candidates::keep_likeliest_mass(double mass, size_t at_least) {
+  pending_cut_ = MassCut{mass, at_least, prepare(), std::nullopt};
   is_ranked_ = true;
-  keep_mass(by_likelihood(), mass, at_least);
 }
 
 void Candidates::keep_typical_mass(double mass, size_t at_least) {
   const sampling::Weighing weighing = prepare();
-  const sampling::Row logits = row();
   // A token's surprise is the entropy when its logit is the mean.
-  const auto [total, weighted_logs] = logits.weigh(weighing);
+  const auto [total, weighted_logs] = row().weigh(weighing);
   const double mean = weighing.highest + weighted_logs / total * temperature_;
-  nearness_.resize(round_up(logits.values.size(), kGroup));
-  logits.for_each_part(
-      [&](Floats part, size_t first) { kernels().nearness(part, mean, &nearness_[first]); });
-  const sampling::Row keys{{nearness_.data(), logits.values.size()}, threads_};
-  keep_mass({logits.values, mean, keys, keys.extent()}, mass, at_least);
+  pending_cut_ = MassCut{mass, at_least, weighing, mean};
   is_ranked_ = false;
 }
 

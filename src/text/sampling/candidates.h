@@ -45,14 +45,14 @@ class Candidates {
   // Starts from the given tokens only.
   void assign(std::vector<Candidate> list);
 
-  // Whether no logit is NaN or plus infinity. All that follows needs that.
+  // Whether no logit is NaN or plus infinity. The functions below require that.
   bool are_numbers() { return extent().is_finite; }
   size_t size() { return extent().count; }
   Softmax softmax();
   double deviation();  // the standard deviation of the logits
   // How many logits are no more than `gap` below the highest.
   size_t count_within(double gap);
-  double logit_of(Token token) const;
+  double logit_of(Token token);
   std::vector<Candidate> likeliest(size_t count);
   // In order of id, or the likeliest first after top-k or top-p. A long list is slow to build.
   std::vector<Candidate> list();
@@ -68,25 +68,36 @@ class Candidates {
   void keep_allowed(std::span<const uint32_t> allowed);
   void keep_likeliest(size_t count);
   void remove_likeliest(size_t count);
-  // These three leave `at_least` tokens, by their own order.
+  // Keeps the logits that are no more than `gap` below the highest, but `at_least` tokens.
   void keep_within(double gap, size_t at_least);
   // Keeps the fewest tokens whose probabilities add up to `mass`, which is below 1: the likeliest,
-  // or those whose surprise is nearest to the entropy.
+  // or those whose surprise is nearest to the entropy. These too keep `at_least` tokens.
   void keep_likeliest_mass(double mass, size_t at_least);
   void keep_typical_mass(double mass, size_t at_least);
 
  private:
-  sampling::Row row() const { return {is_borrowed_ ? borrowed_ : own_, threads_}; }
+  // A cut by top-p or typical sampling. It is put off until something needs the tokens that it
+  // leaves, since a draw can mostly do without them.
+  struct MassCut {
+    double mass;
+    size_t at_least;
+    sampling::Weighing weighing;
+    std::optional<double> centre;  // as for a Ranking
+  };
+
+  // `row`, `position_of` and `extent` first make any cut that was put off.
+  sampling::Row row();
   Token token_at(size_t position) const {
     return tokens_.empty() ? Token(position) : tokens_[position];
   }
-  std::optional<size_t> position_of(Token token) const;
-
+  std::optional<size_t> position_of(Token token);
   const sampling::Extent& extent();
+
   // Throws if no token is left, and shortens the row if few are. Returns the weights' formula.
   sampling::Weighing prepare();
-  sampling::Ranking by_likelihood();
+  sampling::Ranking ranking_by(std::optional<double> centre);
   float lowest_within(double gap);
+  Token race(uint64_t key);
 
   // Calls write(part, first, out) for each part of the row, and makes what it writes the new row.
   void rewrite(const std::function<void(sampling::Floats, size_t, float*)>& write);
@@ -94,7 +105,9 @@ class Candidates {
   void keep_keys_between(const float* keys, float low, float high);
   // Keeps the tokens up to and including `last`, or else those after it.
   void cut(const sampling::Ranking& ranking, sampling::Rank last, bool keeps_first = true);
-  void keep_mass(const sampling::Ranking& ranking, double mass, size_t at_least);
+  void make_pending_cut();
+  // Whether the cut is sure to keep the token. It takes one pass, where the cut takes several.
+  bool would_keep(const MassCut& mass_cut, Token token);
   // Leaves only the tokens at these positions, which are in rising order.
   void shorten(std::span<const int> positions);
 
@@ -103,6 +116,7 @@ class Candidates {
   std::vector<float> own_;     // filled up to whole groups with removed tokens
   std::vector<Token> tokens_;  // the id at each position; empty while the position is the id
   double temperature_ = 1;
+  std::optional<MassCut> pending_cut_;
   std::optional<sampling::Extent> extent_;  // of the row, until it changes
   bool is_ranked_ = false;                  // `list` is to put the likeliest first
   ThreadPool* threads_ = nullptr;

@@ -40,8 +40,7 @@ Histogram histogram_of(Floats logits, const Row& keys, Bins bins,
       }
       for (; groups != 0; groups &= groups - 1) {
         const size_t start = std::countr_zero(groups) * kGroup;
-        for (size_t i = 0; i < kGroup; ++i)
-          histogram.weights[places[start + i]] += weights[start + i];
+        for (size_t i = start; i < start + kGroup; ++i) histogram.weights[places[i]] += weights[i];
       }
     }
     return histogram;

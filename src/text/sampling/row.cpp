@@ -61,6 +61,11 @@ Sums Row::weigh(Weighing weighing) const {
       map_parts([&](Floats part, size_t) { return kernels().weigh(part, weighing, nullptr); }));
 }
 
+Sums Row::weigh_between(Weighing weighing, double low, double high) const {
+  return added(map_parts(
+      [&](Floats part, size_t) { return kernels().weigh_between(part, weighing, low, high); }));
+}
+
 Sums Row::moments(double about) const {
   return added(map_parts([&](Floats part, size_t) { return kernels().moments(part, about); }));
 }

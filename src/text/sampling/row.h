@@ -18,6 +18,7 @@ struct Row {
   std::vector<int> find_in_bin(Bins bins, int bin) const;
   // As the kernels of these names.
   Sums weigh(Weighing weighing) const;
+  Sums weigh_between(Weighing weighing, double low, double high) const;
   Sums moments(double about) const;
 
   // Calls work(part, the position of its first value) for each part, and returns the results.

@@ -68,6 +68,25 @@ TEST_F(SchedulerTest, ChoicesShareThePromptAndEachHasTheNextSeed) {
   }
 }
 
+TEST_F(SchedulerTest, ChoicesThatSampleOnSeveralThreadsGiveTheRepliesOfEachAlone) {
+  const auto options_for = [](uint64_t seed) {
+    GenerateOptions options = scored_options(30, seed);
+    options.sampler.top_p = 0.9;
+    options.sampler.mirostat = 2;
+    options.scores->after_sampling = true;
+    return options;
+  };
+  Requests requests(model.recorded, {.threads = 4}, sharing);
+  GenerateOptions options = options_for(1);
+  options.choices = 8;
+  const std::vector<Event>& choices = requests.add(random_text(10, 1), options);
+  requests.finish();
+  for (int i = 0; i < options.choices; ++i) {
+    EXPECT_EQ(choices[i].scores.size(), 30);
+    EXPECT_EQ(outcome(choices[i]), outcome(alone(random_text(10, 1), options_for(1 + i))));
+  }
+}
+
 TEST_F(SchedulerTest, TwoRequestsThatEachNeedMostOfThePoolBothFinish) {
   for (const int prompt : {1, 10, 64, 99}) {
     Requests requests(model.recorded, {.cache_limit = pool_of(128)}, sharing);

@@ -38,8 +38,8 @@ std::vector<uint64_t> results_of(const Kernels& set, Floats row, std::span<const
   add(kept);
 
   std::vector<double> weights(kChunk);
-  for (const Sums sums :
-       {set.weigh(row, {extent.highest, 1.3}, weights.data()), set.moments(row, 1)}) {
+  for (const Sums sums : {set.weigh(row, {extent.highest, 1.3}, weights.data()),
+                          set.weigh_between(row, {extent.highest}, -1, 9), set.moments(row, 1)}) {
     add(std::vector{sums.first, sums.second});
   }
   add(weights);

@@ -10,6 +10,13 @@
 namespace puna {
 namespace {
 
+std::vector<Candidate> sorted_tokens(const std::vector<float>& logits) {
+  std::vector<Candidate> sorted;
+  for (const float logit : logits) sorted.push_back({Token(sorted.size()), logit});
+  std::ranges::sort(sorted, is_likelier);
+  return sorted;
+}
+
 struct PlainSampler {
   std::vector<Candidate> list;  // the likeliest first
 
@@ -83,6 +90,14 @@ struct PlainSampler {
     normalise();
   }
 
+  void filter(const SamplerSettings& settings) {
+    normalise();
+    for (const SamplerStep& step : settings.order) apply(std::get<SamplerKind>(step), settings);
+    if (settings.mirostat != 2) return;
+    keep(count_from(&Candidate::probability, std::exp2(-2 * settings.mirostat_tau)));
+    normalise();
+  }
+
   // The random numbers are SplitMix64's, as in every release: a change would change seeded replies.
   Token draw(uint64_t seed, uint64_t position) const {
     const auto mix = [](uint64_t x) {
@@ -143,12 +158,7 @@ void expect_as_defined(std::mt19937& random, size_t size, ThreadPool& threads) {
     plain.list.push_back({token, float(logits[token] + bias)});
   }
   std::ranges::sort(plain.list, is_likelier);
-  plain.normalise();
-  for (const SamplerStep& step : settings.order) plain.apply(std::get<SamplerKind>(step), settings);
-  if (settings.mirostat == 2) {
-    plain.keep(plain.count_from(&Candidate::probability, std::exp2(-2 * settings.mirostat_tau)));
-    plain.normalise();
-  }
+  plain.filter(settings);
 
   const std::vector<Token> history(random() % 5);
   const Token token = Sampler(settings).sample(logits, {history}, mask);
@@ -185,6 +195,21 @@ TEST(Reference, AnyChainOnARowOfSeveralParts) {
   }
 }
 
+// A draw is first tried without the cut. Many seeds reach the tokens on both sides of it.
+TEST(Reference, ADrawAfterTopPOrTypicalNeverTakesATokenThatTheyRemove) {
+  std::mt19937 random(5);
+  for (int round = 0; round < 60; ++round) {
+    const std::vector<float> logits = random_logits(random, 2 + random() % 30);
+    SamplerSettings settings{.temperature = 3, .order = sampler_order("top_p;typ_p;temperature")};
+    (round % 2 == 0 ? settings.top_p : settings.typical_p) = 0.713731;
+    PlainSampler plain{sorted_tokens(logits)};
+    plain.filter(settings);
+    for (settings.seed = 0; settings.seed < 100; ++settings.seed) {
+      ASSERT_EQ(Sampler(settings).sample(logits, {}), plain.draw(settings.seed, 0)) << round;
+    }
+  }
+}
+
 std::vector<long double> plain_logprobs(const std::vector<float>& logits) {
   const long double highest = std::ranges::max(logits);
   long double total = 0;
@@ -200,9 +225,7 @@ TEST(Reference, LogprobsAndDivergence) {
     const size_t size = round < 2 ? 70000 : 1 + random() % 3000;
     const std::vector<float> logits = random_logits(random, size);
     const std::vector<long double> logprobs = plain_logprobs(logits);
-    std::vector<Candidate> sorted;
-    for (const float logit : logits) sorted.push_back({Token(sorted.size()), logit});
-    std::ranges::sort(sorted, is_likelier);
+    const std::vector<Candidate> sorted = sorted_tokens(logits);
 
     const auto token = Token(random() % size);
     const ScoredToken score = score_token(logits, token, 100);
@@ -230,9 +253,7 @@ TEST(Reference, TopKOfTheLargestAndSmallestFloats) {
   for (const float unit : {FLT_MAX / 500, FLT_TRUE_MIN, FLT_MIN, 0.0F}) {
     std::vector<float> logits(1000);
     for (float& logit : logits) logit = unit * float(int(random() % 999) - 499);
-    std::vector<Candidate> sorted;
-    for (const float logit : logits) sorted.push_back({Token(sorted.size()), logit});
-    std::ranges::sort(sorted, is_likelier);
+    const std::vector<Candidate> sorted = sorted_tokens(logits);
     for (const size_t count : {1, 300, 999}) {
       Candidates candidates;
       candidates.reset(logits);

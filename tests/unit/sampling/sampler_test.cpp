@@ -69,6 +69,10 @@ TEST(Sampler, FiltersAsDefined) {
   }
 }
 
+TEST(Sampler, TopPEndsAtATotalOfExactlyP) {
+  EXPECT_EQ(distribution_of({.top_p = 0.8}, std::vector<float>(10)).size(), 8);
+}
+
 TEST(Sampler, DrawsInProportionOverSeedsAndOverPositions) {
   const std::vector<float> logits = {std::log(0.2F), std::log(0.5F), std::log(0.3F)};
   const std::vector<Token> history(10000);

@@ -29,10 +29,8 @@ const Kernels& kernels() {
   static const Kernels* const kChosen = [] {
     const std::vector<const Kernels*> all = available_kernels();
     const std::string wanted = environment_value("PUNA_ISA");
-    const size_t most = wanted.empty() || wanted.starts_with("avx512") ? 2
-                        : wanted.starts_with("avx")                    ? 1
-                                                                       : 0;
-    return all[std::min(most, all.size() - 1)];
+    if (wanted.empty() || wanted.starts_with("avx512")) return all.back();
+    return wanted.starts_with("avx") && all.size() > 1 ? all[1] : all[0];
   }();
   return *kChosen;
 }

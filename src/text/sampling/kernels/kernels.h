@@ -15,12 +15,11 @@ using Floats = std::span<const float>;
 
 // A kernel works on whole groups of this many values, so its output needs room for whole groups.
 inline constexpr size_t kGroup = 16;
-// A pass that needs each token's weight takes this many at a time, so that they stay in the L1
-// cache.
+// Weights are written for this many tokens at a time, so that they stay in the L1 cache.
 inline constexpr size_t kChunk = 64 * kGroup;
-inline constexpr int kBins = 1024;
+inline constexpr int kBins = 1024;  // of a histogram
 
-// Of the values that are not removed.
+// The count and the range of the values that are not removed.
 struct Extent {
   size_t count = 0;
   float lowest = INFINITY;
@@ -34,6 +33,7 @@ struct Weighing {
   double scale = 1;  // 1 / temperature
 };
 
+// The two sums that a kernel's comment names, in that order.
 struct Sums {
   double first = 0;
   double second = 0;
@@ -66,6 +66,8 @@ struct Kernels {
   // Sums weight, and weight * log(weight). It writes the weights unless `out` is null. Their
   // relative error is under 1e-13.
   Sums (*weigh)(Floats logits, Weighing weighing, double* out);
+  // Sums all weights, and those of the logits from `low` to `high`.
+  Sums (*weigh_between)(Floats logits, Weighing weighing, double low, double high);
   // Sums logit - about, and its square.
   Sums (*moments)(Floats logits, double about);
   // Enters each token that may beat the race's leader. If `tokens` is null, ids count from `first`;
@@ -73,7 +75,7 @@ struct Kernels {
   void (*run_race)(Floats logits, const Token* tokens, Token first, Race& race);
 };
 
-// Those that this CPU can run, from the slowest to the fastest.
+// The sets of kernels that this CPU can run, from the slowest to the fastest.
 std::vector<const Kernels*> available_kernels();
 // The fastest, or the fastest within the instruction set that PUNA_ISA names.
 const Kernels& kernels();

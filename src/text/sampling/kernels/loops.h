@@ -35,6 +35,11 @@ inline F64 power_of_two(F64 x) {
   return (low + (middle + (c[8] + c[9] * r) * r4) * r4) * whole_power_of_two(rounded);
 }
 
+// The exponent of 2 in a logit's weight.
+inline F64 exponent_of(F64 logits, Weighing weighing, double least = kLeastExponent) {
+  return higher((logits - weighing.highest) * (weighing.scale * std::numbers::log2e), splat(least));
+}
+
 // A key's bin, with its fraction. It is above kBins, and may be infinite, for a key out of range.
 inline F32 place_in(Bins bins, F32 keys) {
   return (bins.half_highest - keys * 0.5F) * bins.per_half;
@@ -133,17 +138,29 @@ inline void nearness(Floats logits, double centre, float* out) {
 }
 
 inline Sums weigh(Floats logits, Weighing weighing, double* out) {
-  const double scale = weighing.scale * std::numbers::log2e;
   LaneSum weights;
   LaneSum products;
   for_each_vector<kDoubles>(logits, [&](const float* from, size_t at, size_t lane) {
-    const F64 exponent = higher((widen(from) - weighing.highest) * scale, splat(kLeastExponent));
+    const F64 exponent = exponent_of(widen(from), weighing);
     const F64 weight = power_of_two(exponent);
     weights.add(lane, weight);
     products.add(lane, weight * exponent);
     if (out != nullptr) store(out + at, weight);
   });
   return {weights.total(), products.total() * std::numbers::ln2};
+}
+
+inline Sums weigh_between(Floats logits, Weighing weighing, double low, double high) {
+  LaneSum all;
+  LaneSum between;
+  for_each_vector<kDoubles>(logits, [&](const float* from, size_t /*at*/, size_t lane) {
+    const F64 logit = widen(from);
+    const F64 weight = power_of_two(exponent_of(logit, weighing));
+    const F64 unless_low = logit >= low ? weight : F64{};
+    all.add(lane, weight);
+    between.add(lane, logit <= high ? unless_low : F64{});
+  });
+  return {all.total(), between.total()};
 }
 
 inline Sums moments(Floats logits, double about) {
@@ -161,8 +178,7 @@ inline Sums moments(Floats logits, double about) {
 // A token can lead only if its random fraction is under `soonest` times its weight. Nearly all fail
 // that even with the weight rounded up to a power of two, and so need no exponential.
 inline void run_race(Floats logits, const Token* tokens, Token first, Race& race) {
-  const double highest = race.highest;
-  const double scale = race.scale * std::numbers::log2e;
+  const Weighing weighing{race.highest, race.scale};
   U64 states = {};
   for (size_t lane = 0; lane < kDoubles; ++lane)
     states[lane] = random_state(race.key, first + lane);
@@ -176,7 +192,7 @@ inline void run_race(Floats logits, const Token* tokens, Token first, Race& race
     }
     scramble_in_place(bits);
     const F64 fraction = F64(bits >> 12 | U64(splat(1.0))) - 1.0;
-    const F64 exponent = higher((widen(from) - highest) * scale, splat(kLeastExponent - 1));
+    const F64 exponent = exponent_of(widen(from), weighing, kLeastExponent - 1);
     const F64 bound = whole_power_of_two(exponent + (kRounder + 1)) * race.soonest;
     for (uint32_t lanes = lanes_below(fraction, bound); lanes != 0; lanes &= lanes - 1) {
       const size_t lane = std::countr_zero(lanes);
@@ -197,6 +213,7 @@ const Kernels kKernels = {
     .keep_allowed = keep_allowed,
     .nearness = nearness,
     .weigh = weigh,
+    .weigh_between = weigh_between,
     .moments = moments,
     .run_race = run_race,
 };
