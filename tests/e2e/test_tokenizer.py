@@ -309,3 +309,10 @@ def test_a_prompt_keeps_its_line_ends_but_not_its_byte_order_mark(tokenize, tmp_
     reference.save(str(tmp_path / "tokenizer.json"))
     text = "plum\r\npear\r\n"
     assert tokenize(tmp_path, "\ufeff" + text) == reference.encode(text).ids
+
+
+def test_a_long_list_of_ids_is_printed_whole(tokenize, smol_135m):
+    reference = Tokenizer.from_file(str(smol_135m / "tokenizer.json"))
+    for count in [16384, 20000]:  # the ids are printed in parts of 8,192
+        text = ("0123456789" * 2000)[:count]
+        assert tokenize(smol_135m, text) == reference.encode(text).ids

@@ -45,12 +45,17 @@ puna_status puna_detokenize(const puna_model* model, const puna_token* tokens, s
     puna_buffer& out = abi::emptied(text, "text");
     const api::Model& own = *abi::required(model, "model").state;
     check_flags(flags, PUNA_SPECIAL);
-    std::vector<Token> shown;
-    for (const Token token : abi::array(tokens, count, "tokens")) {
-      if (!own.tokenizer().is_control(checked(own, token)) || flags == PUNA_SPECIAL)
-        shown.push_back(token);
+    const Tokenizer& tokenizer = own.tokenizer();
+    const auto given = abi::array(tokens, count, "tokens");
+    std::vector<Token> shown(given.begin(), given.end());
+    if (!shown.empty()) {
+      checked(own, std::ranges::min(shown));
+      checked(own, std::ranges::max(shown));
     }
-    out = abi::buffer_of(own.tokenizer().decode(shown));
+    if (flags != PUNA_SPECIAL) {
+      std::erase_if(shown, [&](Token token) { return tokenizer.is_control(token); });
+    }
+    out = abi::buffer_of(tokenizer.decode(shown));
   });
 }
 

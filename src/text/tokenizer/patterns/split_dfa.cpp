@@ -142,7 +142,11 @@ ByteRange SplitDfa::find(size_t from) {
     const auto first = uint8_t(text[at]);
     const auto second = uint8_t(text[at + 1]);
     if ((first | second) >= 0x80) break;
-    Leap& known = leaps[row + (leap_classes_[first] * kLeapClasses + leap_classes_[second])];
+    // Each step waits for `row`, so the rest of the address is made first. The asm keeps that
+    // order.
+    Leap* column = leaps + leap_classes_[first] * kLeapClasses + leap_classes_[second];
+    asm("" : "+r"(column));
+    Leap& known = column[row];
     if (known.next_row == 0) [[unlikely]] {
       const size_t first_move = row / kLeapsPerMove + leap_classes_[first];
       const size_t second_move = onward_[first_move] + leap_classes_[second];
@@ -150,11 +154,12 @@ ByteRange SplitDfa::find(size_t from) {
                cuts_[second_move]};
       break;
     }
-    row = known.next_row;
+    const Leap taken = known;
+    row = taken.next_row;
     bounds[count + 1] = at;
-    count += known.first_cuts;
+    count += taken.first_cuts;
     bounds[count + 1] = at + 1;
-    count += known.second_cuts;
+    count += taken.second_cuts;
   }
   state = row / kLeapsPerMove;
 }
