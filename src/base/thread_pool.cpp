@@ -115,6 +115,19 @@ class alignas(128) Range {
   std::atomic<uint64_t> word_ = 0;
 };
 
+// What a worker will read next. Only that worker touches it.
+struct alignas(128) Upcoming {
+  std::span<const uint8_t> bytes;
+
+  // Brings the next few cache lines into L2. Returns false if none is left.
+  bool prefetch_some() {
+    const size_t size = std::min<size_t>(bytes.size(), 1024);
+    for (size_t at = 0; at < size; at += 64) __builtin_prefetch(&bytes[at], 0, 2);
+    bytes = bytes.subspan(size);
+    return size > 0;
+  }
+};
+
 // A few neighbouring threads. Their ranges share a count of finished units, and a hint for thieves.
 struct Team {
   int first = 0;
@@ -149,6 +162,7 @@ struct ThreadPool::State {
           victims, [&](const Team* team) { return team->node == teams[own]->node; });
     }
     ranges = std::vector<Range>(threads);
+    upcoming.resize(threads);
     signals = std::vector<Signal>(threads);
     asleep = std::vector<std::atomic<uint64_t>>(divide_up(threads, 64));
   }
@@ -159,10 +173,11 @@ struct ThreadPool::State {
     for (std::thread& worker : workers) worker.join();
   }
 
-  // Rounded up, so that the caller has a unit even in a job with fewer units than threads.
-  int first_unit(PoolJob job, int thread) const {
-    return int(divide_up(int64_t{job.units()} * thread, int64_t{threads}));
+  // Rounded up, so that the caller has a part even in a job with fewer items than threads.
+  int start_of(int count, int thread) const {
+    return int(divide_up(int64_t{count} * thread, int64_t{threads}));
   }
+  int first_unit(PoolJob job, int thread) const { return start_of(job.units(), thread); }
   bool has_part(PoolJob job, int thread) const {
     return job.units() >= threads || first_unit(job, thread) < first_unit(job, thread + 1);
   }
@@ -176,8 +191,11 @@ struct ThreadPool::State {
     while (done < size) {
       const Claim claim = ranges[owner].take(job, size, owner == thread);
       if (claim.begin == claim.end) break;
-      const auto item_of = [&](int64_t unit) { return int(items * (first + unit) / job.units()); };
-      for (int item = item_of(claim.begin), end = item_of(claim.end); item < end; ++item) {
+      const auto item_of = [&](int unit) {
+        return items == job.units() ? unit : int(int64_t{items} * unit / job.units());
+      };
+      const int end = item_of(first + claim.end);
+      for (int item = item_of(first + claim.begin); item < end; ++item) {
         try {
           call(task, item, thread);
         } catch (...) {
@@ -244,7 +262,9 @@ struct ThreadPool::State {
     std::atomic<uint64_t>& sleepers = asleep[thread / 64];
     const uint64_t bit = uint64_t{1} << thread % 64;
     while (true) {
-      if (!spin_until(is_needed)) {
+      bool is_called = is_needed();
+      while (!is_called && upcoming[thread].prefetch_some()) is_called = is_needed();
+      if (!is_called && !spin_until(is_needed)) {
         sleepers |= bit;
         if (!is_needed()) signals[thread].wait([&] { return (sleepers & bit) == 0 || stopping; });
         sleepers &= ~bit;
@@ -261,6 +281,7 @@ struct ThreadPool::State {
   int threads = 0;
   std::vector<std::unique_ptr<Team>> teams;
   std::vector<Range> ranges;
+  std::vector<Upcoming> upcoming;
   std::vector<Signal> signals;
   std::vector<std::atomic<uint64_t>> asleep;  // a bit for each worker that needs waking
   std::vector<std::thread> workers;
@@ -309,6 +330,12 @@ ThreadPool::~ThreadPool() = default;
 int ThreadPool::size() const { return state_->threads; }
 
 std::span<const ThreadGroup> ThreadPool::groups() const { return state_->groups; }
+
+int ThreadPool::first_item(int count, int thread) const { return state_->start_of(count, thread); }
+
+void ThreadPool::prefetch_when_idle(int thread, std::span<const uint8_t> bytes) {
+  state_->upcoming[thread].bytes = bytes;
+}
 
 void ThreadPool::log_jobs(std::vector<JobTime>* log) { state_->log = log; }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
@@ -26,6 +27,8 @@ class ThreadPool {
   int size() const;
   // Threads are numbered through the groups in order, and so are their ranges of a job's items.
   std::span<const ThreadGroup> groups() const;
+  // Where the thread's range begins in a job of `count` items; nearly, if there are very many.
+  int first_item(int count, int thread) const;
 
   // Calls task(item, thread) for each item below `count`, and rethrows the first exception.
   // One job at a time.
@@ -35,6 +38,10 @@ class ThreadPool {
       (*static_cast<const Task*>(erased))(item, thread);
     });
   }
+
+  // From a task: once this worker has nothing to do, it prefetches `bytes`, so that the memory
+  // stays busy through barriers and serial work. The bytes need not stay mapped.
+  void prefetch_when_idle(int thread, std::span<const uint8_t> bytes);
 
   // While `log` is not null, the caller runs all items itself, and logs each job that the threads
   // would have shared. That shows how work would divide among more cores than the machine has.

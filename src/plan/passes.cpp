@@ -38,7 +38,9 @@ void select_outputs_early(Plan& plan, Entry& entry) {
 void assign_buffers(Plan& plan, const Entry& entry) {
   std::vector<size_t> last_use(plan.values.size(), SIZE_MAX);
   for (size_t i = 0; i < entry.ops.size(); ++i) {
-    for (const ValueId input : entry.ops[i].inputs) last_use[plan.owner_of(input)] = i;
+    // A back end may store keys and values while the Attend that follows writes its output.
+    const size_t end = std::holds_alternative<CacheWrite>(entry.ops[i].kind) ? i + 1 : i;
+    for (const ValueId input : entry.ops[i].inputs) last_use[plan.owner_of(input)] = end;
   }
   const auto room_for = [&](ValueId value) {
     return round_up<size_t>(plan.values[value].width, kLineFloats);

@@ -1,6 +1,7 @@
 """`puna run` outside a terminal, and the command line as a whole."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -173,6 +174,26 @@ def test_output_that_cannot_be_written_is_a_failure(puna_path, smol_135m):
         )
     assert done.returncode == 1
     assert b"No space left" in done.stderr
+
+
+def test_bench_counts_barriers_and_bounds_the_speed_up(puna, smol_135m):
+    options = ["--scaling", "-t", 16, "-p", 0, "-n", 2, "--parallel", "1,2", "-r", 1]
+    one, two = json.loads(puna("bench", smol_135m, *options, "--json").stdout)
+    # Five in each of 30 layers, and the output head.
+    assert one["barriers"] == 151 < two["barriers"]
+    share = one["serial_share"]
+    assert 0 < share < 1
+    assert one["amdahl_speedup"] == pytest.approx(1 / (share + (1 - share) / 16))
+    assert 1 < one["item_speedup"] < one["amdahl_speedup"]
+    assert re.search(r"decode 2 .* 151 \|.*\dx \|", puna("bench", smol_135m, *options).stdout)
+
+
+@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs CPUs 0 and 1")
+def test_two_numa_nodes_give_the_same_reply(puna, smol_135m, monkeypatch):
+    command = ["run", smol_135m, "1, 2,", "--raw", *GREEDY, "-t", 2]
+    expected = puna(*command).stdout
+    monkeypatch.setenv("HWLOC_SYNTHETIC", "pack:2 [numa] core:1 pu:1")
+    assert puna(*command).stdout == expected
 
 
 def test_bench_reports_each_combination(puna, smol_135m):

@@ -3,31 +3,13 @@
 #include <algorithm>
 
 #include "backends/cpu/attention.h"
-#include "backends/cpu/linear.h"
+#include "backends/cpu/jobs.h"
 #include "base/numbers.h"
 #include "base/portable_math.h"
 #include "plan/host_ops.h"
 
 namespace puna::cpu {
 namespace {
-
-bool is_light(const Op& op) { return is_row_local(op.kind) && linears_of(op).empty(); }
-
-// The next job: the first ops that need no barrier between them. That is a run of light (per-row)
-// ops, linear ops with the same input, or a linear op and the activation that it hands over.
-std::span<const Op> first_job(std::span<const Op> ops, const LinearRunner& linear) {
-  if (const Handover* handover = linear.handover_of(ops[0])) return {ops.data(), handover->reader};
-  const auto is_plain_linear = [&](const Op& op) {
-    return std::holds_alternative<Linear>(op.kind) && op.inputs.size() == 1 &&
-           linear.handover_of(op) == nullptr;
-  };
-  const auto joins = [&](const Op& op) {
-    return is_light(ops[0])
-               ? is_light(op)
-               : is_plain_linear(ops[0]) && is_plain_linear(op) && op.inputs == ops[0].inputs;
-  };
-  return {ops.begin(), std::find_if_not(ops.begin() + 1, ops.end(), joins)};
-}
 
 class CpuBackend final : public Backend {
  public:
@@ -38,17 +20,20 @@ class CpuBackend final : public Backend {
         arena_(plan),
         pages_(plan),
         linear_(plan, kernels, pool, options),
-        attention_(plan, kernels, pool, pages_) {}
+        attention_(plan, kernels, pool, pages_) {
+    for (const auto& [role, entry] : plan.entries) jobs_[role] = jobs_of(plan, entry.ops, linear_);
+  }
 
   bool run(const Step& step, std::span<float> result) override {
     const portable::FloatMode float_mode;
     step_ = &step;
     arena_.begin(step, result);
     pages_.begin(step);
-    for (std::span<const Op> rest = plan_.entries.at(step.role).ops; !rest.empty();
-         rest = rest.subspan(job_.size())) {
+    for (const CpuJob& job : jobs_.at(step.role)) {
       if (step.is_cancelled()) return false;
-      job_ = first_job(rest, linear_);
+      job_ = job.ops;
+      linears_ = job.linears;
+      linear_.expect(job.next_panels);
       arena_.save_inputs(job_[0]);
       in_.clear();
       for (const Op& op : job_) {
@@ -101,8 +86,9 @@ class CpuBackend final : public Backend {
   void make_row(const Gather& op, const RowTask& task) {
     make_host_row(task.kind, *step_, {}, task.row, task.out);
     // Reading a row maps its neighbours too, so a table that is also packed would be resident
-    // twice.
-    if (task.row % 4 == 0 && linear_.weights().has_host_copy_of(op.table)) {
+    // twice. The first read after a release is slow, so decoding releases seldom.
+    const bool is_due = task.row % 4 == 3 || step_->tokens[task.row].position % 16 == 0;
+    if (is_due && linear_.weights().has_host_copy_of(op.table)) {
       release_file_pages(op.table.bytes);
     }
   }
@@ -132,24 +118,28 @@ class CpuBackend final : public Backend {
   // A single row stays on this thread, with no barrier.
   template <class LightOp>
   void execute(const LightOp& /*first*/) {
-    pool_.run(out_.rows, [&](int row, int /*thread*/) {
+    const auto run_row = [this](int row) {
       std::span<const Matrix> inputs = in_;
       for (const Op& op : job_) {
         const RowTask task{op.kind, row, inputs.first(op.inputs.size()), arena_[op.output][row]};
         std::visit([&](const auto& kind) { this->make_row(kind, task); }, op.kind);
         inputs = inputs.subspan(op.inputs.size());
       }
-    });
+    };
+    if (!linears_.empty()) return linear_.run(linears_, arena_, *step_, run_row);
+    pool_.run(out_.rows, [&](int row, int /*thread*/) { run_row(row); });
   }
 
-  void execute(const Linear& /*first*/) {
-    linear_.run(linear_.handover_of(job_[0]) != nullptr ? job_.first(1) : job_, arena_, *step_);
-  }
+  void execute(const Linear& /*first*/) { linear_.run(job_, arena_, *step_, nullptr); }
   void execute(const ExpertLinear& /*op*/) { linear_.run_experts(job_[0], arena_, *step_); }
-  void execute(const CacheWrite& op) { attention_.write(*step_, op, in_[0], in_[1]); }
+  void execute(const CacheWrite& op) {
+    if (job_.size() == 1) return attention_.write(*step_, op, in_[0], in_[1]);
+    attention_.attend(*step_, std::get<Attend>(job_[1].kind), in_[2],
+                      in_.size() > 3 ? in_[3] : Matrix(), arena_[job_[1].output], in_[0], in_[1]);
+  }
   void execute(const IndexTopK& op) { attention_.index(*step_, op, in_[0], in_[1], out_); }
   void execute(const Attend& op) {
-    attention_.attend(*step_, op, in_[0], in_.size() > 1 ? in_[1] : Matrix(), out_);
+    attention_.attend(*step_, op, in_[0], in_.size() > 1 ? in_[1] : Matrix(), out_, {}, {});
   }
 
   // Calls body(sequence, part) for each part of each sequence.
@@ -195,9 +185,11 @@ class CpuBackend final : public Backend {
   PageStore pages_;
   LinearRunner linear_;
   AttentionRunner attention_;
+  std::map<Role, std::vector<CpuJob>> jobs_;
   // The job that is running: its ops, all their inputs, and the output of the first.
   const Step* step_ = nullptr;
   std::span<const Op> job_;
+  std::span<const Op> linears_;
   std::vector<Matrix> in_;
   Matrix out_;
 };

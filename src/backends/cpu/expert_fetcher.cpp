@@ -13,7 +13,7 @@ constexpr uint64_t kReadsThatMayEvict = uint64_t{32} << 20;
 Bytes range_to_fetch(const PanelMatrix& matrix) {
   const Tensor& source = *matrix.source;
   const bool is_wanted =
-      matrix.packed == nullptr && source.mapped && source.bytes.size() <= 4 * source.size();
+      !matrix.is_packed() && source.mapped && source.bytes.size() <= 4 * source.size();
   return is_wanted ? source.bytes : Bytes();
 }
 

@@ -85,6 +85,7 @@ struct QueryBlock {
   const Attend* op = nullptr;
   const SequenceRows* sequence = nullptr;
   int first_cell = 0;
+  int first_head = 0;  // of the query heads
   int heads = 0;
   Matrix queries;  // one row for each token, its `heads` heads side by side
   Matrix out;
@@ -92,7 +93,7 @@ struct QueryBlock {
 
   int rows() const { return queries.rows * heads; }
   int cell_of(int row) const { return first_cell + row / heads; }
-  int head_of(int row) const { return cached.head * heads + row % heads; }
+  int head_of(int row) const { return first_head + row % heads; }
   CellRange visible(int row) const {
     return sequence->visible(*op, cached.shape.window, cell_of(row));
   }

@@ -14,6 +14,12 @@ namespace {
 constexpr size_t kBlockBytes = size_t{512} << 10;
 // Rows for each work item when inputs are quantized; fewer are not worth waking a thread for.
 constexpr int kRowsToShare = 4;
+// A job with few panels has smaller blocks: down to its family's fewest rows to give each thread
+// this many items, or to kFewestSharedRows to give it one.
+constexpr int kItemsToBalance = 4;
+constexpr int kFewestSharedRows = 6;
+// What an idle thread prefetches: some microseconds of reading, and a small part of L2.
+constexpr size_t kIdlePrefetchBytes = size_t{128} << 10;
 
 Matrix rows_from(const Matrix& matrix, int first, int count) {
   return matrix.data == nullptr ? Matrix() : matrix.part(first, count, 0, matrix.width);
@@ -54,6 +60,7 @@ void LinearRunner::begin(const Op& op, size_t rows) {
     handed_family_ = weights_[next].family;
     handed_ = handed_memory_.reserve<uint8_t>(rows * handed_family_->token_bytes(next.columns()));
   }
+  has_one_input_ = false;
   columns_ = linears_of(op)[0].weights.matrix.columns();
   sources_.resize(rows);
   tokens_.resize(rows);
@@ -81,11 +88,18 @@ LinearRunner::Product LinearRunner::product_of(const Linear& op, int first_row, 
           handover_ != nullptr ? handover_->activation : std::nullopt, first_row, rows};
 }
 
-int LinearRunner::block_count(const Product& product) const {
-  if (product.main.matrix->packed == nullptr) return 1;  // each block would pack the weights again
+// `panels` counts those of the whole job.
+int LinearRunner::block_count(const Product& product, int panels) const {
+  if (!product.main.matrix->is_packed()) return 1;  // each block would pack the weights again
   const Family& family = *product.main.matrix->family;
   const auto fitting = int(kBlockBytes / family.token_bytes(columns_));
-  return divide_up(product.rows, std::clamp(fitting, family.fewest_block_rows, kMostBlockRows));
+  const auto to_make = [&](int items, int fewest_rows) {
+    return std::min(divide_up(items, panels), product.rows / fewest_rows);
+  };
+  return std::max(
+      {divide_up(product.rows, std::clamp(fitting, family.fewest_block_rows, kMostBlockRows)),
+       to_make(kItemsToBalance * (pool_.size() - 1), family.fewest_block_rows),
+       to_make(pool_.size(), kFewestSharedRows)});
 }
 
 Activations LinearRunner::rows_of(const Input& input, int first, int count) const {
@@ -105,7 +119,8 @@ void LinearRunner::run_panel(const Product& product, int panel, int thread) {
   float* const sums = workspace.sums.reserve<float>(2 * sum_count);
   const auto multiply = [&](const Factor& factor, float* own_sums) -> Epilogue::Term {
     if (factor.matrix == nullptr) return {};
-    factor.matrix->multiply(panel, rows_of(inputs_[factor.input], product.first_row, product.rows),
+    const int first_row = has_one_input_ ? 0 : product.first_row;
+    factor.matrix->multiply(panel, rows_of(inputs_[factor.input], first_row, product.rows),
                             own_sums, workspace.panel);
     const std::vector<float>& bias = factor.weights->bias;
     Epilogue::Term term{own_sums, factor.weights->matrix.factor,
@@ -164,33 +179,39 @@ void LinearRunner::project_terms() {
   low_rank_.project();
 }
 
-void LinearRunner::prepare_inputs() {
-  if (!plan_.adapters.empty()) project_terms();
+void LinearRunner::prepare_inputs(const MakeRow& make_row) {
   input_data_ = is_handed_input_ ? handed_ : input_memory_.reserve<uint8_t>(input_bytes_);
-  const int rows = is_handed_input_ ? 0 : int(sources_.size());
-  pool_.run(divide_up(rows, kRowsToShare), [&](int item, int /*thread*/) {
-    const int first = item * kRowsToShare;
+  const int rows = is_handed_input_ ? 0 : has_one_input_ ? 1 : int(sources_.size());
+  const int item_rows = make_row
+                            ? std::clamp(rows / (kItemsToBalance * pool_.size()), 1, kRowsToShare)
+                            : kRowsToShare;
+  pool_.run(divide_up(rows, item_rows), [&](int item, int /*thread*/) {
+    const int first = item * item_rows;
+    const int count = std::min(item_rows, rows - first);
+    for (int row = first; make_row && row < first + count; ++row) make_row(row);
     for (const Input& input : inputs_) {
-      input.family->prepare(&sources_[first], columns_,
-                            rows_of(input, first, std::min(kRowsToShare, rows - first)));
+      input.family->prepare(&sources_[first], columns_, rows_of(input, first, count));
     }
   });
+  if (!plan_.adapters.empty()) project_terms();
+}
+
+void LinearRunner::prefetch_expected(int thread) {
+  if (std::exchange(workspaces_[thread].expected, expected_) == expected_) return;
+  pool_.prefetch_when_idle(thread, expected_->first_bytes(pool_, thread, kIdlePrefetchBytes));
 }
 
 void LinearRunner::run_products(std::span<const Product> products) {
-  item_ends_.clear();
-  int items = 0;
-  for (const Product& product : products) {
-    item_ends_.push_back(items += product.main.matrix->panels);
-  }
-  pool_.run(items, [&](int item, int thread) {
-    const auto end = std::upper_bound(item_ends_.begin(), item_ends_.end(), item);
-    const Product& product = products[end - item_ends_.begin()];
-    run_panel(product, item - (*end - product.main.matrix->panels), thread);
+  order_.assign(int(products.size()), [&](int i) { return products[i].main.matrix; });
+  pool_.run(order_.items(), [&](int item, int thread) {
+    if (thread > 0) prefetch_expected(thread);
+    const PanelOrder::Place place = order_[item];
+    run_panel(products[place.index], place.panel, thread);
   });
 }
 
-void LinearRunner::run(std::span<const Op> ops, const Arena& arena, const Step& step) {
+void LinearRunner::run(std::span<const Op> ops, const Arena& arena, const Step& step,
+                       const MakeRow& make_row) {
   const Matrix x = arena[ops[0].inputs[0]];
   if (x.rows == 0) return;
   begin(ops[0], x.rows);
@@ -198,7 +219,9 @@ void LinearRunner::run(std::span<const Op> ops, const Arena& arena, const Step& 
     sources_[row] = x.row(row);
     tokens_[row] = &step.token(plan_.values[ops[0].output].rows, row);
   }
-  const int blocks = block_count(product_of(std::get<Linear>(ops[0].kind), 0, x.rows));
+  int panels = 0;
+  for (const Op& op : ops) panels += divide_up(plan_.values[op.output].width, kPanelRows);
+  const int blocks = block_count(product_of(std::get<Linear>(ops[0].kind), 0, x.rows), panels);
   for (int64_t block = 0; block < blocks; ++block) {
     const auto first = int(x.rows * block / blocks);
     const int rows = int(x.rows * (block + 1) / blocks) - first;
@@ -208,7 +231,7 @@ void LinearRunner::run(std::span<const Op> ops, const Arena& arena, const Step& 
       product.out = rows_from(arena[op.output], first, rows);
     }
   }
-  prepare_inputs();
+  prepare_inputs(make_row);
   run_products(products_);
 }
 
@@ -244,7 +267,8 @@ void LinearRunner::run_experts(const Op& whole, const Arena& arena, const Step& 
   for (int expert = 0, first = 0; expert < int(op.experts.size()); first = ends[expert++]) {
     if (ends[expert] == first) continue;
     Product product = product_of(op.experts[expert], first, ends[expert] - first);
-    const int block = divide_up(product.rows, block_count(product));
+    const int panels = op.slots * product.main.matrix->panels;
+    const int block = divide_up(product.rows, block_count(product, panels));
     for (; product.first_row < ends[expert]; product.first_row += block) {
       product.rows = std::min(block, ends[expert] - product.first_row);
       products_.push_back(product);
@@ -252,7 +276,8 @@ void LinearRunner::run_experts(const Op& whole, const Arena& arena, const Step& 
     chosen_.push_back(expert);
     first_products_.push_back(products_.size());
   }
-  prepare_inputs();
+  has_one_input_ = x.rows == 1 && x.width == columns_ && chosen_.size() == sources_.size();
+  prepare_inputs(nullptr);
   fetcher_.run(op, chosen_, [this](size_t first, size_t end) {
     run_products(
         {products_.data() + first_products_[first], products_.data() + first_products_[end]});

@@ -3,6 +3,7 @@
 #include "backends/cpu/expert_fetcher.h"
 #include "backends/cpu/handovers.h"
 #include "backends/cpu/low_rank.h"
+#include "backends/cpu/panel_order.h"
 
 namespace puna::cpu {
 
@@ -17,8 +18,14 @@ class LinearRunner {
   // Null if the op hands nothing over.
   const Handover* handover_of(const Op& op) const;
 
-  // The ops all read the same input. One with a handover must be alone.
-  void run(std::span<const Op> ops, const Arena& arena, const Step& step);
+  // Computes a row of a job's input.
+  using MakeRow = std::function<void(int row)>;
+
+  // The ops all read the same input. One with a handover must be alone. If `make_row` is set, the
+  // thread that converts a row calls it first, which saves a barrier.
+  void run(std::span<const Op> ops, const Arena& arena, const Step& step, const MakeRow& make_row);
+  // Names the panels that follow those of the next run, for idle threads to prefetch.
+  void expect(const PanelOrder& order) { expected_ = &order; }
   // Each expert takes all of its tokens together.
   void run_experts(const Op& whole, const Arena& arena, const Step& step);
 
@@ -47,19 +54,21 @@ class LinearRunner {
     Scratch sums;
     Scratch panel;
     Scratch rows;
+    const PanelOrder* expected = nullptr;  // the last that the thread has acted on
   };
 
   void begin(const Op& op, size_t rows);
   Factor add_factor(const Weights& weights);
   Product product_of(const Linear& op, int first_row, int rows);
-  int block_count(const Product& product) const;
+  int block_count(const Product& product, int panels) const;
   Activations rows_of(const Input& input, int first, int count) const;
   Activations handed_at(const Product& product, int column) const;
   void run_panel(const Product& product, int panel, int thread);
   void hand_over(const Product& product, int first_column, Epilogue epilogue, float* sums,
                  Workspace& workspace) const;
   void project_terms();
-  void prepare_inputs();
+  void prepare_inputs(const MakeRow& make_row);
+  void prefetch_expected(int thread);
   void run_products(std::span<const Product> products);
 
   const Plan& plan_;
@@ -77,6 +86,7 @@ class LinearRunner {
   const Handover* handover_ = nullptr;
   const Family* handed_family_ = nullptr;
   bool is_handed_input_ = false;
+  bool has_one_input_ = false;  // each product has one row, and all have the same source
   int columns_ = 0;
   std::vector<const float*> sources_;
   std::vector<const TokenInput*> tokens_;  // one for each source
@@ -85,7 +95,8 @@ class LinearRunner {
   size_t input_bytes_ = 0;
   uint8_t* input_data_ = nullptr;
   std::vector<Product> products_;
-  std::vector<int> item_ends_;          // where each product's work items end
+  PanelOrder order_;
+  const PanelOrder* expected_ = nullptr;
   std::vector<int> chosen_;             // the experts that have a token
   std::vector<size_t> first_products_;  // each chosen expert's first product, and then the end
 };

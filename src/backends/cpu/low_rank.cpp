@@ -62,7 +62,7 @@ void LowRankRunner::project_block(const Use& use, int first, Workspace& workspac
   auto* sums = workspace.sums.reserve<float>(size_t{kLowRankRows} * kPanelRows);
   auto* ranks = workspace.ranks.reserve<float>(count * stride);
   for (int panel = 0; panel < down.panels; ++panel) {
-    down.family->multiply(down.packed + panel * down.panel_bytes, columns, x, sums, nullptr);
+    down.family->multiply(down.packed_panel(panel), columns, x, sums, nullptr);
     for (size_t i = 0; i < size_t(count); ++i) {
       const float scale = use.term->scale_for(*tokens_[rows[i]]);
       float* out = ranks + i * stride + size_t(panel) * kPanelRows;
@@ -85,8 +85,8 @@ void LowRankRunner::add_to_panel(Range range, int panel, float* sums, int thread
   for (const Use& use : std::span(uses_).subspan(range.first, range.end - range.first)) {
     const PanelMatrix& up = *use.up;
     auto* added = workspaces_[thread].sums.reserve<float>(size_t(use.rows) * kPanelRows);
-    up.family->multiply(up.packed + panel * up.panel_bytes, up.source->columns(),
-                        projected(use, 0, use.rows), added, nullptr);
+    up.family->multiply(up.packed_panel(panel), up.source->columns(), projected(use, 0, use.rows),
+                        added, nullptr);
     for (int i = 0; i < use.rows; ++i, added += kPanelRows) {
       float* __restrict out = sums + size_t(rows_[use.listed_at + i] - use.first_row) * kPanelRows;
       for (int j = 0; j < kPanelRows; ++j) out[j] += added[j];

@@ -17,6 +17,7 @@ struct PackingJob {
   const PanelMatrix* matrix;
   int first_panel;
   int panels;
+  size_t node;  // which of the matrix's shares
 
   void run() const {
     const Tensor& source = *matrix->source;
@@ -25,11 +26,63 @@ struct PackingJob {
     const Bytes bytes = source.slice_rows(first_row, rows).bytes;
     if (source.mapped) fetch_file_pages(bytes);
     for (int i = first_panel; i < first_panel + panels; ++i) {
-      matrix->pack(i, matrix->packed + i * matrix->panel_bytes);
+      matrix->pack(i, matrix->packed_panel(i));
     }
     if (source.mapped) release_file_pages(bytes);
   }
 };
+
+// The pool's threads, with one group for each NUMA node.
+std::vector<ThreadGroup> nodes_of(const ThreadPool& pool) {
+  std::vector<ThreadGroup> nodes;
+  for (const ThreadGroup& group : pool.groups()) {
+    if (nodes.empty() || nodes.back().node != group.node) nodes.push_back({0, group.node});
+    nodes.back().threads += group.threads;
+  }
+  return nodes;
+}
+
+// Each node gets the panels that its threads would start with, were the matrix a job by itself.
+std::vector<PanelMatrix::Share> shares_of(int panels, std::span<const ThreadGroup> nodes,
+                                          const ThreadPool& pool) {
+  std::vector<PanelMatrix::Share> shares;
+  int thread = 0;
+  for (const ThreadGroup& node : nodes) {
+    shares.push_back(
+        {pool.first_item(panels, thread), pool.first_item(panels, thread + node.threads)});
+    thread += node.threads;
+  }
+  return shares;
+}
+
+// Gives the matrices' shares in one node their addresses, in a mapping of their own.
+Mapping allocate_shares(std::span<PanelMatrix* const> matrices, size_t node) {
+  const auto bytes_of = [&](const PanelMatrix* matrix) {
+    return round_up(matrix->shares[node].panels() * matrix->panel_bytes, size_t{64});
+  };
+  size_t total = 0;
+  for (const PanelMatrix* matrix : matrices) total += bytes_of(matrix);
+  Mapping memory = Mapping::allocate(total);
+  uint8_t* next = memory.data();
+  for (PanelMatrix* matrix : matrices) {
+    matrix->shares[node].packed = std::exchange(next, next + bytes_of(matrix));
+  }
+  return memory;
+}
+
+std::vector<PackingJob> packing_jobs(std::span<PanelMatrix* const> matrices) {
+  std::vector<PackingJob> jobs;
+  for (const PanelMatrix* matrix : matrices) {
+    const auto step = int(divide_up(kPackingJobBytes, matrix->panel_bytes));
+    for (size_t node = 0; node < matrix->shares.size(); ++node) {
+      const PanelMatrix::Share& share = matrix->shares[node];
+      for (int first = share.first; first < share.end; first += step) {
+        jobs.push_back({matrix, first, std::min(step, share.end - first), node});
+      }
+    }
+  }
+  return jobs;
+}
 
 }  // namespace
 
@@ -51,6 +104,12 @@ std::unordered_set<const Tensor*> matrices_to_pack(const Plan& plan, uint64_t bu
   return packed;
 }
 
+uint8_t* PanelMatrix::packed_panel(int index) const {
+  const Share* share = shares.data();
+  while (index >= share->end) ++share;
+  return share->packed + (index - share->first) * panel_bytes;
+}
+
 void PanelMatrix::pack(int index, uint8_t* out) const {
   const int rows = std::min(kPanelRows, source->rows() - index * kPanelRows);
   std::vector<uint8_t> buffer;
@@ -61,9 +120,7 @@ void PanelMatrix::pack(int index, uint8_t* out) const {
 
 void PanelMatrix::multiply(int index, Activations x, float* sums, Scratch& scratch) const {
   const int columns = source->columns();
-  if (packed != nullptr) {
-    return family->multiply(packed + index * panel_bytes, columns, x, sums, nullptr);
-  }
+  if (is_packed()) return family->multiply(packed_panel(index), columns, x, sums, nullptr);
   auto* panel = scratch.reserve<uint8_t>(panel_bytes);
   pack(index, panel);
   const bool has_next = !source->make_rows && index + 1 < panels;
@@ -75,16 +132,13 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
                              const LoadOptions& options) {
   const auto* shared = static_cast<const PackedWeights*>(options.shared.get());
   std::vector<PanelMatrix*> resident;
-  size_t total = 0;
+  const std::vector<ThreadGroup> nodes = nodes_of(pool);
   const auto add = [&](const Tensor& source) -> PanelMatrix& {
     const bool rounds = plan.rounds_input_of(source);
     const Family& family = rounds ? *kernels.rounded_bfloat : kernels.family(*source.format);
-    return matrices_[&source] = {&source, &family, family.panel_bytes(source.columns()),
-                                 divide_up(source.rows(), kPanelRows)};
-  };
-  const auto keep = [&](PanelMatrix& matrix) {
-    total += matrix.resident_bytes();
-    resident.push_back(&matrix);
+    const int panels = divide_up(source.rows(), kPanelRows);
+    return matrices_[&source] = {&source, &family, family.panel_bytes(source.columns()), panels,
+                                 shares_of(panels, nodes, pool)};
   };
   const auto wanted = matrices_to_pack(plan, options.budget);
   std::unordered_map<std::string, int> uses_of_key;
@@ -95,32 +149,30 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
     identity += std::to_string(uses_of_key[identity]++);
     by_identity_[identity] = &matrix;
     if (shared != nullptr && shared->by_identity_.contains(identity)) {
-      matrix.packed = shared->by_identity_.at(identity)->packed;
+      const PanelMatrix& loaded = *shared->by_identity_.at(identity);
+      if (loaded.is_packed()) matrix.shares = loaded.shares;
     }
-    if (matrix.packed == nullptr && wanted.contains(&weights->matrix)) keep(matrix);
+    if (!matrix.is_packed() && wanted.contains(&weights->matrix)) resident.push_back(&matrix);
     for (const LowRank& term : weights->terms) {
-      keep(add(term.down));
-      keep(add(term.up));
+      resident.push_back(&add(term.down));
+      resident.push_back(&add(term.up));
     }
   }
   if (shared != nullptr) copied_ = shared->copied_;
 
-  memory_ = Mapping::allocate(total);
-  uint8_t* next = memory_.data();
-  std::vector<PackingJob> jobs;
-  for (PanelMatrix* matrix : resident) {
-    matrix->packed = std::exchange(next, next + matrix->resident_bytes());
-    const auto step = int(divide_up(kPackingJobBytes, matrix->panel_bytes));
-    for (int first = 0; first < matrix->panels; first += step) {
-      jobs.push_back({matrix, first, std::min(step, matrix->panels - first)});
-    }
+  for (size_t node = 0; node < nodes.size(); ++node) {
+    memory_.push_back(allocate_shares(resident, node));
+    if (nodes.size() > 1) prefer_node(memory_.back(), nodes[node].node);
   }
+  std::vector<PackingJob> jobs = packing_jobs(resident);
   for (const auto& [repeat, first] : plan.repeated_matrices()) matrices_[repeat] = matrices_[first];
   const size_t wave = options.progress ? size_t{32} * pool.size() : jobs.size();
   for (size_t first = 0; first < jobs.size(); first += wave) {
     if (options.progress) options.progress(double(first) / double(jobs.size()));
-    pool.run(int(std::min(wave, jobs.size() - first)),
-             [&](int job, int /*thread*/) { jobs[first + job].run(); });
+    const auto own = std::span(jobs).subspan(first, std::min(wave, jobs.size() - first));
+    // A node's threads write its pages, which also places them where a container forbids mbind.
+    std::ranges::stable_sort(own, {}, &PackingJob::node);
+    pool.run(int(own.size()), [&](int job, int /*thread*/) { own[job].run(); });
   }
   // Reading a file page maps its neighbours too, some of which a job had already released.
   for (const PanelMatrix* matrix : resident) {
@@ -128,6 +180,10 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
     release_file_pages(matrix->source->bytes);
     copied_.insert(matrix->source->bytes.data());
   }
+}
+
+void PackedWeights::lock_in_memory() const {
+  for (const Mapping& memory : memory_) lock_pages(memory.bytes());
 }
 
 }  // namespace puna::cpu

@@ -10,13 +10,23 @@ namespace puna::cpu {
 
 // A matrix as the kernels read it.
 struct PanelMatrix {
+  // The consecutive panels that the threads of one NUMA node compute.
+  struct Share {
+    int first = 0;
+    int end = 0;
+    uint8_t* packed = nullptr;  // null if they stay in the file, to be packed at each use
+
+    int panels() const { return end - first; }
+  };
+
   const Tensor* source = nullptr;
   const Family* family = nullptr;
   size_t panel_bytes = 0;
   int panels = 0;
-  uint8_t* packed = nullptr;  // null if it stays in the file, to be packed at each use
+  std::vector<Share> shares = {};
 
-  size_t resident_bytes() const { return (panels * panel_bytes + 63) / 64 * 64; }
+  bool is_packed() const { return shares[0].packed != nullptr; }
+  uint8_t* packed_panel(int index) const;
   void pack(int index, uint8_t* out) const;
   // Writes sums[tokens][kPanelRows]. `scratch` takes the panel, if it has to be packed first.
   void multiply(int index, Activations x, float* sums, Scratch& scratch) const;
@@ -35,7 +45,7 @@ class PackedWeights final : public DeviceWeights {
 
   const PanelMatrix& operator[](const Tensor& matrix) const { return matrices_.at(&matrix); }
 
-  void lock_in_memory() const override { lock_pages(memory_.bytes()); }
+  void lock_in_memory() const override;
   // True also of an embedding table that the output head is tied to.
   bool has_host_copy_of(const Tensor& tensor) const override {
     return copied_.contains(tensor.bytes.data());
@@ -45,7 +55,8 @@ class PackedWeights final : public DeviceWeights {
   std::unordered_map<std::string, const PanelMatrix*> by_identity_;
   std::unordered_map<const Tensor*, PanelMatrix> matrices_;
   std::unordered_set<const uint8_t*> copied_;
-  Mapping memory_;
+  // One for each NUMA node, so that no huge page holds the panels of two.
+  std::vector<Mapping> memory_;
 };
 
 }  // namespace puna::cpu

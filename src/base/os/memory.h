@@ -41,6 +41,9 @@ class Mapping {
   std::shared_ptr<FileWatch> watch_;  // null but for a file
 };
 
+// Has the untouched pages of a mapping come from a NUMA node while that has room. It does nothing
+// if the system refuses, or if the user has set a policy, as with numactl.
+void prefer_node(const Mapping& mapping, int node);
 // Keeps the range out of swap for as long as it is mapped.
 void lock_pages(Bytes range);
 // Starts reading part of a mapped file from the disk, in one request.

@@ -1,10 +1,13 @@
 #include "base/os/memory.h"
 
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "base/error.h"
 #include "base/numbers.h"
@@ -67,6 +70,17 @@ WatchedFiles Mapping::watch() const {
 Mapping::~Mapping() {
   if (watch_) watch_->forget_mapping();
   if (!range_.empty()) munmap(range_.data(), range_.size());
+}
+
+void prefer_node(const Mapping& mapping, int node) {
+  int policy = MPOL_DEFAULT;
+  syscall(SYS_get_mempolicy, &policy, nullptr, 0UL, nullptr, 0UL);
+  if (policy != MPOL_DEFAULT) return;
+  std::vector<uint64_t> mask(node / 64 + 1);
+  mask.back() = uint64_t{1} << node % 64;
+  // Linux reads one bit less than it is told.
+  syscall(SYS_mbind, mapping.data(), mapping.size(), MPOL_PREFERRED, mask.data(),
+          64 * mask.size() + 1, 0U);
 }
 
 void lock_pages(Bytes range) {
