@@ -15,6 +15,7 @@
 #include "backends/cpu/kernels.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/target.h"
 #include "plan/arithmetic.h"
 #include "plan/host_ops.h"
 #include "weights/quant/small_blocks.h"
@@ -23,18 +24,6 @@ namespace puna::cpu {
 // The instruction, if any, that adds four products of bytes to each lane.
 enum class ByteDot { none, first_unsigned, both_signed };
 }  // namespace puna::cpu
-
-#define PUNA_PRAGMA(text) _Pragma(#text)
-#ifdef __clang__
-#define PUNA_BEGIN_TARGET(features) \
-  PUNA_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
-#define PUNA_END_TARGET PUNA_PRAGMA(clang attribute pop)
-#else
-#define PUNA_BEGIN_TARGET(features) \
-  PUNA_PRAGMA(GCC push_options)     \
-  PUNA_PRAGMA(GCC target(features))
-#define PUNA_END_TARGET PUNA_PRAGMA(GCC pop_options)
-#endif
 
 // Unrolling is what lets an array of sums live in registers. It only slows the build of the
 // emulation and of the sanitizers.
