@@ -96,10 +96,12 @@ int LinearRunner::block_count(const Product& product, int panels) const {
   const auto to_make = [&](int items, int fewest_rows) {
     return std::min(divide_up(items, panels), product.rows / fewest_rows);
   };
-  return std::max(
-      {divide_up(product.rows, std::clamp(fitting, family.fewest_block_rows, kMostBlockRows)),
-       to_make(kItemsToBalance * (pool_.size() - 1), family.fewest_block_rows),
-       to_make(pool_.size(), kFewestSharedRows)});
+  const int to_fit =
+      divide_up(product.rows, std::clamp(fitting, family.fewest_block_rows, kMostBlockRows));
+  // A thread that has whole blocks keeps their rows in its own caches from one op to the next.
+  return std::max({to_fit > pool_.size() ? round_up(to_fit, pool_.size()) : to_fit,
+                   to_make(kItemsToBalance * (pool_.size() - 1), family.fewest_block_rows),
+                   to_make(pool_.size(), kFewestSharedRows)});
 }
 
 Activations LinearRunner::rows_of(const Input& input, int first, int count) const {
