@@ -22,7 +22,8 @@ class GpuKernels : public ::testing::Test {
 
   // One sequence of up to a page, on the GPU and then on the reference.
   std::array<Outcome, 2> run(Value result, const std::vector<Token>& tokens) {
-    const Plan plan = plan_for(result);
+    Plan plan = plan_for(result);
+    plan.rounds_to_bfloat = false;  // a GPU keeps more of an activation than BF16 does
     const auto on = [&](std::unique_ptr<Backend> backend) {
       Outcome outcome{run_sequence(*backend, plan, tokens)};
       if (plan.streams.empty()) return outcome;
