@@ -13,7 +13,7 @@ struct Tally {
 
   void show(std::string_view device, const std::vector<KernelCheck>& checks) {
     for (const KernelCheck& check : checks) {
-      print(fmt::format("{:8}{:28}{}{}{}\n", device, check.name, check.passed ? "ok" : "DIFFERS",
+      print(fmt::format("{:9} {:28}{}{}{}\n", device, check.name, check.passed ? "ok" : "DIFFERS",
                         check.detail.empty() ? "" : ": ", check.detail));
       ++(check.passed ? passed : failed);
     }
