@@ -1,14 +1,6 @@
 #include "backends/cpu/isa.h"
 
-#include <algorithm>
-#include <array>
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
-#include "base/error.h"
-#include "base/os/system.h"
+#include "base/instruction_set.h"
 
 namespace puna::cpu {
 
@@ -31,43 +23,31 @@ extern const Kernels kKernels;
 }
 #endif
 
-std::vector<Isa> available_isas() {
-  std::vector<Isa> isas = {{"scalar"}};
+namespace {
+
+Isa isa_of(InstructionSet set) {
+  const std::string_view name = name_of(set);
+  switch (set) {
 #ifdef __x86_64__
-  // These also check that the system saves the registers. Every CPU with AVX2 has F16C.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return isas;
-  isas.push_back({"avx2", &avx2::kKernels});
-  // Clang 14's __builtin_cpu_supports does not know AVX-VNNI.
-  unsigned leaf[4] = {};
-  __get_cpuid_count(7, 1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
-  if ((leaf[0] & bit_AVXVNNI) != 0) isas.push_back({"avxvnni", &avxvnni::kKernels});
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni")) {
-    isas.push_back({"avx512", &avx512::kKernels});
-    // Intel's cores have these instructions too, but would run the kernels more slowly.
-    if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")) {
-      isas.push_back({"avx512zen", &avx512zen::kKernels});
-    }
-  }
+    case InstructionSet::avx2: return {name, &avx2::kKernels};
+    case InstructionSet::avxvnni: return {name, &avxvnni::kKernels};
+    case InstructionSet::avx512: return {name, &avx512::kKernels};
+    case InstructionSet::avx512zen: return {name, &avx512zen::kKernels};
 #elif defined(__aarch64__)
-  if (has_arm_dot_product()) isas.push_back({"neon", &neon::kKernels});
+    case InstructionSet::neon: return {name, &neon::kKernels};
 #endif
+    default: return {name};
+  }
+}
+
+}  // namespace
+
+std::vector<Isa> available_isas() {
+  std::vector<Isa> isas;
+  for (const InstructionSet set : available_instruction_sets()) isas.push_back(isa_of(set));
   return isas;
 }
 
-Isa choose_isa() {
-  const std::vector<Isa> isas = available_isas();
-  const std::string wanted = environment_value("PUNA_ISA");
-  if (wanted.empty()) return isas.back();
-  std::string names;
-  for (const Isa& isa : isas) {
-    if (isa.name == wanted) return isa;
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", isa.name);
-  }
-  constexpr std::array kKnown = {"avx2", "avxvnni", "avx512", "avx512zen", "neon"};
-  const bool exists = std::ranges::find(kKnown, wanted) != kKnown.end();
-  const char* reason = exists ? "this CPU lacks it" : "there is no such instruction set";
-  fail("PUNA_ISA is {}, but {}; choose from {}", quote(wanted), reason, names);
-}
+Isa choose_isa() { return isa_of(chosen_instruction_set()); }
 
 }  // namespace puna::cpu

@@ -1,6 +1,6 @@
 #include "text/sampling/kernels/kernels.h"
 
-#include "base/os/system.h"
+#include "base/instruction_set.h"
 
 namespace puna::sampling {
 
@@ -16,22 +16,32 @@ extern const Kernels kKernels;
 }
 #endif
 
-std::vector<const Kernels*> available_kernels() {
-  std::vector<const Kernels*> all = {&baseline::kKernels};
+namespace {
+
+const Kernels* kernels_for(InstructionSet set) {
+  switch (set) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) all.push_back(&avx2::kKernels);
-  if (__builtin_cpu_supports("avx512dq")) all.push_back(&avx512::kKernels);
+    case InstructionSet::avx2:
+    case InstructionSet::avxvnni: return &avx2::kKernels;
+    case InstructionSet::avx512:
+    case InstructionSet::avx512zen: return &avx512::kKernels;
 #endif
+    default: return &baseline::kKernels;
+  }
+}
+
+}  // namespace
+
+std::vector<const Kernels*> available_kernels() {
+  std::vector<const Kernels*> all;
+  for (const InstructionSet set : available_instruction_sets()) {
+    if (all.empty() || all.back() != kernels_for(set)) all.push_back(kernels_for(set));
+  }
   return all;
 }
 
 const Kernels& kernels() {
-  static const Kernels* const kChosen = [] {
-    const std::vector<const Kernels*> all = available_kernels();
-    const std::string wanted = environment_value("PUNA_ISA");
-    if (wanted.empty() || wanted.starts_with("avx512")) return all.back();
-    return wanted.starts_with("avx") && all.size() > 1 ? all[1] : all[0];
-  }();
+  static const Kernels* const kChosen = kernels_for(chosen_instruction_set());
   return *kChosen;
 }
 
