@@ -13,7 +13,7 @@ size_t float_panel_bytes(int columns) {
 
 // Packs a cache line of every row at a time, and prefetches the rows that follow. Returns how many
 // columns it packed.
-template <class Element>
+template <size_t kSwap, class Element>
 size_t pack_whole_lines(const uint8_t* source, size_t row_bytes, Element* packed) {
   constexpr int kLineColumns = kCacheLine / sizeof(Element);
   constexpr int kWordColumns = 4 / sizeof(Element);
@@ -28,8 +28,9 @@ size_t pack_whole_lines(const uint8_t* source, size_t row_bytes, Element* packed
       for (int word = 0; word < kCacheLine / 4; ++word) {
         PUNA_UNROLL
         for (int i = 0; i < kWordColumns; ++i) {
-          store_lowest<sizeof(Element)>(packed + (word * kWordColumns + i) * kPanelRows + row,
-                                        words[word] >> 32 / kWordColumns * i);
+          store_lowest<sizeof(Element)>(
+              packed + ((word * kWordColumns + i) ^ kSwap) * kPanelRows + row,
+              words[word] >> 32 / kWordColumns * i);
         }
       }
     }
@@ -37,11 +38,12 @@ size_t pack_whole_lines(const uint8_t* source, size_t row_bytes, Element* packed
   return lines * kLineColumns;
 }
 
-// Packs the whole elements in each row's bytes.
-template <class Element>
+// Packs the whole elements in each row's bytes. With a kSwap of 1, neighbouring columns swap
+// places.
+template <size_t kSwap = 0, class Element>
 void pack_elements(const uint8_t* source, int rows, size_t row_bytes, Element* packed) {
   const size_t columns = row_bytes / sizeof(Element);
-  const size_t done = rows == kPanelRows ? pack_whole_lines(source, row_bytes, packed) : 0;
+  const size_t done = rows == kPanelRows ? pack_whole_lines<kSwap>(source, row_bytes, packed) : 0;
   constexpr size_t kRun = 128;  // columns whose packed form stays in L1
   for (size_t start = done; start < columns; start += kRun) {
     const size_t end = std::min(columns, start + kRun);
@@ -50,7 +52,8 @@ void pack_elements(const uint8_t* source, int rows, size_t row_bytes, Element* p
       Prefetch{address_of(from) + end * sizeof(Element)}
           .advance<kRun * sizeof(Element) / kCacheLine>();
       for (size_t i = start; i < end; ++i) {
-        packed[i * kPanelRows + row] = load_unaligned<Element>(from + i * sizeof(Element));
+        packed[(i ^ kSwap) * kPanelRows + row] =
+            load_unaligned<Element>(from + i * sizeof(Element));
       }
     }
   }
@@ -112,11 +115,10 @@ void multiply_slab(const Element* slab, int depth, Activations x, float* sums, b
 template <class Element>
 void multiply_floats(const uint8_t* panel, int columns, Activations x, float* sums,
                      const uint8_t* /*next*/) {
-  constexpr int kDepth = kFloatSlab / kLeftFloats<Element>;
-  for (int start = 0; start < columns; start += kDepth, x.data += x.slab_stride) {
+  for (int start = 0; start < columns; start += kFloatSlab, x.data += x.slab_stride) {
     const auto* slab = reinterpret_cast<const Element*>(panel) + size_t(start) * kPanelRows;
-    const int depth = std::min(kDepth, columns - start);
-    const Prefetch prefetch{address_of(slab) + float_panel_bytes<Element>(kDepth)};
+    const int depth = std::min(kFloatSlab, columns - start);
+    const Prefetch prefetch{address_of(slab) + float_panel_bytes<Element>(kFloatSlab)};
     // Eight-bit floats take too long to widen in every tile. A half holds each of them exactly.
     if constexpr (sizeof(Element) == 1) {
       if (x.tokens > kFloatTileTokens) {

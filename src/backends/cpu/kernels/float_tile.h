@@ -22,26 +22,14 @@ struct FloatProduct {
   bool from_zero;
 };
 
-// A step of k may take two BF16s, the high one first. The left side then has a pair too, if there
-// is an instruction for that, or else two floats.
+// For `bfloat_dot`. Both sides of a product then have a pair in the place of each float.
 enum class BFloatPair : uint32_t {};
-template <class Element>
-inline constexpr int kLeftFloats = std::is_same_v<Element, BFloatPair> && !kIsZen ? 2 : 1;
 
-// The vector that multiplies the left side's float `index` in a step.
-template <class Element>
-PUNA_INLINE F32 right_vector(const Element* from, int index) {
-  if constexpr (std::is_same_v<Element, BFloatPair>) {
-    const U32 pairs = load_as<U32>(from);
-    return F32(kIsZen ? pairs : index == 0 ? pairs & 0xFFFF0000 : pairs << 16);
-  } else {
-    return load(from);
-  }
-}
+PUNA_INLINE F32 load(const BFloatPair* from) { return load_as<F32>(from); }
 
 template <class Element, class Vector>
 PUNA_INLINE Vector add_product(Vector sums, Vector right, Vector left) {
-  if constexpr (std::is_same_v<Element, BFloatPair> && kIsZen) {
+  if constexpr (std::is_same_v<Element, BFloatPair>) {
     return bfloat_dot(sums, right, left);
   } else {
     return fma(right, left, sums);
@@ -61,23 +49,17 @@ void float_tile(const FloatProduct<Element>& product, Prefetch& prefetch) {
   }
   Prefetch ahead = prefetch;
   const Element* right = product.right;
-  const float* const end = product.left + product.depth * kLeftFloats<Element>;
-  for (const float* left = product.left; left < end; left += kLeftFloats<Element>) {
+  for (const float* left = product.left; left < product.left + product.depth; ++left) {
     ahead.advance<divide_up<int>(kVectors * kWidth * sizeof(Element), kCacheLine)>();
+    F32 columns[kVectors];
     PUNA_UNROLL
-    for (int i = 0; i < kLeftFloats<Element>; ++i) {
-      F32 columns[kVectors];
+    for (int v = 0; v < kVectors; ++v) columns[v] = load(right + v * product.right_vector_step);
+    PUNA_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const F32 factor = splat(left[r * kFloatSlab]);
       PUNA_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        columns[v] = right_vector(right + v * product.right_vector_step, i);
-      }
-      PUNA_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        const F32 factor = splat(left[r * kFloatSlab + i]);
-        PUNA_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          sums[r][v] = add_product<Element>(sums[r][v], columns[v], factor);
-        }
+        sums[r][v] = add_product<Element>(sums[r][v], columns[v], factor);
       }
     }
     right += product.right_step;
