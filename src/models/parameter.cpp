@@ -75,6 +75,8 @@ void Parameter::add_to_gguf(const Tensor& tensor, std::string_view suffix, int e
     if (!prefix_.starts_with(theirs)) continue;
     name = fmt::format("{}{}.{}", ours, std::stoi(prefix_.substr(theirs.size())), name);
   }
+  if (const auto& mtp = model_.builder->mtp_prefixes; mtp.contains(prefix_))
+    name = mtp.at(prefix_) + name;
   if (expert < 0) {
     model_.builder->tensors[name] = tensor;
     return;

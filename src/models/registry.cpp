@@ -160,8 +160,19 @@ Architecture architecture_named(const std::string& wanted) {
 
 RecordedModel record_for_gguf(const Checkpoint& folder, GgufBuilder& builder) {
   const portable::FloatMode float_mode;
-  const RecordRequest request{.purpose = usual_purpose(folder), .builder = &builder};
-  return with_context(folder.path.string(), [&] { return record_folder(folder, request); });
+  RecordRequest request{.purpose = usual_purpose(folder),
+                        .options = {.wants_draft_entry = true},
+                        .builder = &builder};
+  return with_context(folder.path.string(), [&] {
+    try {
+      return record_folder(folder, request);
+    } catch (const Error& error) {
+      if (builder.mtp_layers == 0) throw;
+      builder = {.notes = {fmt::format("The MTP head is left out: {}.", error.what())}};
+      request.options.wants_draft_entry = false;
+      return record_folder(folder, request);
+    }
+  });
 }
 
 Purpose usual_purpose(const Checkpoint& checkpoint) {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "models/architecture.h"
 #include "models/families/qwen_hybrid.h"
+#include "models/mapping/gguf_builder.h"
 
 namespace puna::architectures::qwen35 {
 namespace {
@@ -31,7 +32,12 @@ class MtpHead {
         own_{m, layers - 1, m.is_folder() ? "mtp." : layer_.prefix},
         is_used_(m.recorder().options().wants_draft_entry && m.purpose() == Purpose::generation &&
                  own_["nextn.eh_proj"].exists()) {
-    if (is_used_) m.recorder().add_state(m.size("embedding_length"));
+    if (!is_used_) return;
+    m.recorder().add_state(m.size("embedding_length"));
+    if (m.builder == nullptr) return;
+    const std::string in_gguf = fmt::format("blk.{}.", layers);
+    m.builder->mtp_layers = 1;
+    m.builder->mtp_prefixes = {{layer_.prefix, in_gguf}, {own_.prefix, in_gguf}};
   }
 
   // Records the main entry's share: writes the head's keys and values for these tokens.

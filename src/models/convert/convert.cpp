@@ -79,6 +79,10 @@ class Converter {
     Metadata::Entries& settings = builder_.settings;
     settings["vocab_size"] = int64_t{find("token_embd.weight")->rows()};
     settings.erase("nextn_predict_layers");
+    if (builder_.mtp_layers > 0) {
+      settings["nextn_predict_layers"] = int64_t{builder_.mtp_layers};
+      settings["block_count"] = int64_t{original_.layers + builder_.mtp_layers};
+    }
     for (auto& [key, value] : settings) {
       const auto* list = std::get_if<Metadata::Integers>(&value);
       const bool is_size = key == "feed_forward_length" || key == "attention.head_count_kv";
@@ -172,7 +176,8 @@ class Converter {
   PlanSummary summary_with(const Metadata::Entries& more) const {
     Checkpoint trial{.path = "as a GGUF", .metadata = gguf_.metadata, .tensors = gguf_.tensors};
     for (const auto& [key, value] : more) trial.metadata.set(whole(key), value);
-    return PlanSummary(record_model(trial, usual_purpose(trial)));
+    return PlanSummary(record_model(trial, usual_purpose(trial), {},
+                                    {.wants_draft_entry = builder_.mtp_layers > 0}));
   }
 
   // Those of `settings` without which the model would differ, as the folder spells them.

@@ -54,7 +54,7 @@ constexpr Row kOtherKeys[] = {
     {"attention.key_length_mla attention.value_length_mla", "deepseek2"},
     {"ssm.conv_kernel ssm.state_size ssm.group_count ssm.inner_size ssm.time_step_rank",
      "granitehybrid " QWEN_HYBRIDS},
-    {"attention.recurrent_layers full_attention_interval", QWEN_HYBRIDS},
+    {"attention.recurrent_layers full_attention_interval nextn_predict_layers", QWEN_HYBRIDS},
     {"rope.dimension_sections", "qwen35 qwen35moe qwen4exp"},
     {"hyper_connection.count hyper_connection.low_rank attention.indexer.head_count "
      "attention.indexer.key_length attention.indexer.top_k attention.compress_ratios ple.layers "

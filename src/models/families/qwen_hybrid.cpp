@@ -221,6 +221,7 @@ void amend_hybrid(Model& folder, GgufBuilder& builder) {
     if (!is_recurrent(layer)) continue;
     builder.put(gguf_name(layer, "ssm_a"), {heads.values}, decay_rates(layer, heads.values));
   }
+  recurrent.resize(recurrent.size() + builder.mtp_layers);
   builder.settings["attention.recurrent_layers"] = recurrent;
   Metadata::Integers sections = {11, 11, 10};  // transformers' default
   for (const char* key : {"rope_parameters.mrope_section", "rope_scaling.mrope_section"}) {

@@ -15,6 +15,9 @@ struct GgufBuilder {
   Metadata::Entries own_keys = {};                         // whole keys that only Puna reads
   Tensors tensors = {};                                    // by their whole names
   std::map<std::string, std::vector<Tensor>> stacks = {};  // tensors with a part for each expert
+  // The MTP head's layers, which follow the others, and the GGUF's prefix for each of its folder's.
+  int mtp_layers = 0;
+  FolderMapping::Names mtp_prefixes = {};
   std::vector<std::string> unused = {};  // the folder's tensors that nothing bound
   std::vector<std::string> notes = {};
 
@@ -24,7 +27,8 @@ struct GgufBuilder {
   void rename(const std::string& name, const std::string& new_name);
 };
 
-// Records the folder's model for its usual purpose, and fills `builder`.
+// Records the folder's model for its usual purpose, and fills `builder`. An MTP head is left out,
+// with a note, if it cannot be recorded.
 RecordedModel record_for_gguf(const Checkpoint& folder, GgufBuilder& builder);
 
 // An F32 tensor that owns its values.
