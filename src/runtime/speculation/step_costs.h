@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -9,8 +8,8 @@ namespace puna {
 
 inline constexpr int kWidestDraftStep = 64;  // rows, the replies' own included
 
-// Learns how a step's time grows with its rows. It compares only steps that follow each other, so
-// neither a longer context nor a machine that slows down misleads it.
+// Learns how a step's time grows with its rows. The machine's speed is estimated beside that, and
+// may drift, so neither a longer context nor a machine that slows down misleads it.
 class StepCosts {
  public:
   StepCosts();
@@ -29,16 +28,20 @@ class StepCosts {
   static constexpr std::array kRows = {
       1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 48, kWidestDraftStep};
 
-  void scale(int rows, double factor);
+  using Vector = std::array<double, kRows.size()>;
+  using Matrix = std::array<Vector, kRows.size()>;
 
-  std::array<double, kRows.size()> costs_{};
-  std::array<double, kRows.size()> measurements_{};
-  std::array<int64_t, kRows.size()> idle_steps_{};
-  struct {
-    int replies = 0;
-    int rows = 0;
-    double seconds = 0;
-  } last_;
+  // The log of a step's time is the sum of these times `state_`.
+  static Vector weights_of(int rows);
+  void forget(double share);
+  void tabulate();
+
+  // The log of a single row's seconds, and then the slopes of log time over log rows between kRows.
+  Vector state_ = {};
+  Matrix covariance_ = {};
+  Vector costs_ = {};  // at kRows
+  int replies_ = 0;    // in the last step
+  bool is_optimistic_ = false;
   double unit_seconds_ = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "runtime/speculation/step_costs.h"
 
+#include <cmath>
+#include <numeric>
 #include <random>
 
 #include "support/testing.h"
@@ -30,6 +32,29 @@ TEST(StepCosts, LearnsWhatWiderStepsCost) {
     for (const int rows : {1, 2, 4, 8, 16})
       EXPECT_NEAR(costs.cost(rows) / true_cost(rows), 1, 0.2) << rows;
   }
+}
+
+// The tokens for each unit of time, where one reply's draft tokens are each accepted at this rate.
+double speed_with(double (*true_cost)(int rows), double rate) {
+  std::vector<double> chances(32);
+  for (size_t i = 0; i < chances.size(); ++i) chances[i] = std::pow(rate, i + 1);
+  std::mt19937 random(1);
+  StepCosts costs;
+  double tokens = 0;
+  double time = 0;
+  for (int step = 0; step < 500; ++step) {
+    const int length = choose_lengths({&chances, 1}, costs, 0, 64)[0];
+    tokens += std::accumulate(chances.begin(), chances.begin() + length, 1.0);
+    time += true_cost(1 + length);
+    costs.record(1, 1 + length, true_cost(1 + length) * (0.9 + double(random() % 100) / 500));
+  }
+  return tokens / time;
+}
+
+TEST(StepCosts, FindsTheBestWidthFromTheStepsThatItChooses) {
+  EXPECT_GT(speed_with(steep, 0.4), 0.98);  // any draft loses, as with many experts
+  EXPECT_GT(speed_with(flat, 0.4), 1.45);   // the best is 1.49, at 4 rows
+  EXPECT_GT(speed_with(flat, 0.95), 8);     // the best is 8.42, at 27 rows
 }
 
 TEST(ChooseLengths, ChecksWhatIsLikelyToPayForItsRow) {
