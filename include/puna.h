@@ -237,7 +237,7 @@ typedef struct puna_engine_options {
   size_t size;
   int32_t parallel;  /* how many replies are generated at once; 0 for 16 */
   int32_t kv_tokens; /* the size of their shared KV cache, in tokens */
-  const char* draft; /* speculative decoding: "ngram" (the default), "mtp" or "none" */
+  const char* draft; /* speculative decoding: "auto" (the default), "ngram", "mtp" or "none" */
   const puna_model* draft_model;
 } puna_engine_options;
 

@@ -62,18 +62,12 @@ std::optional<Pooling> chosen_pooling(const Arguments& args) {
 
 Reporter reporter() { return {note, true}; }
 
-}  // namespace
-
-hub::Events download_events() { return {DownloadProgress(), note}; }
-
-Path locate_model(const std::string& model, hub::Need need, int threads) {
-  return hub::locate(model, need, hub_quantizing(threads), download_events());
-}
-
-OpenModel open_model(const Arguments& args, std::optional<Purpose> purpose, bool converts_to_gguf) {
+OpenModel open_with(const Arguments& args, std::optional<Purpose> purpose, bool converts_to_gguf,
+                    bool adds_cheap_mtp_head) {
   OpenOptions options{purpose,
                       chosen_pooling(args),
                       {{args.key_format, args.value_format}, args.draft == "mtp"},
+                      adds_cheap_mtp_head,
                       converts_to_gguf,
                       args.adapters,
                       args.merged_adapters};
@@ -88,6 +82,23 @@ OpenModel open_model(const Arguments& args, std::optional<Purpose> purpose, bool
   }
   if (args.ranks != nullptr) open_on_ranks(model, args);
   return model;
+}
+
+}  // namespace
+
+hub::Events download_events() { return {DownloadProgress(), note}; }
+
+Path locate_model(const std::string& model, hub::Need need, int threads) {
+  return hub::locate(model, need, hub_quantizing(threads), download_events());
+}
+
+OpenModel open_model(const Arguments& args, std::optional<Purpose> purpose, bool converts_to_gguf) {
+  return open_with(args, purpose, converts_to_gguf, false);
+}
+
+// All ranks must record the same plan, so they use a head only if each is told to.
+OpenModel open_to_generate(const Arguments& args, std::optional<Purpose> purpose) {
+  return open_with(args, purpose, false, args.draft == "auto" && args.ranks == nullptr);
 }
 
 ReadyModel ready_model(const Arguments& args, OpenModel open, bool chats) {
@@ -117,7 +128,7 @@ void choose_drafters(const Arguments& args, ReadyModel& model, int parallel,
     fail("--draft mtp: {} has no MTP head that Puna can run; only Qwen3-Next and Qwen3.5 files may",
          args.model);
   }
-  if (args.draft == "mtp" || args.draft == "ngram") return;
+  if (args.draft == "auto" || args.draft == "mtp" || args.draft == "ngram") return;
   with_context("--draft " + args.draft, [&] {
     const auto draft = std::make_shared<const OpenModel>(
         puna::open_model(args.draft, locate_model(args.draft), {Purpose::generation}, reporter()));
@@ -125,6 +136,11 @@ void choose_drafters(const Arguments& args, ReadyModel& model, int parallel,
         {{draft, &draft->recorded}, load_tokenizer(draft->checkpoint, args.tokenizer_family)},
         parallel, sizes, reporter());
   });
+}
+
+std::unique_ptr<DiskCache> open_disk_cache(const Arguments& args, DiskCache::Warn warn) {
+  if (args.cache_folder.empty()) return nullptr;
+  return std::make_unique<DiskCache>(args.cache_folder, args.cache_size, std::move(warn));
 }
 
 ContextOptions context_options(const Arguments& args, size_t expected_tokens) {

@@ -21,7 +21,7 @@ std::string short_name(const std::string& source) {
 std::unique_ptr<ServedModel> served_model(Arguments args, const std::string& source,
                                           ContextOptions& sizes) {
   args.model = source;
-  OpenModel open = open_model(args, std::nullopt);
+  OpenModel open = open_to_generate(args, std::nullopt);
   const bool generates = !open.recorded.embeds();
   auto model = std::make_unique<ServedModel>(ready_model(args, std::move(open), generates),
                                              short_name(source));
@@ -60,11 +60,6 @@ std::vector<std::unique_ptr<ServedModel>> open_models(const Arguments& args,
   return models;
 }
 
-std::unique_ptr<DiskCache> open_disk_cache(const Arguments& args) {
-  if (args.cache_folder.empty()) return nullptr;
-  return std::make_unique<DiskCache>(args.cache_folder, args.cache_size, log_line);
-}
-
 serving::Catalog make_catalog(const Arguments& args, const std::vector<std::string>& sources,
                               ServedModels::Use use, DiskCache* disk) {
   ContextOptions sizes = context_options(args);
@@ -84,6 +79,7 @@ serving::Catalog make_catalog(const Arguments& args, const std::vector<std::stri
 }  // namespace
 
 ServedModels::ServedModels(const Arguments& args, const std::vector<std::string>& sources, Use use)
-    : disk_(open_disk_cache(args)), catalog_(make_catalog(args, sources, use, disk_.get())) {}
+    : disk_(open_disk_cache(args, log_line)),
+      catalog_(make_catalog(args, sources, use, disk_.get())) {}
 
 }  // namespace puna::cli

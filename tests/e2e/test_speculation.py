@@ -3,6 +3,7 @@
 import json
 import re
 
+import gguf
 import numpy as np
 import pytest
 import tiny_models
@@ -52,6 +53,40 @@ def with_head(folder, join, change=lambda tensors: None):
         "num_hidden_layers": 1,
         "layer_types": ["full_attention"],
         "tie_word_embeddings": False,
+    }
+    return tiny_models.write_folder(folder, stored["config"] | config, tensors)
+
+
+def with_added_head(folder, architecture, layers):
+    """A fixture whose layers repeat, with an MTP head that is a copy of an attention layer."""
+    size = len(write_tokenizer(folder)[0])
+    stored = tiny_models.fixture(architecture)
+    kinds = [
+        "full_attention"
+        if f"model.layers.{i}.self_attn.q_proj.weight" in stored["shapes"]
+        else "linear_attention"
+        for i in range(stored["config"]["num_hidden_layers"])
+    ]
+    tensors = {}
+    for name, weight in tiny_models.tensors_of(stored).items():
+        if match := re.fullmatch(r"model\.layers\.(\d+)\.(.*)", name):
+            layer, rest = int(match[1]), match[2]
+            tensors |= {
+                f"model.layers.{i}.{rest}": weight for i in range(layer, layers, len(kinds))
+            }
+            if layer == kinds.index("full_attention"):
+                tensors[f"mtp.layers.0.{rest}"] = weight
+        elif weight.shape[0] == stored["config"]["vocab_size"]:
+            tensors[name] = tiny_models.seeded_weight(name, (size, 44))
+        else:
+            tensors[name] = weight
+    for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"):
+        tensors[f"mtp.{name}.weight"] = tiny_models.seeded_weight(name, (44,))
+    tensors["mtp.fc.weight"] = tiny_models.seeded_weight("fc", (44, 88))
+    config = {
+        "vocab_size": size,
+        "num_hidden_layers": layers,
+        "layer_types": (kinds * layers)[:layers],
     }
     return tiny_models.write_folder(folder, stored["config"] | config, tensors)
 
@@ -147,6 +182,92 @@ def test_the_head_reads_the_hidden_state_of_the_token_before(puna, tmp_path):
     assert done.stdout == bytes(range(49, 90)).decode() + "\n"
     right, checked = guesses(done)
     assert right == checked >= 30
+
+
+def first_draft(puna, model, *options):
+    """How many tokens are drafted before any n-gram or table can, and the reply."""
+    done = puna("run", model, "--raw", "a", "-n", 3, "--temp", 0, *ALWAYS, *options)
+    return guesses(done)[1] if "accepted" in done.stderr else 0, done.stdout
+
+
+def test_a_head_is_used_by_default_if_it_is_cheap_beside_the_model(puna, tmp_path):
+    deep = with_added_head(tmp_path / "deep", "qwen35", 12)
+    drafted, reply = first_draft(puna, deep)
+    assert drafted == 1 and first_draft(puna, deep, "--draft", "ngram") == (0, reply)
+    shallow = with_added_head(tmp_path / "shallow", "qwen35", 3)
+    assert first_draft(puna, shallow)[0] == 0
+    assert first_draft(puna, shallow, "--draft", "mtp")[0] == 1
+
+
+def test_a_head_that_is_not_whole_is_left_out_with_a_note(puna, refused, tmp_path):
+    join = [np.eye(44), np.eye(44)]
+    model = with_head(
+        tmp_path / "model", join, lambda all: all.pop("mtp.layers.0.mlp.up_proj.weight")
+    )
+    assert "MTP head is not used" in puna("run", model, "Hi", "-n", 1).stderr
+    assert "up_proj" in refused("run", model, "Hi", "--draft", "mtp")
+    assert (
+        "MTP head is left out"
+        in puna("quantize", model, tmp_path / "a.gguf", "--type", "F32").stderr
+    )
+
+
+@pytest.mark.parametrize("architecture", ["qwen35", "qwen3next"])
+def test_a_converted_head_has_the_names_and_keys_of_llama_cpp(puna, tmp_path, architecture):
+    folder = with_added_head(tmp_path / "model", architecture, 3)
+    puna("quantize", folder, tmp_path / "a.gguf", "--type", "F32")
+    file = gguf.GGUFReader(tmp_path / "a.gguf")
+    keys = ["block_count", "nextn_predict_layers", "attention.recurrent_layers"]
+    count, extra, recurrent = (file.fields[f"{architecture}.{key}"].contents() for key in keys)
+    assert (count, extra, len(recurrent), recurrent[3]) == (4, 1, 4, False)
+
+    def layer(index):
+        start = f"blk.{index}."
+        return {
+            x.name.removeprefix(start): x.data for x in file.tensors if x.name.startswith(start)
+        }
+
+    head = layer(3)
+    assert head.pop("nextn.eh_proj.weight").shape == (44, 88)
+    for name, in_folder in [
+        ("enorm", "pre_fc_norm_embedding"),
+        ("hnorm", "pre_fc_norm_hidden"),
+        ("shared_head_norm", "norm"),
+    ]:
+        expected = tiny_models.seeded_weight(in_folder, (44,)) + 1
+        assert (head.pop(f"nextn.{name}.weight") == expected).all()
+    np.testing.assert_equal(head, layer(recurrent.index(False)))
+    assert first_draft(puna, tmp_path / "a.gguf", "--draft", "mtp")[0] == 1
+
+
+@pytest.mark.parametrize(
+    "options", [("--type", "Q8_0", "--fast"), ("--type", "Q4_0", "--chunks", 1)]
+)
+def test_a_quantized_head_still_drafts(puna, tmp_path, options):
+    folder = with_head(tmp_path / "model", [np.eye(44), np.zeros((44, 44))])
+    puna("quantize", folder, tmp_path / "a.gguf", *options)
+    sampling = ("-n", 100, "--temp", 1, "--seed", 1, "--ignore-eos", "--draft", "mtp", *ALWAYS)
+    right, checked = guesses(puna("run", tmp_path / "a.gguf", "Hello there", *sampling))
+    assert right > 0.8 * checked
+
+
+def test_what_replies_teach_is_kept_for_each_key_and_only_in_a_cache_folder(puna, serve, tmp_path):
+    model = scripted_model(tmp_path / "model", [f"piece{i}" for i in range(20)])
+    command = (model, "--cache-dir", tmp_path / "cache", *ALWAYS)
+
+    def accepted(server, key):
+        server.http.headers["x-api-key"] = key
+        return server.chat(temperature=0)["timings"].get("draft_n_accepted", 0)
+
+    server = serve(*command, "--api-key", "one,two")
+    assert accepted(server, "one") == 0 and accepted(server, "one") >= 12
+    assert server.stop() == 0
+    server = serve(*command, "--api-key", "one,two")
+    assert accepted(server, "two") == 0 and accepted(server, "one") >= 12
+    assert server.stop() == 0
+    assert guesses(puna("run", *command, "-p", "Hi"))[0] == 0
+    assert guesses(puna("run", *command, "-p", "Ho"))[0] >= 12
+    assert guesses(puna("run", model, "Ho", *ALWAYS))[0] == 0
 
 
 def test_timings_count_the_guesses_that_a_grammar_forces(serve, tiny_chat):

@@ -171,7 +171,7 @@ class Engine(Requests):
         *,
         parallel: int | None = None,
         kv_tokens: int | None = None,
-        draft: Literal["ngram", "mtp", "none"] | ModelHandle = "ngram",
+        draft: Literal["auto", "ngram", "mtp", "none"] | ModelHandle = "auto",
         **options: Unpack[ContextOptions],
     ) -> None:
         context = context_options(model, options)

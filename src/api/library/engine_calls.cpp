@@ -9,11 +9,16 @@ namespace {
 
 constexpr int kMostParallel = 1024;
 
+std::string draft_kind(const puna_engine_options& options) {
+  if (options.draft != nullptr) return options.draft;
+  return options.draft_model != nullptr ? "ngram" : "auto";
+}
+
 void choose_drafters(ReadyModel& model, const puna_engine_options& options,
                      serving::PoolOptions& pool) {
-  const std::string kind = options.draft == nullptr ? "ngram" : options.draft;
-  if (kind != "ngram" && kind != "mtp" && kind != "none")
-    fail("draft is {}, not ngram, mtp or none", quote(kind));
+  const std::string kind = draft_kind(options);
+  if (kind != "auto" && kind != "ngram" && kind != "mtp" && kind != "none")
+    fail("draft is {}, not auto, ngram, mtp or none", quote(kind));
   if (kind == "mtp" && !model.recorded.plan.entries.contains(Role::draft))
     fail("draft is mtp, but the model has no MTP head that Puna can run");
   if (kind == "none") model.drafts.most = 0;
@@ -34,7 +39,7 @@ std::shared_ptr<serving::Catalog> load_engine(const std::shared_ptr<const api::M
       .kv_tokens = abi::in_range(options.kv_tokens, 0, INT32_MAX, "kv_tokens")};
   if (options.parallel != 0)
     pool.parallel = abi::in_range(options.parallel, 1, kMostParallel, "parallel");
-  OpenModel open = model->open(context, abi::text_or_empty(options.draft) == "mtp");
+  OpenModel open = model->open(context, draft_kind(options));
   api::attach(
       api::read_adapters(*model, context.adapters, context.adapter_scales, context.adapter_count),
       open.recorded);

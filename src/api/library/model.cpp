@@ -150,7 +150,7 @@ const SharedWeights& Model::weights() const {
   return *weights_;
 }
 
-OpenModel Model::open(const puna_context_options& options, bool with_mtp_head) const {
+OpenModel Model::open(const puna_context_options& options, std::string_view draft) const {
   const int output =
       abi::in_range(options.output, PUNA_OUTPUT_USUAL, PUNA_OUTPUT_EMBEDDINGS, "output");
   if (options.pooling != nullptr && output == PUNA_OUTPUT_LOGITS)
@@ -161,7 +161,9 @@ OpenModel Model::open(const puna_context_options& options, bool with_mtp_head) c
                                                          : recorded().purpose;
   OpenOptions chosen{
       .purpose = purpose,
-      .plan = {{cache_format(options.key_type), cache_format(options.value_type)}, with_mtp_head}};
+      .plan = {{cache_format(options.key_type), cache_format(options.value_type)}, draft == "mtp"},
+      // Weights were placed on GPUs without the head.
+      .adds_cheap_mtp_head = draft == "auto" && !weights().placement->uses_gpu()};
   if (options.pooling != nullptr) chosen.pooling = pooling_named(options.pooling);
   return open_model(checkpoint_.path, {shared_from_this(), &checkpoint_}, chosen, {warn});
 }

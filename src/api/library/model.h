@@ -28,7 +28,7 @@ class Model : public std::enable_shared_from_this<Model> {
   bool is_recorded() const { return recorded_.has_value(); }
 
   // Records a plan for a context or an engine, without the adapters in `options`.
-  OpenModel open(const puna_context_options& options, bool with_mtp_head = false) const;
+  OpenModel open(const puna_context_options& options, std::string_view draft = {}) const;
   ContextOptions sizes(const puna_context_options& options) const;
   // Throws if the model was loaded without weights.
   const SharedWeights& weights() const;

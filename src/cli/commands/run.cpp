@@ -128,7 +128,7 @@ void run(const Arguments& args) {
         "the prompt is empty; give a PROMPT, -f FILE or piped input, or chat in a terminal");
   }
 
-  OpenModel open = open_model(args);
+  OpenModel open = open_to_generate(args, Purpose::generation);
   const bool has_encoder = open.recorded.has_encoder();
   const bool is_plain = raw || (has_encoder && args.template_file.empty() && !args.template_name);
   if (is_plain && (interactive || args.system)) {
@@ -173,7 +173,10 @@ void run(const Arguments& args) {
 
   ContextOptions sizes = context_options(args, tokens.size() + options.max_tokens.value_or(1));
   choose_drafters(args, model, 1, sizes);
+  const std::unique_ptr<DiskCache> disk = open_disk_cache(args, note);
   const std::unique_ptr<Context> context = load_context(model, sizes);
+  SharingOptions sharing{.is_on = disk != nullptr, .disk = disk.get()};
+  sharing.add_fingerprint(model.checkpoint, *context);
   if (context->context_size() > model.recorded.context_length) {
     note(fmt::format("The model was trained for {} tokens, and may do badly beyond them.",
                      model.recorded.context_length));
@@ -183,10 +186,10 @@ void run(const Arguments& args) {
     note(devices != "cpu" ? fmt::format("{} on {}", args.model, devices)
                           : fmt::format("{} on {} threads with {} kernels", args.model,
                                         context->pool().size(), context->isa()));
-    ChatSession session(*context, tokenizer, prompter, opening, model.drafts);
+    ChatSession session(*context, tokenizer, prompter, opening, model.drafts, sharing);
     chat(session, *context, tokenizer, model.watched_files(), options, args.seed.has_value());
   } else {
-    Scheduler scheduler(*context, tokenizer, {.sharing = {.is_on = false}, .drafts = model.drafts});
+    Scheduler scheduler(*context, tokenizer, {.sharing = sharing, .drafts = model.drafts});
     options.starts_text = !raw || has_encoder || (prompt.empty() && !args.suffix);
     end_reply(generate(scheduler, tokens, options, {print_event}), *context);
   }

@@ -56,6 +56,15 @@ void add_constraints(Command& command, Arguments& args) {
       ->group("Constraints");
 }
 
+void add_cache_options(Command& command, Arguments& args) {
+  command
+      .text("--cache-dir", "FILE",
+            "Keep computed prefixes, and what drafts have learned, in this folder",
+            args.cache_folder)
+      ->type_name("FOLDER");
+  command.size("--cache-size", "Most that the folder holds (default: 10G)", args.cache_size);
+}
+
 void add_run(Command command, Arguments& args) {
   command.model();
   command.text("PROMPT,-p,--prompt", "", "What to answer; a file and piped input are added to it",
@@ -77,6 +86,7 @@ void add_run(Command command, Arguments& args) {
   command.app().add_flag("--ignore-eos", args.ignore_eos,
                          "Never sample a token that ends the reply");
 
+  add_cache_options(command, args);
   command.split();
   add_constraints(command, args);
   command.app().footer(
@@ -88,10 +98,7 @@ void add_engine_options(Command& command, Arguments& args) {
                  1, 4096);
   command.number("--kv-tokens", "Tokens in the pool that they share (default: by the memory)",
                  args.kv_tokens, 1, INT32_MAX);
-  command
-      .text("--cache-dir", "FILE", "Keep computed prefixes in this folder too", args.cache_folder)
-      ->type_name("FOLDER");
-  command.size("--cache-size", "Most that the folder holds (default: 10G)", args.cache_size);
+  add_cache_options(command, args);
   command.app().add_flag("--embedding,--embeddings,--rerank,--reranking", args.embeds,
                          "Serve every model for embedding or ranking, whatever its files say");
   command.text("--pooling", "NAME", "The same, with this pooling", args.pooling);

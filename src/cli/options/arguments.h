@@ -68,7 +68,7 @@ struct Arguments {
   std::optional<int> reasoning_budget;
   bool ignore_eos = false;
   bool special = false;
-  std::string draft = "ngram";  // or none, mtp, or a model
+  std::string draft = "auto";  // or ngram, mtp, none, or a model
   std::optional<int> draft_most, draft_least;
 
   // serve, batch

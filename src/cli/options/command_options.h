@@ -236,8 +236,8 @@ class Command {
     sampler_options();
     tokenizer_family();
     compute_options();
-    text("--draft,--model-draft,--spec-draft-model", "ngram|mtp|MODEL|none",
-         "What drafts tokens for speculative decoding (default: ngram)", args_.draft);
+    text("--draft,--model-draft,--spec-draft-model", "auto|ngram|mtp|MODEL|none",
+         "What drafts tokens for speculative decoding (default: auto)", args_.draft);
     number("--spec-draft-n-max", "Most tokens in a draft (default: 32)", args_.draft_most, 0, 63);
     number("--spec-draft-n-min", "Verify this many draft tokens at any cost (default: 0)",
            args_.draft_least, 0, 63);

@@ -11,6 +11,10 @@ namespace {
 constexpr uint64_t kMostQueuedBytes = uint64_t{128} << 20;
 constexpr auto kRestAfterFailure = std::chrono::seconds(30);
 
+constexpr uint64_t kLargestTableBytes = uint64_t{256} << 20;
+
+PageKey table_key(const Digest& root) { return {.before = root, .stream = -1, .tokens = {0}}; }
+
 uint64_t space_taken(uint64_t file_bytes) { return round_up<uint64_t>(file_bytes, 4096); }
 
 // The pages get a subfolder, so that the folder which the user gave may hold other things.
@@ -98,6 +102,10 @@ std::optional<PageKey> DiskCache::read(const PageKey& wanted, std::span<uint8_t>
 
 void DiskCache::remove(Item& item) {
   discard_file(path_of(item.first));
+  forget(item);
+}
+
+void DiskCache::forget(Item& item) {
   bytes_ -= item.second.value.bytes;
   touched_.erase(item.first);
   files_.erase(item);
@@ -112,11 +120,49 @@ bool DiskCache::make_room(uint64_t bytes, uint64_t older_than) {
   return bytes <= limit_;
 }
 
-void DiskCache::save(std::span<const Page> pages, const PageMemory& memory) {
+// A time of use that is later than all others, and leaves room before it for this many pages.
+uint64_t DiskCache::next_time(size_t pages) {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  return time_ = std::max<uint64_t>(time_ + pages, now.count());
+}
+
+void DiskCache::enqueue(const PageKey& key, const Contents& contents, uint64_t time) {
+  const uint64_t size = space_taken(page_file::size_with(contents->size()));
+  files_.add(key, {size, contents}, time);
+  bytes_ += size;
+  queue_.emplace_back(key, contents);
+  queued_bytes_ += contents->size();
+  changed_.notify_all();
+}
+
+void DiskCache::save_table(const Digest& root, std::vector<uint8_t> bytes) {
+  const PageKey key = table_key(root);
+  const uint64_t size = space_taken(page_file::size_with(bytes.size()));
+  const std::lock_guard lock(mutex_);
+  if (size > limit_ / 8 || Clock::now() < next_try_) return;
+  make_room(size, UINT64_MAX);
+  // The earlier file stays until the new one takes its name.
+  if (Item* earlier = files_.find(key)) forget(*earlier);
+  enqueue(key, std::make_shared<std::vector<uint8_t>>(std::move(bytes)), next_time(1));
+}
+
+std::vector<uint8_t> DiskCache::read_table(const Digest& root) {
+  const PageKey key = table_key(root);
+  std::unique_lock lock(mutex_);
+  const Item* found = files_.find(key);
+  if (found == nullptr || found->second.value.bytes > kLargestTableBytes) return {};
+  if (const Contents& unwritten = found->second.value.unwritten) return *unwritten;
+  lock.unlock();
+  const std::optional<page_file::Summary> file = page_file::summarise(path_of(key));
+  std::vector<uint8_t> bytes(file ? file->bytes - page_file::size_with(0) : 0);
+  if (!page_file::read(path_of(key), key, bytes)) bytes.clear();
+  return bytes;
+}
+
+void DiskCache::save(std::span<const Page> pages, const PageMemory& memory) {
   std::unique_lock lock(mutex_);
   // Later pages count as older, so that a prompt is evicted from its end.
-  const uint64_t newest = time_ = std::max<uint64_t>(time_ + pages.size(), now.count());
+  const uint64_t newest = next_time(pages.size());
   for (size_t i = 0; i < pages.size(); ++i) {
     if (Item* item = files_.covering(pages[i].key)) {
       files_.touch(*item, newest - i);
@@ -128,15 +174,10 @@ void DiskCache::save(std::span<const Page> pages, const PageMemory& memory) {
     if (files_.covering(page.key) != nullptr) continue;
     changed_.wait(lock, [&] { return queued_bytes_ < kMostQueuedBytes; });
     if (Item* shorter = files_.superseded_by(page.key)) remove(*shorter);
-    const uint64_t size = space_taken(page_file::size_with(page.bytes));
-    if (!make_room(size, newest - i)) break;
+    if (!make_room(space_taken(page_file::size_with(page.bytes)), newest - i)) break;
     const auto contents = std::make_shared<std::vector<uint8_t>>(page.bytes);
     memory.read_page(page.id, *contents);
-    files_.add(page.key, {size, contents}, newest - i);
-    bytes_ += size;
-    queue_.emplace_back(page.key, contents);
-    queued_bytes_ += page.bytes;
-    changed_.notify_all();
+    enqueue(page.key, contents, newest - i);
   }
   changed_.notify_all();
 }
@@ -158,7 +199,7 @@ void DiskCache::write_next(std::unique_lock<std::mutex>& lock) {
   if (item == nullptr) {
     discard_file(path_of(key));  // it was evicted meanwhile
   } else if (problem.empty()) {
-    item->second.value.unwritten.reset();
+    if (item->second.value.unwritten == contents) item->second.value.unwritten.reset();
     touched_.insert(key);
   } else {
     remove(*item);

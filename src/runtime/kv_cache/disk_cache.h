@@ -37,6 +37,11 @@ class DiskCache {
   // Keeps as many of the first pages as fit. They are written in the background.
   void save(std::span<const Page> pages, const PageMemory& memory);
 
+  // A table of continuations is kept as a page of a stream of its own, under the root of its keys.
+  // Saving replaces it, unless it would take over an eighth of the limit. None reads as no bytes.
+  void save_table(const Digest& root, std::vector<uint8_t> bytes);
+  std::vector<uint8_t> read_table(const Digest& root);
+
  private:
   using Contents = std::shared_ptr<const std::vector<uint8_t>>;
   struct File {
@@ -48,7 +53,10 @@ class DiskCache {
   void list_files();
   Path path_of(const PageKey& key) const;
   void remove(Item& item);
+  void forget(Item& item);  // leaves its file
   bool make_room(uint64_t bytes, uint64_t older_than);
+  uint64_t next_time(size_t pages);
+  void enqueue(const PageKey& key, const Contents& contents, uint64_t time);
   void write_next(std::unique_lock<std::mutex>& lock);
   void store_next_time(std::unique_lock<std::mutex>& lock);
   void work();

@@ -44,17 +44,19 @@ std::string name_of(const PageKey& key) {
 
 uint64_t size_with(size_t page_bytes) { return sizeof(Header) + page_bytes; }
 
-// It needs no temporary name and no fsync, since the checksum exposes a write that did not end.
+// It needs no fsync, since the checksum exposes a write that did not end. The temporary name is no
+// page's own, so `summarise` rejects a file that is left under it.
 void write(const Path& path, const PageKey& key, Bytes page) {
   const Header header = header_of(key, page);
-  OpenFile file = open_file(path, OpenMode::overwrite_private);
+  const Path temporary = path.parent_path() / "unfinished.page";
+  OpenFile file = open_file(temporary, OpenMode::overwrite_private);
   if (file && std::fwrite(&header, sizeof header, 1, file.get()) == 1 &&
       std::fwrite(page.data(), 1, page.size(), file.get()) == page.size() &&
-      std::fclose(file.release()) == 0) {
+      std::fclose(file.release()) == 0 && std::rename(temporary.c_str(), path.c_str()) == 0) {
     return;
   }
   const std::string reason = system_reason();
-  discard_file(path);
+  discard_file(temporary);
   fail("cannot write to {}: {}", path.parent_path().string(), reason);
 }
 

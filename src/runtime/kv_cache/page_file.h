@@ -12,7 +12,8 @@ inline constexpr uint32_t kVersion = 1;
 std::string name_of(const PageKey& key);
 uint64_t size_with(size_t page_bytes);
 
-// On failure it throws, and leaves no file.
+// Replaces the file atomically, or throws and leaves it as it was. One thread at a time may write
+// to a folder.
 void write(const Path& path, const PageKey& key, Bytes page);
 
 struct Summary {

@@ -4,6 +4,7 @@
 #include "base/os/system.h"
 #include "models/adapters/apply.h"
 #include "models/convert/convert.h"
+#include "runtime/placement/footprint.h"
 #include "weights/checkpoint/old_checkpoint.h"
 
 namespace puna {
@@ -15,9 +16,31 @@ bool wants_float_activations() {
   fail("PUNA_ACTIVATIONS is {}, but it must be f32 or empty", quote(wanted));
 }
 
+// A head whose token is accepted three times in four then gains more than the free drafters do.
+constexpr double kCostliestMtpHead = 0.4;
+
+RecordedModel record_with_options(const Checkpoint& files, Purpose purpose,
+                                  const OpenOptions& options, const Log& log) {
+  std::string problem;
+  if (options.adds_cheap_mtp_head) {
+    PlanOptions with_head = options.plan;
+    with_head.wants_draft_entry = true;
+    try {
+      RecordedModel model = record_model(files, purpose, options.pooling, with_head);
+      if (!model.plan.entries.contains(Role::draft) || mtp_cost(model.plan) <= kCostliestMtpHead)
+        return model;
+    } catch (const Error& error) {
+      problem = error.what();
+    }
+  }
+  RecordedModel model = record_model(files, purpose, options.pooling, options.plan);
+  if (!problem.empty()) log(fmt::format("The MTP head is not used: {}.", problem));
+  return model;
+}
+
 OpenModel record_plan(std::string source, std::shared_ptr<const Checkpoint> files, Purpose purpose,
                       const OpenOptions& options, const Reporter& reporter) {
-  RecordedModel recorded = record_model(*files, purpose, options.pooling, options.plan);
+  RecordedModel recorded = record_with_options(*files, purpose, options, reporter.log);
   recorded.plan.rounds_to_bfloat = !wants_float_activations();
   OpenModel model{std::move(source), std::move(files), std::move(recorded)};
   if (options.purpose && model.recorded.purpose != purpose) {

@@ -1,6 +1,7 @@
 #include "runtime/placement/footprint.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 #include "base/numbers.h"
@@ -16,11 +17,23 @@ constexpr int kLargestDefaultBatch = 512;
 constexpr int kSmallestDefaultBatch = 128;  // the smallest that runs the kernels at full speed
 // The program, its libraries and a vocabulary.
 constexpr uint64_t kProgramBytes = uint64_t{32} << 20;
+// Tables of continuations get a share of the weights and of the limit. The program's part has room
+// for the least.
+constexpr uint64_t kLeastContinuationBytes = uint64_t{1} << 20;
+constexpr uint64_t kMostContinuationBytes = uint64_t{32} << 20;
 // Unless -c asks for more, weights stay packed for as long as this many tokens fit beside them.
 constexpr int kUsualTokens = 2048;
 
 uint64_t bytes_of(const Linear& op) {
   return op.weights.matrix.size() + (op.gate ? op.gate->matrix.size() : 0);
+}
+
+// The bytes of an op's matrices that one token reads.
+uint64_t bytes_read_by(const Op& op) {
+  if (const auto* bank = std::get_if<ExpertLinear>(&op.kind))
+    return bank->slots * bytes_of(bank->experts[0]);
+  const auto* linear = std::get_if<Linear>(&op.kind);
+  return linear != nullptr ? bytes_of(*linear) : 0;
 }
 
 std::map<int, double> cell_costs(const Plan& plan) {
@@ -90,6 +103,15 @@ double Footprint::token_cost(int depth) const {
   return cost;
 }
 
+double mtp_cost(const Plan& plan) {
+  const auto bytes = [&](Role role) {
+    double sum = 0;
+    for (const Op& op : plan.entries.at(role).ops) sum += double(bytes_read_by(op));
+    return sum;
+  };
+  return bytes(Role::draft) / bytes(Role::main);
+}
+
 Footprint footprint(const RecordedModel& model, const ContextOptions& options) {
   return footprint(model, model.plan, options);
 }
@@ -146,6 +168,13 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
   const uint64_t saved = plan.state_stream < 0 ? 0 : plan.entries.at(Role::replay).embedding_width;
   result.working = kProgramBytes + result.adapters + step_tokens * token_bytes +
                    results * (result_width + saved) * sizeof(float);
+  if (model.purpose == Purpose::generation) {
+    const uint64_t share =
+        std::min(result.weights / 16, options.memory > 0 ? options.memory / 64 : UINT64_MAX);
+    result.continuations =
+        std::clamp(std::bit_floor(share), kLeastContinuationBytes, kMostContinuationBytes);
+    result.working += result.continuations - kLeastContinuationBytes;
+  }
   return result;
 }
 

@@ -45,6 +45,7 @@ struct Footprint {
   uint64_t weights = 0;            // the matrices; the embedding table stays in its file
   uint64_t working = 0;            // the program, the adapters, and the activations of a step
   uint64_t adapters = 0;           // the part of `working` that is LoRA adapters
+  uint64_t continuations = 0;      // the part of `working` for the tables that draft tokens
   uint64_t weights_per_token = 0;  // the bytes that decoding reads for one token
   std::vector<StreamShape> streams = {};
   int held_tokens = 0;  // the tokens in a full sequence, an encoder's included
@@ -67,6 +68,9 @@ struct Footprint {
 Footprint footprint(const RecordedModel& model, const ContextOptions& options);
 // The footprint of a part of the model's plan.
 Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextOptions& options);
+
+// The weights that the plan's MTP head reads for a token, as a share of those that decoding reads.
+double mtp_cost(const Plan& plan);
 
 // How memory is divided, in bytes. `limit` and `packed_weights` are of the host.
 struct Budget {

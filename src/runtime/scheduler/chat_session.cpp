@@ -34,9 +34,12 @@ std::vector<Token> keep_held_spelling(const Tokenizer& tokenizer, std::span<cons
 }
 
 ChatSession::ChatSession(Context& context, const Tokenizer& tokenizer, const Prompter& prompter,
-                         ChatRequest opening, const DraftOptions& drafts)
+                         ChatRequest opening, const DraftOptions& drafts,
+                         const SharingOptions& sharing)
     : scheduler_(context, tokenizer,
-                 {.sharing = {.kept_bytes = context.footprint().pool(4 * kPageCells, 3)},
+                 {.sharing = {.kept_bytes = context.footprint().pool(4 * kPageCells, 3),
+                              .disk = sharing.disk,
+                              .fingerprint = sharing.fingerprint},
                   .drafts = drafts}),
       tokenizer_(tokenizer),
       prompter_(prompter),

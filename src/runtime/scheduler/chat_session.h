@@ -14,9 +14,11 @@ std::vector<Token> keep_held_spelling(const Tokenizer& tokenizer, std::span<cons
 // A chat in which each turn computes only what is new. The first three arguments must outlive it.
 class ChatSession {
  public:
-  // `opening` has the first messages, and what is asked of every reply.
+  // `opening` has the first messages, and what is asked of every reply. Of `sharing`, only the
+  // disk cache and its fingerprint count.
   ChatSession(Context& context, const Tokenizer& tokenizer, const Prompter& prompter,
-              ChatRequest opening, const DraftOptions& drafts = {});
+              ChatRequest opening, const DraftOptions& drafts = {},
+              const SharingOptions& sharing = {});
 
   // If it throws, or is cancelled before any text, the conversation stays as it was.
   Event answer(std::string question, GenerateOptions options, const Listener& listener = {});

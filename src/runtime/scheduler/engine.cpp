@@ -1,16 +1,12 @@
 #include "runtime/scheduler/engine.h"
 
-#include "runtime/context/fingerprint.h"
-
 namespace puna {
 
 namespace {
 
 SchedulerOptions completed(SchedulerOptions options, const Checkpoint& checkpoint, Context& context,
                            Counters& counters) {
-  if (options.sharing.disk != nullptr && !context.model().has_encoder() &&
-      !context.model().embeds())
-    options.sharing.fingerprint = fingerprint(checkpoint, context);
+  options.sharing.add_fingerprint(checkpoint, context);
   options.counters = &counters;
   return options;
 }

@@ -12,6 +12,7 @@
 namespace puna {
 
 class DrafterEnsemble;
+struct StoredTable;
 
 // What the jobs of one request share.
 struct SharedRequest {
@@ -77,6 +78,7 @@ class Job {
   std::weak_ptr<void> batch;         // the latest that it is in, which lives while it is in flight
   int64_t turn = 0;                  // waiting jobs are sorted by this
   std::shared_ptr<DrafterEnsemble> drafters;
+  std::shared_ptr<StoredTable> continuations;
 
   // PrefixSharing keeps these.
   Digest root = {};  // of its prefix keys: the model, its adapters and the owner

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/context/fingerprint.h"
+
 namespace puna {
 namespace {
 
@@ -24,7 +26,15 @@ Digest with_adapters(Digest model, const Plan& plan, std::span<const float> scal
   return model;
 }
 
+// In an encoder each token depends on all others, and pooling needs every token's result.
+bool has_prefixes(const RecordedModel& model) { return !model.has_encoder() && !model.embeds(); }
+
 }  // namespace
+
+void SharingOptions::add_fingerprint(const Checkpoint& checkpoint, Context& context) {
+  if (disk != nullptr && has_prefixes(context.model()))
+    fingerprint = puna::fingerprint(checkpoint, context);
+}
 
 PrefixSharing::PrefixSharing(Context& context, const Tokenizer& tokenizer,
                              const SharingOptions& options)
@@ -33,8 +43,7 @@ PrefixSharing::PrefixSharing(Context& context, const Tokenizer& tokenizer,
       options_(options),
       is_recurrent_(context.plan().state_stream >= 0),
       cache_(context.pages(), options.disk) {
-  // In an encoder each token depends on all others, and pooling needs every token's result.
-  if (context.model().has_encoder() || context.model().embeds()) options_.is_on = false;
+  if (!has_prefixes(context.model())) options_.is_on = false;
 }
 
 std::optional<PrefixSharing::Start> PrefixSharing::find_start(Job& job, std::list<Job>& running) {

@@ -15,6 +15,9 @@ struct SharingOptions {
   uint64_t kept_bytes = 0;
   DiskCache* disk = nullptr;
   Digest fingerprint = {};  // the digest of the model and its settings, for the disk cache
+
+  // Computes it, if the disk cache will be used. The context must be unused.
+  void add_fingerprint(const Checkpoint& checkpoint, Context& context);
 };
 
 // The policy for prefix caching: which cached prefix a job starts from, and which of its pages the
@@ -39,6 +42,7 @@ class PrefixSharing {
   // Evicts prefixes down to `kept_bytes`.
   void trim();
 
+  const SharingOptions& options() const { return options_; }
   PrefixCache& cache() { return cache_; }
 
  private:

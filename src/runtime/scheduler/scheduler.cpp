@@ -32,7 +32,7 @@ Scheduler::Scheduler(Context& context, const Tokenizer& tokenizer, const Schedul
       options_(options),
       counters_(options.counters != nullptr ? *options.counters : own_counters_),
       sharing_(context, tokenizer, options.sharing),
-      speculator_(context, options.drafts) {}
+      speculator_(context, options.drafts, sharing_.options()) {}
 
 std::list<Job> Scheduler::prepare(Generation request) const {
   check_settings(request.options.sampler);
@@ -284,6 +284,7 @@ bool Scheduler::submit(std::vector<Chunk> chunks, std::span<const Feed> feeds, R
   // Runs for several jobs at once, on the pool: all that jobs share needs a lock here.
   const ResultSink take = [this, batch](size_t i, std::span<const float> result) {
     Chunk& chunk = (*batch)[i];
+    if (chunk.job->has_replied()) speculator_.learn(*chunk.job, chunk.job->tokens(), result);
     chunk.forks = chunk.job->take(chunk.position++, result, context_.idle_pool());
   };
   const auto complete = [this, batch](double seconds) {
@@ -337,9 +338,12 @@ bool Scheduler::draft_and_verify() {
   // Runs for several jobs at once, as in `submit`.
   const ResultSink take = [&](size_t i, std::span<const float> logits) {
     Job& job = *jobs[i];
-    if (seen[i]++ != accepted[i] || job.is_finished() ||
-        job.tokens().back() != drafts[i][accepted[i]])
-      return;
+    const int row = seen[i]++;
+    if (job.is_finished()) return;
+    const bool is_rejected = row != accepted[i] || job.tokens().back() != drafts[i][row];
+    const size_t context_size = job.tokens().size() - accepted[i] + row;
+    speculator_.learn(job, job.drafters->text().first(context_size), logits, is_rejected);
+    if (is_rejected) return;
     ++accepted[i];
     job.take(int(job.tokens().size()) - 1, logits, context_.idle_pool());
   };
@@ -375,7 +379,7 @@ void Scheduler::count(std::span<const Chunk> chunks, double seconds, int draft_t
     }
   }
   if (draft_tokens == 0) pacer_.record(decoding_jobs(), prefill_work, seconds);
-  speculator_.costs().record(prefilled == 0 ? decoded : 0, decoded + draft_tokens, seconds);
+  speculator_.record_step(prefilled == 0 ? decoded : 0, decoded + draft_tokens, seconds);
   ++counters_.steps;
   counters_.sequences_in_steps += std::ssize(chunks);
   counters_.drafted_tokens += draft_tokens;

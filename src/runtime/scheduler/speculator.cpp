@@ -1,19 +1,73 @@
 #include "runtime/scheduler/speculator.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "runtime/speculation/ngram_drafter.h"
+#include "runtime/speculation/table_drafter.h"
 
 namespace puna {
+namespace {
 
-Speculator::Speculator(Context& context, const DraftOptions& options)
-    : context_(context), options_(options) {
+constexpr int kLearnedTokens = 4;    // the likeliest of each row of logits
+constexpr double kSharpening = 1.3;  // of their probabilities, since samplers favour the likeliest
+constexpr float kRejectedWeight = 0.5F;  // of a row that follows a wrong draft token
+// Learning may take this share of the steps' time, and save up this much. On a fast GPU with many
+// replies it then passes over some rows.
+constexpr double kLearningShare = 0.01;
+constexpr double kMostLearningSeconds = 0.05;
+
+}  // namespace
+
+Speculator::Speculator(Context& context, const DraftOptions& options, const SharingOptions& sharing)
+    : context_(context),
+      options_(options),
+      shares_tables_(sharing.is_on),
+      tables_(context.footprint().continuations, context.plan().entries.at(Role::main).vocabulary,
+              sharing.disk),
+      learning_seconds_(kMostLearningSeconds) {
   if (options.model != nullptr) model_.emplace(*options.model, options.context, context.pool());
 }
 
+const std::shared_ptr<StoredTable>& Speculator::table_of(Job& job) {
+  const bool is_shared = shares_tables_ && job.request().options.reuses_prefixes;
+  if (!job.continuations)
+    job.continuations = tables_.open(is_shared ? std::optional(job.root) : std::nullopt);
+  return job.continuations;
+}
+
+void Speculator::learn(Job& job, std::span<const Token> context, std::span<const float> logits,
+                       bool is_rejected) {
+  if (options_.most == 0 || learning_seconds_ <= 0) return;
+  const Clock::time_point began = Clock::now();
+  const std::vector<Candidate> likeliest = likeliest_tokens(logits, kLearnedTokens);
+  if (likeliest.empty() || !std::isfinite(likeliest[0].logit)) return;
+  std::vector<Continuation> next;
+  float total = 0;
+  for (const Candidate& one : likeliest) {
+    next.push_back({one.token, float(std::exp(kSharpening * (one.logit - likeliest[0].logit)))});
+    total += next.back().probability;
+  }
+  for (Continuation& one : next) one.probability /= total;
+  learning_seconds_ -= seconds_since(began);
+  const std::lock_guard lock(learning_mutex_);
+  tables_.learn(*table_of(job), context, next, is_rejected ? kRejectedWeight : 1);
+}
+
+void Speculator::record_step(int replies, int rows, double seconds) {
+  costs_.record(replies, rows, seconds);
+  learning_seconds_ = std::min(learning_seconds_ + kLearningShare * seconds, kMostLearningSeconds);
+  tables_.save_if_due();
+}
+
 std::unique_ptr<DrafterEnsemble> Speculator::drafters_for(Job& job) {
+  const SamplerSettings& sampler = job.request().options.sampler;
+  const std::shared_ptr<StoredTable>& stored = table_of(job);
   std::vector<std::unique_ptr<Drafter>> drafters;
-  drafters.push_back(std::make_unique<NgramDrafter>());
+  drafters.push_back(std::make_unique<NgramDrafter>(job.tokenizer()));
+  drafters.push_back(std::make_unique<TableDrafter>(
+      std::shared_ptr<const ContinuationTable>(stored, &stored->table),
+      sampler.top_k == 1 ? 0 : sampler.temperature, sampler.seed + job.choice()));
   drafters.push_back(std::make_unique<ForcedDrafter>());
   if (context_.plan().entries.contains(Role::draft))
     drafters.push_back(make_mtp_drafter(context_, job));

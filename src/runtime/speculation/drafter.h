@@ -21,7 +21,7 @@ struct DraftText {
 struct DraftToken {
   Token token;
   int category;   // a drafter's tokens of one category are accepted about equally often
-  double chance;  // of being accepted: the prior, until the category's rate has been learned
+  double chance;  // of being accepted: the prior, which is corrected by how its category has done
 };
 
 // Proposes draft tokens for one reply. From call to call, the verified tokens only grow.

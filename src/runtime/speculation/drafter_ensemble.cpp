@@ -10,22 +10,34 @@
 namespace puna {
 namespace {
 
-constexpr double kPriorWeight = 3;  // in tries
-constexpr double kDecay = 0.97;     // what is left of earlier tries at each new one
-constexpr double kLeastChance = 0.08;
+constexpr double kPriorWeight = 1;          // in tries
+constexpr double kDecay = 0.985;            // what is left of earlier tries at each new one
+constexpr double kLeastChance = 0.12;       // of a token, if those before it are accepted
+constexpr double kLeastDraftChance = 0.04;  // of the whole draft
+constexpr double kMostChance = 0.998;
 // A drafter's record fades by this each step, so that one that was given up is tried again.
 constexpr double kIdleDecay = 0.99;
 constexpr double kUsualCostlyRate = 0.6;
+constexpr double kLeastCostlyRate = 0.15;
 constexpr double kLeastCostlyCost = 0.05;  // of a draft token, in steps
+
+// Two drafters that agree are not independent, so the less sure one counts for only this share.
+constexpr double kAgreement = 0.5;
+
+DraftToken likelier(DraftToken one, DraftToken other) {
+  if (other.chance > one.chance) std::swap(one, other);
+  if (one.token == other.token) one.chance += kAgreement * other.chance * (1 - one.chance);
+  return one;
+}
 
 }  // namespace
 
 double DrafterEnsemble::Tally::rate(double prior) const {
-  return (hits + kPriorWeight * prior) / (tries + kPriorWeight);
+  return std::clamp(prior + surplus / (tries + kPriorWeight), 0.0, kMostChance);
 }
 
-void DrafterEnsemble::Tally::add(bool is_hit) {
-  hits = kDecay * hits + (is_hit ? 1 : 0);
+void DrafterEnsemble::Tally::add(double prior, bool is_hit) {
+  surplus = kDecay * surplus + (is_hit ? 1 : 0) - prior;
   tries = kDecay * tries + 1;
 }
 
@@ -42,13 +54,13 @@ void DrafterEnsemble::learn(std::span<const Token> tokens) {
       verified_ +
       (std::ranges::mismatch(std::span(text_).subspan(verified_), fresh).in2 - fresh.begin());
   for (Source& source : sources_) {
-    source.overall = {kIdleDecay * source.overall.hits, kIdleDecay * source.overall.tries};
+    source.overall = {kIdleDecay * source.overall.surplus, kIdleDecay * source.overall.tries};
     source.cost *= kIdleDecay;
   }
   for (const auto& [place, source, proposal] : std::exchange(proposals_, {})) {
     if (place > agreed || place >= tokens.size()) break;
-    source->by_category[proposal.category].add(proposal.token == tokens[place]);
-    source->overall.add(proposal.token == tokens[place]);
+    source->by_category[proposal.category].add(proposal.chance, proposal.token == tokens[place]);
+    source->overall.add(kUsualCostlyRate, proposal.token == tokens[place]);
   }
   text_.resize(verified_);
   text_.insert(text_.end(), fresh.begin(), fresh.end());
@@ -83,16 +95,20 @@ bool DrafterEnsemble::extend(const Limits& limits, const StepCosts& costs) {
   for (Source& source : sources_) {
     if (source.drafter->is_costly() && count >= limits.least) {
       // A costly token must pay for its drafting and its row, and beat the free proposal.
-      const double gain = so_far * source.overall.rate(kUsualCostlyRate);
+      const double rate = source.overall.rate(kUsualCostlyRate);
+      if (rate < kLeastCostlyRate) continue;
+      const double gain = so_far * rate;
       const double row = tokens_for_cost * (costs.cost(rows + 1) - costs.cost(rows));
       if (gain - tokens_for_cost * std::max(source.cost, kLeastCostlyCost) <=
           std::max(row, best ? so_far * best->chance : 0))
         continue;
     }
     const std::optional<DraftToken> proposal = ask(source, costs);
-    if (proposal && (!best || proposal->chance > best->chance)) best = proposal;
+    if (proposal) best = best ? likelier(*best, *proposal) : *proposal;
   }
-  if (!best || (count >= limits.least && so_far * best->chance < kLeastChance)) return false;
+  if (!best) return false;
+  const bool is_unlikely = best->chance < kLeastChance || so_far * best->chance < kLeastDraftChance;
+  if (is_unlikely && count >= limits.least) return false;
   if (guide_ && !guide_->take_draft_token(best->token)) return false;
   text_.push_back(best->token);
   chances_.push_back(so_far * best->chance);

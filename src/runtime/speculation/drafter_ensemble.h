@@ -25,6 +25,8 @@ class DrafterEnsemble {
   // Drafts after `tokens`, which only grow from call to call. Returns the time spent, in steps.
   double draft(std::span<const Token> tokens, const Limits& limits, const StepCosts& costs);
 
+  // The verified tokens, and then the draft.
+  std::span<const Token> text() const { return text_; }
   // The last verified token, and then the draft.
   std::span<const Token> last_token_and_draft() const {
     return std::span(text_).subspan(verified_ - 1);
@@ -34,11 +36,11 @@ class DrafterEnsemble {
 
  private:
   struct Tally {
-    double hits = 0;
-    double tries = 0;
+    double surplus = 0;  // of hits, over those that the priors expected
+    double tries = 4;    // so that the first few outcomes move the rate little
 
     double rate(double prior) const;
-    void add(bool is_hit);
+    void add(double prior, bool is_hit);
   };
   struct Source {
     std::unique_ptr<Drafter> drafter;

@@ -56,6 +56,23 @@ TEST_F(SchedulerTest, OwnersShareNothingAndARequestMayDeclineTheCache) {
   EXPECT_EQ(cached(), 0);
 }
 
+TEST_F(SchedulerTest, RepliesTeachTheDraftsOfTheirOwnerAlone) {
+  SchedulerOptions drafting = sharing;
+  drafting.drafts = {.most = 1, .least = 1};
+  Requests requests(model.recorded, {}, drafting);
+  // Only the second token can be drafted, and no n-gram matches by then.
+  GenerateOptions options = scored_options(3);
+  options.sampler.banned.push_back(kA);
+  const auto drafted = [&] { return requests.run(Text{kA}, options).usage.drafted_tokens; };
+  EXPECT_EQ(drafted(), 0);
+  EXPECT_EQ(drafted(), 1);
+  options.reuses_prefixes = false;
+  EXPECT_EQ(drafted(), 0);
+  options.reuses_prefixes = true;
+  options.owner = "another";
+  EXPECT_EQ(drafted(), 0);
+}
+
 TEST_F(SchedulerTest, ChoicesShareThePromptAndEachHasTheNextSeed) {
   Requests requests(model.recorded, {}, sharing);
   GenerateOptions options = scored_options(20);

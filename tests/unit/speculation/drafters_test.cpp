@@ -1,5 +1,6 @@
 #include "runtime/speculation/drafter_ensemble.h"
 
+#include <cmath>
 #include <numeric>
 #include <random>
 
@@ -15,10 +16,27 @@ namespace {
 using ::testing::ElementsAre;
 using Text = std::vector<Token>;
 
+// Letters, spaces and brackets, and some longer tokens, so that a word's tokens depend on its
+// place.
+const Tokenizer& speller() {
+  static const Tokenizer kSpeller = [] {
+    Metadata::Strings pieces = {"<unk>", "\u2581", "\u2581c", "\u2581d", "at", "og", "\n"};
+    for (const char letter : std::string_view("abcdefghijklmnopqrstuvwxyz()_."))
+      pieces.emplace_back(1, letter);
+    Metadata metadata;
+    metadata.set("tokenizer.ggml.model", std::string("llama"));
+    metadata.set("tokenizer.ggml.scores", Metadata::Numbers(pieces.size(), 0));
+    metadata.set("tokenizer.ggml.tokens", pieces);
+    metadata.set("tokenizer.ggml.add_bos_token", false);
+    return Tokenizer::from_gguf(metadata);
+  }();
+  return kSpeller;
+}
+
 DrafterEnsemble guesser_after(const Text& prompt, std::optional<Matcher> matcher = {},
                               std::unique_ptr<Drafter> more = {}) {
   std::vector<std::unique_ptr<Drafter>> drafters;
-  drafters.push_back(std::make_unique<NgramDrafter>());
+  drafters.push_back(std::make_unique<NgramDrafter>(speller()));
   drafters.push_back(std::make_unique<ForcedDrafter>());
   if (more) drafters.push_back(std::move(more));
   return {std::move(drafters), std::move(matcher), prompt.size()};
@@ -39,15 +57,17 @@ struct Work {
   int rows = 0;
 };
 
-// With a model that writes `reply`.
+// With a model that writes `reply`, on a CPU where a step of two rows takes 7% longer than one.
 Work work_for(DrafterEnsemble drafters, Text text, const Text& reply) {
   Work work;
-  const StepCosts costs;
+  StepCosts costs;
   for (auto next = reply.begin(); next != reply.end(); ++work.steps) {
     drafters.draft(text, {0, 32, 1}, costs);
     const auto draft = drafters.last_token_and_draft().subspan(
         1, choose_lengths({&drafters.chances(), 1}, costs, 0, 64)[0]);
-    work.rows += 1 + int(draft.size());
+    const int rows = 1 + int(draft.size());
+    work.rows += rows;
+    costs.record(1, rows, std::hypot(4.5, rows));
     const auto last = std::mismatch(draft.begin(), draft.end(), next, reply.end() - 1).second;
     text.insert(text.end(), next, last + 1);
     next = last + 1;
@@ -83,6 +103,31 @@ TEST(DrafterEnsemble, AnEditedCopyTakesFewSteps) {
   const Work work = work_for(guesser_after(original), original, edited);
   EXPECT_LT(work.steps, 600 / 5);
   EXPECT_LT(work.rows, 600 * 3 / 2);
+}
+
+// The draft after a reply that has come this far, token by token.
+std::string drafted_after(std::string_view source, std::string_view reply, int count) {
+  Text text = speller().encode(source);
+  DrafterEnsemble drafters = guesser_after(text);
+  for (const Token token : speller().encode(reply)) {
+    drafted(drafters, text, 1);
+    text.push_back(token);
+  }
+  std::string draft;
+  for (const Token token : drafted(drafters, text, count)) draft += speller().piece(token);
+  return draft;
+}
+
+TEST(Lookup, MakesAnEarlierSubstitutionInWholeWordsWhateverTheirTokens) {
+  const auto source = "when will my cat sleep in his_cat(cat) with bobcat or cats by a cat now";
+  EXPECT_THAT(drafted_after(source, "when will my dog sleep", 50),
+              ::testing::StartsWith(" in his_dog(dog) with bobcat or cats by a dog now"));
+  EXPECT_THAT(drafted_after(source, "when will my dog sleep in his_cat(", 50),
+              ::testing::StartsWith("cat) with bobcat"));
+}
+
+TEST(Lookup, GoesOnAfterAWordThatWasReplaced) {
+  EXPECT_EQ(drafted_after("when will my kitten sleep", "when will my xq", 6), " sleep");
 }
 
 TEST(DrafterEnsemble, BacksOffWhenGuessesMiss) {
