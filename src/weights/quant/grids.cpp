@@ -415,6 +415,8 @@ constexpr Entries<kIndexBits> entries_of(const uint16_t (&points)[kPoints], int 
       const uint32_t code = points[index % kPoints] >> i * bits & ((1 << bits) - 1);
       entries.all[index] |= (index < kPoints ? code : code | 8) << (i % 4 * 8 + i / 4 * 4);
     }
+    const uint32_t entry = entries.all[index % kPoints];
+    entries.shortened[index] = uint16_t(entry | entry >> (16 - bits));
   }
   return entries;
 }

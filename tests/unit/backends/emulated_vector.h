@@ -41,6 +41,11 @@ inline I32 look_up(const uint8_t* table, I32 bytes) {
 inline U32 gather(const uint32_t* table, const U32* pairs, int half) {
   return each_lane<U32>([&](int i) { return table[(*pairs)[i] >> 16 * half & 0xFFFF]; });
 }
+template <int kBits>
+U32 look_up_words(const uint16_t* table, U32 indices) {
+  const auto entry = [&](uint32_t index) { return uint32_t{table[index % (1 << kBits)]}; };
+  return each_lane<U32>([&](int i) { return entry(indices[i]) | entry(indices[i] >> 16) << 16; });
+}
 inline U32 load_pieces(const uint8_t* from, size_t stride) {
   return each_lane<U32>(
       [&](size_t i) { return load_unaligned<uint32_t>(from + i / 4 * stride + i % 4 * 4); });

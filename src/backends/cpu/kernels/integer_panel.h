@@ -100,8 +100,31 @@ PUNA_INLINE void ternary_quads(const uint8_t* words, Take take) {
   }
 }
 
-// The same for a grid. Each half of a word holds the parts of every other index, and a chunk's
-// signs are a word in which bit n / 2 + n % 2 * 4 of each byte belongs to quad n.
+// The codes of a chunk's run of eight, without their signs, as an entry of eight codes has them.
+template <Coding kCoding, class Vector>
+PUNA_INLINE Vector run_codes(const Vector* pairs, int run) {
+  constexpr Grid kGrid = kCoding.grid;
+  const Vector* pair = pairs + (kGrid.span == 8 ? run / 2 : run);
+  if constexpr (kWidth < 16) {
+    return kGrid.span == 8 ? gather(kGrid.entries, pair, run % 2)
+                           : gather(kGrid.entries, pair, 0) | gather(kGrid.entries, pair, 1) << 4;
+  } else {
+    // Only IQ1 has no signs, and the top bit of its index is the top bit of each code.
+    constexpr int kBits = kGrid.index_bits - (kGrid.has_signs ? 0 : 1);
+    const Vector words = look_up_words<kBits>(kGrid.short_entries, *pair);
+    if constexpr (kGrid.span == 4) {
+      const Vector swapped = (words ^ words >> 12) & 0xF0F0;
+      return words ^ swapped ^ swapped << 12;
+    }
+    const Vector codes = run % 2 == 0 ? (words & 0x3333) | (words << 14 & 0x33330000)
+                                      : (words >> 16 & 0x3333) | (words >> 2 & 0x33330000);
+    if constexpr (kGrid.has_signs) return codes;
+    return codes | (Vector(I32(*pair << (31 - kBits - run % 2 * 16)) >> 31) & 0x88888888);
+  }
+}
+
+// As ternary_quads, for a grid. Each half of a word holds the parts of every other index, and a
+// chunk's signs are a word in which bit n / 2 + n % 2 * 4 of each byte belongs to quad n.
 template <Coding kCoding, class Take>
 PUNA_INLINE void grid_quads(const uint8_t* words, Take take) {
   using Layout = PanelBlock<kCoding>;
@@ -125,9 +148,7 @@ PUNA_INLINE void grid_quads(const uint8_t* words, Take take) {
       signs = load_as<U32>(words + (Layout::kSignWord + chunk) * kWordBytes);
     PUNA_UNROLL
     for (int run = 0; run < 4; ++run) {
-      U32 both = kGrid.span == 8 ? gather(kGrid.entries, own + run / 2, run % 2)
-                                 : gather(kGrid.entries, own + run, 0) |
-                                       gather(kGrid.entries, own + run, 1) << 4;
+      U32 both = run_codes<kCoding>(own, run);
       both |= signs << (3 - run) & 0x88888888;
       take(chunk * kChunkQuads + 2 * run, both & 0x0F0F0F0F);
       take(chunk * kChunkQuads + 2 * run + 1, both >> 4 & 0x0F0F0F0F);

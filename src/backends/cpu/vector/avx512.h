@@ -20,8 +20,20 @@ PUNA_INLINE I32 look_up(const uint8_t* table, I32 bytes) {
   const __m128i entries = _mm_loadu_si128(reinterpret_cast<const __m128i*>(table));
   return I32(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(entries), __m512i(bytes)));
 }
-PUNA_INLINE U32 gather(const uint32_t* table, const U32* pairs, int half) {
-  return U32(_mm512_i32gather_epi32(__m512i(*pairs >> 16 * half & 0xFFFF), table, 4));
+// In place of `gather`, whose instruction is several times slower: each 16 bits become the entry
+// that their lowest kBits name.
+template <int kBits>
+PUNA_INLINE U32 look_up_words(const uint16_t* table, U32 indices) {
+  if constexpr (kBits == 6) {
+    return U32(_mm512_permutex2var_epi16(_mm512_loadu_si512(table), __m512i(indices),
+                                         _mm512_loadu_si512(table + 32)));
+  } else {
+    constexpr int kHalf = 1 << (kBits - 1);
+    return U32(
+        _mm512_mask_blend_epi16(_mm512_test_epi16_mask(__m512i(indices), _mm512_set1_epi16(kHalf)),
+                                __m512i(look_up_words<kBits - 1>(table, indices)),
+                                __m512i(look_up_words<kBits - 1>(table + kHalf, indices))));
+  }
 }
 PUNA_INLINE U32 load_pieces(const uint8_t* from, size_t stride) {
   __m512i all = _mm512_castsi128_si512(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
