@@ -39,6 +39,7 @@ double exp(double x) {
 }
 
 double log(double x) {
+  if (x == 1) return 0;  // the series would leave 1e-16, where a certain token has exactly 0
   int twos = 0;
   const double fraction = std::frexp(x, &twos);
   const double ratio = (fraction - 1) / (fraction + 1);  // log(fraction) is 2 atanh(ratio)

@@ -150,7 +150,7 @@ double Candidates::deviation() {
 
 float Candidates::lowest_within(double gap) {
   const double bar = std::max<double>(prepare().highest - gap * temperature_, -FLT_MAX);
-  if (bar > FLT_MAX) return INFINITY;
+  if (gap < 0) return INFINITY;  // `bar` may have rounded back to the highest
   return float(bar) >= bar ? float(bar) : std::nextafter(float(bar), INFINITY);
 }
 

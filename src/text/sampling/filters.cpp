@@ -16,9 +16,7 @@ double power(double base, double exponent) {
 size_t fewest(const SamplerSettings& settings) { return std::max(1, settings.min_keep); }
 
 // How far below the highest logit a token lies that is `ratio` times as likely as the likeliest.
-double gap_at(double ratio) {
-  return ratio == 1 ? 0 : ratio > 0 ? -portable::log(ratio) : HUGE_VAL;
-}
+double gap_at(double ratio) { return ratio > 0 ? -portable::log(ratio) : HUGE_VAL; }
 
 // Mirostat 1's k: equations 30 and 2 of Basu, Ramachandran, Keskar and Varshney, "Mirostat" (2021).
 size_t zipf_count(Candidates& candidates, double bound) {

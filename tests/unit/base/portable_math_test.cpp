@@ -8,6 +8,7 @@ namespace puna::portable {
 namespace {
 
 TEST(PortableMath, AgreesWithTheCLibrary) {
+  EXPECT_EQ(log(1), 0);
   for (int i = -7000; i <= 7000; ++i) {
     const double x = i / 10.0 + 0.0123;
     ASSERT_NEAR(exp(x) / std::exp(x), 1, 1e-13) << x;

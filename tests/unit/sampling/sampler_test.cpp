@@ -162,6 +162,11 @@ TEST(Sampler, XtcLeavesTheLeastLikelyOfTheLikely) {
                       {{0, 0.5}, {1, 0.25}, {2, 0.15 + 0.6}, {3, 0.1 + 0.4}});
 }
 
+TEST(Sampler, XtcSparesTiesBelowItsThresholdAtAnyTemperature) {
+  expect_distribution({.temperature = 1e-25, .xtc_probability = 1, .xtc_threshold = 0.4},
+                      {2, 2, 2, 1}, {{0, 1}, {1, 1}, {2, 1}});
+}
+
 // The entropy is 1.5 bits of at most log2(3).
 TEST(Sampler, DynamicTemperatureFollowsTheEntropy) {
   const double temperature = 0.5 + std::pow(1.5 / std::log2(3), 2);
