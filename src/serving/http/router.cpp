@@ -1,6 +1,7 @@
 #include "serving/http/router.h"
 
 #include "serving/apis/routes.h"
+#include "text/tokenizer/models/word_cache.h"
 
 namespace puna::serving {
 namespace {
@@ -78,6 +79,7 @@ std::optional<HttpResponse> run_route(const Route& route, HttpRequest& request, 
   if (route.path == "/metrics") {
     return HttpResponse{.type = "text/plain; version=0.0.4", .body = llama::metrics(api.catalog)};
   }
+  const PrivateWords private_words;
   api.url = request.target;
   api.is_from_anthropic_client = request.header("anthropic-version").has_value();
   if (route.method == "POST") {

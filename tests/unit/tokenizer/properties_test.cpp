@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "text/tokenizer/id_list.h"
 #include "text/tokenizer/loaders/gguf_families.h"
+#include "text/tokenizer/models/word_cache.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/splitter.h"
 #include "vocabularies.h"
@@ -259,6 +260,31 @@ TEST(WordCache, KeepsChatsApartFromRawText) {
     EXPECT_THAT(pieces(tokenizer, tokenizer.encode("<>", kPlain)), ElementsAre("<>"));
     EXPECT_THAT(tokenizer.encode_chat(chat({"", "<>"})), ElementsAre('<', '>'));
   }
+}
+
+TEST(WordCache, SharesNoWordWithAPrivateScope) {
+  WordCache cache;
+  const auto is_cached = [&] {
+    const std::array<size_t, 2> bounds = {0, 4};
+    std::vector<Token> ids;
+    bool is_encoded = false;
+    const auto encode = [&](std::string_view /*word*/) {
+      ids.push_back(7);
+      return is_encoded = true;
+    };
+    cache.expect(4);
+    cache.append(Words::between("word", bounds), 0, encode, ids);
+    EXPECT_THAT(ids, ElementsAre(7));
+    return !is_encoded;
+  };
+  EXPECT_FALSE(is_cached());
+  EXPECT_TRUE(is_cached());
+  for (int request = 0; request < 2; ++request) {
+    const PrivateWords scope;
+    EXPECT_FALSE(is_cached());
+    EXPECT_TRUE(is_cached());
+  }
+  EXPECT_FALSE(is_cached());
 }
 
 // With no merges, the ids are the bytes. Each thread brings more words than a cache holds.

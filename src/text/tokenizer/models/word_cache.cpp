@@ -1,6 +1,7 @@
 #include "text/tokenizer/models/word_cache.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -34,7 +35,18 @@ constexpr auto kByteMasks = [] {
   out.insert(out.end(), ids.begin(), ids.end());
 }
 
+thread_local uint64_t current_word_scope = 0;
+
+uint64_t new_word_scope() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
 }  // namespace
+
+PrivateWords::PrivateWords() : outer_(std::exchange(current_word_scope, new_word_scope())) {}
+
+PrivateWords::~PrivateWords() { current_word_scope = outer_; }
 
 inline WordCache::Key WordCache::short_key(std::string_view text, size_t begin, size_t size,
                                            unsigned variant) {
@@ -67,6 +79,8 @@ inline WordCache::Slot* WordCache::locate(Key key) {
 }
 
 void WordCache::expect(size_t text_bytes) {
+  if (scope_ != current_word_scope) *this = WordCache();
+  scope_ = current_word_scope;
   const size_t slots = std::clamp(std::bit_ceil(text_bytes / 32), kMinCacheSlots, kMaxCacheSlots);
   if (slots > slots_.size()) resize(slots);
 }

@@ -12,6 +12,19 @@
 
 namespace puna {
 
+// While it lives, this thread's encoding finds no word that others have cached, and leaves none for
+// them. A server holds one for each request, or a client could time which texts others have sent.
+class PrivateWords {
+ public:
+  PrivateWords();
+  PrivateWords(const PrivateWords&) = delete;
+  PrivateWords& operator=(const PrivateWords&) = delete;
+  ~PrivateWords();
+
+ private:
+  uint64_t outer_;
+};
+
 // The ids of the words that were seen before, for one thread at a time. It takes at most 8 MiB, and
 // forgets all its words when it is full.
 class WordCache {
@@ -20,7 +33,8 @@ class WordCache {
   // the cache itself.
   using Encode = std::function<bool(std::string_view word)>;
 
-  // Makes room for the words that a text of this size is likely to have.
+  // Call it before each text. It makes room for the words that a text of this size is likely to
+  // have.
   void expect(size_t text_bytes);
   // Appends the ids of `words` to `out`. Each `variant`, from 0 to 15, has ids of its own.
   void append(const Words& words, unsigned variant, const Encode& encode, std::vector<Token>& out);
@@ -59,6 +73,7 @@ class WordCache {
   int shift_ = 0;            // takes a hash to a slot
   size_t size_ = 0;
   std::vector<Token> spilled_;
+  uint64_t scope_ = 0;  // the PrivateWords that the words belong to; 0 for none
 };
 
 }  // namespace puna
