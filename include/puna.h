@@ -91,7 +91,7 @@ enum { PUNA_ALL = -1 };
 typedef struct puna_model_options {
   size_t size;
   int32_t weights;
-  int32_t threads;                /* used while loading */
+  int32_t threads;                /* used while loading, and by puna_tokenize_batch */
   uint64_t memory;                /* bytes for weights and one context; 0 for what is free */
   const char* devices;            /* "cpu", "cuda", or such as "cuda:0,cuda:1"; NULL for the best */
   const char* chat_template;      /* the name of a built-in template */
@@ -165,6 +165,15 @@ enum {
 /* `tokens` gets an array of puna_token. */
 PUNA_API puna_status puna_tokenize(const puna_model* model, const char* text, size_t size,
                                    uint32_t flags, puna_buffer* tokens);
+/* Writes the first `capacity` tokens to the caller's array, and returns the number that the text
+ * has, which may be more; or a negative status. It saves a binding the call that frees a buffer. */
+PUNA_API int32_t puna_tokenize_into(const puna_model* model, const char* text, int32_t size,
+                                    uint32_t flags, puna_token* tokens, int32_t capacity);
+/* Tokenizes `count` texts, which lie end to end in `texts` and have the given `sizes`, on the
+ * model's threads. `tokens` gets their tokens end to end, and `token_counts` the number of each. */
+PUNA_API puna_status puna_tokenize_batch(const puna_model* model, const char* texts,
+                                         const size_t* sizes, size_t count, uint32_t flags,
+                                         size_t* token_counts, puna_buffer* tokens);
 /* The only flag that it takes is PUNA_SPECIAL. */
 PUNA_API puna_status puna_detokenize(const puna_model* model, const puna_token* tokens,
                                      size_t count, uint32_t flags, puna_buffer* text);

@@ -72,6 +72,23 @@ class Model : public Handle<puna_model, puna_model_free> {
   Tokens tokenize(std::string_view text, uint32_t flags = 0) const {
     return detail::array_from<Tokens>(puna_tokenize, handle_, text.data(), text.size(), flags);
   }
+  std::vector<Tokens> tokenize_batch(View<std::string> texts, uint32_t flags = 0) const {
+    std::string joined;
+    std::vector<size_t> sizes, counts(texts.size());
+    for (const std::string& text : texts) {
+      joined += text;
+      sizes.push_back(text.size());
+    }
+    const auto all = detail::array_from<Tokens>(puna_tokenize_batch, handle_, joined.data(),
+                                                sizes.data(), sizes.size(), flags, counts.data());
+    std::vector<Tokens> lists;
+    const Token* next = all.data();
+    for (const size_t count : counts) {
+      lists.emplace_back(next, next + count);
+      next += count;
+    }
+    return lists;
+  }
   std::string detokenize(View<Token> tokens, uint32_t flags = 0) const {
     return detail::text_from(puna_detokenize, handle_, tokens.data(), tokens.size(), flags);
   }

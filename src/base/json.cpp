@@ -6,16 +6,14 @@
 
 #include "base/decimal.h"
 #include "base/error.h"
+#include "base/json/strings.h"
 
 namespace puna {
 namespace {
 
 // The first byte from `at` on that is not in a string.
 size_t skip_strings(std::string_view text, size_t at) {
-  for (bool in_string = false; at < text.size() && (in_string || text[at] == '"'); ++at) {
-    if (text[at] == '"') in_string = !in_string;
-    if (text[at] == '\\') ++at;
-  }
+  while (at < text.size() && text[at] == '"') at = json_string_end(text, at);
   return at;
 }
 
@@ -48,7 +46,8 @@ bool holds_long_number(const OrderedJson& json) {
 
 void append_json(const OrderedJson& json, std::string& text) {
   if (is_long_number(json)) {
-    text.append(json.get_binary().begin(), json.get_binary().end());
+    const auto& digits = json.get_binary();
+    text.append(reinterpret_cast<const char*>(digits.data()), digits.size());
   } else if (!holds_long_number(json)) {
     std::string dumped = json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
     text = text.empty() ? std::move(dumped) : std::move(text) + dumped;
@@ -69,8 +68,14 @@ class OrderedBuilder : public nlohmann::json_sax<OrderedJson> {
  public:
   static OrderedJson parse(std::string_view text) {
     OrderedBuilder builder;
-    OrderedJson::sax_parse(text, &builder);
-    return std::move(builder.levels_[0].values.at(0));
+    if (const std::string rest = builder.lift_long_strings(text); !rest.empty()) {
+      try {
+        return std::move(builder).build(rest);
+      } catch (const Json::exception&) {
+        builder = {};  // the error must name its line and column in the whole text
+      }
+    }
+    return std::move(builder).build(text);
   }
 
   bool null() override { return add(nullptr); }
@@ -80,14 +85,14 @@ class OrderedBuilder : public nlohmann::json_sax<OrderedJson> {
   bool number_float(double value, const std::string& text) override {
     return add(exact_number(value, text));
   }
-  bool string(std::string& value) override { return add(std::move(value)); }
+  bool string(std::string& value) override { return add(next_string(value)); }
   bool binary(binary_t& /*value*/) override { return false; }
   bool start_array(size_t /*size*/) override { return levels_.emplace_back().values.empty(); }
   bool start_object(size_t size) override { return start_array(size); }
   bool end_array() override { return add(close().values); }
 
   bool key(std::string& name) override {
-    levels_.back().keys.push_back(std::move(name));
+    levels_.back().keys.push_back(next_string(name));
     return true;
   }
 
@@ -116,6 +121,39 @@ class OrderedBuilder : public nlohmann::json_sax<OrderedJson> {
     OrderedJson::array_t values;
   };
 
+  // Reads the long strings ahead of nlohmann's lexer, which is slow on them. Returns the text with
+  // "" in their places, or nothing if it has none.
+  std::string lift_long_strings(std::string_view text) {
+    constexpr size_t kLongString = 256;
+    std::string rest;
+    size_t copied = 0;
+    for (size_t end = 0, number = 0;; ++number) {
+      const size_t begin = text.find('"', end);
+      if (begin == std::string_view::npos) break;
+      end = json_string_end(text, begin);
+      if (end - begin < kLongString) continue;
+      std::optional<std::string> value = json_string_value(text.substr(begin, end - begin));
+      if (!value) break;
+      lifted_.emplace_back(number, std::move(*value));
+      rest += text.substr(copied, begin + 1 - copied);
+      copied = end - 1;
+    }
+    if (copied > 0) rest += text.substr(copied);
+    return rest;
+  }
+
+  OrderedJson build(std::string_view text) && {
+    OrderedJson::sax_parse(text, this);
+    return std::move(levels_[0].values.at(0));
+  }
+
+  // `lexed`, or the long string that was lifted from its place.
+  std::string next_string(std::string& lexed) {
+    const bool is_lifted = next_lifted_ < lifted_.size() && lifted_[next_lifted_].first == strings_;
+    ++strings_;
+    return std::move(is_lifted ? lifted_[next_lifted_++].second : lexed);
+  }
+
   bool add(OrderedJson value) {
     levels_.back().values.push_back(std::move(value));
     return true;
@@ -128,6 +166,9 @@ class OrderedBuilder : public nlohmann::json_sax<OrderedJson> {
   }
 
   std::vector<Level> levels_{1};
+  std::vector<std::pair<size_t, std::string>> lifted_;  // each with its number among all strings
+  size_t next_lifted_ = 0;
+  size_t strings_ = 0;  // keys and values so far
 };
 
 template <class Parser>
@@ -194,7 +235,7 @@ uint64_t parsed_json_bytes(std::string_view text) {
   constexpr uint64_t kBlock = 48;  // the allocation of a string, an array or an object
   uint64_t bytes = 0;
   for (size_t i = 0; i < text.size();) {
-    const size_t after = std::min(skip_strings(text, i), text.size());
+    const size_t after = skip_strings(text, i);
     if (after > i) bytes += kBlock + (after - i);
     if (text[i] == ',') bytes += sizeof(OrderedJson);
     if (text[i] == '[' || text[i] == '{') bytes += kBlock + sizeof(OrderedJson);

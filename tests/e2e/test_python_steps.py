@@ -285,6 +285,18 @@ def test_a_grammar_masks_tokens(chat):
     assert allowed(lazy) == [97]
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_many_texts_are_tokenized_at_once(chat, threads):
+    model = p.Model(chat.path, threads=threads, weights="none")
+    texts = [f"é\0{i}" * (i % 50) for i in range(4000)] + ["a" * 4096, "語" * 4096]
+    expected = [list(text.encode()) for text in texts]
+    assert model.tokenize(texts) == [model.tokenize(text) for text in texts] == expected
+    assert model.tokenize(iter(["<|im_end|>", b"\xff"]), special=True) == [[257], [255]]
+    assert (model.tokenize([]), model.tokenize([""])) == ([], [[]])
+    with pytest.raises(TypeError):
+        model.tokenize(["a", 1])
+
+
 def test_text_and_templates(puna, chat):
     text = "é <|im_end|>"
     for options, flags in [({}, []), ({"special": True}, ["--special"])]:

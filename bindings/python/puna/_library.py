@@ -23,6 +23,10 @@ def fail(error: Error) -> NoReturn:
     raise error
 
 
+def fail_with(status: int, last_error: Any) -> NoReturn:
+    fail(BY_STATUS.get(status, Error)(last_error().decode(errors="replace")))
+
+
 class Buffer(ctypes.Structure):
     """Memory that the library allocates, and that goes with this object."""
 
@@ -58,7 +62,7 @@ def checked(function: Any, last_error: Any, *arguments: Any) -> Callable[..., in
         status: int = function(*values)
         if status < 0:
             del values  # or the traceback would keep a closed model in memory
-            fail(BY_STATUS.get(status, Error)(last_error().decode(errors="replace")))
+            fail_with(status, last_error)
         return status
 
     return call
@@ -75,6 +79,7 @@ _WITH_STATUS: dict[str, tuple[Any, ...]] = {
     "model_metadata": (_HANDLE, c_char_p, _BUFFER),
     "model_estimate": (_HANDLE, _CONTEXT_OPTIONS, POINTER(c.Memory)),
     "tokenize": (_HANDLE, c_char_p, c_size_t, c_uint32, _BUFFER),
+    "tokenize_batch": (_HANDLE, c_char_p, _ARRAY, c_size_t, c_uint32, _ARRAY, _BUFFER),
     "detokenize": (_HANDLE, _ARRAY, c_size_t, c_uint32, _BUFFER),
     "token_get_info": (_HANDLE, c_int32, POINTER(c.TokenInfo)),
     "render_chat": (_HANDLE, c_char_p, _BUFFER, _BUFFER),

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 from . import _structs as c
 from ._engine import Engine, Requests
@@ -10,21 +10,19 @@ from ._fields import TemplateFields
 from ._handle import Pointer
 from ._hub import resolve
 from ._info import Memory, Metadata, ModelHandle, TokenInfo, read_model_info
-from ._library import Buffer, lib
+from ._library import Buffer, fail_with, lib
 from ._options import ContextOptions, context_options
 from ._templates import Messages, Prompt, chat_body
+from ._tokens import ROOM_TOKENS, SHORT_TEXT_BYTES, TokenLists, new_room
 from ._tools import Tool
-from ._values import Integers, StrPath, address, c_integers, c_json, c_path, chosen, utf8, whole
+from ._values import Integers, StrPath, address, c_integers, c_json, c_path, chosen, whole
 from ._worker import Progress, Worker, progress_callback
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _NO_ENDS, _SPECIAL = 1, 2
-
-
-def _tokens(buffer: Buffer) -> list[int]:
-    return memoryview(buffer.read()).cast("i").tolist()
+_tokenize_into = lib.puna_tokenize_into
 
 
 class Model(Requests, ModelHandle):
@@ -78,6 +76,8 @@ class Model(Requests, ModelHandle):
         lib.puna_model_get_info(pointer, info := c.ModelInfo())
         self.info = read_model_info(info)
         self._own_engine: Engine | None = None
+        self._lists = TokenLists()
+        self._idle_rooms: list[tuple[Any, memoryview]] = []
         super().__init__(pointer)
 
     def __repr__(self) -> str:
@@ -110,12 +110,42 @@ class Model(Requests, ModelHandle):
         """Keeps the weights out of swap."""
         lib.puna_model_lock(self._pointer)
 
-    def tokenize(self, text: str | bytes, *, ends: bool = True, special: bool = False) -> list[int]:
-        """`ends` adds BOS and the like, if the model uses them. `special` parses control tokens."""
-        data = utf8(text)
+    @overload
+    def tokenize(  # type: ignore[overload-overlap]  # a str is an Iterable[str] too
+        self, text: str | bytes, *, ends: bool = True, special: bool = False
+    ) -> list[int]: ...
+    @overload
+    def tokenize(
+        self, text: Iterable[str | bytes], *, ends: bool = True, special: bool = False
+    ) -> list[list[int]]: ...
+    def tokenize(
+        self, text: str | bytes | Iterable[str | bytes], *, ends: bool = True, special: bool = False
+    ) -> list[int] | list[list[int]]:
+        """The ids of one text, or a list of them for each of several.
+
+        `ends` adds BOS and the like, if the model uses them. `special` parses control tokens.
+        """
         flags = (0 if ends else _NO_ENDS) | (_SPECIAL if special else 0)
-        lib.puna_tokenize(self._pointer, data, len(data), flags, tokens := Buffer())
-        return _tokens(tokens)
+        if isinstance(text, str):
+            text = text.encode()
+        elif not isinstance(text, bytes):
+            return self._lists.of_batch(self._pointer, text, flags)
+        size = len(text)
+        if size <= SHORT_TEXT_BYTES:
+            # A line takes less time than ctypes' `argtypes` or a Buffer would, so it has neither.
+            try:
+                room = self._idle_rooms.pop()
+            except IndexError:
+                room = new_room()
+            count = _tokenize_into(self._pointer, text, size, flags, room[0], ROOM_TOKENS)
+            if count < 0:
+                fail_with(count, lib.puna_last_error)
+            ids = room[1][:count].tolist()
+            self._idle_rooms.append(room)
+            if count <= ROOM_TOKENS:
+                return ids
+        lib.puna_tokenize(self._pointer, text, size, flags, tokens := Buffer())
+        return self._lists.read(tokens)
 
     def detokenize(self, tokens: Integers, *, special: bool = False) -> str:
         """`special` shows control tokens. A part of a character is U+FFFD; `token` has bytes."""
@@ -136,4 +166,4 @@ class Model(Requests, ModelHandle):
         """The prompt that `chat` would give the model."""
         body, _ = chat_body(messages, tools, fields)
         lib.puna_render_chat(self._pointer, c_json(body), text := Buffer(), tokens := Buffer())
-        return Prompt(text.read().decode(errors="replace"), _tokens(tokens))
+        return Prompt(text.read().decode(errors="replace"), self._lists.read(tokens))

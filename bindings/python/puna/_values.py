@@ -4,6 +4,7 @@ import ctypes
 import json
 import operator
 import os
+import struct
 from array import array
 from collections.abc import Iterable, Mapping
 from typing import Any, SupportsIndex, TypeAlias, TypeVar
@@ -58,8 +59,13 @@ def c_texts(texts: Iterable[str], name: str) -> "ctypes.Array[ctypes.c_char_p]":
 def c_integers(values: Integers, name: str) -> "array[int]":
     if isinstance(values, str | bytes):
         raise TypeError(f"{name} must be whole numbers, not a text")
+    numbers = values if isinstance(values, list) else list(values)
     try:
-        return array("i", values if isinstance(values, list) else map(operator.index, values))
+        return array("i", struct.Struct(f"{len(numbers)}i").pack(*numbers))  # faster than `array`
+    except struct.error:
+        pass  # `array` tells a wrong type from a number that is too large
+    try:
+        return array("i", numbers)
     except OverflowError:
         raise InvalidError(f"{name} has a number that does not fit 32 bits") from None
 

@@ -18,6 +18,12 @@ class ModelTest < PunaTest
     assert_equal 5, load_model("chat", overrides: { rope_theta: 5 }).metadata(:rope_theta)
   end
 
+  def test_many_texts_at_once
+    assert_equal ["é\0".bytes, [], [255], [END_TOKEN]],
+                 model.tokenize(["é\0", "", "\xFF".b, "<|im_end|>"], special: true)
+    assert_empty model.tokenize([])
+  end
+
   def test_tokens_and_text
     assert_equal "é\0!".bytes, model.tokenize("é\0!")
     assert_equal "é\0!", model.detokenize("é\0!".bytes)

@@ -39,6 +39,7 @@ class PackageTest < PunaTest
   def test_every_function_is_bound
     declared = HEADERS.first.read.scan(/^PUNA_API .*?(puna_\w+)\(/).flatten
     unbound = declared.reject { |name| Puna.const_get(:Native).respond_to?(name) }
-    assert_equal ["puna_request_cancel"], unbound # freeing a request cancels it
+    # puna_tokenize does the work of the first, and freeing a request cancels it.
+    assert_equal %w[puna_tokenize_into puna_request_cancel], unbound
   end
 end

@@ -70,6 +70,7 @@ Model::Model(const Path& path, const puna_model_options& options)
                                                                         : FolderWeights::required)),
       overrides_(apply_overrides(options.overrides, checkpoint_.metadata)),
       memory_(options.memory > 0 ? options.memory : usable_memory()),
+      threads_(thread_count(options.threads)),
       devices_(chosen_devices(options)) {
   abi::in_range(options.weights, PUNA_WEIGHTS_PACKED, PUNA_WEIGHTS_NONE, "weights");
   load_text_parts(options);

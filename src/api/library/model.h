@@ -24,6 +24,7 @@ class Model : public std::enable_shared_from_this<Model> {
   const RecordedModel& recorded() const;
   // A model may have rows past its vocabulary, which stand for no bytes.
   Token highest_token() const;
+  int threads() const { return threads_; }
   bool has_tokenizer() const { return tokenizer_.has_value(); }
   bool is_recorded() const { return recorded_.has_value(); }
 
@@ -43,6 +44,7 @@ class Model : public std::enable_shared_from_this<Model> {
   Checkpoint checkpoint_;
   std::string overrides_;
   uint64_t memory_;
+  int threads_;
   DeviceChoice devices_;
   std::optional<Tokenizer> tokenizer_;
   std::optional<Prompter> prompter_;

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "api/library/log.h"
 #include "api/library/model.h"
 #include "runtime/load/text_parts.h"
@@ -16,6 +18,24 @@ Token checked(const api::Model& model, Token token) {
   return abi::in_range(token, 0, model.highest_token(), "a token id");
 }
 
+EncodeOptions encode_options(uint32_t flags) {
+  check_flags(flags, PUNA_NO_ENDS | PUNA_SPECIAL);
+  return {(flags & PUNA_NO_ENDS) == 0, (flags & PUNA_SPECIAL) != 0};
+}
+
+// Warns of any bytes that the model has no token for.
+std::string_view text_to_encode(const api::Model& model, const char* text, size_t size) {
+  const std::string_view bytes(abi::array(text, size, "text").data(), size);
+  if (const auto notice = left_out_notice(model.tokenizer(), bytes)) api::warn(*notice);
+  return bytes;
+}
+
+std::vector<Token> tokens_of(const api::Model& model, const char* text, size_t size,
+                             uint32_t flags) {
+  const EncodeOptions options = encode_options(flags);
+  return model.tokenizer().encode(text_to_encode(model, text, size), options);
+}
+
 ChatRequest chat_of(const char* text) {
   const OrderedJson json = parse_ordered_json(abi::required_text(text, "json"), "json");
   serving::Fields fields(json, "");
@@ -31,11 +51,61 @@ puna_status puna_tokenize(const puna_model* model, const char* text, size_t size
   return abi::guarded([&] {
     puna_buffer& out = abi::emptied(tokens, "tokens");
     const auto own = abi::required(model, "model").state;
-    check_flags(flags, PUNA_NO_ENDS | PUNA_SPECIAL);
-    const std::string_view bytes(abi::array(text, size, "text").data(), size);
-    if (const auto notice = left_out_notice(own->tokenizer(), bytes)) api::warn(*notice);
-    out = abi::buffer_of(
-        own->tokenizer().encode(bytes, {(flags & PUNA_NO_ENDS) == 0, (flags & PUNA_SPECIAL) != 0}));
+    out = abi::buffer_of(tokens_of(*own, text, size, flags));
+  });
+}
+
+int32_t puna_tokenize_into(const puna_model* model, const char* text, int32_t size, uint32_t flags,
+                           puna_token* tokens, int32_t capacity) {
+  return abi::guarded([&] {
+    const auto own = abi::required(model, "model").state;
+    const auto out =
+        abi::array(tokens, abi::in_range(capacity, 0, INT32_MAX, "capacity"), "tokens");
+    const std::vector<Token> ids =
+        tokens_of(*own, text, abi::in_range(size, 0, INT32_MAX, "size"), flags);
+    const int count = abi::in_range(std::ssize(ids), 0, INT32_MAX, "the number of tokens");
+    std::copy_n(ids.begin(), std::min(count, capacity), out.begin());
+    return count;
+  });
+}
+
+puna_status puna_tokenize_batch(const puna_model* model, const char* texts, const size_t* sizes,
+                                size_t count, uint32_t flags, size_t* token_counts,
+                                puna_buffer* tokens) {
+  return abi::guarded([&] {
+    puna_buffer& out = abi::emptied(tokens, "tokens");
+    const auto own = abi::required(model, "model").state;
+    const EncodeOptions options = encode_options(flags);
+    const auto counts = abi::array(token_counts, count, "token_counts");
+    std::vector<size_t> bounds = {0};
+    for (const size_t size : abi::array(sizes, count, "sizes")) {
+      if (size > INT32_MAX - bounds.back())
+        fail("the texts are over the limit of {} bytes in all", INT32_MAX);
+      bounds.push_back(bounds.back() + size);
+    }
+    const std::string_view bytes = text_to_encode(*own, texts, bounds.back());
+
+    // The threads take runs of neighbouring texts. A thread is worth starting for several runs.
+    constexpr size_t kRunBytes = 16 << 10;
+    constexpr size_t kRunsPerThread = 8;
+    constexpr size_t kMostBatchThreads = 8;  // the tokenizer keeps as many word caches
+    std::vector<std::vector<Token>> runs(std::min(count, bytes.size() / kRunBytes + 1));
+    std::vector<size_t> found(count);
+    const size_t threads = std::clamp<size_t>(runs.size() / kRunsPerThread, 1, kMostBatchThreads);
+    ThreadPool(std::min(int(threads), own->threads())).run(int(runs.size()), [&](int run, int) {
+      std::vector<Token> joined;
+      for (size_t i = count * run / runs.size(); i < count * (run + 1) / runs.size(); ++i) {
+        const auto ids = own->tokenizer().encode(bytes.substr(bounds[i], sizes[i]), options);
+        joined.insert(joined.end(), ids.begin(), ids.end());
+        found[i] = ids.size();
+      }
+      runs[run] = std::move(joined);
+    });
+
+    out = abi::new_buffer(std::reduce(found.begin(), found.end()) * sizeof(Token));
+    auto* next = static_cast<Token*>(out.data);
+    for (const std::vector<Token>& run : runs) next = std::ranges::copy(run, next).out;
+    std::ranges::copy(found, counts.begin());
   });
 }
 

@@ -17,17 +17,18 @@ void expect_nulls_are_refused(Functions... functions) {
 TEST(Boundary, NullIsAnError) {
   expect_nulls_are_refused(
       puna_system_info, puna_model_load, puna_model_lock, puna_model_get_info, puna_model_metadata,
-      puna_tokenize, puna_detokenize, puna_token_get_info, puna_render_chat, puna_render_template,
-      puna_adapter_load, puna_adapter_metadata, puna_model_estimate, puna_engine_create,
-      puna_request_start, puna_request_next, puna_context_create, puna_context_set_threads,
-      puna_context_set_adapters, puna_context_set_abort, puna_decode, puna_encode, puna_get_results,
-      puna_get_pooled, puna_sequence_remove, puna_sequence_copy, puna_sequence_shift,
-      puna_sequence_keep, puna_sequence_get_info, puna_context_get_info, puna_state_save,
-      puna_state_restore, puna_state_save_file, puna_state_restore_file, puna_grammar_create,
-      puna_grammar_clone, puna_grammar_mask, puna_grammar_accept, puna_grammar_accept_text,
-      puna_sampler_clone, puna_sampler_create, puna_sampler_add, puna_sampler_add_biases,
-      puna_sampler_add_grammar, puna_sampler_add_custom, puna_sampler_start, puna_sample,
-      puna_sampler_apply, puna_sampler_accept);
+      puna_tokenize, puna_tokenize_into, puna_tokenize_batch, puna_detokenize, puna_token_get_info,
+      puna_render_chat, puna_render_template, puna_adapter_load, puna_adapter_metadata,
+      puna_model_estimate, puna_engine_create, puna_request_start, puna_request_next,
+      puna_context_create, puna_context_set_threads, puna_context_set_adapters,
+      puna_context_set_abort, puna_decode, puna_encode, puna_get_results, puna_get_pooled,
+      puna_sequence_remove, puna_sequence_copy, puna_sequence_shift, puna_sequence_keep,
+      puna_sequence_get_info, puna_context_get_info, puna_state_save, puna_state_restore,
+      puna_state_save_file, puna_state_restore_file, puna_grammar_create, puna_grammar_clone,
+      puna_grammar_mask, puna_grammar_accept, puna_grammar_accept_text, puna_sampler_clone,
+      puna_sampler_create, puna_sampler_add, puna_sampler_add_biases, puna_sampler_add_grammar,
+      puna_sampler_add_custom, puna_sampler_start, puna_sample, puna_sampler_apply,
+      puna_sampler_accept);
   puna_buffer_free(nullptr);
   puna_request_cancel(nullptr);
 }
@@ -149,6 +150,14 @@ TEST_F(Library, AMessageCannotSpellAControlToken) {
   ids = static_cast<puna_token*>(tokens.data);
   EXPECT_THAT(Tokens(ids, ids + tokens.size / sizeof *ids), ElementsAre(kAb, kMark));
   puna_buffer_free(&tokens);
+  Tokens room = {-1, -1};
+  EXPECT_EQ(puna_tokenize_into(model.get(), "ab<m>", 5, PUNA_SPECIAL, room.data(), 1), 3);
+  EXPECT_THAT(room, ElementsAre(kBos, -1));
+  EXPECT_FAILS(puna_tokenize_into(model.get(), "a", -1, 0, nullptr, 0), PUNA_ERROR, "size is -1");
+  std::array<size_t, 2> sizes = {2, SIZE_MAX};
+  std::array<size_t, 2> counts{};
+  EXPECT_FAILS(puna_tokenize_batch(model.get(), "ab", sizes.data(), 2, 0, counts.data(), &tokens),
+               PUNA_ERROR, "over the limit");
   const puna_token beyond = 12;
   EXPECT_FAILS(puna_detokenize(model.get(), &beyond, 1, 0, &text), PUNA_ERROR, "12");
 }

@@ -53,6 +53,9 @@ TEST_F(Wrapper, DescribesAModelAndItsText) {
   EXPECT_GT(model.estimate().cache, model.estimate(puna_context_options{.context_size = 8}).cache);
   EXPECT_THAT(model.tokenize("abca"), ElementsAre(kBos, kAbc, kA));
   EXPECT_THAT(model.tokenize({}, PUNA_NO_ENDS), ElementsAre());
+  EXPECT_THAT(model.tokenize_batch({"ab", "", "abca"}, PUNA_NO_ENDS),
+              ElementsAre(Tokens{kAb}, Tokens{}, Tokens{kAbc, kA}));
+  EXPECT_THAT(model.tokenize_batch({}), ElementsAre());
   EXPECT_EQ(model.detokenize({kAb, kMark}, PUNA_SPECIAL), "ab<m>");
   EXPECT_EQ(model.piece(kBc), "bc");
   EXPECT_TRUE(model.token_info(kEnd).ends_reply);

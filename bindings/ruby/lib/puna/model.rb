@@ -43,8 +43,10 @@ module Puna
     end
 
     def tokenize(text, ends: true, special: false)
-      text = Convert.utf8(text)
       flags = (ends ? 0 : NO_ENDS) | (special ? SPECIAL : 0)
+      return tokenize_batch(text, flags) if text.is_a?(Array)
+
+      text = Convert.utf8(text)
       bytes_from(:tokenize, text, text.bytesize, flags).unpack("l*")
     end
 
@@ -77,6 +79,14 @@ module Puna
     end
 
     private
+
+    def tokenize_batch(texts, flags)
+      texts = texts.map { |text| Convert.utf8(text) }
+      sizes = Convert.array(:uint64, texts.map(&:bytesize))
+      counts = FFI::MemoryPointer.new(:uint64, texts.size)
+      ids = bytes_from(:tokenize_batch, texts.join, sizes, texts.size, flags, counts).unpack("l*")
+      Convert.read_array(:uint64, counts, texts.size).map { |count| ids.shift(count) }
+    end
 
     def read_info(own)
       about = Structs::ModelInfo.new

@@ -24,6 +24,7 @@ module Puna
       model_metadata: %i[pointer string pointer],
       model_estimate: %i[pointer pointer pointer],
       tokenize: %i[pointer pointer size_t uint32 pointer],
+      tokenize_batch: %i[pointer pointer pointer size_t uint32 pointer pointer],
       detokenize: %i[pointer pointer size_t uint32 pointer],
       token_get_info: %i[pointer int32 pointer],
       render_chat: %i[pointer string pointer pointer],
