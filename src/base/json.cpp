@@ -47,6 +47,7 @@ bool holds_long_number(const OrderedJson& json) {
 void append_json(const OrderedJson& json, std::string& text) {
   if (is_long_number(json)) {
     const auto& digits = json.get_binary();
+    text.reserve(text.size() + digits.size() + 1);  // or a closing bracket would copy it all again
     text.append(reinterpret_cast<const char*>(digits.data()), digits.size());
   } else if (!holds_long_number(json)) {
     std::string dumped = json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);

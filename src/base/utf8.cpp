@@ -15,7 +15,8 @@ Character first_character(std::string_view text) {
 
 void append_character(std::string& text, int32_t code) {
   std::array<utf8proc_uint8_t, 4> bytes{};
-  text.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data()));
+  const auto size = utf8proc_encode_char(code, bytes.data());
+  text.append(reinterpret_cast<const char*>(bytes.data()), size_t(size));
 }
 
 }  // namespace puna

@@ -137,7 +137,9 @@ class Model(Requests, ModelHandle):
                 room = self._idle_rooms.pop()
             except IndexError:
                 room = new_room()
-            count = _tokenize_into(self._pointer, text, size, flags, room[0], ROOM_TOKENS)
+            count = _tokenize_into(
+                self._owned or self._pointer, text, size, flags, room[0], ROOM_TOKENS
+            )
             if count < 0:
                 fail_with(count, lib.puna_last_error)
             ids = room[1][:count].tolist()

@@ -1,7 +1,7 @@
 """Token ids as Python's lists and back, which can take longer than the tokenizer does."""
 
 from collections.abc import Iterable
-from ctypes import byref, c_int32
+from ctypes import byref, c_char, c_int32
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -14,6 +14,7 @@ from ._values import address, utf8
 
 SHORT_TEXT_BYTES = 4096
 ROOM_TOKENS = SHORT_TEXT_BYTES + 16  # for a token to each byte, and those around the text
+_ANY_SIZE = c_char * 2**40  # to view a Buffer without a copy, or a new type for each size
 
 
 def new_room() -> tuple[Any, memoryview]:
@@ -29,11 +30,11 @@ class TokenLists:
         self._numbers: NDArray[np.object_] = np.empty(0, object)
 
     def read(self, buffer: Buffer) -> list[int]:
-        ids = np.frombuffer(buffer.read(), np.int32)
+        ids = np.frombuffer(_ANY_SIZE.from_address(buffer.data), np.int32, buffer.size // 4)
         numbers, highest = self._numbers, ids.max(initial=0)
         if len(numbers) <= highest < len(ids):
             numbers = self._numbers = np.arange(highest + 1).astype(object)
-        result: list[int] = (numbers[ids] if highest < len(numbers) else ids).tolist()
+        result: list[int] = (numbers.take(ids) if highest < len(numbers) else ids).tolist()
         return result
 
     def of_batch(self, model: Pointer, texts: Iterable[str | bytes], flags: int) -> list[list[int]]:

@@ -76,14 +76,17 @@ std::optional<std::string> json_string_value(std::string_view literal) {
   while (!rest.empty()) {
     size_t at = skip_plain_ascii(rest, 0);
     while (at < rest.size() && uint8_t(rest[at]) >= 0x80) {
-      const Character character = first_character(rest.substr(at));
+      const Character character = character_at(rest, at);
       if (character.code < 0) return std::nullopt;
       at += character.size;
       if (at < rest.size() && uint8_t(rest[at]) < 0x80) at = skip_plain_ascii(rest, at);
     }
     value += rest.substr(0, at);
     rest.remove_prefix(at);
-    if (!rest.empty() && !take_escape(rest, value)) return std::nullopt;
+    if (rest.empty()) break;
+    do {
+      if (!take_escape(rest, value)) return std::nullopt;
+    } while (rest.starts_with('\\'));
   }
   return value;
 }

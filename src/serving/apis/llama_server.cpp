@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "serving/apis/infill.h"
 #include "serving/apis/reading.h"
 #include "serving/apis/routes.h"
@@ -208,8 +210,11 @@ OrderedJson tokenize(ApiRequest& api) {
   api.memory->hold_reply(tokens.size() * (with_pieces ? kBytesPerIdWithPiece : kBytesPerId));
   if (!with_pieces) {
     // `to_text` writes a binary value as it is, many times faster than a list of numbers.
-    const std::string ids = "[" + join_ids(tokens, ",") + "]";
-    return {{"tokens", OrderedJson::binary({ids.begin(), ids.end()})}};
+    const std::string ids = join_ids(tokens, ",");
+    std::vector<uint8_t> list(ids.size() + 2, '[');
+    std::memcpy(&list[1], ids.data(), ids.size());
+    list.back() = ']';
+    return {{"tokens", OrderedJson::binary(std::move(list))}};
   }
   OrderedJson list = tokens;
   for (size_t i = 0; i < tokens.size(); ++i) {

@@ -1,5 +1,6 @@
 #include "text/tokenizer/id_list.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -24,7 +25,8 @@ uint64_t eight_digits(uint64_t number) {
 std::string join_ids(std::span<const Token> ids, std::string_view separator) {
   if (ids.empty()) return {};
   const uint64_t between = load_up_to_8(separator);
-  std::string text(ids.size() * (8 + separator.size()) + 8, '\0');
+  const size_t most_digits = std::to_string(std::ranges::max(ids)).size();
+  std::string text(ids.size() * (most_digits + separator.size()) + 16, '\0');
   char* end = text.data();
   for (const Token id : ids) {
     PUNA_ASSERT(id >= 0 && id < 100'000'000);

@@ -49,6 +49,7 @@ Bpe::Bpe(StringMap vocabulary, Options options, size_t expected_merges)
     append_byte_level(spelling, std::string(1, char(byte)));
     byte_level_tokens_[byte] = find(spelling);
   }
+  if (options.takes_bytes) joint_ranks_.assign(1 << 16, MergeTable::kNoRank);
   has_all_bytes_ = std::ranges::count(byte_tokens_, kNoToken) == 0;
   // Without an unknown token a character may be dropped, and those around it could then merge.
   const bool cuts_at_marks = find(kSpaceMark) != kNoToken && options.unknown != kNoToken;
@@ -75,7 +76,22 @@ bool Bpe::add_merge(std::string_view left, std::string_view right, uint32_t rank
     joined_.clear();
   }
   if (cuts_words()) note_joined(left, right);
+  if (options_.takes_bytes) note_joint_rank(left, right, rank);
   return true;
+}
+
+void Bpe::note_joint_rank(std::string_view left, std::string_view right, uint32_t rank) {
+  if (left.empty() || right.empty()) return;
+  const auto byte_of = [](std::string_view letter) {
+    if (letter.size() == 1) return uint8_t(letter[0]);
+    std::string byte;
+    append_from_byte_level(byte, letter);
+    return uint8_t(byte[0]);
+  };
+  const size_t last_size = left.size() > 1 && is_continuation(left.back()) ? 2 : 1;
+  uint32_t& lowest = joint_ranks_[byte_of(left.substr(left.size() - last_size)) << 8 |
+                                  byte_of(right.substr(0, character_at(right, 0).size))];
+  lowest = std::min(lowest, rank);
 }
 
 void Bpe::note_joined(std::string_view left, std::string_view right) {
@@ -166,13 +182,35 @@ bool Bpe::Encoder::keeps_all(std::string_view bytes) const {
 void Bpe::Encoder::add_merged(std::string_view word) {
   const size_t first = out_.size();
   if (model_.options_.takes_bytes && keeps_all(word)) {
-    out_.resize(first + word.size());
-    std::ranges::transform(word, &out_[first],
-                           [&](uint8_t byte) { return model_.byte_level_tokens_[byte]; });
+    add_bytes(word);
   } else {
     add_characters(spelled(word));
   }
   merge_from(first);
+}
+
+// Adds a token for each byte, but one for two bytes whose merge outranks every merge at the joints
+// on either side. Nothing can come before such a merge or take its bytes, so the result is the
+// same, and these look-ups overlap, where those of `merge_from` wait for each other.
+void Bpe::Encoder::add_bytes(std::string_view word) {
+  const auto token_at = [&](size_t i) { return model_.byte_level_tokens_[uint8_t(word[i])]; };
+  const auto rank_after = [&](size_t i) {
+    return i + 1 < word.size() ? model_.joint_ranks_[uint8_t(word[i]) << 8 | uint8_t(word[i + 1])]
+                               : MergeTable::kNoRank;
+  };
+  uint32_t before = MergeTable::kNoRank;
+  for (size_t i = 0; i < word.size(); ++i) {
+    Token token = token_at(i);
+    if (const uint32_t rival = std::min(before, rank_after(i + 1)); rank_after(i) < rival) {
+      const auto [rank, result] = model_.merges_.find(token, token_at(i + 1));
+      if (rank < rival && is_allowed(result)) {
+        token = result;
+        ++i;
+      }
+    }
+    out_.push_back(token);
+    before = rank_after(i);
+  }
 }
 
 void Bpe::Encoder::add_characters(std::string_view word) {

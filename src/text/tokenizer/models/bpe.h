@@ -49,6 +49,7 @@ class Bpe {
 
  private:
   void note_joined(std::string_view left, std::string_view right);
+  void note_joint_rank(std::string_view left, std::string_view right, uint32_t rank);
   size_t are_joined(uint64_t left, uint64_t right) const;
   template <class MayCut>
   size_t cut_where(std::string_view word, std::span<size_t> bounds, MayCut may_cut) const;
@@ -58,6 +59,8 @@ class Bpe {
   std::array<Token, 256> byte_tokens_{};
   std::array<Token, 256> byte_level_tokens_{};
   MergeTable merges_;
+  // Byte-level only. For each two bytes, the lowest rank of a merge whose tokens meet in them.
+  std::vector<uint32_t> joint_ranks_;
   // A bit for the hash of each pair of characters that meet in a merge. Empty if no cut is safe.
   std::vector<uint64_t> joined_;
   // Unless each byte has a token, unknown characters may fuse, so only a space mark begins a part.
@@ -84,6 +87,7 @@ class Bpe::Encoder {
     return token != kNoToken && !(forbidden_ != nullptr && (*forbidden_)[size_t(token)]);
   }
   std::string_view spelled(std::string_view word);
+  void add_bytes(std::string_view word);
   void add_characters(std::string_view word);
   void merge_from(size_t first);
   size_t merge_by_scan(std::span<Token> symbols) const;
