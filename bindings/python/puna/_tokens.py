@@ -14,7 +14,7 @@ from ._values import address, utf8
 
 SHORT_TEXT_BYTES = 4096
 ROOM_TOKENS = SHORT_TEXT_BYTES + 16  # for a token to each byte, and those around the text
-_ANY_SIZE = c_char * 2**40  # to view a Buffer without a copy, or a new type for each size
+_ANY_SIZE: Any = c_char * 2**40  # to view a Buffer without a copy, or a new type for each size
 
 
 def new_room() -> tuple[Any, memoryview]:

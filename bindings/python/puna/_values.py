@@ -59,7 +59,7 @@ def c_texts(texts: Iterable[str], name: str) -> "ctypes.Array[ctypes.c_char_p]":
 def c_integers(values: Integers, name: str) -> "array[int]":
     if isinstance(values, str | bytes):
         raise TypeError(f"{name} must be whole numbers, not a text")
-    numbers = values if isinstance(values, list) else list(values)
+    numbers: list[Any] = values if isinstance(values, list) else list(values)
     try:
         return array("i", struct.Struct(f"{len(numbers)}i").pack(*numbers))  # faster than `array`
     except struct.error:
