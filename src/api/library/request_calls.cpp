@@ -100,7 +100,6 @@ class Request final : public abi::Exclusive {
       const serving::EmbedRequest request = openai::read_embeddings(api_);
       const serving::EmbedReply reply = embed(api_, request);
       EventData& data = add_event(openai::embeddings_json(api_, request, reply));
-      if (openai::wants_base64(api_.fields())) return;
       for (const auto& row : reply.rows)
         data.values.insert(data.values.end(), row.begin(), row.end());
       data.rows = reply.rows.size();
