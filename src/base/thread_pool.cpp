@@ -158,8 +158,8 @@ struct ThreadPool::State {
       for (size_t i = 0; i < teams.size(); ++i) {
         victims.push_back(teams[(own + i) % teams.size()].get());
       }
-      std::ranges::stable_partition(
-          victims, [&](const Team* team) { return team->node == teams[own]->node; });
+      std::stable_partition(victims.begin(), victims.end(),
+                            [&](const Team* team) { return team->node == teams[own]->node; });
     }
     ranges = std::vector<Range>(threads);
     upcoming.resize(threads);

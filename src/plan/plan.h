@@ -123,7 +123,7 @@ struct Plan {
   ValueId owner_of(ValueId value) const {
     return values[value].owner == kNoValue ? value : values[value].owner;
   }
-  // Whether the CPU rounds this matrix's input to BF16. It does for BF16 weights, but not for the
+  // Whether the CPU rounds a linear op's input to BF16. It does for BF16 weights, but not for the
   // output head, which few rows reach and whose rounding would be a quarter of the divergence.
   bool rounds_input_of(const Tensor& matrix) const;
   int result_width(Role role = Role::main) const;

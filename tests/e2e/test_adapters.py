@@ -107,6 +107,18 @@ def write_adapter(path, tensors, architecture="llama", **more):
     return write_gguf(path, architecture, settings | more, tensors)
 
 
+def test_a_bf16_adapter_gives_the_bits_of_its_values_in_f32(logits, isas, wide, tmp_path):
+    model, halves = wide
+    kind = gguf.GGMLQuantizationType.BF16
+    stored = {name: gguf.quantize(np.float32(values), kind) for name, values in halves.items()}
+    narrow = write_adapter(tmp_path / "a.gguf", {name: (kind, b) for name, b in stored.items()})
+    floats = {name: gguf.dequantize(b, kind) for name, b in stored.items()}
+    expected = logits(model, IDS, "--lora", write_adapter(tmp_path / "f.gguf", floats))
+    for isa in isas:
+        ours = logits(model, IDS, "--lora", narrow, env={"PUNA_ISA": isa})
+        assert ours.tobytes() == expected.tobytes()
+
+
 def test_it_applies_over_quantized_weights_and_may_be_quantized(puna, logits, isas, wide, tmp_path):
     model, halves = wide
     adapter = write_adapter(tmp_path / "a.gguf", halves)

@@ -133,8 +133,7 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
   const auto* shared = static_cast<const PackedWeights*>(options.shared.get());
   std::vector<PanelMatrix*> resident;
   const std::vector<ThreadGroup> nodes = nodes_of(pool);
-  const auto add = [&](const Tensor& source) -> PanelMatrix& {
-    const bool rounds = plan.rounds_input_of(source);
+  const auto add = [&](const Tensor& source, bool rounds = false) -> PanelMatrix& {
     const Family& family = rounds ? *kernels.rounded_bfloat : kernels.family(*source.format);
     const int panels = divide_up(source.rows(), kPanelRows);
     return matrices_[&source] = {&source, &family, family.panel_bytes(source.columns()), panels,
@@ -143,7 +142,7 @@ PackedWeights::PackedWeights(const Plan& plan, const Kernels& kernels, ThreadPoo
   const auto wanted = matrices_to_pack(plan, options.budget);
   std::unordered_map<std::string, int> uses_of_key;
   for (const Weights* weights : plan.linear_weights()) {
-    PanelMatrix& matrix = add(weights->matrix);
+    PanelMatrix& matrix = add(weights->matrix, plan.rounds_input_of(weights->matrix));
     std::string identity =
         fmt::format("{}{} ", identity_of(weights->matrix), fmt::ptr(matrix.family));
     identity += std::to_string(uses_of_key[identity]++);

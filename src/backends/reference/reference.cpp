@@ -15,12 +15,11 @@ using reference::Row;
 using Tokens = std::span<const TokenInput* const>;
 
 // A matrix's row `index` times each of `inputs`.
-std::vector<float> float_products(const Plan& plan, const Tensor& matrix, int index,
-                                  const Matrix& inputs) {
+std::vector<float> float_products(const Tensor& matrix, int index, const Matrix& inputs,
+                                  bool rounds = false) {
   std::vector<uint8_t> buffer;
   std::vector<float> decoded(inputs.width);
   matrix.format->decode(matrix.read_rows(index, 1, buffer), decoded);
-  const bool rounds = plan.rounds_input_of(matrix);
   std::vector<float> products(inputs.rows);
   for (int i = 0; i < inputs.rows; ++i) {
     products[i] =
@@ -44,12 +43,13 @@ class MatrixProduct {
   // Column `index` of the input times the transposed weights.
   std::vector<float> column(int index) const {
     const Tensor& matrix = weights_.matrix;
-    std::vector<float> column = matrix.format->is_integer()
-                                    ? integer_products(index)
-                                    : float_products(plan_, matrix, index, x_);
+    std::vector<float> column =
+        matrix.format->is_integer()
+            ? integer_products(index)
+            : float_products(matrix, index, x_, plan_.rounds_input_of(matrix));
     for (float& value : column) value *= matrix.factor;
     for (const auto& [term, ranks] : projections_) {
-      const std::vector<float> added = float_products(plan_, term->up, index, ranks);
+      const std::vector<float> added = float_products(term->up, index, ranks);
       for (int row = 0; row < x_.rows; ++row) {
         if (term->scale_for(*tokens_[row]) != 0) column[row] += added[row];
       }
@@ -66,7 +66,7 @@ class MatrixProduct {
     const Matrix ranks{storage_.emplace_back(size_t(x_.rows) * width).data(), x_.rows, width,
                        size_t(width)};
     for (int k = 0; k < width; ++k) {
-      const std::vector<float> products = float_products(plan_, term.down, k, x_);
+      const std::vector<float> products = float_products(term.down, k, x_);
       for (int row = 0; row < x_.rows; ++row) {
         ranks[row][k] = products[row] * term.scale_for(*tokens_[row]);
       }

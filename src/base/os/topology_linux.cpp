@@ -96,6 +96,8 @@ std::vector<Cpu> cpus_of(hwloc_topology_t topology) {
 
 std::vector<Cpu> read_topology() {
 #ifdef PUNA_HWLOC
+  // Where a sandbox hides this folder, hwloc would complain on the program's standard error.
+  if (access("/sys/devices/system/cpu", R_OK) != 0) return {};
   const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> topology(
       start_hwloc_without_plugins(), hwloc_topology_destroy);
   if (topology == nullptr) return {};
