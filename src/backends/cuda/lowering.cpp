@@ -8,8 +8,12 @@ namespace {
 
 CellFormat cell_format(const Format& format) {
   const int bits = format.is_integer() ? format.coding.bits : 16;
-  return {bits, &format == &kBF16, format.coding.has_minimum, format.block_bytes,
-          format.block_bytes - (bits == 8 ? 32 : 16), arithmetic::largest_code(format.coding)};
+  return {bits,
+          &format == &kBF16,
+          format.coding.has_minimum,
+          format.block_bytes,
+          format.block_bytes - (bits == 8 ? 32 : 16),
+          arithmetic::largest_code(format.coding)};
 }
 
 std::vector<float> joined(const std::vector<std::vector<float>>& rows) {

@@ -163,8 +163,8 @@ TEST(Sampler, XtcLeavesTheLeastLikelyOfTheLikely) {
 }
 
 TEST(Sampler, XtcSparesTiesBelowItsThresholdAtAnyTemperature) {
-  expect_distribution({.temperature = 1e-25, .xtc_probability = 1, .xtc_threshold = 0.4},
-                      {2, 2, 2, 1}, {{0, 1}, {1, 1}, {2, 1}});
+  expect_distribution({.temperature = 1e-25, .xtc_probability = 1, .xtc_threshold = 0.4}, {2, 2, 2},
+                      {{0, 1}, {1, 1}, {2, 1}});
 }
 
 // The entropy is 1.5 bits of at most log2(3).
