@@ -94,7 +94,8 @@ def test_a_gpu_is_used_and_announced_as_inspect_predicts(gpu, tiny_chat):
 
 def test_a_real_model_is_near_the_cpu(gpu_logits, logits, smol_135m):
     ids = [504, 3575, 282, 4649, 314, 7042, 30]
-    assert distance(gpu_logits(smol_135m, ids), logits(smol_135m, ids)) < 0.005
+    floats = logits(smol_135m, ids, env={"PUNA_ACTIVATIONS": "f32"})
+    assert distance(gpu_logits(smol_135m, ids), floats) < 0.005
 
 
 @pytest.mark.parametrize("cache_type", ["f16", "q4_0"])

@@ -74,7 +74,10 @@ def test_same_bits_across_pages_and_segments(logits, isas, tmp_path, name):
 
 def test_smollm2_matches_transformers(puna, logits, smol_135m):
     expected = fixture("real/smollm2-135m")
-    assert log_probability_error(logits(smol_135m, expected["ids"]), expected) < TOLERANCE
+    floats = logits(smol_135m, expected["ids"], env={"PUNA_ACTIVATIONS": "f32"})
+    assert log_probability_error(floats, expected) < TOLERANCE
+    # With activations rounded to BF16, less than half of the 0.048 that transformers loses in BF16.
+    assert log_probability_error(logits(smol_135m, expected["ids"]), expected) < 0.024
     answer = puna("run", smol_135m, expected["question"], "--temp", 0, "-n", 60).stdout
     assert answer.rstrip("\n") == expected["answer"].rstrip("\n")
 
