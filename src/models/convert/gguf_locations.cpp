@@ -16,7 +16,7 @@ struct Module {
   int expert = -1;
 };
 
-bool take(std::string_view& text, std::string_view start) {
+bool take_prefix(std::string_view& text, std::string_view start) {
   if (!text.starts_with(start)) return false;
   text.remove_prefix(start.size());
   return true;
@@ -35,9 +35,9 @@ void add_matches(const FolderMapping& mapping, const std::string& prefix, std::s
       const size_t gap = spelling.find("{}");
       std::string_view text = rest;
       int expert = -1;
-      if (take(text, spelling.substr(0, gap)) &&
+      if (take_prefix(text, spelling.substr(0, gap)) &&
           (gap == spelling.npos ||
-           (take_number(text, expert) && take(text, spelling.substr(gap + 2)))) &&
+           (take_number(text, expert) && take_prefix(text, spelling.substr(gap + 2)))) &&
           text.empty()) {
         found.push_back({prefix, name, expert});
       }
@@ -49,14 +49,15 @@ void add_meanings(const FolderMapping& mapping, std::string_view module,
                   std::vector<Module>& found) {
   for (const std::string& root : mapping.roots) {
     std::string_view rest = module;
-    if (!take(rest, root)) continue;
+    if (!take_prefix(rest, root)) continue;
     add_matches(mapping, "", rest, found);
     for (const auto& [ours, theirs] : mapping.layer_prefixes) {
       std::string_view text = rest;
       int layer = 0;
-      if (!take(text, theirs) || !take_number(text, layer) || !take(text, ".")) continue;
+      if (!take_prefix(text, theirs) || !take_number(text, layer) || !take_prefix(text, "."))
+        continue;
       // T5 numbers the parts of a layer.
-      if (take(text, "layer.")) text.remove_prefix(text.find('.') + 1);
+      if (take_prefix(text, "layer.")) text.remove_prefix(text.find('.') + 1);
       add_matches(mapping, fmt::format("{}{}.", ours, layer), text, found);
     }
   }
