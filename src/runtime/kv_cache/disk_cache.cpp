@@ -63,14 +63,17 @@ DiskCache::~DiskCache() {
 
 void DiskCache::list_files() {
   for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
-    if (entry.path().extension() != ".page") continue;
-    if (std::optional<page_file::Summary> file = page_file::summarise(entry.path())) {
-      bytes_ += space_taken(file->bytes);
-      time_ = std::max(time_, file->time);
-      files_.add(std::move(file->key), {space_taken(file->bytes)}, file->time);
-    } else {
-      discard_file(entry.path());
-    }
+    if (entry.path().extension() == ".page") list_file(entry.path());
+  }
+}
+
+void DiskCache::list_file(const Path& path) {
+  if (std::optional<page_file::Summary> file = page_file::summarise(path)) {
+    bytes_ += space_taken(file->bytes);
+    time_ = std::max(time_, file->time);
+    files_.add(std::move(file->key), {space_taken(file->bytes)}, file->time);
+  } else {
+    discard_file(path);
   }
 }
 
@@ -140,8 +143,9 @@ void DiskCache::save_table(const Digest& root, std::vector<uint8_t> bytes) {
   const uint64_t size = space_taken(page_file::size_with(bytes.size()));
   const std::lock_guard lock(mutex_);
   if (size > limit_ / 8 || Clock::now() < next_try_) return;
-  make_room(size, UINT64_MAX);
   // The earlier file stays until the new one takes its name.
+  if (Item* earlier = files_.find(key)) files_.touch(*earlier, next_time(1));
+  make_room(size, UINT64_MAX);
   if (Item* earlier = files_.find(key)) forget(*earlier);
   enqueue(key, std::make_shared<std::vector<uint8_t>>(std::move(bytes)), next_time(1));
 }
@@ -202,7 +206,12 @@ void DiskCache::write_next(std::unique_lock<std::mutex>& lock) {
     if (item->second.value.unwritten == contents) item->second.value.unwritten.reset();
     touched_.insert(key);
   } else {
-    remove(*item);
+    // The file that this one was to replace counts again, unless a later write is queued.
+    if (item->second.value.unwritten == contents) {
+      forget(*item);
+      list_file(path_of(key));
+      make_room(0, UINT64_MAX);
+    }
     if (Clock::now() >= next_try_) warn_(problem + "; new prefixes stay in memory for now");
     next_try_ = Clock::now() + kRestAfterFailure;
   }

@@ -51,6 +51,7 @@ class DiskCache {
   using Item = PageIndex<File>::Item;
 
   void list_files();
+  void list_file(const Path& path);  // counts it, or discards it if it is no whole page
   Path path_of(const PageKey& key) const;
   void remove(Item& item);
   void forget(Item& item);  // leaves its file

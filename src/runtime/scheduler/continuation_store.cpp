@@ -7,6 +7,8 @@ namespace {
 
 constexpr double kSecondsBetweenSaves = 300;
 
+bool is_idle(const std::shared_ptr<StoredTable>& stored) { return stored.use_count() == 1; }
+
 }  // namespace
 
 uint64_t ContinuationStore::bytes() const {
@@ -15,9 +17,14 @@ uint64_t ContinuationStore::bytes() const {
   return sum;
 }
 
+void ContinuationStore::drop_spent() {
+  std::erase_if(tables_, [](const auto& stored) {
+    return is_idle(stored) && (!stored->root || stored->table.is_cut());
+  });
+}
+
 uint64_t ContinuationStore::make_room(uint64_t wanted) {
-  const auto is_idle = [](const auto& stored) { return stored.use_count() == 1; };
-  std::erase_if(tables_, [&](const auto& stored) { return !stored->root && is_idle(stored); });
+  drop_spent();
   uint64_t held = bytes();
   for (auto next = tables_.begin(); next != tables_.end() && held + wanted > limit_;) {
     const auto oldest = next++;
@@ -30,6 +37,7 @@ uint64_t ContinuationStore::make_room(uint64_t wanted) {
 }
 
 std::shared_ptr<StoredTable> ContinuationStore::open(const std::optional<Digest>& root) {
+  drop_spent();
   const auto has_root = [&](const auto& stored) { return root && stored->root == root; };
   if (const auto found = std::ranges::find_if(tables_, has_root); found != tables_.end()) {
     tables_.splice(tables_.end(), tables_, found);
@@ -56,6 +64,7 @@ void ContinuationStore::learn(StoredTable& stored, std::span<const Token> contex
 }
 
 void ContinuationStore::save(StoredTable& stored) noexcept {
+  if (stored.table.is_cut()) return;  // its file holds more
   if (disk_ == nullptr || !stored.root || !std::exchange(stored.has_changed, false)) return;
   try {
     disk_->save_table(*stored.root, stored.table.serialise());

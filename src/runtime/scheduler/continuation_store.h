@@ -35,6 +35,8 @@ class ContinuationStore {
   uint64_t bytes() const;
 
  private:
+  // Drops the tables that no reply holds and no later one should get.
+  void drop_spent();
   // Evicts tables that no reply holds, the least recently opened first. Returns the free bytes.
   uint64_t make_room(uint64_t wanted);
   void save(StoredTable& stored) noexcept;

@@ -139,6 +139,8 @@ std::optional<ContinuationTable> ContinuationTable::parse(Bytes bytes, int vocab
     if (!entry.is_valid(vocabulary)) return std::nullopt;
     table.find_or_add(entry.key) = entry;
   }
+  table.is_cut_ =
+      table.entries_.size() < 2 * size_t{header.entries} && table.used_ < header.entries;
   return table;
 }
 

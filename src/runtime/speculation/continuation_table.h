@@ -30,6 +30,8 @@ class ContinuationTable {
 
   size_t bytes() const { return entries_.size() * sizeof(Entry); }
   bool is_crowded() const { return 2 * used_ > entries_.size(); }
+  // Whether `parse` left entries out for want of room.
+  bool is_cut() const { return is_cut_; }
   // Doubles `bytes`.
   void grow();
 
@@ -61,6 +63,7 @@ class ContinuationTable {
 
   std::vector<Entry> entries_ = std::vector<Entry>(kLeastBytes / sizeof(Entry));
   size_t used_ = 0;
+  bool is_cut_ = false;
 };
 
 }  // namespace puna

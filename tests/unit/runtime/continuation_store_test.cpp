@@ -1,5 +1,10 @@
 #include "runtime/scheduler/continuation_store.h"
 
+#include <sys/resource.h>
+
+#include <csignal>
+#include <future>
+
 #include "support/testing.h"
 
 namespace puna {
@@ -54,6 +59,58 @@ TEST(ContinuationStore, OnlyATableWithARootIsSavedAndOnlyThatRootReadsIt) {
   DiskCache disk = disk_in(folder);
   ContinuationStore store(1 << 20, kWords, &disk);
   EXPECT_FALSE(knows(store, Digest{1}));
+}
+
+TEST(ContinuationStore, ATableThatWasReadIntoTooLittleRoomLeavesItsFile) {
+  const TemporaryFolder folder;
+  DiskCache disk = disk_in(folder);
+  {
+    ContinuationStore store(1 << 20, kWords, &disk);
+    teach(store, *store.open(Digest{1}), 500);
+  }
+  const std::vector<uint8_t> saved = disk.read_table({1});
+  {
+    ContinuationStore store(64 << 10, kWords, &disk);
+    teach(store, *store.open(Digest{1}), 1);
+  }
+  EXPECT_TRUE(disk.read_table({1}) == saved);
+
+  ContinuationStore store(1 << 20, kWords, &disk);
+  std::array others = {store.open(std::nullopt), store.open(std::nullopt)};
+  for (const auto& other : others) teach(store, *other, 5000);
+  EXPECT_LT(store.open(Digest{1})->table.bytes(), saved.size());
+  others = {};
+  EXPECT_GT(store.open(Digest{1})->table.bytes(), saved.size());
+}
+
+TEST(ContinuationStore, ATableThatIsFullIsStillSaved) {
+  const TemporaryFolder folder;
+  DiskCache disk = disk_in(folder);
+  std::vector<uint8_t> before;
+  for (int run = 0; run < 2; ++run) {
+    before = disk.read_table({1});
+    ContinuationStore store(64 << 10, kWords, &disk);
+    teach(store, *store.open(Digest{1}), 5000);
+  }
+  EXPECT_FALSE(disk.read_table({1}) == before);
+}
+
+TEST(ContinuationStore, AFailedWriteKeepsTheEarlierTable) {
+  const TemporaryFolder folder;
+  disk_in(folder).save_table({1}, {1, 2, 3});
+  std::promise<void> warned;
+  DiskCache disk(folder.path(), 1 << 30, [&](std::string_view) { warned.set_value(); });
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit small{4096, usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &small);
+  disk.save_table({1}, std::vector<uint8_t>(50'000));
+  warned.get_future().wait_for(std::chrono::seconds(30));
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_THAT(disk.read_table({1}), ElementsAre(1, 2, 3));
+  EXPECT_EQ(disk.bytes(), 4096);
 }
 
 TEST(ContinuationStore, TablesCountTowardsTheLimitOfTheFolder) {
