@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace puna {
 namespace {
 
@@ -68,7 +70,12 @@ void Substitutions::count(int rule, bool was_made) {
 
 // Encodes as in the middle of a text, where a tokenizer adds no space. Empty if no tokens fit.
 std::vector<Token> Substitutions::encode(const std::string& text) const {
-  std::vector<Token> tokens = tokenizer_.encode("\n" + text, {.add_ends = false});
+  std::vector<Token> tokens;
+  try {
+    tokens = tokenizer_.encode("\n" + text, {.add_ends = false});
+  } catch (const Error&) {
+    return {};  // a text that the tokenizer refuses costs a draft, and fails no reply
+  }
   while (!tokens.empty() && text_of(tokens, {0, int(tokens.size())}) != text)
     tokens.erase(tokens.begin());
   return tokens;

@@ -126,6 +126,21 @@ TEST(Lookup, MakesAnEarlierSubstitutionInWholeWordsWhateverTheirTokens) {
               ::testing::StartsWith("cat) with bobcat"));
 }
 
+TEST(Lookup, AWordThatTheTokenizerRefusesIsNotSubstituted) {
+  // The normalizer makes too much of a "c".
+  const Tokenizer tokenizer = Tokenizer::from_json(
+      R"({"model": {"type": "BPE", "vocab": {" ": 0, "a": 1, "b": 2, "c": 3}, "merges": []},
+          "normalizer": {"type": "Replace", "pattern": {"String": "c"}, "content": ")" +
+      std::string(2000, 'b') + R"("}})");
+  ASSERT_THROW(tokenizer.encode("c"), Error);
+  for (const Token written : {2, 3}) {
+    const Text text = {0, 1, 0, 1, 0, written, 0};
+    Substitutions substitutions(tokenizer);
+    substitutions.learn(text, {1, 2}, {5, 6});
+    EXPECT_EQ(substitutions.at(text, 3) != nullptr, written == 2);
+  }
+}
+
 TEST(Lookup, GoesOnAfterAWordThatWasReplaced) {
   EXPECT_EQ(drafted_after("when will my kitten sleep", "when will my xq", 6), " sleep");
 }
