@@ -63,6 +63,8 @@ void append_json(const OrderedJson& json, std::string& text) {
   }
 }
 
+constexpr size_t kLongString = 256;  // bytes, from which OrderedBuilder reads a string itself
+
 // Builds an OrderedJson. nlohmann's own builder takes time with the square of an object's size, and
 // copies its members whenever it grows.
 class OrderedBuilder : public nlohmann::json_sax<OrderedJson> {
@@ -125,7 +127,6 @@ class OrderedBuilder : public nlohmann::json_sax<OrderedJson> {
   // Reads the long strings ahead of nlohmann's lexer, which is slow on them. Returns the text with
   // "" in their places, or nothing if it has none.
   std::string lift_long_strings(std::string_view text) {
-    constexpr size_t kLongString = 256;
     std::string rest;
     size_t copied = 0;
     for (size_t end = 0, number = 0;; ++number) {
@@ -235,14 +236,17 @@ const char* json_type_name(const OrderedJson& json) {
 uint64_t parsed_json_bytes(std::string_view text) {
   constexpr uint64_t kBlock = 48;  // the allocation of a string, an array or an object
   uint64_t bytes = 0;
+  uint64_t lifted = 0;
   for (size_t i = 0; i < text.size();) {
     const size_t after = skip_strings(text, i);
     if (after > i) bytes += kBlock + (after - i);
+    if (after >= i + kLongString) lifted += after - i;
     if (text[i] == ',') bytes += sizeof(OrderedJson);
     if (text[i] == '[' || text[i] == '{') bytes += kBlock + sizeof(OrderedJson);
     i = std::max(after, i + 1);
   }
-  return bytes;
+  // OrderedBuilder copies the text around long strings.
+  return bytes + (lifted > 0 ? text.size() - std::min<uint64_t>(lifted, text.size()) : 0);
 }
 
 std::string to_text(const OrderedJson& json) {

@@ -81,5 +81,11 @@ TEST(JsonStrings, LongOnesChangeNeitherADocumentNorItsError) {
   }
 }
 
+TEST(JsonStrings, TheCopyOfTheTextAroundALongStringIsCounted) {
+  const std::string blanks(100'000, ' ');
+  EXPECT_LT(parsed_json_bytes(blanks + R"("short")"), 100);
+  EXPECT_GE(parsed_json_bytes(blanks + '"' + std::string(300, 'a') + '"'), 100'300);
+}
+
 }  // namespace
 }  // namespace puna
