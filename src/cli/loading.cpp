@@ -9,6 +9,7 @@
 #include "cli/terminal/terminal.h"
 #include "runtime/placement/placement.h"
 #include "runtime/ranks/leader.h"
+#include "serving/catalog/memory_plan.h"
 
 namespace puna::cli {
 namespace {
@@ -67,10 +68,15 @@ OpenModel open_with(const Arguments& args, std::optional<Purpose> purpose, bool 
   OpenOptions options{purpose,
                       chosen_pooling(args),
                       {{args.key_format, args.value_format}, args.draft == "mtp"},
-                      adds_cheap_mtp_head,
+                      {},
                       converts_to_gguf,
                       args.adapters,
                       args.merged_adapters};
+  if (adds_cheap_mtp_head) {
+    options.has_room_for_mtp_head = [&](const RecordedModel& with_head) {
+      return serving::fits_whole(with_head, {context_options(args), args.slots, args.kv_tokens});
+    };
+  }
   if (args.embeds || options.pooling) options.purpose = Purpose::embedding;
   for (AdapterFile& adapter : options.adapters)
     adapter.scale = args.adapters_start_off ? 0 : adapter.scale;
@@ -121,6 +127,7 @@ void choose_drafters(const Arguments& args, ReadyModel& model, int parallel,
     drafts.most = 0;
     return;
   }
+  sizes.drafts = true;
   drafts.least = args.draft_least.value_or(0);
   drafts.most = args.draft_most.value_or(std::max(drafts.most, drafts.least));
   if (drafts.least > drafts.most) throw UsageError("--spec-draft-n-min is over --spec-draft-n-max");

@@ -18,9 +18,11 @@ std::string short_name(const std::string& source) {
   return path.extension() == ".gguf" ? path.stem() : path.filename();
 }
 
-std::unique_ptr<ServedModel> served_model(Arguments args, const std::string& source,
+std::unique_ptr<ServedModel> served_model(Arguments args, const std::string& source, bool is_alone,
                                           ContextOptions& sizes) {
   args.model = source;
+  // An MTP head would take its memory from the other models.
+  if (!is_alone && args.draft == "auto") args.draft = "ngram";
   OpenModel open = open_to_generate(args, std::nullopt);
   const bool generates = !open.recorded.embeds();
   auto model = std::make_unique<ServedModel>(ready_model(args, std::move(open), generates),
@@ -46,7 +48,7 @@ std::vector<std::unique_ptr<ServedModel>> open_models(const Arguments& args,
   std::vector<std::unique_ptr<ServedModel>> models;
   std::map<std::string, int> uses;
   for (const std::string& source : sources)
-    ++uses[models.emplace_back(served_model(args, source, sizes))->name];
+    ++uses[models.emplace_back(served_model(args, source, sources.size() == 1, sizes))->name];
   std::set<std::string> names;
   for (size_t i = 0; i < models.size(); ++i) {
     std::string& name = models[i]->name;
@@ -67,9 +69,9 @@ serving::Catalog make_catalog(const Arguments& args, const std::vector<std::stri
   const bool is_server = use == ServedModels::Use::server;
   serving::Catalog::Reopen reopen;
   if (is_server && args.ranks == nullptr) {
-    reopen = [&args](const std::string& source) {
+    reopen = [&args, is_alone = sources.size() == 1](const std::string& source) {
       ContextOptions own_sizes = context_options(args);
-      return served_model(args, source, own_sizes);
+      return served_model(args, source, is_alone, own_sizes);
     };
   }
   return {

@@ -199,6 +199,22 @@ def test_a_head_is_used_by_default_if_it_is_cheap_beside_the_model(puna, tmp_pat
     assert first_draft(puna, shallow, "--draft", "mtp")[0] == 1
 
 
+def test_the_default_head_gives_way_to_the_kv_cache(serve, tmp_path):
+    deep = with_added_head(tmp_path / "deep", "qwen35", 12)
+    for tokens, is_used in [(24000, False), (2000, True)]:
+        log = serve(deep, "--memory", "60M", "--kv-tokens", tokens).log()
+        assert ("MTP head is not used" not in log) == is_used
+
+
+def test_the_default_head_does_not_shorten_the_context(serve, tmp_path):
+    command = (with_added_head(tmp_path / "deep", "qwen35", 12), "--memory", "60M", "-c", 50000)
+    auto, ngram, mtp = (
+        int(re.search(r"a context of (\d+) tokens", serve(*command, "--draft", draft).log())[1])
+        for draft in ("auto", "ngram", "mtp")
+    )
+    assert auto == ngram > mtp
+
+
 def test_a_head_that_is_not_whole_is_left_out_with_a_note(puna, refused, tmp_path):
     join = [np.eye(44), np.eye(44)]
     model = with_head(

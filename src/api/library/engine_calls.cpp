@@ -39,10 +39,13 @@ std::shared_ptr<serving::Catalog> load_engine(const std::shared_ptr<const api::M
       .kv_tokens = abi::in_range(options.kv_tokens, 0, INT32_MAX, "kv_tokens")};
   if (options.parallel != 0)
     pool.parallel = abi::in_range(options.parallel, 1, kMostParallel, "parallel");
-  OpenModel open = model->open(context, draft_kind(options));
-  api::attach(
-      api::read_adapters(*model, context.adapters, context.adapter_scales, context.adapter_count),
-      open.recorded);
+  const std::vector<api::ScaledAdapter> adapters =
+      api::read_adapters(*model, context.adapters, context.adapter_scales, context.adapter_count);
+  OpenModel open = model->open(context, draft_kind(options), [&](RecordedModel with_head) {
+    api::attach(adapters, with_head);
+    return serving::fits_whole(with_head, pool);
+  });
+  api::attach(adapters, open.recorded);
   ReadyModel ready(std::move(open), model->tokenizer(), model->prompter(), {api::warn});
   if (ready.recorded.embeds() && (options.kv_tokens != 0 || options.draft_model != nullptr))
     fail("kv_tokens and draft_model are for an engine that generates");

@@ -151,7 +151,9 @@ const SharedWeights& Model::weights() const {
   return *weights_;
 }
 
-OpenModel Model::open(const puna_context_options& options, std::string_view draft) const {
+OpenModel Model::open(
+    const puna_context_options& options, std::string_view draft,
+    const std::function<bool(const RecordedModel&)>& has_room_for_mtp_head) const {
   const int output =
       abi::in_range(options.output, PUNA_OUTPUT_USUAL, PUNA_OUTPUT_EMBEDDINGS, "output");
   if (options.pooling != nullptr && output == PUNA_OUTPUT_LOGITS)
@@ -162,9 +164,10 @@ OpenModel Model::open(const puna_context_options& options, std::string_view draf
                                                          : recorded().purpose;
   OpenOptions chosen{
       .purpose = purpose,
-      .plan = {{cache_format(options.key_type), cache_format(options.value_type)}, draft == "mtp"},
-      // Weights were placed on GPUs without the head.
-      .adds_cheap_mtp_head = draft == "auto" && !weights().placement->uses_gpu()};
+      .plan = {{cache_format(options.key_type), cache_format(options.value_type)}, draft == "mtp"}};
+  // Weights were placed on GPUs without the head.
+  if (draft == "auto" && !weights().placement->uses_gpu())
+    chosen.has_room_for_mtp_head = has_room_for_mtp_head;
   if (options.pooling != nullptr) chosen.pooling = pooling_named(options.pooling);
   return open_model(checkpoint_.path, {shared_from_this(), &checkpoint_}, chosen, {warn});
 }

@@ -29,7 +29,8 @@ class Model : public std::enable_shared_from_this<Model> {
   bool is_recorded() const { return recorded_.has_value(); }
 
   // Records a plan for a context or an engine, without the adapters in `options`.
-  OpenModel open(const puna_context_options& options, std::string_view draft = {}) const;
+  OpenModel open(const puna_context_options& options, std::string_view draft = {},
+                 const std::function<bool(const RecordedModel&)>& has_room_for_mtp_head = {}) const;
   ContextOptions sizes(const puna_context_options& options) const;
   // Throws if the model was loaded without weights.
   const SharedWeights& weights() const;

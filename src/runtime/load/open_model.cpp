@@ -19,10 +19,14 @@ bool wants_float_activations() {
 // A head whose token is accepted three times in four then gains more than the free drafters do.
 constexpr double kCostliestMtpHead = 0.4;
 
+void note_unused_head(std::string_view reason, const Log& log) {
+  log(fmt::format("The MTP head is not used: {}.", reason));
+}
+
 RecordedModel record_with_options(const Checkpoint& files, Purpose purpose,
                                   const OpenOptions& options, const Log& log) {
   std::string problem;
-  if (options.adds_cheap_mtp_head) {
+  if (options.has_room_for_mtp_head) {
     PlanOptions with_head = options.plan;
     with_head.wants_draft_entry = true;
     try {
@@ -34,23 +38,34 @@ RecordedModel record_with_options(const Checkpoint& files, Purpose purpose,
     }
   }
   RecordedModel model = record_model(files, purpose, options.pooling, options.plan);
-  if (!problem.empty()) log(fmt::format("The MTP head is not used: {}.", problem));
+  if (!problem.empty()) note_unused_head(problem, log);
   return model;
 }
 
 OpenModel record_plan(std::string source, std::shared_ptr<const Checkpoint> files, Purpose purpose,
                       const OpenOptions& options, const Reporter& reporter) {
   RecordedModel recorded = record_with_options(*files, purpose, options, reporter.log);
-  recorded.plan.rounds_to_bfloat = !wants_float_activations();
   OpenModel model{std::move(source), std::move(files), std::move(recorded)};
   if (options.purpose && model.recorded.purpose != purpose) {
     fail("{} is an encoder, which gives embeddings and no logits{}", model.source,
          reporter.if_program("; use `puna embed`"));
   }
-  for (const auto& [file, scale] : options.adapters) {
-    const Adapter adapter = open_adapter(file, model.checkpoint, reporter.log);
-    attach_adapter(adapter, scale, model.checkpoint, model.recorded);
-    model.adapter_files.push_back(adapter.files);
+  std::vector<Adapter> adapters;
+  for (const AdapterFile& file : options.adapters) {
+    adapters.push_back(open_adapter(file.path, model.checkpoint, reporter.log));
+    model.adapter_files.push_back(adapters.back().files);
+  }
+  const auto finish_plan = [&] {
+    model.recorded.plan.rounds_to_bfloat = !wants_float_activations();
+    for (size_t i = 0; i < adapters.size(); ++i)
+      attach_adapter(adapters[i], options.adapters[i].scale, model.checkpoint, model.recorded);
+  };
+  finish_plan();
+  if (options.has_room_for_mtp_head && model.recorded.plan.entries.contains(Role::draft) &&
+      !options.has_room_for_mtp_head(model.recorded)) {
+    note_unused_head("it would take memory that the weights or the KV cache can use", reporter.log);
+    model.recorded = record_model(model.checkpoint, purpose, options.pooling, options.plan);
+    finish_plan();
   }
   return model;
 }

@@ -26,7 +26,8 @@ struct OpenOptions {
   std::optional<Purpose> purpose = {};  // none for the one that the model's files state
   std::optional<Pooling> pooling = {};
   PlanOptions plan = {};
-  bool adds_cheap_mtp_head = false;        // if the model has one that drafts fast enough to pay
+  // If set, an MTP head that drafts fast enough to pay is added, unless this refuses the result.
+  std::function<bool(const RecordedModel&)> has_room_for_mtp_head = {};
   bool converts_to_gguf = false;           // a folder's tensors get the names and order of GGUF
   std::vector<AdapterFile> adapters = {};  // attached to the plan, for each request to scale
   std::vector<AdapterFile> merged_adapters = {};  // added into the tensors of a GGUF

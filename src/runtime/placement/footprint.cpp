@@ -17,9 +17,6 @@ constexpr int kLargestDefaultBatch = 512;
 constexpr int kSmallestDefaultBatch = 128;  // the smallest that runs the kernels at full speed
 // The program, its libraries and a vocabulary.
 constexpr uint64_t kProgramBytes = uint64_t{32} << 20;
-// Tables of continuations get a share of the weights and of the limit. The program's part has room
-// for the least.
-constexpr uint64_t kLeastContinuationBytes = uint64_t{1} << 20;
 constexpr uint64_t kMostContinuationBytes = uint64_t{32} << 20;
 // Unless -c asks for more, weights stay packed for as long as this many tokens fit beside them.
 constexpr int kUsualTokens = 2048;
@@ -169,18 +166,24 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
   result.working = kProgramBytes + result.adapters + step_tokens * token_bytes +
                    results * (result_width + saved) * sizeof(float);
   if (model.purpose == Purpose::generation) {
-    const uint64_t share =
-        std::min(result.weights / 16, options.memory > 0 ? options.memory / 64 : UINT64_MAX);
-    result.continuations =
-        std::clamp(std::bit_floor(share), kLeastContinuationBytes, kMostContinuationBytes);
-    result.working += result.continuations - kLeastContinuationBytes;
+    result.continuations = std::clamp(std::bit_floor(result.weights / 16), kLeastContinuationBytes,
+                                      kMostContinuationBytes);
   }
   return result;
 }
 
 namespace {
 
-Budget divide_host_memory(const Footprint& footprint, const ContextOptions& options) {
+// The part of `room` that the tables of continuations leave to the KV cache: what was asked for, or
+// a whole sequence. If that does not fit and no size was asked for, they may take a sixteenth.
+uint64_t kept_for_cache(const Footprint& footprint, const ContextOptions& options, uint64_t room) {
+  if (options.cache_limit > 0) return std::min(room, options.cache_limit);
+  const uint64_t whole = footprint.cache(footprint.held_tokens);
+  return whole <= room || options.context_size > 0 ? std::min(room, whole) : room - room / 16;
+}
+
+Budget divide_host_memory(const Footprint& footprint, uint64_t most_for_tables,
+                          const ContextOptions& options) {
   const uint64_t limit = options.memory > 0 ? options.memory : cpu_device().usable_memory();
   if (limit < footprint.working + footprint.cache(1)) {
     fail(
@@ -209,8 +212,17 @@ Budget divide_host_memory(const Footprint& footprint, const ContextOptions& opti
         "size",
         format_bytes(limit));
   }
-  return {limit, packed,
-          std::min(spare - packed, options.cache_limit > 0 ? options.cache_limit : spare)};
+  const uint64_t room = spare - packed;
+  const uint64_t unused =
+      room - std::min(room, std::max(for_cache, kept_for_cache(footprint, options, room)));
+  const uint64_t tables = std::max(
+      kLeastContinuationBytes,
+      std::bit_floor(std::min({most_for_tables, limit / 64, kLeastContinuationBytes + unused})));
+  return {.limit = limit,
+          .packed_weights = packed,
+          .cache = std::min(room - (tables - kLeastContinuationBytes),
+                            options.cache_limit > 0 ? options.cache_limit : room),
+          .continuations = tables};
 }
 
 }  // namespace
@@ -218,7 +230,8 @@ Budget divide_host_memory(const Footprint& footprint, const ContextOptions& opti
 Budget divide_memory(const Footprint& footprint, const ContextOptions& options) {
   if (options.cluster != nullptr) return options.cluster->divide_memory(footprint, options);
   const std::shared_ptr<const Placement> placement = place(footprint, options);
-  Budget budget = divide_host_memory(placement->host, options);
+  Budget budget =
+      divide_host_memory(placement->host, options.drafts ? footprint.continuations : 0, options);
   budget.placement = placement;
   if (!placement->uses_gpu()) return budget;
   uint64_t pool =
@@ -230,6 +243,25 @@ Budget divide_memory(const Footprint& footprint, const ContextOptions& options) 
   }
   budget.cache = pool;
   return budget;
+}
+
+bool fits_whole(const Footprint& footprint, uint64_t cache, ContextOptions options) {
+  options.cache_limit = cache;
+  Budget budget;
+  try {
+    budget = divide_memory(footprint, options);
+  } catch (const Error&) {
+    return false;
+  }
+  const Placement& placement = *budget.placement;
+  const auto has_cpu_layers = [](const Placement::Part& part) {
+    return !part.device->is_gpu() && part.end_layer > part.first_layer;
+  };
+  const bool is_on_gpus = placement.uses_gpu() && placement.cpu_expert_layers == 0 &&
+                          std::ranges::none_of(placement.parts, has_cpu_layers);
+  // Shared weights are packed already, or never will be.
+  return budget.cache >= cache && (is_on_gpus || !may_use_gpu(options)) &&
+         (options.weights != nullptr || budget.packed_weights >= placement.host.weights);
 }
 
 }  // namespace puna

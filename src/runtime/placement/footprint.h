@@ -33,6 +33,7 @@ struct ContextOptions {
   DeviceChoice devices = {};
   // Made earlier for this plan and these options. It is used unless the GPUs' room has changed.
   std::shared_ptr<const Placement> placement = {};
+  bool drafts = false;  // so spare memory may go to tables of continuations
 };
 
 // The memory that a model needs on the CPU, in bytes, known before any weight is read.
@@ -45,7 +46,7 @@ struct Footprint {
   uint64_t weights = 0;            // the matrices; the embedding table stays in its file
   uint64_t working = 0;            // the program, the adapters, and the activations of a step
   uint64_t adapters = 0;           // the part of `working` that is LoRA adapters
-  uint64_t continuations = 0;      // the part of `working` for the tables that draft tokens
+  uint64_t continuations = 0;      // the most that the tables that draft tokens can use
   uint64_t weights_per_token = 0;  // the bytes that decoding reads for one token
   std::vector<StreamShape> streams = {};
   int held_tokens = 0;  // the tokens in a full sequence, an encoder's included
@@ -72,13 +73,21 @@ Footprint footprint(const RecordedModel& model, const Plan& plan, const ContextO
 // The weights that the plan's MTP head reads for a token, as a share of those that decoding reads.
 double mtp_cost(const Plan& plan);
 
+// What the tables of continuations get with no memory to spare. It is a part of `working`.
+inline constexpr uint64_t kLeastContinuationBytes = uint64_t{1} << 20;
+
 // How memory is divided, in bytes. `limit` and `packed_weights` are of the host.
 struct Budget {
   uint64_t limit = 0;
   uint64_t packed_weights = 0;
   uint64_t cache = 0;
-  std::shared_ptr<const Placement> placement = {};  // never null in the result of divide_memory
+  std::shared_ptr<const Placement> placement = {};   // never null in the result of divide_memory
+  uint64_t continuations = kLeastContinuationBytes;  // for the tables that draft tokens
 };
 Budget divide_memory(const Footprint& footprint, const ContextOptions& options);
+
+// Whether a model gets all that it can use: a KV cache of `cache` bytes, all weights packed, and,
+// where there are GPUs, all layers on them.
+bool fits_whole(const Footprint& footprint, uint64_t cache, ContextOptions options);
 
 }  // namespace puna

@@ -23,7 +23,7 @@ Speculator::Speculator(Context& context, const DraftOptions& options, const Shar
     : context_(context),
       options_(options),
       shares_tables_(sharing.is_on),
-      tables_(context.footprint().continuations, context.plan().entries.at(Role::main).vocabulary,
+      tables_(context.budget().continuations, context.plan().entries.at(Role::main).vocabulary,
               sharing.disk),
       learning_seconds_(kMostLearningSeconds) {
   if (options.model != nullptr) model_.emplace(*options.model, options.context, context.pool());

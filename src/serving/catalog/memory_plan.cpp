@@ -17,7 +17,7 @@ constexpr int kTokensPerState = 2048;
 struct Demand {
   Footprint footprint;
   uint64_t least;
-  uint64_t extra;  // more memory that the model could use for KV cache
+  uint64_t extra;  // more memory that the model could use for KV cache, and to draft
 };
 
 uint64_t pool_bytes(const Footprint& footprint, int64_t tokens, int parallel) {
@@ -26,6 +26,10 @@ uint64_t pool_bytes(const Footprint& footprint, int64_t tokens, int parallel) {
 
 bool has_fixed_pool(const ServedModel& model, const PoolOptions& options) {
   return options.kv_tokens > 0 && model.ability() == Ability::completion;
+}
+
+bool drafts(const ServedModel& model) {
+  return model.ability() == Ability::completion && model.drafts.most > 0;
 }
 
 Demand demand_of(const ServedModel& model, const Footprint& footprint, const PoolOptions& options) {
@@ -38,6 +42,8 @@ Demand demand_of(const ServedModel& model, const Footprint& footprint, const Poo
     most = footprint.cache(footprint.held_tokens) * options.parallel +
            pool_bytes(footprint, kKeptTokens, options.parallel);
   }
+  if (drafts(model))
+    most += footprint.continuations - std::min(footprint.continuations, kLeastContinuationBytes);
   return {footprint, footprint.weights + footprint.working + least, most - least};
 }
 
@@ -83,6 +89,7 @@ ContextOptions options_for(const ServedModel& model, const Footprint& footprint,
   ContextOptions context = options.context;
   context.devices.memory = gpu_share;
   context.fits_context_to_cache = true;
+  context.drafts = drafts(model);
   if (has_fixed_pool(model, options)) {
     context.expected_tokens = options.kv_tokens;
     context.cache_limit = pool_bytes(footprint, options.kv_tokens, options.parallel);
@@ -95,7 +102,8 @@ void size_model(ServedModel& model, const Footprint& footprint, const PoolOption
   const Budget budget = divide_memory(footprint, model.context);
   model.context.placement = budget.placement;  // for each time that the model loads
   model.pool_bytes = budget.cache;
-  model.host_bytes = footprint.working + budget.packed_weights;
+  model.host_bytes =
+      footprint.working + budget.packed_weights + budget.continuations - kLeastContinuationBytes;
   if (is_fixed && model.pool_bytes < footprint.pool(options.kv_tokens, 1)) {
     const bool is_gpu = is_bound_by_gpu(budget);
     fail("--kv-tokens {} needs {}, but the {} leaves it {}; lower it, {}", options.kv_tokens,
@@ -113,6 +121,14 @@ void size_model(ServedModel& model, const Footprint& footprint, const PoolOption
 }
 
 }  // namespace
+
+bool fits_whole(const RecordedModel& model, const PoolOptions& options) {
+  const Footprint needs = footprint(model, options.context);
+  const uint64_t cache = options.kv_tokens > 0
+                             ? pool_bytes(needs, options.kv_tokens, options.parallel)
+                             : needs.cache(needs.held_tokens);
+  return puna::fits_whole(needs, cache, options.context);
+}
 
 void plan_memory(std::span<ServedModel* const> models, const PoolOptions& options,
                  const ServedModel* only) {

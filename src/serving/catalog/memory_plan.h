@@ -18,4 +18,8 @@ struct PoolOptions {
 void plan_memory(std::span<ServedModel* const> models, const PoolOptions& options,
                  const ServedModel* only = nullptr);
 
+// Whether a model alone gets all that it can use: the pool that is asked for, or else its whole
+// context, beside all of its weights. A default MTP head must leave it that.
+bool fits_whole(const RecordedModel& model, const PoolOptions& options);
+
 }  // namespace puna::serving
