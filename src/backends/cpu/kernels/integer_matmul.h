@@ -7,9 +7,11 @@
 // A panel of integer weights times quantized activations: which kernel takes each slab.
 namespace puna::cpu::PUNA_ISA {
 
-// The most tokens for which a tile reads packed weights directly. With few registers, only the
-// simplest codings are cheap enough to unpack once for each of two tiles.
+// The most tokens for which tiles read packed weights directly, and unpack them once for each tile.
 constexpr int most_packed_tokens(const Coding& coding) {
+  // While memory is the limit, tiles read it more evenly than a stream of tokens does.
+  if (kStreamsTokens) return coding.bits == 8 ? 7 : 4;
+  // With few registers, only the simplest codings are cheap enough to unpack for two tiles.
   const bool is_simple = coding.block == kChunk && coding.bits != 5;
   return kRegisters == 32 || is_simple ? 8 : 4;
 }
@@ -71,15 +73,12 @@ void multiply_streamed(const uint8_t* panel, int columns, Activations x, float* 
   }
 }
 
-// A few tokens unpack the weights as they go. Many unpack each slab into L1 once, and share it.
-template <Coding kCoding>
+// With kUnpacks, each slab is unpacked into L1 once, for all the tiles to share.
+template <Coding kCoding, bool kUnpacks>
 void multiply_in_tiles(const uint8_t* panel, int columns, Activations x, float* sums,
                        const uint8_t* next) {
   using Packed = PackedSlab<kCoding>;
-  using Unpacked = UnpackedSlab<Packed::kDot>;
-  constexpr bool kIsPlain = PanelBlock<kCoding>::kIsPlain;
   constexpr size_t kSlabBytes = kIntegerSlab / kCoding.block * PanelBlock<kCoding>::kBytes;
-  const bool unpack = !kIsPlain || x.tokens > most_packed_tokens(kCoding);
   const Tiling tiling(x.tokens, kTileTokens);
   // The prefetch of the next slab is spread over all of this slab's work.
   const size_t prefetch_step =
@@ -92,11 +91,11 @@ void multiply_in_tiles(const uint8_t* panel, int columns, Activations x, float* 
     for (int row = 0; row < kPanelRows; row += kTileWidth) {
       const Packed packed{panel, row};
       const auto tile = tile_at<Packed::kDot>(start, columns, x, sums + row);
-      if (unpack) {
-        Unpacked unpacked;
+      if constexpr (kUnpacks) {
+        UnpackedSlab<Packed::kDot> unpacked;
         unpack_slab(packed, tile.chunks, unpacked);
         integer_tiles<1>(unpacked, tiling, tile, prefetch);
-      } else if constexpr (kIsPlain) {
+      } else {
         integer_tiles<2>(packed, tiling, tile, prefetch);
       }
     }
@@ -108,11 +107,14 @@ void multiply_integers(const uint8_t* panel, int columns, Activations x, float* 
                        const uint8_t* next) {
   if constexpr (PanelBlock<kCoding>::kIsPlain) {
     if (x.tokens == 1) return multiply_one_token<kCoding>(panel, columns, x, sums, next);
+    if (x.tokens <= most_packed_tokens(kCoding)) {
+      return multiply_in_tiles<kCoding, false>(panel, columns, x, sums, next);
+    }
   }
   if constexpr (kStreamsTokens) {
     multiply_streamed<kCoding>(panel, columns, x, sums, next);
   } else {
-    multiply_in_tiles<kCoding>(panel, columns, x, sums, next);
+    multiply_in_tiles<kCoding, true>(panel, columns, x, sums, next);
   }
 }
 
