@@ -1,6 +1,6 @@
 #include "backends/cpu/isa.h"
 
-#include "base/instruction_set.h"
+#include "base/os/instruction_set.h"
 
 namespace puna::cpu {
 

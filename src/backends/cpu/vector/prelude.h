@@ -14,8 +14,8 @@
 
 #include "backends/cpu/kernels.h"
 #include "base/error.h"
-#include "base/instruction_set.h"
 #include "base/numbers.h"
+#include "base/os/instruction_set.h"
 #include "plan/arithmetic.h"
 #include "plan/host_ops.h"
 #include "weights/quant/small_blocks.h"

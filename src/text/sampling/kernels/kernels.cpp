@@ -1,6 +1,6 @@
 #include "text/sampling/kernels/kernels.h"
 
-#include "base/instruction_set.h"
+#include "base/os/instruction_set.h"
 
 namespace puna::sampling {
 

@@ -11,5 +11,5 @@
 #include <immintrin.h>
 #endif
 
-#include "base/instruction_set.h"
+#include "base/os/instruction_set.h"
 #include "text/sampling/kernels/kernels.h"

@@ -1,4 +1,4 @@
-#include "base/instruction_set.h"
+#include "base/os/instruction_set.h"
 
 #include <algorithm>
 #include <array>
