@@ -75,11 +75,6 @@ auto highest_lane(Vector x) {
   for (int i = 1; i < kWidth; ++i) highest = x[i] > highest ? x[i] : highest;
   return highest;
 }
-inline int32_t sum_lanes(I32 x) {
-  int32_t sum = 0;
-  for (int i = 0; i < kWidth; ++i) sum += x[i];
-  return sum;
-}
 
 inline int32_t two_products(int32_t unsigned_bytes, int32_t signed_bytes) {
   return uint8_t(unsigned_bytes) * int8_t(signed_bytes) +

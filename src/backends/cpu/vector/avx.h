@@ -84,11 +84,5 @@ PUNA_INLINE int32_t highest_lane(I32 x) {
   half = _mm_max_epi32(half, _mm_shuffle_epi32(half, 0x4E));
   return _mm_cvtsi128_si32(_mm_max_epi32(half, _mm_shuffle_epi32(half, 0xB1)));
 }
-PUNA_INLINE int32_t sum_lanes(I32 x) {
-  __m128i half =
-      _mm_add_epi32(_mm256_castsi256_si128(__m256i(x)), _mm256_extracti128_si256(__m256i(x), 1));
-  half = _mm_add_epi32(half, _mm_shuffle_epi32(half, 0x4E));
-  return _mm_cvtsi128_si32(_mm_add_epi32(half, _mm_shuffle_epi32(half, 0xB1)));
-}
 
 }  // namespace puna::cpu::PUNA_ISA

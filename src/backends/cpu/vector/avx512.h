@@ -73,7 +73,6 @@ PUNA_INLINE void store(int8_t* to, I32 x) {
 
 PUNA_INLINE float highest_lane(F32 x) { return _mm512_reduce_max_ps(x); }
 PUNA_INLINE int32_t highest_lane(I32 x) { return _mm512_reduce_max_epi32(__m512i(x)); }
-PUNA_INLINE int32_t sum_lanes(I32 x) { return _mm512_reduce_add_epi32(__m512i(x)); }
 
 // Adds to each lane the products of its four unsigned and four signed bytes.
 PUNA_INLINE I32 byte_dot(I32 sums, I32 unsigned_bytes, I32 signed_bytes) {

@@ -49,7 +49,6 @@ PUNA_INLINE void store(int8_t* to, I32 x) {
 
 PUNA_INLINE float highest_lane(F32 x) { return vmaxvq_f32(x); }
 PUNA_INLINE int32_t highest_lane(I32 x) { return vmaxvq_s32(x); }
-PUNA_INLINE int32_t sum_lanes(I32 x) { return vaddvq_s32(x); }
 
 // Adds to each lane the products of its two sets of four signed bytes.
 PUNA_INLINE I32 byte_dot(I32 sums, I32 a, I32 b) {
